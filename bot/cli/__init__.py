@@ -1,0 +1,61 @@
+"""The `locksight` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from bot.errors import LocksightError
+
+# Each command's module is loaded on use: the server's libraries alone take two seconds.
+_MODULE_OF_COMMAND = {
+    "review": "bot.cli.review",
+    "scan": "bot.cli.scan",
+    "rules": "bot.cli.explain",
+    "explain": "bot.cli.explain",
+}
+
+
+class _Failure(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF_COMMAND)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF_COMMAND:
+            return None
+        command: click.Command = getattr(import_module(_MODULE_OF_COMMAND[cmd_name]), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(2)
+        except (LocksightError, OSError) as error:
+            raise _Failure(str(error)) from error
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="locksight", prog_name="locksight")
+def locksight() -> None:
+    """Review Go code for lock safety, without building or running it."""
+
+
+def main() -> None:
+    try:
+        locksight(prog_name="locksight")
+    except Exception:
+        # Python's own status for a crash is 1, which here means "a fault was found".
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)

@@ -1,0 +1,76 @@
+"""What `review` and `scan` share: their options, the cache and the printing."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import click
+
+from bot.cli.explain import find_rule
+from bot.cli.terminal import render_text
+from bot.errors import LocksightError
+from bot.folders import cache_dir
+from bot.git.trees import Tree
+from bot.review.result import Result
+from bot.review.text.as_json import render_json
+from bot.review.text.summary import render_markdown
+from bot.store.cache import AnalysisCache
+from rules.inputs import Cache, Options
+
+_RENDERERS: dict[str, Callable[[Result], str]] = {
+    "json": render_json,
+    "markdown": render_markdown,
+}
+_OPTIONS = (
+    click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(["text", *_RENDERERS]),
+        default="text",
+        show_default=True,
+        help="How to print the findings.",
+    ),
+    click.option("--enable", metavar="RULE", multiple=True, help="Switch a rule on. Repeatable."),
+    click.option("--disable", metavar="RULE", multiple=True, help="Switch a rule off. Repeatable."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the analysis cache."),
+)
+
+
+def reporting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options that make up a `Reporting`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Reporting:
+    output_format: str
+    enable: tuple[str, ...]
+    disable: tuple[str, ...]
+    no_cache: bool
+
+    def analysis_options(self) -> Options:
+        enabled = {find_rule(name).id for name in self.enable}
+        disabled = {find_rule(name).id for name in self.disable}
+        if both := enabled & disabled:
+            raise LocksightError(f"{min(both)} is named by both --enable and --disable.")
+        return Options(disabled=frozenset(disabled))
+
+    def cache(self) -> AbstractContextManager[Cache | None]:
+        return nullcontext() if self.no_cache else AnalysisCache(cache_dir())
+
+    def finish(
+        self, result: Result, sources: Callable[[], AbstractContextManager[Tree]]
+    ) -> NoReturn:
+        """Print and exit. `sources` is opened only if there are code frames to show."""
+        if self.output_format != "text":
+            click.echo(_RENDERERS[self.output_format](result))
+        else:
+            with sources() if result.report.findings else nullcontext() as tree:
+                click.echo(render_text(result, tree))
+        sys.exit(1 if result.faults else 0)

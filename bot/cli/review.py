@@ -1,0 +1,48 @@
+"""`locksight review`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.cli.progress import showing_progress
+from bot.cli.reporting import Reporting, reporting_options
+from bot.errors import LocksightError
+from bot.git.repository import Repository
+from bot.review.analysis import head_tree, review_change
+from bot.review.result import Result
+
+
+@click.command()
+@click.option(
+    "--repo",
+    "folder",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    default=".",
+    help="The repository, which may be bare and is never written to.  [default: here]",
+)
+@click.option("--base", metavar="REV", help="What the change targets.  [default: default branch]")
+@click.option("--head", metavar="REV", help="The change's last commit.  [default: working tree]")
+@reporting_options
+def review(folder: Path, base: str | None, head: str | None, **shared: Any) -> None:
+    """Report the lock problems that a change introduces.
+
+    Like a pull request, the change starts at the merge base of BASE and HEAD.
+    """
+    reporting = Reporting(**shared)
+    options = reporting.analysis_options()
+    repository = Repository.containing(folder)
+    if repository.bare and head is None:
+        raise LocksightError(f"{repository.root} has no working tree; name a commit with --head.")
+    tip = repository.commit("HEAD" if head is None else head)
+    target = repository.commit(repository.default_branch() if base is None else base)
+    merge_base = repository.merge_base(target, tip)
+    commit = None if head is None else tip
+    with reporting.cache() as cache, showing_progress() as progress:
+        report = review_change(
+            repository, merge_base, commit, options, cache=cache, progress=progress
+        )
+    reporting.finish(Result(report), lambda: head_tree(repository, commit))

@@ -1,0 +1,51 @@
+"""`locksight scan`."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.cli.progress import showing_progress
+from bot.cli.reporting import Reporting, reporting_options
+from bot.errors import LocksightError
+from bot.git.repository import Repository
+from bot.git.trees import FolderTree, RevisionTree, Tree
+from bot.review.analysis import head_tree, scan_tree
+from bot.review.result import Result
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+@click.option("--rev", metavar="REV", help="Scan this commit instead of the files on disk.")
+@reporting_options
+def scan(folder: Path, rev: str | None, **shared: Any) -> None:
+    """Report every lock problem in a tree.
+
+    DIR needs neither git nor a go.mod.
+    """
+    reporting = Reporting(**shared)
+    options = reporting.analysis_options()
+    with _open_tree(folder, rev) as tree:
+        if not (tree.left_out or any(path.endswith(".go") for path in tree.files)):
+            click.echo(f"There are no Go files in {folder.resolve()}.", err=True)
+        with reporting.cache() as cache, showing_progress() as progress:
+            report = scan_tree(tree, options, cache=cache, progress=progress)
+        reporting.finish(Result(report), lambda: nullcontext(tree))
+
+
+def _open_tree(folder: Path, revision: str | None) -> Tree:
+    if not folder.is_dir():
+        raise LocksightError(f"{folder} is not a folder.")
+    is_bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+    if revision is not None or is_bare:
+        repository = Repository.containing(folder)
+        commit = repository.commit("HEAD" if revision is None else revision)
+        if repository.bare or folder.resolve() == repository.root:
+            return RevisionTree(repository, commit)
+        return RevisionTree(repository, f"{commit}:{folder.resolve().relative_to(repository.root)}")
+    if (folder / ".git").exists():
+        return head_tree(Repository.containing(folder), None)
+    return FolderTree(folder)

@@ -1,0 +1,86 @@
+"""Starts git."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from bot.errors import LocksightError
+
+# Hooks export these, and they would redirect git from the repository that was asked for.
+_REDIRECTS = frozenset(
+    {
+        "GIT_DIR",
+        "GIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_COMMON_DIR",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_NAMESPACE",
+        "GIT_DIFF_OPTS",
+        "GIT_LITERAL_PATHSPECS",
+        "GIT_GLOB_PATHSPECS",
+        "GIT_NOGLOB_PATHSPECS",
+    }
+)
+_READ_ONLY_AND_QUIET = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+
+
+class GitError(LocksightError):
+    pass
+
+
+def start_git(
+    folder: Path, *args: str, env: Mapping[str, str] | None = None
+) -> subprocess.Popen[bytes]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _REDIRECTS and not name.startswith(("LOCKSIGHT_", "GIT_TRACE"))
+    }
+    try:
+        return subprocess.Popen(
+            ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *args],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**inherited, **_READ_ONLY_AND_QUIET, **(env or {})},
+        )
+    except FileNotFoundError:
+        raise GitError("git is not installed, or not on PATH.") from None
+
+
+def run_git(
+    folder: Path,
+    *args: str,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    timeout: float | None = None,
+) -> bytes:
+    """Git's output as bytes: neither paths nor sources need be UTF-8."""
+    with start_git(folder, *args, env=env) as process:
+        try:
+            output, complaint = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            raise GitError(f"git {args[0]} did not finish within {timeout:g} s.") from None
+    if process.returncode:
+        raise GitError(f"git {args[0]} failed: {_cause(complaint)}")
+    return output
+
+
+def split_names(output: bytes) -> list[str]:
+    """The fields of a `-z` listing."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _cause(complaint: bytes) -> str:
+    lines = complaint.decode(errors="replace").strip().splitlines() or ["no message"]
+    fatal = next((line for line in lines if line.startswith("fatal: ")), lines[-1])
+    return fatal.removeprefix("fatal: ")

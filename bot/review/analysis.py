@@ -1,0 +1,86 @@
+"""Hands a change or a tree to the analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import rules
+from bot.git.repository import Repository
+from bot.git.trees import FolderTree, RevisionTree, Tree
+from rules.inputs import Cache, Options, Progress
+from rules.report import Report, Skipped
+
+
+def head_tree(repository: Repository, head: str | None) -> Tree:
+    """The commit `head`, or else the working tree."""
+    if head:
+        return RevisionTree(repository, head)
+    return FolderTree(repository.root, repository.working_sources())
+
+
+def review_change(
+    repository: Repository,
+    merge_base: str,
+    head: str | None,
+    options: Options,
+    *,
+    cache: Cache | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """What the commit `head`, or else the working tree, introduces since `merge_base`."""
+    changes = repository.changed_sources(merge_base, head)
+    if head and not changes:
+        return Report()
+    renames = {
+        change.base_path: change.head_path
+        for change in changes
+        if change.base_path and change.head_path and change.base_path != change.head_path
+    }
+    with RevisionTree(repository, merge_base) as before, head_tree(repository, head) as after:
+        left_out = _leave_out_of_both(before, after, renames)
+        if before.files == after.files:
+            changed = {change.head_path for change in changes}
+            return _disclosing(Report(), {p: why for p, why in left_out.items() if p in changed})
+        report = rules.review(
+            before,
+            after,
+            options,
+            renames=_moved_unchanged(before, after) | renames,
+            cache=cache,
+            progress=progress,
+        )
+    return _disclosing(report, left_out)
+
+
+def scan_tree(
+    tree: Tree, options: Options, *, cache: Cache | None = None, progress: Progress | None = None
+) -> Report:
+    report = rules.scan(tree, options, cache=cache, progress=progress) if tree.files else Report()
+    return _disclosing(report, tree.left_out)
+
+
+def _leave_out_of_both(before: Tree, after: Tree, renames: Mapping[str, str]) -> dict[str, str]:
+    """A file known on one side only would pass for wholly new, or for deleted."""
+    left_out = {renames.get(path, path): why for path, why in before.left_out.items()}
+    left_out |= after.left_out
+    before.files = {
+        p: blob for p, blob in before.files.items() if renames.get(p, p) not in left_out
+    }
+    after.files = {p: blob for p, blob in after.files.items() if p not in left_out}
+    return left_out
+
+
+def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:
+    """Git sees no rename to a path that is not tracked yet."""
+    arrived = {blob: path for path, blob in after.files.items() if path not in before.files}
+    return {
+        path: arrived.pop(blob)
+        for path, blob in before.files.items()
+        if path not in after.files and blob in arrived
+    }
+
+
+def _disclosing(report: Report, left_out: Mapping[str, str]) -> Report:
+    skipped = (Skipped(path, reason) for path, reason in sorted(left_out.items()))
+    return replace(report, skipped=(*report.skipped, *skipped))

@@ -1,0 +1,44 @@
+"""A report with all that its renderers need beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from rules.report import Finding, Report
+
+
+@dataclass(frozen=True)
+class IssueLink:
+    key: str
+    url: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Permalinks:
+    """Addresses of lines at one commit."""
+
+    repository_url: str
+    commit: str
+
+    def to(self, path: str, line: int) -> str:
+        return f"{self.repository_url}/blob/{self.commit}/{quote(os.fsencode(path))}#L{line}"
+
+
+@dataclass(frozen=True)
+class Result:
+    report: Report
+    issues: Mapping[str, tuple[IssueLink, ...]] = field(default_factory=dict)
+    """By fingerprint, best first."""
+    permalinks: Permalinks | None = None
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The errors and warnings: what becomes a comment and fails a command."""
+        return [finding for finding in self.report.findings if finding.severity != "note"]
+
+    def issues_of(self, finding: Finding) -> tuple[IssueLink, ...]:
+        return self.issues.get(finding.fingerprint, ())

@@ -1,0 +1,1 @@
+"""How findings read, in each place where they are shown."""

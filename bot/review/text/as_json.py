@@ -1,0 +1,32 @@
+"""The JSON report. Scripts depend on its names: add, but never rename or remove."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from bot.review.result import Result
+from rules.report import Finding
+
+SCHEMA_VERSION = 1
+
+
+def render_json(result: Result) -> str:
+    report = result.report
+    document = {
+        "schema": SCHEMA_VERSION,
+        "findings": [finding_json(finding, result) for finding in report.findings],
+        "skipped": [asdict(skipped) for skipped in report.skipped],
+        "suppressed": [
+            {"finding": finding_json(hidden.finding, result), "by": asdict(hidden.by)}
+            for hidden in report.suppressed
+        ],
+        "fixed": [finding_json(finding, result) for finding in report.fixed],
+        "regions": [asdict(region) for region in report.regions],
+    }
+    return json.dumps(document, indent=2)
+
+
+def finding_json(finding: Finding, result: Result) -> dict[str, Any]:
+    return asdict(finding) | {"issues": [asdict(issue) for issue in result.issues_of(finding)]}

@@ -1,0 +1,82 @@
+"""One finding as Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from bot.review.result import IssueLink, Permalinks, Result
+from bot.review.text.escape import code, fenced, link, plain, printable, prose
+from rules.report import Finding
+
+# Together these keep a comment far below GitHub's 65,536 characters.
+_MAX_PROSE = 2000
+_MAX_STEPS = 24
+_MAX_NOTE = 300
+_MAX_EDGES = 12
+
+
+def render_finding(
+    finding: Finding, result: Result, *, say_where: bool = True, suggest: bool = False
+) -> str:
+    """`suggest` is for a comment that sits on the very line that the suggestion replaces."""
+    where = f"At {place(finding.path, finding.line, result.permalinks)}." if say_where else ""
+    mend = finding.suggestion if suggest else None
+    blocks = (
+        f"**{_paragraph(finding.message)}**",
+        f"{where} {_paragraph(finding.detail)}".strip(),
+        _cycle_graph(finding.cycle),
+        _paragraph(finding.advice),
+        fenced(mend.text, "suggestion") if mend else "",
+        _related(result.issues_of(finding)),
+        _trace(finding, result.permalinks),
+        f"<sub>{code(finding.rule)} · {finding.severity}</sub>",
+    )
+    return "\n\n".join(block for block in blocks if block)
+
+
+def place(path: str, line: int, permalinks: Permalinks | None) -> str:
+    if permalinks is None:
+        return code(f"{path}:{line}")
+    return link(code(f"{path.rpartition('/')[2]}:{line}"), permalinks.to(path, line))
+
+
+def _paragraph(text: str, limit: int = _MAX_PROSE) -> str:
+    return prose(text if len(text) <= limit else f"{text[:limit]}…")
+
+
+def _related(issues: Sequence[IssueLink]) -> str:
+    entries = [f"{link(plain(issue.key), issue.url)} ({prose(issue.reason)})" for issue in issues]
+    return f"Related: {' · '.join(entries)}" if entries else ""
+
+
+def _trace(finding: Finding, permalinks: Permalinks | None) -> str:
+    if not finding.trace:
+        return ""
+    lines = [
+        f"1. {place(step.path, step.line, permalinks)} {_paragraph(step.note, _MAX_NOTE)}"
+        for step in finding.trace
+    ]
+    if (surplus := len(lines) - _MAX_STEPS) > 1:
+        half = _MAX_STEPS // 2
+        lines[half:-half] = [f"1. … {surplus} more steps …"]
+    steps = "\n".join(lines)
+    return f"<details><summary>How it gets here</summary>\n\n{steps}\n\n</details>"
+
+
+def _cycle_graph(cycle: Sequence[tuple[str, str, str]]) -> str:
+    if not cycle:
+        return ""
+    edges = cycle[:_MAX_EDGES]
+    locks = dict.fromkeys(lock for held, taken, _ in edges for lock in (held, taken))
+    node = {lock: f"n{index}" for index, lock in enumerate(locks)}
+    lines = [
+        "flowchart LR",
+        *(f'  {node[lock]}["{_label(lock)}"]' for lock in locks),
+        *(f'  {node[held]} -->|"{_label(by)}"| {node[taken]}' for held, taken, by in edges),
+    ]
+    return fenced("\n".join(lines), "mermaid")
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^\w. ]", lambda found: f"#{ord(found[0])};", printable(name[:80]))

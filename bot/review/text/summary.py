@@ -1,0 +1,56 @@
+"""A whole report in words and as Markdown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from bot.review.result import Result
+from bot.review.text.comment import render_finding
+from bot.review.text.escape import code, prose
+from rules.report import SEVERITY_RANK, Finding, Report, Skipped
+
+_MAX_SKIPPED_LISTED = 20
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    """Such as "1 error, 2 warnings"."""
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(counted(counts[level], level) for level in SEVERITY_RANK if counts[level])
+
+
+def verdict(report: Report) -> str:
+    """One line, which never calls clean what was not analysed."""
+    parts = [tally(report.findings) or "No lock problems found"]
+    if report.fixed:
+        parts.append(f"{len(report.fixed)} fixed")
+    if report.suppressed:
+        parts.append(f"{len(report.suppressed)} ignored in the source")
+    if report.skipped:
+        files = counted(len({skipped.path for skipped in report.skipped}), "file")
+        parts.append(f"{files} not fully analysed")
+    return f"{'; '.join(parts)}."
+
+
+def render_markdown(result: Result) -> str:
+    report = result.report
+    sections = [
+        f"### Locksight\n\n{verdict(report)}",
+        *(render_finding(finding, result) for finding in report.findings),
+        render_skipped(report.skipped),
+    ]
+    return "\n\n---\n\n".join(section for section in sections if section)
+
+
+def render_skipped(skipped: Sequence[Skipped]) -> str:
+    if not skipped:
+        return ""
+    lines = [f"- {code(s.path)}: {prose(s.reason[:300])}" for s in skipped[:_MAX_SKIPPED_LISTED]]
+    if len(skipped) > len(lines):
+        lines.append(f"- and {len(skipped) - len(lines)} more")
+    listing = "\n".join(lines)
+    return f"<details><summary>Not analysed ({len(skipped)})</summary>\n\n{listing}\n\n</details>"

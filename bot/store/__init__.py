@@ -1,0 +1,1 @@
+"""What Locksight keeps: the database with its audit log, and the analysis cache."""
