@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKUP = re.compile(r"[\\*_\[\]|~$]|^[-+#=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[\\*_\[\]|~$]|^[-+#=]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"})
 _AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`([^`]+)`")
@@ -19,7 +20,7 @@ def printable(text: str) -> str:
 
 def plain(text: str) -> str:
     unlinked = _AUTOLINK.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", printable(text))
-    return _MARKUP.sub(r"\\\g<0>", unlinked).translate(_ENTITIES)
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", unlinked)).translate(_ENTITIES)
 
 
 def code(text: str) -> str:
@@ -31,7 +32,7 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """A finding's text, in which names stand in backticks and nothing else is markup."""
-    parts = _CODE_SPAN.split(text.strip())
+    parts = _CODE_SPAN.split(printable(text).strip())
     return "".join(code(part) if index % 2 else plain(part) for index, part in enumerate(parts))
 
 

@@ -1,0 +1,118 @@
+"""Requests to GitHub: each sent once, with failures sorted into final and temporary."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import requests
+from github import Auth, Github, GithubException, RateLimitExceededException
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bot.errors import LocksightError, TemporaryError
+
+_API_VERSION = "2022-11-28"
+
+
+class GitHubError(LocksightError):
+    """GitHub refused, and would refuse again."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Resource(BaseModel):
+    """The fields of a GitHub object that Locksight uses."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+
+class Account(Resource):
+    login: str
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Api:
+    """Not thread-safe, as PyGithub is not: make one for each job."""
+
+    def __init__(self, url: str, auth: Auth.Auth | None) -> None:
+        # By default PyGithub repeats a POST that timed out, and so posts a review twice.
+        self._client = Github(
+            base_url=url,
+            auth=auth,
+            retry=None,
+            user_agent="Locksight",
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        )
+
+    def get(self, kind: type[R], path: str) -> R:
+        return self.send(kind, "GET", path)
+
+    def send(self, kind: type[R], verb: str, path: str, body: Any = None) -> R:
+        return _parse(kind, self._request(verb, path, body)[1], path)
+
+    def pages(self, kind: type[R], path: str) -> Iterator[R]:
+        following: str | None = f"{path}{'&' if '?' in path else '?'}per_page=100"
+        while following:
+            headers, items = self._request("GET", following)
+            if not isinstance(items, list):
+                raise TemporaryError(f"GitHub's reply for {path} is not a list.")
+            yield from (_parse(kind, item, path) for item in items)
+            link = re.search(r'<([^>]+)>;\s*rel="next"', headers.get("link", ""))
+            following = link[1] if link else None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _request(self, verb: str, path: str, body: Any = None) -> tuple[dict[str, Any], Any]:
+        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": _API_VERSION}
+        try:
+            return self._client.requester.requestJsonAndCheck(verb, path, None, headers, body)
+        except GithubException as error:
+            raise _translate(error, f"{verb} {path}") from None
+        except (requests.RequestException, ValueError) as error:
+            cause = type(error).__name__
+            raise TemporaryError(f"GitHub did not answer {verb} {path} ({cause}).") from None
+
+
+def _parse(kind: type[R], data: Any, path: str) -> R:
+    try:
+        return kind.model_validate(data)
+    except ValidationError:
+        raise TemporaryError(f"GitHub's reply for {path} is not a {kind.__name__}.") from None
+
+
+def _translate(error: GithubException, request: str) -> LocksightError:
+    data = error.data if isinstance(error.data, dict) else {}
+    reasons = "; ".join(str(data[key])[:300] for key in ("message", "errors") if data.get(key))
+    message = f"GitHub answered {error.status} to {request}: {reasons or 'no reason given'}"
+    headers = error.headers or {}
+    if error.status == 429 or isinstance(error, RateLimitExceededException):
+        return TemporaryError(message, retry_after=_rate_limit_wait(headers))
+    if error.status == 403 and "retry-after" in headers:
+        return TemporaryError(message, retry_after=_rate_limit_wait(headers))
+    # The next attempt takes a new token, which cures a 401 for one that expired.
+    if error.status >= 500 or error.status == 401:
+        return TemporaryError(message)
+    return GitHubError(message, error.status)
+
+
+def _rate_limit_wait(headers: Mapping[str, str]) -> float:
+    if (seconds := headers.get("retry-after", "")).isdigit():
+        return float(seconds)
+    reset = headers.get("x-ratelimit-reset", "")
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdigit():
+        return max(float(reset) - time.time(), 0) + 1
+    return 60

@@ -1,0 +1,82 @@
+"""Reviews and their comments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.github.api import Account, Resource
+from bot.github.app import RepositoryAccess
+from bot.github.pulls import PullRequest
+
+MAX_BODY_CHARACTERS = 65_536
+
+
+class Review(Resource):
+    id: int
+    html_url: str
+    state: str
+    user: Account | None = None
+    body: str | None = None
+
+
+class ReviewComment(Resource):
+    id: int
+    html_url: str
+    path: str
+    body: str
+    line: int | None = None
+    """None once the comment is outdated."""
+    subject_type: str = "line"
+    in_reply_to_id: int | None = None
+    user: Account | None = None
+
+
+@dataclass(frozen=True)
+class LineComment:
+    path: str
+    line: int
+    body: str
+
+
+def list_reviews(repository: RepositoryAccess, number: int) -> list[Review]:
+    return list(repository.api.pages(Review, repository.path(f"pulls/{number}/reviews")))
+
+
+def list_comments(repository: RepositoryAccess, number: int) -> list[ReviewComment]:
+    return list(repository.api.pages(ReviewComment, repository.path(f"pulls/{number}/comments")))
+
+
+def post_review(
+    repository: RepositoryAccess, pull: PullRequest, body: str, comments: Sequence[LineComment]
+) -> Review:
+    """One line outside the diff makes GitHub refuse the whole review with 422."""
+    review = {
+        "commit_id": pull.head.sha,
+        "event": "COMMENT",
+        "body": body,
+        "comments": [
+            {"path": comment.path, "line": comment.line, "side": "RIGHT", "body": comment.body}
+            for comment in comments
+        ],
+    }
+    path = repository.path(f"pulls/{pull.number}/reviews")
+    return repository.api.send(Review, "POST", path, review)
+
+
+def delete_pending_review(repository: RepositoryAccess, number: int, review: Review) -> None:
+    repository.api.send(Review, "DELETE", repository.path(f"pulls/{number}/reviews/{review.id}"))
+
+
+def post_file_comment(
+    repository: RepositoryAccess, pull: PullRequest, path: str, body: str
+) -> ReviewComment:
+    """A review cannot carry a comment on a whole file, so this one goes alone."""
+    comment = {"commit_id": pull.head.sha, "path": path, "subject_type": "file", "body": body}
+    address = repository.path(f"pulls/{pull.number}/comments")
+    return repository.api.send(ReviewComment, "POST", address, comment)
+
+
+def edit_comment(repository: RepositoryAccess, comment: ReviewComment, body: str) -> ReviewComment:
+    path = repository.path(f"pulls/comments/{comment.id}")
+    return repository.api.send(ReviewComment, "PATCH", path, {"body": body})

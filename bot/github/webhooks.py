@@ -1,0 +1,31 @@
+"""Webhook signatures, and what all payloads share."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+
+from bot.github.api import Account, Resource
+from bot.github.app import RepositoryName
+
+MAX_PAYLOAD_BYTES = 25 * 2**20
+
+
+class InstallationId(Resource):
+    id: int
+
+
+class RepositoryEvent(Resource):
+    action: str
+    installation: InstallationId
+    repository: RepositoryName
+    sender: Account
+
+
+def sign(secret: str, body: bytes) -> str:
+    return f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
+
+
+def is_signed(secret: str, body: bytes, signature: str) -> bool:
+    # Bytes, because comparing a string that is not ASCII raises.
+    return hmac.compare_digest(sign(secret, body).encode(), signature.encode(errors="replace"))

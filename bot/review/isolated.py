@@ -1,0 +1,84 @@
+"""Runs the analysis in a process of its own, so that no input can take the worker down."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import resource
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.errors import LocksightError
+from bot.git.clones import FetchedChange
+from bot.review.analysis import review_change
+from bot.store.cache import AnalysisCache
+from rules.inputs import Options
+from rules.report import Report
+
+# As Python, git and tree-sitter each put it.
+_OUT_OF_MEMORY = re.compile("MemoryError|out of memory|(cannot|failed to) (re)?allocate", re.I)
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: int
+    memory_mib: int
+
+
+def review_isolated(
+    change: FetchedChange, options: Options, cache_dir: Path, limits: Limits
+) -> Report:
+    """`options` is pickled, so its `reports_on` cannot be a lambda or a closure."""
+    request = pickle.dumps((change, options, cache_dir, limits))
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", f"from {__name__} import _answer; _answer()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={name: value for name, value in os.environ.items() if "LOCKSIGHT_" not in name},
+        start_new_session=True,
+    ) as child:
+        try:
+            reply, complaint = child.communicate(request, limits.seconds)
+        except subprocess.TimeoutExpired:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            raise LocksightError(f"The analysis took more than {limits.seconds} s.") from None
+    outcome: Report | str = (
+        _cause_of_death(child.returncode, complaint) if child.returncode else pickle.loads(reply)
+    )
+    if isinstance(outcome, Report):
+        return outcome
+    if _OUT_OF_MEMORY.search(outcome):
+        raise LocksightError(f"The analysis needed more than {limits.memory_mib} MiB of memory.")
+    raise LocksightError(outcome)
+
+
+def _cause_of_death(status: int, complaint: bytes) -> str:
+    last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    if status < 0 and not last_words:
+        return f"The analysis was ended by {signal.Signals(-status).name}, perhaps for its memory."
+    return f"The analysis crashed: {last_words}"
+
+
+def _answer() -> None:
+    change, options, cache_dir, limits = pickle.load(sys.stdin.buffer)
+    # This process outlives a worker that is killed, so it keeps a clock of its own.
+    signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
+    signal.alarm(limits.seconds + 5)
+    with suppress(ValueError, OSError):  # A lower limit is in force already.
+        resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_mib * 2**20,) * 2)
+    outcome: Report | str
+    try:
+        with AnalysisCache(cache_dir) as cache:
+            outcome = review_change(
+                change.repository, change.merge_base, change.head, options, cache=cache
+            )
+    except LocksightError as error:
+        outcome = str(error)
+    pickle.dump(outcome, sys.stdout.buffer)

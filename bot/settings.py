@@ -1,0 +1,129 @@
+"""The server's settings, from the environment or a `.env` file."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from bot import folders
+from bot.errors import LocksightError
+
+_PREFIX = "LOCKSIGHT_"
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname):
+        raise ValueError("must start with https:// or http://")
+    if parts.username or parts.password:
+        raise ValueError("must not hold a user name or password")
+    return url.strip().rstrip("/")
+
+
+def _split_at_commas(value: Any) -> Any:
+    return tuple(re.findall(r"[^\s,]+", value)) if isinstance(value, str) else value
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+CommaList = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
+    )
+
+    app_id: str
+    private_key: SecretStr = SecretStr("")
+    private_key_file: Location | None = None
+    webhook_secret: SecretStr
+    github_api_url: WebAddress = ""
+    github_url: WebAddress = ""
+
+    data_dir: Location = Field(default_factory=folders.data_dir)
+    cache_dir: Location = Field(default_factory=folders.cache_dir)
+    database_url: SecretStr = SecretStr("")
+
+    jira_url: WebAddress = ""
+    jira_projects: CommaList = ()
+
+    concurrency: PositiveInt = 2
+    analysis_seconds: PositiveInt = 600
+    analysis_memory_mib: PositiveInt = 4096
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self.private_key = SecretStr(self._read_private_key())
+        # Either address implies the other, or one host's tokens would be sent to another.
+        self.github_url = self.github_url or _web_root(self.github_api_url)
+        self.github_api_url = self.github_api_url or _api_root(self.github_url)
+        if not self.database_url:
+            self.database_url = SecretStr(f"sqlite:///{self.data_dir / 'locksight.sqlite'}")
+        return self
+
+    def _read_private_key(self) -> str:
+        name, pem = f"{_PREFIX}PRIVATE_KEY", self.private_key.get_secret_value()
+        if not pem and self.private_key_file is None:
+            raise ValueError(f"set {name} or {name}_FILE to the GitHub App's private key")
+        if not pem and self.private_key_file:
+            name = f"{name}_FILE"
+            try:
+                pem = self.private_key_file.read_text("utf-8-sig", errors="replace")
+            except OSError as error:
+                raise ValueError(
+                    f"{name}: cannot read {error.filename}: {error.strerror}"
+                ) from None
+        pem = pem.replace("\\n", "\n").strip()
+        try:
+            key = load_pem_private_key(pem.encode(), password=None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, RSAPrivateKey):
+            raise ValueError(f"{name} must hold the .pem private key that GitHub generated")
+        return pem
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings(_env_file=".env")
+    except ValidationError as error:
+        # Pydantic's own text quotes the values, which are secrets.
+        problems = "; ".join(_describe(problem) for problem in error.errors())
+        raise LocksightError(f"The settings are not usable: {problems}.") from None
+
+
+def _describe(problem: Any) -> str:
+    name = f"{_PREFIX}{problem['loc'][0].upper()}" if problem["loc"] else ""
+    if problem["type"] == "missing":
+        return f"{name} is not set"
+    return f"{name} {re.sub('^(Value error,|Input) ', '', problem['msg'])}".strip()
+
+
+def _web_root(api_url: str) -> str:
+    if api_url.endswith("/api/v3"):
+        return api_url.removesuffix("/api/v3")
+    return api_url.replace("://api.", "://", 1) or "https://github.com"
+
+
+def _api_root(web_url: str) -> str:
+    host = urlsplit(web_url).hostname or ""
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return web_url.replace("://", "://api.", 1)
+    return f"{web_url}/api/v3"

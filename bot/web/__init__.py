@@ -1,0 +1,1 @@
+"""The HTTP side: one blueprint a module, and one handler an event type under `events`."""
