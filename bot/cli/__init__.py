@@ -17,6 +17,9 @@ _MODULE_OF_COMMAND = {
     "scan": "bot.cli.scan",
     "rules": "bot.cli.explain",
     "explain": "bot.cli.explain",
+    "serve": "bot.cli.serve",
+    "worker": "bot.cli.serve",
+    "demo": "bot.cli.demo",
 }
 
 

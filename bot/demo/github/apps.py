@@ -1,0 +1,53 @@
+"""The App and its installation tokens."""
+
+from __future__ import annotations
+
+import secrets
+import time
+
+from flask import Blueprint, request
+
+from bot.demo.github.auth import grants, require_app
+from bot.demo.github.protocol import Json, account, fields, refuse, unprocessable, world
+from bot.demo.github.pulls import repo_json
+from bot.demo.github.world import Token
+
+routes = Blueprint("apps", __name__)
+
+
+@routes.get("/app")
+def get_app() -> Json:
+    require_app()
+    app = world().app
+    return {
+        "id": app.id,
+        "slug": app.slug,
+        "owner": account(app.owner),
+        "permissions": app.permissions,
+    }
+
+
+@routes.post("/app/installations/<int:installation_id>/access_tokens")
+def create_token(installation_id: int) -> tuple[Json, int]:
+    require_app()
+    installations = {each.id: each for each in world().installations.values()}
+    installation = installations.get(installation_id) or refuse(404, "Not Found")
+    scope = fields(request.get_json(silent=True) or {}, optional=("repository_ids", "permissions"))
+    reachable = {repo.id: repo for repo in world().repos if repo.installation is installation}
+    wanted = frozenset(scope.get("repository_ids", reachable))
+    if not wanted <= reachable.keys():
+        unprocessable("There is at least one repository that is not accessible.")
+    permissions = scope.get("permissions", installation.permissions)
+    if not all(grants(installation.permissions, *asked) for asked in permissions.items()):
+        unprocessable("The permissions requested are not granted to this installation.")
+
+    secret, expires = f"ghs_{secrets.token_hex(18)}", time.time() + 3600
+    world().tokens[secret] = Token(world().app.login, wanted, dict(permissions), expires)
+    reply = {
+        "token": secret,
+        "expires_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires)),
+        "permissions": permissions,
+    }
+    if "repository_ids" in scope:
+        reply["repositories"] = [repo_json(reachable[repo_id]) for repo_id in wanted]
+    return reply, 201

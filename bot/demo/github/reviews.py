@@ -1,0 +1,132 @@
+"""Reviews and their comments."""
+
+from __future__ import annotations
+
+from flask import Blueprint, Response, request
+
+from bot.demo.github.auth import caller, permitted_pull, permitted_repo
+from bot.demo.github.protocol import Json, account, fields, paged, refuse, unprocessable
+from bot.demo.github.world import Comment, Pull, Review
+
+routes = Blueprint("reviews", __name__)
+_PULL = "/repos/<owner>/<name>/pulls/<int:number>"
+_MAX_BODY_CHARACTERS = 65_536
+
+
+@routes.get(f"{_PULL}/reviews")
+def list_reviews(owner: str, name: str, number: int) -> Response:
+    pull = permitted_pull(owner, name, number, "read")
+    visible = (r for r in pull.reviews if r.state != "PENDING" or r.author == caller().login)
+    return paged([_review_json(pull, review) for review in visible])
+
+
+@routes.post(f"{_PULL}/reviews")
+def create_review(owner: str, name: str, number: int) -> Json:
+    pull = permitted_pull(owner, name, number, "write")
+    given = fields(request.get_json(), optional=("commit_id", "event", "body", "comments"))
+    if given.get("event", "COMMENT") != "COMMENT":
+        unprocessable("This stand-in only takes comments.")
+    review = _new_review(pull, given, "COMMENTED" if "event" in given else "PENDING")
+    if "event" in given:
+        review.body = _checked_body(given.get("body", ""))
+    # Every comment is checked before any is kept: one bad line costs the whole review.
+    comments = [
+        _new_comment(pull, review, fields(c, required=("path", "body", "line"), optional=("side",)))
+        for c in given.get("comments", ())
+    ]
+    pull.reviews.append(review)
+    pull.comments.extend(comments)
+    return _review_json(pull, review)
+
+
+@routes.delete(f"{_PULL}/reviews/<int:review_id>")
+def delete_review(owner: str, name: str, number: int, review_id: int) -> Json:
+    pull = permitted_pull(owner, name, number, "write")
+    own = {review.id: review for review in pull.reviews if review.author == caller().login}
+    review = own.get(review_id) or refuse(404, "Not Found")
+    if review.state != "PENDING":
+        unprocessable("Can not delete a non-pending pull request review")
+    pull.reviews.remove(review)
+    pull.comments[:] = [comment for comment in pull.comments if comment.review_id != review_id]
+    return _review_json(pull, review)
+
+
+@routes.get(f"{_PULL}/comments")
+def list_comments(owner: str, name: str, number: int) -> Response:
+    pull = permitted_pull(owner, name, number, "read")
+    return paged([comment_json(pull, comment) for comment in pull.comments])
+
+
+@routes.post(f"{_PULL}/comments")
+def create_comment(owner: str, name: str, number: int) -> tuple[Json, int]:
+    pull = permitted_pull(owner, name, number, "write")
+    given = fields(
+        request.get_json(),
+        required=("commit_id", "path", "body"),
+        optional=("line", "side", "subject_type"),
+    )
+    review = _new_review(pull, given, "COMMENTED")
+    comment = _new_comment(pull, review, given)
+    pull.reviews.append(review)
+    pull.comments.append(comment)
+    return comment_json(pull, comment), 201
+
+
+@routes.patch("/repos/<owner>/<name>/pulls/comments/<int:comment_id>")
+def edit_comment(owner: str, name: str, comment_id: int) -> Json:
+    repo = permitted_repo(owner, name, "pull_requests", "write")
+    known = {c.id: (pull, c) for pull in repo.pulls.values() for c in pull.comments}
+    pull, comment = known.get(comment_id) or refuse(404, "Not Found")
+    comment.body = _checked_body(fields(request.get_json(), required=("body",))["body"])
+    return comment_json(pull, comment)
+
+
+def comment_json(pull: Pull, comment: Comment) -> Json:
+    return {
+        "id": comment.id,
+        "pull_request_review_id": comment.review_id,
+        "html_url": f"{pull.web_url}#discussion_r{comment.id}",
+        "user": account(comment.author),
+        "original_commit_id": comment.commit,
+        "path": comment.path,
+        "line": comment.line,
+        "subject_type": comment.subject_type,
+        "body": comment.body,
+    }
+
+
+def _review_json(pull: Pull, review: Review) -> Json:
+    return {
+        "id": review.id,
+        "html_url": f"{pull.web_url}#pullrequestreview-{review.id}",
+        "user": account(review.author),
+        "commit_id": review.commit,
+        "state": review.state,
+        "body": review.body,
+    }
+
+
+def _new_review(pull: Pull, given: Json, state: str) -> Review:
+    author, commit = caller().login, given.get("commit_id", pull.head)
+    if any(review.author == author and review.state == "PENDING" for review in pull.reviews):
+        unprocessable("User can only have one pending review per pull request")
+    if commit not in pull.repo.git.commits_between(pull.base, pull.head):
+        unprocessable("The commitOID is not part of the pull request")
+    return Review(author, commit, state, "")
+
+
+def _new_comment(pull: Pull, review: Review, given: Json) -> Comment:
+    files = {file.path: file for file in pull.diff(review.commit)}
+    file = files.get(given["path"]) or unprocessable("Path could not be resolved")
+    subject, line = given.get("subject_type", "line"), given.get("line")
+    on_a_shown_line = isinstance(line, int) and file.shows(line)
+    if subject == "line" and not (on_a_shown_line and given.get("side", "RIGHT") == "RIGHT"):
+        unprocessable("Line could not be resolved")
+    body = _checked_body(given["body"])
+    return Comment(review.author, review.commit, file.path, line, body, review.id, subject)
+
+
+def _checked_body(body: str) -> str:
+    if not 0 < len(body) <= _MAX_BODY_CHARACTERS:
+        unprocessable(f"Body is blank or too long (maximum is {_MAX_BODY_CHARACTERS} characters)")
+    return body

@@ -1,0 +1,158 @@
+"""Everything that the GitHub stand-in knows."""
+
+from __future__ import annotations
+
+import itertools
+import secrets
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from bot.demo.github.hosting import FileDiff, HostedGit
+from bot.github.manifest import load_manifest
+
+_ids = itertools.count(1000)
+
+
+def new_id() -> int:
+    return next(_ids)
+
+
+@cache
+def _app_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+@dataclass
+class App:
+    permissions: dict[str, str]
+    slug: str = "locksight"
+    owner: str = "example"
+    id: int = field(default_factory=new_id)
+    key: rsa.RSAPrivateKey = field(default_factory=_app_key)
+    webhook_secret: str = field(default_factory=secrets.token_hex)
+    webhook_url: str = ""
+
+    @property
+    def login(self) -> str:
+        return f"{self.slug}[bot]"
+
+    def private_key_pem(self) -> str:
+        return self.key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        ).decode()
+
+
+@dataclass
+class Installation:
+    owner: str
+    permissions: dict[str, str]
+    id: int = field(default_factory=new_id)
+
+
+@dataclass
+class Token:
+    login: str
+    repository_ids: frozenset[int]
+    permissions: dict[str, str]
+    expires: float
+
+
+@dataclass
+class Review:
+    author: str
+    commit: str
+    state: str
+    body: str
+    id: int = field(default_factory=new_id)
+
+
+@dataclass
+class Comment:
+    author: str
+    commit: str
+    path: str
+    line: int | None
+    """At the newest head. None for a comment on a file, or one that is outdated."""
+    body: str
+    review_id: int
+    subject_type: str = "line"
+    id: int = field(default_factory=new_id)
+
+
+@dataclass
+class Pull:
+    repo: Repo
+    number: int
+    title: str
+    author: str
+    base: str
+    """A branch's name."""
+    head: str
+    """A commit's id."""
+    state: str = "open"
+    reviews: list[Review] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
+    id: int = field(default_factory=new_id)
+
+    @property
+    def web_url(self) -> str:
+        return f"{self.repo.web_url}/pull/{self.number}"
+
+    def diff(self, commit: str | None = None) -> list[FileDiff]:
+        head = commit or self.head
+        return self.repo.git.diff(self.repo.git.merge_base(self.base, head), head)
+
+    def push(self, commit: str) -> None:
+        """Move the head, and the comments with their lines."""
+        for comment in self.comments:
+            if comment.line:
+                comment.line = self.repo.git.follow(comment.path, comment.line, self.head, commit)
+        self.head = commit
+        self.repo.git.set_ref(f"refs/pull/{self.number}/head", commit)
+
+
+@dataclass
+class Repo:
+    full_name: str
+    site_url: str
+    installation: Installation
+    git: HostedGit
+    id: int
+    pulls: dict[int, Pull] = field(default_factory=dict, repr=False)
+
+    @property
+    def web_url(self) -> str:
+        return f"{self.site_url}/{self.full_name}"
+
+    def open_pull(self, title: str, head: str, *, base: str = "main", author: str = "dev") -> Pull:
+        pull = Pull(self, len(self.pulls) + 1, title, author, base, head)
+        self.pulls[pull.number] = pull
+        pull.push(head)
+        return pull
+
+
+class World:
+    def __init__(self, folder: Path, url: str) -> None:
+        self._folder = folder
+        self.url = url
+        self.app = App(load_manifest()["default_permissions"])
+        self.installations: dict[str, Installation] = {}
+        """By owner."""
+        self.repos: list[Repo] = []
+        self.tokens: dict[str, Token] = {}
+
+    def create_repo(self, full_name: str) -> Repo:
+        """An empty private repository, with the App installed."""
+        owner, repo_id = full_name.partition("/")[0], new_id()
+        installation = self.installations.setdefault(
+            owner, Installation(owner, dict(self.app.permissions))
+        )
+        git = HostedGit(self._folder / f"{repo_id}.git")
+        self.repos.append(Repo(full_name, self.url, installation, git, repo_id))
+        return self.repos[-1]
