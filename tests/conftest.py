@@ -1,0 +1,85 @@
+"""Fixtures for all tests. They import late, so that the analysis's tests load no server."""
+
+import os
+import uuid
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test sees the developer's settings, caches or git configuration."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("LOCKSIGHT_")]:
+            patch.delenv(name)
+        patch.setenv("LOCKSIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LOCKSIGHT_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture
+def work_tree(tmp_path):
+    from tests.support import WorkTree
+
+    return WorkTree(tmp_path / "work")
+
+
+@pytest.fixture(scope="session")
+def stage(tmp_path_factory):
+    """The stand-ins, shared: each test works in a repository of its own."""
+    from bot.demo.stage import open_stage
+
+    with open_stage(tmp_path_factory.mktemp("stage"), "SHIP") as stage:
+        yield stage
+
+
+@pytest.fixture(scope="session")
+def server(stage):
+    """The shared stage, with `locksight serve` running on it."""
+    stage.serve()
+    return stage
+
+
+@pytest.fixture
+def own_stage(tmp_path):
+    """For a test that stops the server or gives it other settings."""
+    from bot.demo.stage import open_stage
+
+    with open_stage(tmp_path, "SHIP") as stage:
+        yield stage
+
+
+@pytest.fixture
+def repo(stage):
+    """An empty repository on the shared GitHub stand-in."""
+    return stage.github.world.create_repo(f"example/r{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture(scope="session")
+def github_app(stage):
+    from bot.github.app import GitHubApp
+
+    app, url = stage.github.world.app, stage.github.url
+    return GitHubApp(str(app.id), app.private_key_pem(), api_url=f"{url}/api/v3", web_url=url)
+
+
+@pytest.fixture
+def access(github_app, repo):
+    """The App's way into `repo`, in this process."""
+    from bot.github.app import RepositoryName
+
+    name = RepositoryName(id=repo.id, full_name=repo.full_name)
+    with github_app.access(repo.installation.id, name) as access:
+        yield access
+
+
+@pytest.fixture
+def database(tmp_path):
+    from bot.store.database import Database
+
+    database = Database(f"sqlite:///{tmp_path / 'state' / 'test.sqlite'}")
+    database.migrate()
+    yield database
+    database.close()

@@ -1,0 +1,126 @@
+"""From findings to what stands on the GitHub stand-in."""
+
+import pytest
+
+from bot.demo.github.interception import failure
+from bot.demo.github.world import Comment, Review
+from bot.errors import TemporaryError
+from bot.github.pulls import get_pull, list_files
+from bot.review.anchors import Diff
+from bot.review.posting import Outdated
+from bot.review.reconcile import reconcile
+from bot.review.result import Permalinks, Result
+from bot.review.text.marker import read_markers, with_markers
+from rules.report import Report
+from tests.support import finding, numbered, open_pull, push
+
+
+class Notes(list):
+    def record(self, action, /, **details):
+        self.append((action, details))
+
+
+@pytest.fixture
+def pull(repo):
+    base = {"a.go": numbered(60), "other.go": numbered(5)}
+    return open_pull(repo, base, {"a.go": numbered(60, changed=[10, 30])})
+
+
+@pytest.fixture
+def publish(access, pull):
+    def publish(*findings):
+        seen, notes = get_pull(access, pull.number), Notes()
+        result = Result(Report(findings), {}, Permalinks(access.web_url, seen.head.sha))
+        reconcile(access, seen, Diff(list_files(access, pull.number)), result, notes)
+        return notes
+
+    return publish
+
+
+def marked(posts):
+    return [marker.fingerprint for post in posts for marker in read_markers(post.body)]
+
+
+def test_faults_arrive_in_one_review_and_notes_do_not(pull, publish):
+    publish(finding(line=10, severity="error"), finding(line=30), finding(line=11, severity="note"))
+    (review,) = pull.reviews
+    assert (review.commit, review.body) == (pull.head, "Lock safety: 1 error, 1 warning.")
+    assert [(c.path, c.line) for c in pull.comments] == [("a.go", 10), ("a.go", 30)]
+
+
+def test_a_clean_pull_request_gets_nothing(stage, access, publish):
+    assert publish() == []
+    assert stage.github.traffic.matching(f"^(?!GET).*{access.name}") == []
+
+
+def test_no_finding_is_lost_or_doubled_wherever_it_sits(stage, access, pull, publish):
+    findings = (finding(line=10), finding(line=55), finding(path="other.go", line=2))
+    placements = {details["fingerprint"]: details["placement"] for _, details in publish(*findings)}
+    assert placements == {"a.go:10": "line", "a.go:55": "file", "other.go:2": "summary"}
+
+    writes = stage.github.traffic.matching(f"^(?!GET).*{access.name}")
+    assert publish(*findings) == []
+    assert stage.github.traffic.matching(f"^(?!GET).*{access.name}") == writes
+    assert sorted(marked([*pull.comments, *pull.reviews])) == sorted(placements)
+
+
+def test_a_refused_line_sends_the_findings_to_the_summary(stage, access, pull, publish):
+    stage.github.traffic.before_next(f"POST .*{access.name}.*/reviews", failure(422))
+    stage.github.traffic.before_next(f"POST .*{access.name}.*/comments", failure(422))
+    publish(finding(line=10), finding(line=55))
+    assert (marked(pull.comments), marked(pull.reviews)) == ([], ["a.go:10", "a.go:55"])
+
+
+def test_a_summary_too_long_for_one_review_is_split(pull, publish):
+    findings = [finding(path="other.go", line=n, detail="x" * 1900) for n in range(40)]
+    publish(*findings)
+    assert len(pull.reviews) == 2
+    assert marked(pull.reviews) == [fault.fingerprint for fault in findings]
+
+
+def test_a_review_whose_reply_was_lost_is_not_posted_again(stage, access, pull, publish):
+    stage.github.traffic.after_next(f"POST .*{access.name}.*/reviews", failure(502))
+    with pytest.raises(TemporaryError):
+        publish(finding())
+    publish(finding())
+    assert (len(pull.reviews), len(pull.comments)) == (1, 1)
+
+
+def test_a_later_push_edits_a_comment_only_if_its_facts_changed(pull, publish):
+    publish(finding(line=55))
+    push(pull, {"README.md": "new"})
+    assert publish(finding(line=55)) == []
+
+    notes = publish(finding(line=55, message="Now for 60 s."))
+    (comment,) = pull.comments
+    assert [action for action, _ in notes] == ["finding.updated"]
+    assert comment.body.startswith("**Now for 60 s.**")
+
+
+def test_a_thread_follows_its_finding_by_alias_but_a_twin_is_new(pull, publish):
+    publish(finding(fingerprint="old-name", aliases=("shape",)))
+    twin = finding(line=30, fingerprint="twin", aliases=("shape",))
+    publish(twin, finding(fingerprint="old-name", aliases=("shape",)))
+    publish(finding(fingerprint="new-name", aliases=("shape",)), twin)
+    assert [(c.line, *marked([c])) for c in pull.comments] == [(10, "new-name"), (30, "twin")]
+
+
+def test_a_marker_pasted_by_someone_else_silences_nothing(pull, publish):
+    pasted = with_markers("Seen", [finding()])
+    pull.comments.append(Comment("dev", pull.head, "a.go", 10, pasted, review_id=1))
+    pull.reviews.append(Review("dev", pull.head, "COMMENTED", pasted))
+    publish(finding())
+    assert [comment.author for comment in pull.comments] == ["dev", "locksight[bot]"]
+
+
+def test_a_leftover_pending_review_does_not_block_the_next(pull, publish):
+    pull.reviews.append(Review("locksight[bot]", pull.head, "PENDING", ""))
+    publish(finding())
+    assert [review.state for review in pull.reviews] == ["COMMENTED"]
+
+
+def test_a_result_for_a_head_that_has_moved_is_not_posted(stage, access, pull, publish):
+    stage.github.traffic.after_next(f"{access.name}.*/files", lambda: push(pull, {"b.go": ""}))
+    with pytest.raises(Outdated):
+        publish(finding())
+    assert pull.reviews == []
