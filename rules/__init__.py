@@ -1,0 +1,74 @@
+"""Lock-safety analysis of Go source: bytes in, findings out.
+
+The names in `__all__` are the public Python interface. Everything else may change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from rules.changes import runs
+from rules.checks import CHECKS
+from rules.inputs import Cache, Options, Progress, SourceTree, is_source
+from rules.report import (
+    Finding,
+    RegionChange,
+    Report,
+    Severity,
+    Skipped,
+    Step,
+    Suggestion,
+    Suppressed,
+    Suppression,
+    Waiter,
+)
+from rules.rule import Rule
+
+__all__ = [
+    "RULES",
+    "Cache",
+    "Finding",
+    "Options",
+    "Progress",
+    "RegionChange",
+    "Report",
+    "Rule",
+    "Severity",
+    "Skipped",
+    "SourceTree",
+    "Step",
+    "Suggestion",
+    "Suppressed",
+    "Suppression",
+    "Waiter",
+    "is_source",
+    "review",
+    "scan",
+]
+
+RULES: Mapping[str, Rule] = MappingProxyType({check.rule.id: check.rule for check in CHECKS})
+
+
+def scan(
+    tree: SourceTree,
+    options: Options | None = None,
+    *,
+    cache: Cache | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Every finding in a tree."""
+    return runs.scan(tree, options or Options(), cache, progress)
+
+
+def review(
+    base: SourceTree,
+    head: SourceTree,
+    options: Options | None = None,
+    *,
+    renames: Mapping[str, str] | None = None,
+    cache: Cache | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """What `head` introduces. `renames` maps a path in `base` to its path in `head`."""
+    return runs.review(base, head, options or Options(), renames or {}, cache, progress)

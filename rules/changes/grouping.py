@@ -1,0 +1,70 @@
+"""One cause, one comment."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from rules.checks import CHECKS
+from rules.checks.blocking_text import Stall
+from rules.checks.fault import Fault
+from rules.locks.waits import TIMED_KINDS
+from rules.report import SEVERITY_RANK
+
+_PRECEDENCE = {check.rule.id: position for position, check in enumerate(CHECKS)}
+# Within one function and lock, the first rule is the cause of what the others see.
+_ABSORBS = {
+    "lock-removed": {"stale-check", "unguarded-access", "write-under-read-lock", "lock-contract"},
+    "lock-leak": {"double-lock", "bad-unlock"},
+    "double-lock": {"lock-contract"},
+    "unguarded-access": {"lock-contract"},
+    "write-under-read-lock": {"lock-contract"},
+    "lock-order": {"lock-contract"},
+}
+
+
+def group(faults: list[Fault]) -> list[list[Fault]]:
+    """Each group is worst first. Notes that share a cause with a real finding drop out."""
+    causes = {
+        (absorbed, fault.body.unit, fault.cls)
+        for fault in faults
+        if fault.severity != "note"
+        for absorbed in _ABSORBS.get(fault.rule.id, ())
+    }
+    groups: dict[Hashable, list[Fault]] = {}
+    for fault in sorted(faults, key=_order):
+        if (fault.rule.id, fault.body.unit, fault.cls) in causes:
+            continue
+        members = groups.setdefault((fault.rule.id, fault.cause), [])
+        if not members or fault.severity != "note" or members[0].severity == "note":
+            members.append(fault)
+    merged: dict[Hashable, list[Fault]] = {}
+    for key, members in groups.items():
+        merged.setdefault(_shared_cause(members) or key, []).extend(members)
+    return list(merged.values())
+
+
+def _shared_cause(members: list[Fault]) -> Hashable:
+    """Holders that all run into one place in a callee have that place as their cause."""
+    first = members[0]
+    if not first.lines or first.rule.id == "lock-contract":
+        return None
+    body, line = first.lines[0]
+    if first.rule.id == "double-lock":
+        return None
+    return first.rule.id, first.severity == "note", body, line
+
+
+def _order(fault: Fault) -> tuple[object, ...]:
+    stall = fault.evidence if isinstance(fault.evidence, Stall) else None
+    return (
+        SEVERITY_RANK[fault.severity],
+        _PRECEDENCE[fault.rule.id],
+        bool(stall and stall.wait.kind not in TIMED_KINDS),
+        -fault.bound,
+        stall.doubt + bool(stall.edge) if stall else 0,
+        fault.kind in ("start", "read"),
+        fault.body.file,
+        fault.line,
+        fault.cls,
+        fault.target,
+    )

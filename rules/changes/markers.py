@@ -1,0 +1,156 @@
+"""Ignore markers: what each one covers, and whether it is itself at fault."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from rules.checks import CHECKS, suppression
+from rules.checks.fault import Fault
+from rules.go.program import Program, Source
+from rules.go.syntax import Comment
+from rules.report import Finding, Step, Suppression
+
+_RULE_IDS = frozenset(check.rule.id for check in CHECKS)
+_OWN = re.compile(r"(?:^|//)\s*locksight:ignore\b[ \t]*([a-z-]+(?:,[ \t]*[a-z-]+)*)?(.*)")
+_NOLINT = re.compile(r"(?:^|//)\s*nolint:[\w, -]*?\blocksight\b[\w,-]*(.*)")
+_FOREIGN = re.compile(r"\+(checklocksignore|checklocksforce|lock\w*ignore)\b")
+_FOREIGN_RULES = {
+    "lockblockingignore": ("blocking-under-lock",),
+    "lockorderignore": ("lock-order", "lock-contract"),
+    "lockstringerignore": ("double-lock",),
+    "lockgapignore": ("stale-check", "lock-removed"),
+}
+_CHECKLOCKS_RULES = (
+    "unguarded-access",
+    "write-under-read-lock",
+    "guarded-escape",
+    "lock-contract",
+    "double-lock",
+    "lock-leak",
+    "bad-unlock",
+)
+
+
+@dataclass(eq=False, slots=True)
+class Marker:
+    shown: Suppression
+    covers: tuple[int, int]
+    is_own: bool
+    is_used: bool = False
+
+
+class Markers:
+    def __init__(self, program: Program) -> None:
+        self._in_file = {
+            path: found for path, source in program.sources.items() if (found := [*_read(source)])
+        }
+
+    def __iter__(self) -> Iterator[Marker]:
+        return (marker for markers in self._in_file.values() for marker in markers)
+
+    def mark_added(self, base: Markers) -> None:
+        def key(marker: Marker) -> Iterator[tuple[object, ...]]:
+            yield marker.shown.function, marker.shown.marker, marker.shown.rules
+            yield marker.shown.reason, marker.shown.marker, marker.shown.rules
+
+        old, new = list(base), list(self)
+        for position in (0, 1):
+            known = Counter([*key(marker)][position] for marker in old)
+            paired: Counter[object] = Counter()
+            for marker in list(new):
+                if paired[name := [*key(marker)][position]] < known[name]:
+                    paired[name] += 1
+                    new.remove(marker)
+            for marker in list(old):
+                if paired[name := [*key(marker)][position]]:
+                    paired[name] -= 1
+                    old.remove(marker)
+        for marker in new:
+            marker.shown = replace(marker.shown, added=True)
+
+    def silencing(self, fault: Fault) -> Marker | None:
+        """An older marker is preferred, so that a new one takes no credit from it."""
+        found = [
+            marker
+            for body, line in ((fault.body, fault.line), *fault.lines)
+            for marker in self._in_file.get(body.file, ())
+            if marker.covers[0] <= line <= marker.covers[1]
+            and (not marker.shown.rules or fault.rule.id in marker.shown.rules)
+        ]
+        for marker in found:
+            marker.is_used = True
+        return min(found, key=lambda marker: marker.shown.added, default=None)
+
+    def findings(self, disabled: frozenset[str], *, in_review: bool) -> Iterator[Finding]:
+        for marker in self:
+            shown = marker.shown
+            if in_review and not shown.added:
+                continue
+            # `lock-removed` needs a change to compare, so its marker may well be idle later.
+            can_tell = shown.rules and disabled.union(["lock-removed"]).isdisjoint(shown.rules)
+            if unknown := sorted(set(shown.rules) - _RULE_IDS):
+                yield _finding(
+                    shown,
+                    f"`{unknown[0]}` is not a rule, so this ignore silences nothing.",
+                    "Correct the rule's name.",
+                )
+            elif marker.is_own and can_tell and not marker.is_used:
+                yield _finding(shown, "This ignore silences nothing.", "Remove it.")
+            elif shown.added and not re.search(r"\w\w", shown.reason):
+                advice = "Say why the code is safe, or name the ticket that will mend it."
+                yield _finding(shown, "This ignore gives neither a reason nor a ticket.", advice)
+
+
+def _finding(marker: Suppression, message: str, advice: str) -> Finding:
+    rule, trace = suppression.RULE, (Step(marker.path, marker.line, "the marker is here"),)
+    place = marker.path, marker.line, marker.function
+    return Finding(rule.id, rule.severity, *place, "", message, "", advice=advice, trace=trace)
+
+
+def _read(source: Source) -> Iterator[Marker]:
+    for comment in source.file.comments:
+        for offset, row in enumerate(comment.lines):
+            for name, rules, reason in _parse(row):
+                reason = " ".join(
+                    filter(None, (reason.strip(" \t:/-"), *_context(source, comment)))
+                )
+                line = comment.line + offset
+                shown = Suppression(
+                    source.path, line, _function_at(source, comment), name, rules, reason
+                )
+                yield Marker(shown, comment.covers, is_own=name == "locksight:ignore")
+
+
+def _parse(row: str) -> Iterator[tuple[str, tuple[str, ...], str]]:
+    if own := _OWN.search(row):
+        named = tuple(re.split(r",\s*", own[1] or ""))
+        if all("-" in name or name in _RULE_IDS for name in named):
+            yield "locksight:ignore", named, own[2]
+        else:
+            yield "locksight:ignore", (), own[2] if own[1] == "all" else f"{own[1] or ''}{own[2]}"
+    elif nolint := _NOLINT.search(row):
+        yield "nolint:locksight", (), nolint[1]
+    elif row.startswith("+"):
+        for name in _FOREIGN.findall(row):
+            reason = re.sub(r"\+\w+(?::\S+)?", "", row)
+            yield f"+{name}", _FOREIGN_RULES.get(name, _CHECKLOCKS_RULES), reason
+
+
+def _context(source: Source, marker: Comment) -> Iterator[str]:
+    """The prose around a marker, and in a comment above the statements that enclose it."""
+    first, last = marker.covers
+    functions = {function.line for function in source.file.functions}
+    for comment in source.file.comments:
+        is_around = comment.covers[0] <= first and last <= comment.covers[1]
+        if comment is marker or (is_around and comment.covers[0] not in functions):
+            yield from (row for row in comment.lines if not any(_parse(row)) and row[:1] != "+")
+
+
+def _function_at(source: Source, comment: Comment) -> str:
+    for function in source.file.functions:
+        if function.line <= comment.covers[0] <= function.end:
+            return ".".join(filter(None, (function.receiver, function.name)))
+    return ""

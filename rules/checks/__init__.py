@@ -1,0 +1,35 @@
+"""The rules, one file each. Where two see one cause, the earlier in this list reports it."""
+
+from rules.checks import (
+    bad_unlock,
+    blocking_under_lock,
+    cond_misuse,
+    double_lock,
+    guarded_escape,
+    lock_contract,
+    lock_copy,
+    lock_leak,
+    lock_order,
+    lock_removed,
+    stale_check,
+    suppression,
+    unguarded_access,
+    write_under_read_lock,
+)
+
+CHECKS = (
+    lock_leak.CHECK,
+    bad_unlock.CHECK,
+    double_lock.CHECK,
+    lock_order.CHECK,
+    blocking_under_lock.CHECK,
+    lock_removed.CHECK,
+    write_under_read_lock.CHECK,
+    unguarded_access.CHECK,
+    lock_contract.CHECK,
+    guarded_escape.CHECK,
+    stale_check.CHECK,
+    lock_copy.CHECK,
+    cond_misuse.CHECK,
+    suppression.CHECK,
+)

@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.checks.mends import Mend
+from rules.go.ops import LockOp
+from rules.locks.analysis import Analysis
+from rules.locks.graph import Edge
+from rules.locks.state import Flow, Hold, Misstep
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="bad-unlock",
+    severity="error",
+    summary="A lock is released that is not held, or in the wrong mode.",
+    harm="""The runtime stops the whole process with a fatal error that `recover` can't catch, or,
+worse, another goroutine's hold is released.""",
+    bad="""func (s *Store) Size() int {
+	s.mu.RLock()
+	defer s.mu.Unlock()
+	return len(s.items)
+}""",
+    good="""func (s *Store) Size() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.items)
+}""",
+    limits="""A function may release its caller's lock. That is reported only if it also takes the
+lock itself on another path and no caller holds it.""",
+)
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    for flow in analysis.flows.values():
+        missteps = [step for step in flow.missteps if step.kind != "carried"]
+        missteps += _never_held(analysis, flow)
+        for step in {step.op: step for step in missteps}.values():
+            body, cls = flow.body, step.hold.lock.cls
+            line, cause = step.op.line, (body, cls, step.kind)
+            yield Fault(RULE, cls, body, line, step.kind, "", cause, _describe, "error", 0, step)
+
+
+def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
+    frames = analysis.graph.frames_of[flow.body].values() if flow.expects else ()
+    for cls, release in flow.expects.items():
+        bit = analysis.entry.bit(cls)
+        if not isinstance(release.op, LockOp) or any(analysis.entry.may[f] & bit for f in frames):
+            continue
+        if flow.body.parent or any(
+            h.lock.cls == cls for f in frames for h in _handed(f.started_by)
+        ):
+            continue
+        own = [hold for hold in flow.acquires.values() if hold.lock == release.lock]
+        callers = [edge.caller.flow for frame in frames for edge in frame.callers]
+        is_whole_story = bool(callers) and not any(
+            cls in caller.expects or any(h.lock.cls == cls for h in caller.acquires.values())
+            for caller in callers
+        )
+        if any(hold.op.line < release.op.line for hold in own) or (not own and is_whole_story):
+            if release.op.lock.path[-1] == cls and flow.body not in analysis.contracts.of_function:
+                yield Misstep("not held", release.op, own[0] if own else release)
+
+
+def _handed(edges: Sequence[Edge]) -> Iterator[Hold]:
+    for edge in edges:
+        yield from edge.event.holds
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    fault, step = faults[0], faults[0].evidence
+    assert isinstance(step, Misstep)
+    hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
+    is_taken = not isinstance(hold.op, LockOp) or hold.op.action != "unlock"
+    trace = [wording.taken(fault.body, hold)] if is_taken else []
+    trace += (Step(fault.body.file, f.line, "it is released here") for f in faults)
+    if step.kind == "mode":
+        wrong, right = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
+        message = f"`{lock}` is {wording.mode(hold)} but released with `{wrong}`, which is fatal."
+        detail, advice = f"It is taken on line {hold.op.line}.", f"Use `{right}`."
+        fault.mend = Mend(wrong, right, "replace") if len(faults) == 1 else None
+    elif step.kind == "twice":
+        message = f"`{lock}` can be released twice, which is a fatal error."
+        detail = "One path to this unlock has released it already."
+        advice = "Leave that path after its unlock, or drop one of the two."
+    else:
+        message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
+        detail = "No caller holds it either."
+        advice = "Release it only where it was taken."
+    return fault.finding(message, trace, detail=detail, advice=advice)
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,224 @@
+"""The comment of `blocking-under-lock`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rules.checks import wording
+from rules.checks.fault import Fault
+from rules.checks.wording import count, duration, lines, listed, names
+from rules.go.ops import Call
+from rules.locks.analysis import Analysis
+from rules.locks.durations import loops
+from rules.locks.graph import Edge, Frame
+from rules.locks.reach import Route
+from rules.locks.signals import Standoff
+from rules.locks.state import Event, Hold
+from rules.locks.waiters import Waiters
+from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.report import Finding, Step, Waiter
+
+_NOUNS = {
+    "sleep": "a sleep",
+    "retry": "a retry loop",
+    "poll": "a poll loop",
+    "send": "a channel send",
+    "receive": "a channel receive",
+    "select": "a blocking select",
+    "group": "a wait for other goroutines",
+    "cond": "a wait on another lock's Cond",
+    "semaphore": "a wait for a semaphore",
+    "http": "an HTTP request",
+    "grpc": "an RPC",
+    "sql": "a database call",
+    "kubernetes": "a Kubernetes API call",
+    "dial": "a network dial",
+    "socket": "network I/O",
+    "fsync": "an fsync",
+    "subprocess": "a subprocess",
+    "configured": "a blocking call",
+}
+_MOST_ROUTES = 8
+
+
+@dataclass(slots=True)
+class Stall:
+    frame: Frame
+    event: Event
+    hold: Hold
+    wait: Wait
+    edge: Edge | None
+    doubt: int
+    seconds: float | None = None
+    standoff: Standoff | None = None
+    earlier: tuple[Stall, ...] = ()
+    """What the same function already waited for under this lock, before the change."""
+
+    def route(self, analysis: Analysis) -> Route | None:
+        if self.edge is None:
+            return Route((), self.frame, self.event)
+        return analysis.waiting.route(self.edge, self.hold.lock.cls, self.wait, self.doubt)
+
+
+def describe(analysis: Analysis, waiters: Waiters, faults: Sequence[Fault]) -> Finding:
+    everything = [fault.evidence for fault in faults if isinstance(fault.evidence, Stall)]
+    first = everything[0]
+    body, lock = first.frame.body, wording.lock_text(first.frame.body, first.hold)
+    own = [s for s in everything if s.frame.body.unit is body.unit and s.hold.op is first.hold.op]
+    alike = list({s.event.op: s for s in own if s.wait.kind == first.wait.kind}.values())
+    others = waiters.of(first.hold.lock.cls, first.frame, first.hold.read)
+    trace = _trace(analysis, [*alike, *everything])
+    if first.standoff:
+        message, cause, advice = _deadlock(first, first.standoff, lock)
+        trace += wording.route(first.standoff.route, f"needs `{lock}` here")
+        signal = first.standoff.signal
+        trace.append(Step(signal.frame.body.file, signal.line, "only then does it end the wait"))
+    else:
+        message = f"`{lock}` is held through {_headline(first, alike)}."
+        cause, advice = _waiters(others), _advice(analysis, first)
+    detail = (
+        f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
+        _what_waits(analysis, first, alike),
+        _each_attempt(analysis, first),
+        _already(first),
+        cause,
+        _other_holders(first, everything),
+    )
+    known = [stall.seconds for stall in everything if stall.seconds is not None]
+    return faults[0].finding(
+        message,
+        trace,
+        detail=" ".join(filter(None, detail)),
+        advice=advice,
+        wait_seconds=max(known, default=None),
+        waiters=tuple(others),
+        acquired=wording.taken(body, first.hold),
+        call=first.wait.text if isinstance(first.wait.op, Call) else None,
+    )
+
+
+def _trace(analysis: Analysis, stalls: list[Stall]) -> list[Step]:
+    steps = []
+    for position, stall in enumerate({(s.event.op, s.wait): s for s in stalls}.values()):
+        steps.append(wording.taken(stall.frame.body, stall.hold))
+        ending = f"`{stall.wait.text}` is {_NOUNS[stall.wait.kind]}"
+        if position < _MOST_ROUTES and (route := stall.route(analysis)):
+            steps += wording.route(route, ending)
+        else:
+            steps.append(Step(stall.frame.body.file, stall.event.op.line, "this call waits too"))
+    return steps
+
+
+def _headline(first: Stall, alike: list[Stall]) -> str:
+    noun = _NOUNS[first.wait.kind]
+    several = len(alike) > 1 and first.wait.kind in TIMED_KINDS
+    if several:
+        noun = count(len(alike), noun.partition(" ")[2])
+    known = {stall.seconds for stall in alike}
+    longest = max((seconds for seconds in known if seconds is not None), default=None)
+    if longest is None:
+        return noun
+    verb = "sleep" if first.wait.kind == "retry" else "last"
+    each = " each" * (several and len(known) == 1)
+    return f"{noun} that can{each} {verb} for {duration(longest)}"
+
+
+def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
+    wait, route = first.wait, first.route(analysis)
+    places = lines(stall.event.op.line for stall in alike)
+    verbs = {"send": "sends on", "receive": "receives from", "select": "waits for"}
+    action = f"{verbs.get(wait.kind, 'calls')} `{wait.text}`"
+    if route and route.edges:
+        text = f"From {places}, {wording.via(route)} {action}"
+    elif wait.sleeps and wait.duration:
+        schedule = " + ".join(f"{seconds:g}" for seconds in wait.sleeps)
+        if len(set(wait.sleeps)) == 1 and len(wait.sleeps) > 2:
+            schedule = f"{len(wait.sleeps)} × {wait.sleeps[0]:g}"  # noqa: RUF001
+        elif len(wait.sleeps) > 8:
+            schedule = f"{len(wait.sleeps)} sleeps, the last of {wait.sleeps[-1]:g}"
+        name = wait.body.unit.spell(wait.duration.path) if wait.duration.path else "%"
+        backoff = "its backoff" if name.startswith("%") else f"`{name}`"
+        text = f"`{wait.text}` on {places} follows {backoff} ({schedule} s)"
+    else:
+        text = f"On {places} it {action}"
+    repeats = [loop.count for loop in loops(route, first.hold)] if route else []
+    if repeats and wait.kind in TIMED_KINDS:
+        known = len(repeats) == 1 and repeats[0]
+        text += f", up to {repeats[0]} times" if known else ", in a loop"
+    return f"{text}."
+
+
+def _each_attempt(analysis: Analysis, first: Stall) -> str:
+    if first.wait.kind not in ("retry", "poll") or first.edge:
+        return ""
+    cls = first.hold.lock.cls
+    kinds = [
+        wait.kind
+        for edge in first.frame.calls
+        if edge.call is first.wait.op
+        for wait, doubt in analysis.waiting.below(edge, cls)
+        if doubt < 2 and wait.kind not in SIGNALLED_KINDS
+    ]
+    return f"Each attempt makes {_NOUNS[kinds[0]]}." if kinds else ""
+
+
+def _already(first: Stall) -> str:
+    if not first.earlier:
+        return ""
+    shorter = [s.seconds for s in first.earlier if s.wait.kind == first.wait.kind and s.seconds]
+    if shorter:
+        return f"Before this change it already waited here, for up to {duration(max(shorter))}."
+    waits = listed(_NOUNS[stall.wait.kind] for stall in first.earlier)
+    return f"Before this change the lock was already held through {waits}; this wait is new."
+
+
+def _waiters(waiters: list[Waiter]) -> str:
+    if not waiters:
+        return "Until it ends, every other caller waits for this lock."
+    named = [f"`{waiter.function}`" for waiter in waiters]
+    stalling = [waiter for waiter in waiters[:3] if waiter.holding]
+    verb = "waits" if len(named) == 1 else "wait"
+    text = f"Until it ends, {listed(named)} {verb} for this lock."
+    if stalling:
+        outer = names(waiter.holding or "" for waiter in stalling)
+        who = "It is" if len(waiters) == 1 else "They can be"
+        who = who if len(stalling) == min(len(waiters), 3) else f"`{stalling[0].function}` is"
+        text += f" {who} called under {outer}, whose users then stall too."
+    return text
+
+
+def _other_holders(first: Stall, stalls: list[Stall]) -> str:
+    others = [s.frame.body.name for s in stalls if s.frame.body.unit is not first.frame.body.unit]
+    return f"The same wait is also reached under a lock in {names(others)}." if others else ""
+
+
+def _advice(analysis: Analysis, first: Stall) -> str:
+    if first.wait.kind in SIGNALLED_KINDS:
+        return "Take what is needed while locked, unlock, and only then wait."
+    written = [
+        touch.text
+        for touch in analysis.touches.in_body.get(first.frame.body, ())
+        if touch.write
+        and touch.line > first.event.op.line
+        and any(first.hold in event.holds for event in touch.events)
+    ]
+    work = "retry" if first.wait.kind == "retry" else "do the slow work"
+    if not written:
+        return f"Copy what is needed while locked, unlock, then {work}."
+    return (
+        f"Copy what is needed while locked, unlock and {work}, then lock again and check that the "
+        f"state still holds before writing {names(written)}."
+    )
+
+
+def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str, str]:
+    ender = wording.function(standoff.route.first[0].body)
+    way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
+    queued = " A waiting writer blocks new readers too." if first.hold.read else ""
+    return (
+        f"This can deadlock: `{lock}` is held through {_NOUNS[first.wait.kind]}, and whoever "
+        "would end the wait needs that lock.",
+        f"It is {ender} that ends the wait, but it can take the same lock first{way}.{queued}",
+        f"Release `{lock}` before waiting, or keep the other side from needing it.",
+    )

@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from rules.checks.blocking_text import Stall, describe
+from rules.checks.fault import Check, Fault
+from rules.locks.analysis import Analysis
+from rules.locks.durations import total_seconds
+from rules.locks.graph import Edge, Frame
+from rules.locks.reach import Route
+from rules.locks.state import Event, Hold
+from rules.locks.waiters import Waiters
+from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.report import Severity
+from rules.rule import Rule
+
+RULE = Rule(
+    id="blocking-under-lock",
+    severity="warning",
+    summary="Something slow is reached while a lock is held.",
+    harm="""Everyone who needs the lock waits for as long as the sleep, retry loop, channel
+operation, WaitGroup, network or database call, fsync or subprocess takes. It is an error when the
+goroutine that would end the wait needs that same lock, because then it can last for ever.""",
+    bad="""func (s *Store) Refresh(url string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reply, _ = http.Get(url)
+}""",
+    good="""func (s *Store) Refresh(url string) {
+	reply, _ := http.Get(url)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reply = reply
+}""",
+    limits="""Waits inside dependencies are known only from the catalog and `blocking_calls`. A
+short wait, a semaphore, a channel with room for the value, and a mutex that exists to serialise
+that very I/O are at most notes.""",
+)
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    waiters = Waiters(analysis)
+    for frame in analysis.graph.frames:
+        for event, hold, wait, edge, doubt in _waits_under_locks(analysis, frame):
+            stall = Stall(frame, event, hold, wait, edge, doubt)
+            if severity := _judge(analysis, waiters, stall):
+                yield Fault(
+                    RULE,
+                    hold.lock.cls,
+                    frame.body,
+                    event.op.line,
+                    f"{wait.kind}!" if stall.standoff else wait.kind,
+                    wait.body.unit.key,
+                    (frame.body.unit.key, hold.lock.cls),
+                    partial(describe, analysis, waiters),
+                    severity,
+                    stall.seconds or 0,
+                    stall,
+                    ((wait.body, wait.op.line),),
+                )
+
+
+def _waits_under_locks(
+    analysis: Analysis, frame: Frame
+) -> Iterator[tuple[Event, Hold, Wait, Edge | None, int]]:
+    for event, wait in analysis.waiting.own.get(frame, ()):
+        yield from ((event, h, wait, None, 0) for h in event.holds if h.lock.cls != wait.frees)
+    for edge in frame.calls:
+        for hold in edge.event.holds:
+            for wait, doubt in analysis.waiting.below(edge, hold.lock.cls):
+                yield edge.event, hold, wait, edge, doubt
+
+
+def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | None:
+    wait, hold, cls = stall.wait, stall.hold, stall.hold.lock.cls
+    if analysis.acquisitions.is_on_new_object(stall.frame, hold):
+        return None
+    if hold.read and not analysis.acquisitions.has_writer(cls):
+        return None
+    if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
+        stall.standoff = analysis.signals.standoff(wait, cls, hold.read)
+        if stall.standoff:
+            return "error" if stall.doubt + stall.standoff.route.doubt <= 2 else "note"
+    if not waiters.exist(cls, wait):
+        return None
+    if wait.kind in TIMED_KINDS or wait.has_timeout:
+        route: Route | None = stall.route(analysis)
+        stall.seconds = route and total_seconds(wait, route, hold)
+        if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
+            return "note"
+    if wait.is_brief or stall.doubt > 1 or waiters.serialises(cls, wait):
+        return "note"
+    if wait.kind in ("send", "select") and analysis.waits.has_room(wait):
+        return "note"
+    return "warning"
+
+
+CHECK = Check(RULE, find)

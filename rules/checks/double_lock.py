@@ -1,0 +1,107 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.locks.analysis import Analysis
+from rules.locks.nesting import Nesting
+from rules.report import Finding, Severity, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="double-lock",
+    severity="error",
+    summary="A lock is taken by the goroutine that already holds it.",
+    harm="""Go's mutexes are not reentrant, so the goroutine waits for itself. Two read locks hang
+too, as soon as a writer asks for the lock between them. The second acquisition often hides in a
+getter, a callback, or a `String` method that a log line calls.""",
+    bad="""func (s *Store) Size() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.items)
+}
+
+func (s *Store) IsEmpty() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.Size() == 0
+}""",
+    good="""func (s *Store) IsEmpty() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.items) == 0
+}""",
+    limits="""Both must provably be the same instance: the same path, a getter's result or a back
+pointer to the owner. An object that is looked up again in a collection is not followed.""",
+)
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    for nesting in analysis.nestings:
+        frame, event = nesting.route.first
+        # Coming round a loop with the lock still held is a leak, and is reported as one.
+        if nesting.is_reentry and nesting.held.op is not event.op:
+            inner = nesting.route.frame.body
+            yield Fault(
+                RULE,
+                nesting.taken.cls,
+                frame.body,
+                event.op.line,
+                "again",
+                inner.unit.key,
+                (frame.body.unit.key, nesting.taken.cls),
+                _describe,
+                _severity(analysis, nesting),
+                evidence=nesting,
+                lines=((inner, nesting.route.event.op.line),),
+            )
+
+
+def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
+    route = nesting.route
+    stops = [(e.callee, e2.event) for e, e2 in zip(route.edges, route.edges[1:], strict=False)]
+    stops += [(route.frame, route.event)] if route.edges else []
+    hangs_on_flag = any(
+        name not in frame.flags and name in frame.body.params
+        for frame, event in stops[-2:]
+        for name, _ in event.conditions
+    )
+    only_read = nesting.read and nesting.held.read
+    if only_read and not analysis.acquisitions.has_writer(nesting.taken.cls):
+        return "note"
+    return "note" if hangs_on_flag or route.doubt > 1 else "error"
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    nestings = [fault.evidence for fault in faults if isinstance(fault.evidence, Nesting)]
+    first, body = nestings[0], faults[0].body
+    lock = wording.lock_text(body, first.held)
+    again = "read-locked" if first.read else "locked"
+    trace: list[Step] = []
+    for nesting in nestings[:8]:
+        trace.append(wording.taken(nesting.route.first[0].body, nesting.held))
+        trace += wording.route(nesting.route, "the same lock is taken again here")
+    place = wording.lines(fault.line for fault in faults if fault.body is body)
+    inner = first.route.frame.body
+    detail = f"It is {wording.mode(first.held)} on line {first.held.op.line}, and again on {place}"
+    detail += f", through {wording.via(first.route)}." if first.route.edges else "."
+    if formatted := next((edge for edge in first.route.edges if edge.call.implicit), None):
+        detail += f" `{formatted.call.text}` calls that method to format its argument."
+    if first.read and first.held.read:
+        harm = "which deadlocks once a writer is waiting"
+    else:
+        harm = "so the goroutine waits for itself for ever"
+    advice = "Remove the second acquisition, or unlock before it."
+    if first.route.edges:
+        advice = f"Use a variant of `{inner.name}` that does not lock, or call it after unlocking."
+    return faults[0].finding(
+        f"`{lock}` is {again} while it is already held, {harm}.",
+        trace,
+        detail=detail,
+        advice=advice,
+        acquired=wording.taken(body, first.held),
+    )
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,66 @@
+"""What a rule produces: elementary faults, which are worded only if they turn out to matter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from rules.checks.mends import Mend
+from rules.go.ops import Body
+from rules.locks.analysis import Analysis
+from rules.locks.identity import class_name
+from rules.report import Finding, Severity, Step
+from rules.rule import Rule
+
+
+@dataclass(eq=False, slots=True)
+class Fault:
+    """Base and head are compared by rule, lock class, function, kind and target."""
+
+    rule: Rule
+    cls: str
+    body: Body
+    line: int
+    kind: str
+    target: str
+    cause: Hashable
+    """Faults of one rule with the same cause share a comment."""
+    describe: Callable[[Sequence[Fault]], Finding]
+    """Words the comment for a group of faults, of which this is the first."""
+    severity: Severity = "warning"
+    bound: float = 0
+    """A fault that the base has too is new if this has grown."""
+    evidence: object = None
+    lines: tuple[tuple[Body, int], ...] = ()
+    """More places where an ignore marker silences it."""
+    mend: Mend | None = None
+
+    @property
+    def spelling(self) -> str:
+        """What the line does, which tells two otherwise equal faults apart as lines move."""
+        ops = (op for block in self.body.blocks for op in block.ops if op.line == self.line)
+        return " ".join(getattr(op, "text", "") for op in ops)
+
+    @property
+    def key(self) -> tuple[str, str, str, str, str]:
+        return self.rule.id, self.cls, self.body.unit.key, self.kind, self.target
+
+    def finding(self, message: str, trace: Iterable[Step], **more: object) -> Finding:
+        return Finding(
+            self.rule.id,
+            self.severity,
+            self.body.file,
+            self.line,
+            self.body.name,
+            class_name(self.cls),
+            message,
+            "",
+            trace=tuple(dict.fromkeys(trace)),
+            **more,  # type: ignore[arg-type]
+        )
+
+
+@dataclass(frozen=True)
+class Check:
+    rule: Rule
+    find: Callable[[Analysis], Iterable[Fault]]

@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.go.ops import Access, Return, Value
+from rules.go.types import pointee
+from rules.locks.analysis import Analysis
+from rules.locks.state import Event, Flow, Hold
+from rules.locks.touches import Location, Touch
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="guarded-escape",
+    severity="warning",
+    summary="A guarded map or slice is handed out of its lock while other code still changes it.",
+    harm="""The caller gets the very same storage, and reads it with no lock while writers change
+it. On a map the runtime stops the process.""",
+    bad="""func (s *Store) Add(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.items[key] = true
+}
+
+func (s *Store) Items() map[string]bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.items
+}""",
+    good="""func (s *Store) Items() map[string]bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.items)
+}""",
+    limits="""Only results are followed. It is fine to return what writers replace instead of
+changing, a slice that is only appended to, or what the function has just taken out.""",
+)
+
+
+class Escape(NamedTuple):
+    text: str
+    hold: Hold
+    writer: Touch
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    writers: dict[str, list[Touch]] = {}
+    for location, touches in analysis.touches.at.items():
+        if location.elements or location.inner:
+            writers.setdefault(location.anchor, []).extend(t for t in touches if t.write)
+    for flow in analysis.flows.values():
+        if flow.acquires and not flow.outcomes:
+            for event in flow.events:
+                for value in event.op.values if isinstance(event.op, Return) else ():
+                    yield from _escapes(analysis, writers, flow, event, value)
+
+
+def _escapes(
+    analysis: Analysis, writers: dict[str, list[Touch]], flow: Flow, event: Event, value: Value
+) -> Iterator[Fault]:
+    types, body = analysis.types, flow.body
+    shape = types.shape(value.type)
+    is_object = shape == "pointer" and types.shape(pointee(value.type)) == "struct"
+    if shape not in ("map", "slice") and not is_object:
+        return
+    if is_object and pointee(value.type).name in types.own_locks:
+        return
+    paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
+    for path in (value.path, *paths):
+        found = analysis.touches.locate(path)
+        if found is None or _is_taken_out(analysis, flow, found[0]):
+            continue
+        beside = analysis.guards.candidates(found[0])
+        hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
+        depth = _depth(path, found[0].anchor)
+        changing = (
+            touch
+            for touch in writers.get(found[0].anchor, ())
+            if hold
+            and _changes(touch, found[0], depth, is_object)
+            and analysis.guards.is_write_locked(touch, hold.lock.cls)
+        )
+        if hold and (writer := next(changing, None)):
+            yield Fault(
+                RULE,
+                hold.lock.cls,
+                body,
+                event.op.line,
+                "return",
+                found[0].anchor,
+                (body.unit.key, found[0].anchor),
+                _describe,
+                "note" if is_object and (depth or not writer.location.elements) else "warning",
+                evidence=Escape(body.unit.spell(path), hold, writer),
+            )
+
+
+def _depth(path: tuple[str, ...], anchor: str) -> int:
+    return len(path) - 1 - path.index(anchor)
+
+
+def _changes(touch: Touch, escaping: Location, depth: int, is_object: bool) -> bool:
+    """Whether the write goes into the very storage that escapes."""
+    written = _depth(touch.path, escaping.anchor)
+    if is_object:
+        return written > depth and bool(touch.location.inner)
+    return (
+        written == depth + 1 and touch.location.elements and touch.location.inner == escaping.inner
+    )
+
+
+def _is_taken_out(analysis: Analysis, flow: Flow, location: Location) -> bool:
+    """The function replaces or deletes what it returns, so the caller now owns it."""
+    return any(
+        isinstance(touch.op, Access)
+        and touch.write
+        and touch.location == location
+        and not touch.op.inserts
+        and not (touch.op.value and location.anchor in touch.op.value.path)
+        and not any(test.nil_check for test, _ in touch.events[0].block.tests)
+        for touch in analysis.touches.in_body.get(flow.body, ())
+    )
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    fault, escape = faults[0], faults[0].evidence
+    assert isinstance(escape, Escape)
+    lock, writer = wording.lock_text(fault.body, escape.hold), escape.writer
+    trace = [
+        wording.taken(fault.body, escape.hold),
+        Step(fault.body.file, fault.line, f"`{escape.text}` is returned, not a copy"),
+        Step(writer.body.file, writer.line, "it is changed in place here"),
+    ]
+    return fault.finding(
+        f"`{escape.text}` is returned out of `{lock}` while other code still changes it.",
+        trace,
+        detail=f"The caller reads it with no lock, and `{writer.body.name}` changes it in place.",
+        advice="Return a copy that is made under the lock.",
+        acquired=trace[0],
+    )
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,161 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.locks.analysis import Analysis
+from rules.locks.contracts import Contract
+from rules.locks.graph import Edge
+from rules.locks.guards import Chain
+from rules.locks.identity import class_name
+from rules.locks.order import Site
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="lock-contract",
+    severity="warning",
+    summary="A call breaks what the callee's annotation or doc comment says about a lock.",
+    harm="""The author of the callee relies on the lock being held, or not held. Checklocks
+annotations (`+checklocks`, `+checklocksread`, `+checklocksexclude`, acquire and release,
+`+lockorder`) and sentences such as "the caller must hold s.mu" are both read.""",
+    bad="""// evict must be called with s.mu held.
+func (s *Store) evict() { s.count = 0 }
+
+func (s *Store) Reset() {
+	s.evict()
+}""",
+    good="""func (s *Store) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.evict()
+}""",
+    limits="""A sentence counts only if it is unconditional and names one lock beyond doubt. A
+suffix such as `Locked`, or "lock free call", is no contract. Where only a sentence asks for the
+lock and the callee touches nothing that it guards, the finding is a note.""",
+)
+
+
+class Breach(NamedTuple):
+    edge: Edge
+    contract: Contract
+    chain: Chain
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    for body, contracts in analysis.contracts.of_function.items():
+        for frame in analysis.graph.frames_of[body].values():
+            for edge in (*frame.callers, *frame.started_by):
+                for contract in contracts if not edge.doubt else ():
+                    if chain := _breach(analysis, edge, contract):
+                        yield _fault(analysis, Breach(edge, contract, chain))
+    ranks = analysis.contracts.ranks
+    for (held, taken), sites in analysis.order.sites.items() if ranks else ():
+        if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):
+            for site in (site for site in sites if not site.doubt):
+                body, describe = site.frame.body, partial(_describe_order, analysis)
+                line, cause = site.event.op.line, (body.unit.key, held, taken)
+                yield Fault(RULE, held, body, line, "order", taken, cause, describe, evidence=site)
+
+
+def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
+    cls, callee = contract.cls, edge.callee.body
+    hold = edge.event.holding(cls) if edge in edge.caller.calls else None
+    subject = (
+        analysis.identity.to_caller((contract.root,), edge.invocation) if contract.root else (":",)
+    )
+    if not subject or analysis.identity.is_fresh(edge.caller.body, subject[0]):
+        return None
+    if not contract.held:
+        is_same = hold and (not contract.root or hold.lock.path[: len(subject)] == subject)
+        is_same = is_same and hold and len(hold.lock.path) <= len(subject) + contract.depth
+        return Chain((), hold) if hold and is_same and not (contract.write and hold.read) else None
+    if edge in edge.caller.starts:
+        return None if cls in edge.callee.flow.expects else Chain()
+    if hold:
+        return Chain((), hold) if contract.write and hold.read else None
+    if (
+        any(h.lock.cls == cls for h in analysis.flows[callee].acquires.values())
+        and cls not in edge.callee.flow.expects
+    ):
+        return None
+    if cls in analysis.contracts.promised.get(edge.caller.body.unit.bodies[0], ()):
+        return None
+    cover = analysis.guards.cover_of_call(edge, subject[0], cls)
+    return cover.bare[0] if cover.bare and not cover.locked else None
+
+
+def _fault(analysis: Analysis, breach: Breach) -> Fault:
+    edge, contract, _ = breach
+    callee, caller = edge.callee.body, edge.caller.body
+    matters = contract.declared or _relies_on(analysis, edge, contract)
+    return Fault(
+        RULE,
+        contract.cls,
+        caller,
+        edge.call.line,
+        "held" if contract.held else "not held",
+        callee.key,
+        (caller.unit.key, contract.cls),
+        _describe,
+        "warning" if matters else "note",
+        evidence=breach,
+        lines=((callee, callee.line),),
+    )
+
+
+def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
+    """A comment can be out of date, so the body has to bear it out."""
+    if not contract.held:
+        return True
+    blamed = (e for e in analysis.exposures if e.is_clear and e.cls == contract.cls)
+    return (
+        any(edge.call is step.call for e in blamed for step in e.chain.edges)
+        or bool(edge.event.holding(contract.cls))
+        or (
+            not edge.callee.calls
+            and any(touch.write for touch in analysis.touches.in_body.get(edge.callee.body, ()))
+        )
+    )
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    breaches = [fault.evidence for fault in faults if isinstance(fault.evidence, Breach)]
+    edge, contract, chain = breaches[0]
+    callee, lock = edge.callee.body, class_name(contract.cls)
+    trace = wording.chain(chain, edge.caller.body)
+    trace += wording.calls([breach.edge for breach in breaches[:8]])
+    trace.append(Step(callee.file, contract.line, "the contract is stated here"))
+    source = f"Its annotation `{contract.quote}`" if contract.declared else "Its doc comment"
+    if not contract.held:
+        state, demand, advice = f"with `{lock}` held", "rules that out", "Call it after unlocking."
+    elif chain.hold:
+        state, demand = f"with `{lock}` held only for reading", "asks for the write lock"
+        advice = "Take the write lock."
+    else:
+        state, demand = f"without `{lock}`", "asks the caller to hold that lock"
+        advice = f"Hold `{lock}` around the call."
+    message = f"`{callee.name}` is called {state}, against its contract."
+    return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice)
+
+
+def _describe_order(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
+    site = faults[0].evidence
+    assert isinstance(site, Site)
+    held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
+    route = analysis.order.route(site)
+    trace = [wording.taken(site.frame.body, site.held)]
+    trace += wording.route(route, f"`{taken}` is then taken here") if route else []
+    return faults[0].finding(
+        f"`{taken}` is taken while `{held}` is held, against the declared order.",
+        trace,
+        detail=f"A `+lockorder` annotation puts `{taken}` first.",
+        advice=f"Release `{held}` first, or take `{taken}` before it.",
+        acquired=trace[0],
+    )
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.go.ops import Copy
+from rules.go.program import short
+from rules.locks.analysis import Analysis
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="lock-copy",
+    severity="warning",
+    summary="A value that contains a lock is copied.",
+    harm="""The copy has a lock of its own, so the two no longer exclude each other, and a lock
+that was held at that moment stays held for ever in the copy.""",
+    bad="""func (s Store) Size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.items)
+}""",
+    good="""func (s *Store) Size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.items)
+}""",
+    limits="Of the types in dependencies, only those in the catalog are known to contain a lock.",
+)
+
+_HOW = {
+    "receiver": "is a value receiver, so each call copies",
+    "parameter": "is passed by value, which copies",
+    "argument": "is passed by value, which copies",
+    "range": "is a range variable, which copies",
+    "return": "is returned by value, which copies",
+}
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    describe = partial(_describe, analysis)
+    for body in analysis.flows:
+        for op in (op for block in body.blocks for op in block.ops if type(op) is Copy):
+            name = op.type.name or analysis.types.lock_inside(op.type)
+            cause = (body.unit.key, name)
+            yield Fault(RULE, name, body, op.line, op.how, "", cause, describe, evidence=op)
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
+    fault, copy = faults[0], faults[0].evidence
+    assert isinstance(copy, Copy)
+    inside = analysis.types.lock_inside(copy.type).rpartition("/")[2].replace(":", ".")
+    what = f"the `{inside}` in it" if copy.type.name in analysis.program.types else f"a `{inside}`"
+    detail = f"The original `{short(fault.cls)}` and its copy no longer share one lock."
+    if len(faults) > 1:
+        detail += f" It is also copied on {wording.lines(f.line for f in faults[1:])}."
+    return fault.finding(
+        f"`{copy.text}` {_HOW.get(copy.how, 'is copied, and with it')} {what}.",
+        (Step(f.body.file, f.line, "the copy is made here") for f in faults),
+        detail=detail,
+        advice="Use a pointer.",
+    )
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,175 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.checks.mends import Mend
+from rules.go.ops import Jump, LockOp
+from rules.locks.analysis import Analysis
+from rules.locks.outcomes import are_told_apart, differ_by_flag
+from rules.locks.state import Exit, Flow, Hold
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="lock-leak",
+    severity="error",
+    summary="One path leaves a lock held that the other paths release.",
+    harm="""The next goroutine to ask for the lock waits for ever. The usual causes are an early
+`return`, `continue` or `break`, a `defer` inside a loop, and `defer mu.Lock()` for `Unlock`.""",
+    bad="""func (s *Store) Add(key string) {
+	s.mu.Lock()
+	if s.closed {
+		return
+	}
+	s.items[key] = true
+	s.mu.Unlock()
+}""",
+    good="""func (s *Store) Add(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.items[key] = true
+}""",
+    limits="""A function that returns locked on every path, or on every successful one, is taken to
+mean it, and so is one whose callers release the lock.""",
+)
+
+
+class Leak(NamedTuple):
+    hold: Hold
+    released_at: int | None
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    for flow in analysis.flows.values():
+        seen: set[object] = set()
+        for kind, line, hold in _leaks(analysis, flow):
+            if (line, hold.op) not in seen:
+                seen.add((line, hold.op))
+                releases = flow.releases.get(hold.op, ())
+                leak = Leak(hold, max((op.line for op in releases), default=None))
+                body, cls = flow.body, hold.lock.cls
+                cause = (body, cls)
+                yield Fault(RULE, cls, body, line, kind, "", cause, _describe, "error", 0, leak)
+
+
+def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
+    carried = set()
+    for kind, _, hold in flow.missteps:
+        releases = flow.releases.get(hold.op, ())
+        if kind == "carried" and hold.lock.is_definite and _defers_in_loop(flow, hold):
+            carried.add(hold.op)
+            yield "defer in loop", hold.op.line, hold
+        elif kind == "carried" and any(getattr(op, "mode", "") == "now" for op in releases):
+            if jump := _jump_with(flow, hold, "continue"):
+                carried.add(hold.op)
+                yield "continue", jump.line, hold
+            elif hold.lock.is_definite:
+                carried.add(hold.op)
+                yield "next turn", hold.op.line, hold
+    for way in flow.exits:
+        for hold in way.holds:
+            if isinstance(hold.op, LockOp) and hold.op.mode == "defer":
+                if len(way.holds) > 1:
+                    yield "deferred lock", hold.op.line, hold
+            elif hold.op not in carried and _is_oversight(analysis, flow, way, hold):
+                jump = _jump_with(flow, hold, "break")
+                is_cause = jump and way.op.line > jump.line and _is_left_by(flow, hold, way)
+                yield (
+                    ("break", jump.line, hold)
+                    if jump and is_cause
+                    else ("return", way.op.line, hold)
+                )
+
+
+def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
+    if hold.op not in flow.releases or any(d.lock.cls == hold.lock.cls for d in way.dropped):
+        return False
+    if any(isinstance(h.op, LockOp) and h.op.mode == "defer" for h in way.holds):
+        return False
+    free = [other for other in flow.exits if all(h.lock.cls != hold.lock.cls for h in other.holds)]
+    if not free:
+        return False
+    if all(differ_by_flag(flow.body, way, other) for other in free) and not _is_early(way, flow):
+        return False
+    if all(are_told_apart(flow.body, way, other) for other in free if other.op is not way.op):
+        return not _is_handed_over(analysis, flow, way, hold)
+    return True
+
+
+def _is_early(way: Exit, flow: Flow) -> bool:
+    return way.op is not flow.body.returns[-1] and not flow.body.parent
+
+
+def _is_handed_over(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
+    if any(value.type.kind == "func" and value.truth for value in way.op.values):
+        return True
+    frames = analysis.graph.frames_of[flow.body].values()
+    callers = [edge.caller.body for frame in frames for edge in frame.callers]
+    if not callers:
+        return any(result is not None for result in way.results) and not _is_early(way, flow)
+    return any(analysis.effects.releases(caller, hold.lock.cls) for caller in callers)
+
+
+def _defers_in_loop(flow: Flow, hold: Hold) -> bool:
+    looped = {op for block in flow.body.blocks if block.loop for op in block.ops}
+    return any(
+        isinstance(op, LockOp) and op.mode == "defer" and op.lock.path == hold.op.lock.path
+        for op in looped
+        if isinstance(hold.op, LockOp)
+    )
+
+
+def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
+    """A jump out of the loop turn in which the lock was taken."""
+    loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
+    for event in flow.events:
+        if isinstance(event.op, Jump) and event.op.keyword == keyword and loop:
+            is_held = any(h.op is hold.op and h.lock.path[0] != "?" for h in event.holds)
+            if is_held and event.block.loop is loop:
+                return event.op
+    return None
+
+
+def _is_left_by(flow: Flow, hold: Hold, way: Exit) -> bool:
+    loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
+    return loop is not None and way.op.line > loop.end
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    fault, leak = faults[0], faults[0].evidence
+    assert isinstance(leak, Leak)
+    body, hold = fault.body, leak.hold
+    lock = wording.lock_text(body, hold)
+    unlock = "RUnlock" if hold.read else "Unlock"
+    receiver = hold.op.text if isinstance(hold.op, LockOp) else None
+    detail = f"It is {wording.mode(hold)} on line {hold.op.line}"
+    detail += (
+        f"; other paths release it, as on line {leak.released_at}." if leak.released_at else "."
+    )
+    if len(faults) > 1:
+        detail += f" The same happens on {wording.lines(f.line for f in faults[1:])}."
+    message = f"`{lock}` is still held after this `{fault.kind}`, so its next user waits for ever."
+    advice = f"Unlock before the `{fault.kind}`."
+    mend = Mend(fault.kind, f"{receiver}.{unlock}()", "before") if receiver else None
+    if fault.kind == "deferred lock":
+        message = f"This `defer` takes `{lock}` again instead of releasing it."
+        detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
+        mend = Mend("RLock" if hold.read else "Lock", unlock, "replace")
+    elif fault.kind in ("defer in loop", "next turn"):
+        message = f"`{lock}` is still held when the loop comes round to lock it again."
+        advice, mend = "Unlock at the end of each turn, or move the body into a function.", None
+        if fault.kind == "defer in loop":
+            detail = "The deferred unlock runs only when the function returns."
+    trace = [wording.taken(body, hold)]
+    trace += (Step(body.file, f.line, "the lock is still held here") for f in faults)
+    fault.mend = mend if len(faults) == 1 and fault.kind != "break" else None
+    return fault.finding(message, trace, detail=detail, advice=advice, acquired=trace[0])
+
+
+CHECK = Check(RULE, find)

@@ -1,0 +1,149 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.checks.lock_order_instances import within_one_class
+from rules.locks.analysis import Analysis
+from rules.locks.identity import class_name
+from rules.locks.order import Site
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="lock-order",
+    severity="error",
+    summary="Locks are taken in one order here and in the opposite order elsewhere.",
+    harm="""Two goroutines can each hold one lock and wait for the other's, for ever. The same goes
+for two objects of one type: a parent and its child, or two peers that are locked in argument
+order.""",
+    bad="""func (q *Queue) Add(j *Job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+}
+
+func (j *Job) Finish() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.queue.mu.Lock()
+	defer j.queue.mu.Unlock()
+}""",
+    good="""func (j *Job) Finish() {
+	j.queue.mu.Lock()
+	defer j.queue.mu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+}""",
+    limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
+direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
+cycle out; that its two ends never run at the same time is not seen.""",
+)
+
+Cycle = tuple[Site, ...]
+_MOST_PARTNERS = 12
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    edges = {
+        pair: sorted(sites, key=lambda site: (site.doubt, site.edge is not None))
+        for pair, sites in analysis.order.sites.items()
+    }
+    weights = {pair: _weight(sites) for pair, sites in edges.items()}
+    following: dict[str, list[str]] = {}
+    for held, taken in edges:
+        if (taken, held) not in edges:
+            following.setdefault(held, []).append(taken)
+    for (held, taken), sites in edges.items():
+        if (taken, held) in edges:
+            ways_back = [[(taken, held)]]
+        else:
+            middles = (m for m in following.get(taken, ()) if held in following.get(m, ()))
+            ways_back = [[(taken, middle), (middle, held)] for middle in middles]
+        for back in ways_back:
+            if all(weights[held, taken] <= weights[pair] for pair in back):
+                for site in sites:
+                    if cycle := _close(analysis, site, [edges[pair] for pair in back]):
+                        yield _fault(analysis, cycle)
+    yield from within_one_class(analysis, RULE)
+
+
+def _weight(sites: list[Site]) -> float:
+    """How well established a direction is: each function counts once, a doubtful one less."""
+    doubts = {site.frame.body: site.doubt for site in reversed(sites)}
+    return sum(0.1**doubt for doubt in doubts.values())
+
+
+def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | None:
+    cycle = [site]
+    for candidates in back:
+        concurrent = (
+            other
+            for other in candidates[:_MOST_PARTNERS]
+            if not any(analysis.order.exclude_each_other(other, known) for known in cycle)
+        )
+        if (partner := next(concurrent, None)) is None:
+            return None
+        cycle.append(partner)
+    for waiter, holder in zip(cycle, cycle[1:] + cycle[:1], strict=True):
+        shared = waiter.taken.read and holder.held.read
+        if shared and not analysis.acquisitions.has_writer(waiter.taken.cls):
+            return None
+    return tuple(cycle)
+
+
+def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
+    site = cycle[0]
+    doubt = sum(part.doubt for part in cycle) + 2 * (len(cycle) - 2)
+    only_reads = all(part.held.read and part.taken.read for part in cycle)
+    return Fault(
+        RULE,
+        site.held.lock.cls,
+        site.frame.body,
+        site.event.op.line,
+        "order",
+        site.taken.cls,
+        frozenset(part.taken.cls for part in cycle),
+        partial(_describe, analysis),
+        "note" if doubt > 2 or only_reads else "warning" if doubt else "error",
+        evidence=cycle,
+    )
+
+
+def _steps(analysis: Analysis, site: Site) -> tuple[list[Step], str]:
+    route = analysis.order.route(site)
+    steps = [wording.taken(site.frame.body, site.held)]
+    ending = f"`{class_name(site.taken.cls)}` is then taken here"
+    steps += wording.route(route, ending) if route else []
+    way = f" through {wording.via(route)}" if route and route.edges else ""
+    held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
+    return steps, f"{wording.function(site.frame.body)} holds `{held}` and takes `{taken}`{way}"
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
+    cycles = [fault.evidence for fault in faults if isinstance(fault.evidence, tuple)]
+    cycle: Cycle = cycles[0]
+    told = [_steps(analysis, site) for site in cycle]
+    trace = [step for steps, _ in told for step in steps]
+    for other in cycles[1:8]:
+        trace += _steps(analysis, other[0])[0]
+    held, taken = class_name(cycle[0].held.lock.cls), class_name(cycle[0].taken.cls)
+    elsewhere = ", and ".join(text for _, text in told[1:])
+    return faults[0].finding(
+        f"`{taken}` is taken while `{held}` is held, but other code takes them in the opposite "
+        "order, so the two can deadlock.",
+        trace,
+        detail=f"Here {told[0][1]}. Elsewhere {elsewhere}.",
+        advice=f"Release `{held}` first, or take `{taken}` before it.",
+        acquired=trace[0],
+        cycle=tuple(
+            (class_name(site.held.lock.cls), class_name(site.taken.cls), site.frame.body.name)
+            for site in cycle
+        ),
+    )
+
+
+CHECK = Check(RULE, find)

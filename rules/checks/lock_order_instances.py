@@ -1,0 +1,123 @@
+"""The part of `lock-order` about two objects of one type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rules.checks import wording
+from rules.checks.fault import Fault
+from rules.go.ops import Path
+from rules.locks.analysis import Analysis
+from rules.locks.identity import UNKNOWN_ROOT, class_name
+from rules.locks.nesting import Nesting
+from rules.report import Finding
+from rules.rule import Rule
+
+_MOST_STEPS_APART = 2
+
+
+def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault]:
+    directions: dict[str, dict[str, list[Nesting]]] = {}
+    for nesting in analysis.nestings:
+        frame, _ = nesting.route.first
+        if nesting.is_reentry or nesting.route.doubt:
+            continue
+        if analysis.acquisitions.is_on_new_object(frame, nesting.held):
+            continue
+        if analysis.identity.is_fresh(frame.body, nesting.taken.path[0]) or _gates(
+            analysis, nesting
+        ):
+            continue
+        if direction := _direction(nesting.held.lock.path, nesting.taken.path):
+            directions.setdefault(nesting.taken.cls, {}).setdefault(direction, []).append(nesting)
+        elif _are_unordered_peers(nesting):
+            yield _fault(rule, "peers", nesting, nesting)
+    for cls, found in directions.items():
+        if len(found) == 2 and analysis.acquisitions.has_writer(cls):
+            for direction, opposite in (("up", "down"), ("down", "up")):
+                other = min(found[opposite], key=lambda n: n.read + n.held.read)
+                if _holders(found[direction]) <= _holders(found[opposite]):
+                    yield from (_fault(rule, direction, n, other) for n in found[direction])
+
+
+def _holders(nestings: list[Nesting]) -> int:
+    return len({nesting.route.first[0].body for nesting in nestings})
+
+
+def _gates(analysis: Analysis, nesting: Nesting) -> bool:
+    """Whether a write lock of the same object serialises the whole thing."""
+    _, event = nesting.route.first
+    others = (hold for hold in event.holds if hold.lock.cls != nesting.taken.cls)
+    return any(not hold.read and hold.op.line < nesting.held.op.line for hold in others)
+
+
+def _direction(held: Path, taken: Path) -> str | None:
+    """Down is into a collection of children, and up is along a single pointer."""
+    for near, far, flipped in ((held[:-1], taken[:-1], False), (taken[:-1], held[:-1], True)):
+        steps = far[len(near) :]
+        if near and far[: len(near)] == near and 0 < len(steps) <= _MOST_STEPS_APART:
+            return "down" if any(step[0] == "[" for step in steps) != flipped else "up"
+    return None
+
+
+def _are_unordered_peers(nesting: Nesting) -> bool:
+    """Two arguments, or two stripes of one array, with nothing that decides which goes first."""
+    frame, event = nesting.route.first
+    held, taken, body = nesting.held.lock.path, nesting.taken.path, frame.body
+    if (
+        nesting.route.edges
+        or (nesting.read and nesting.held.read)
+        or UNKNOWN_ROOT in (held[0], taken[0])
+    ):
+        return False
+    ordered = any(
+        sign in key.split() for block in body.blocks for _, key, _ in block.exits for sign in "<>"
+    ) and any(test.compares and "==" not in test.key for test, _ in event.block.tests)
+    swapped = not body.unit.reassigned.isdisjoint((held[0], taken[0]))
+    arguments = held[0] != taken[0] and {held[0], taken[0]} <= set(body.params)
+    stripes = held[0] == taken[0] and len(held) == len(taken) and held[1] == taken[1]
+    keys = {word for step in (*held, *taken) if step[0] == "[" for word in step[1:-1].split()}
+    swapped = swapped or not body.unit.reassigned.isdisjoint(keys) or any("#" in k for k in keys)
+    return (arguments or (stripes and bool(keys))) and not ordered and not swapped
+
+
+def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault:
+    frame, event = nesting.route.first
+    cls = nesting.taken.cls
+    cause = (cls, kind == "peers")
+    pair = [nesting, other]
+    return Fault(rule, cls, frame.body, event.op.line, kind, cls, cause, _describe, evidence=pair)
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    pairs = [fault.evidence for fault in faults if isinstance(fault.evidence, list)]
+    here, there = pairs[0]
+    name, trace, told, edges = class_name(faults[0].cls), [], [], []
+    for nesting in (here, there, *(pair[0] for pair in pairs[1:6])):
+        body = nesting.route.first[0].body
+        held, taken = wording.lock_text(body, nesting.held), body.unit.spell(nesting.taken.path)
+        trace.append(wording.taken(body, nesting.held))
+        trace += wording.route(nesting.route, f"another `{name}` is then taken here")
+        told.append(f"{wording.function(body)} holds `{held}` and takes `{taken}`")
+        edges.append(body.name)
+    if faults[0].kind == "peers":
+        return faults[0].finding(
+            f"Two `{name}` locks are taken in no fixed order, so two goroutines can deadlock.",
+            trace,
+            detail=f"Here {told[0]}. Another goroutine can do the same with the two swapped.",
+            advice="Always lock the one with the smaller key first, or hold one at a time.",
+            acquired=trace[0],
+        )
+    first, second = ("child", "parent") if faults[0].kind == "up" else ("parent", "child")
+    return faults[0].finding(
+        f"A {first}'s `{name}` is held while its {second}'s is taken, but other code goes the "
+        "opposite way, so the two can deadlock.",
+        trace,
+        detail=f"Here {told[0]}. Elsewhere {told[1]}.",
+        advice=f"Release the {first}'s lock before going to the {second}.",
+        acquired=trace[0],
+        cycle=(
+            (f"{first} {name}", f"{second} {name}", edges[0]),
+            (f"{second} {name}", f"{first} {name}", edges[1]),
+        ),
+    )

@@ -1,0 +1,185 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.checks import unguarded_access, wording, write_under_read_lock
+from rules.checks.fault import Check, Fault
+from rules.go.ops import Access, Body, Call, Test, Unit
+from rules.locks.analysis import Analysis
+from rules.locks.coverage import Coverage, changed_units
+from rules.locks.identity import class_name
+from rules.locks.sections import Section
+from rules.locks.state import Event
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="lock-removed",
+    severity="warning",
+    summary="Work that ran under a lock now runs without it, and that opens a hazard.",
+    harm="""Taking slow work out of a lock is right, but the lock may have promised more: that
+guarded state is not touched by others, that the state still holds when the result is written back,
+or that a goroutine waits until its starter has unlocked. The safe shape is to lock first, copy what
+is needed, unlock, work, lock again, check that the state still holds, and write.""",
+    bad="""// Before the change, s.mu was held from the first line to the last.
+func (s *Store) Sync() {
+	s.mu.Lock()
+	url := s.url
+	s.mu.Unlock()
+	reply, _ := http.Get(url)
+	s.mu.Lock()
+	s.reply = reply
+	s.mu.Unlock()
+}""",
+    good="""func (s *Store) Sync() {
+	s.mu.Lock()
+	url := s.url
+	s.mu.Unlock()
+	reply, _ := http.Get(url)
+	s.mu.Lock()
+	if s.url == url {
+		s.reply = reply
+	}
+	s.mu.Unlock()
+}""",
+    limits="""It compares two revisions, so `scan` never reports it. Any test of guarded state
+after the gap counts as a second look. Newly written code is left to the other rules.""",
+)
+
+
+class Hazard(NamedTuple):
+    headline: str
+    detail: str
+    advice: str
+    trace: list[Step]
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    base = analysis.base
+    races: list[Fault] | None = None
+    for before, after in changed_units(base, analysis) if base else ():
+        assert base is not None
+        old, new = Coverage(base, before), Coverage(analysis, after)
+        for cls in old.classes:
+            freed = new.freed_from(old, cls)
+            if not freed and not new.is_split_from(old, cls):
+                continue
+            if races is None:
+                races = [*unguarded_access.find(analysis), *write_under_read_lock.find(analysis)]
+            hazards = [
+                *_unlocked_state(races, after, cls, freed),
+                *_blind_write_back(analysis, old, new, cls, freed),
+                *_early_start(old, new, cls),
+            ]
+            for kind, body, line, hazard in hazards:
+                yield Fault(
+                    RULE, cls, body, line, kind, "", (after.key, cls), _describe, evidence=hazard
+                )
+
+
+Found = Iterator[tuple[str, Body, int, Hazard]]
+
+
+def _unlocked_state(
+    races: list[Fault], unit: Unit, cls: str, freed: list[tuple[Body, Event]]
+) -> Found:
+    lines = {event.op.line for _, event in freed}
+    own = [f for f in races if f.cls == cls and f.body.unit is unit and f.line in lines]
+    own = [fault for fault in own if fault.severity != "note"]
+    if own:
+        told = own[0].describe([fault for fault in own if fault.rule is own[0].rule])
+        headline = told.message.replace(" is ", " is now ", 1)
+        yield (
+            "unlocked",
+            own[0].body,
+            own[0].line,
+            Hazard(headline, told.detail, told.advice, [*told.trace]),
+        )
+
+
+def _blind_write_back(
+    analysis: Analysis, old: Coverage, new: Coverage, cls: str, freed: list[tuple[Body, Event]]
+) -> Found:
+    lock = new.lock_text(cls) or class_name(cls)
+    for body in new.unit.bodies:
+        work = [e.op for b, e in freed if b is body and type(e.op) is Call and new.is_work(b, e.op)]
+        for section in analysis.sections.of(body):
+            gap = [call for call in work if call.line < section.op.line]
+            if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
+                continue
+            writes = [w for w in section.blind_writes() if old.wrote(cls, w.location.anchor)]
+            if not writes or not new.relies_on_state(cls, gap[-1].line):
+                continue
+            write, calls = writes[0], wording.names(call.text for call in new.slowest(body, gap))
+            line = write.line if write.body is body else section.op.line
+            hazard = Hazard(
+                f"`{write.text}` is written back with no second look, now that `{lock}` is no "
+                "longer held throughout.",
+                f"The lock used to cover {calls} too. Now other goroutines can change the state "
+                f"while that runs, and line {line} writes `{write.text}` whatever they did.",
+                "After locking again, check that the state still holds before writing.",
+                [
+                    *(
+                        Step(body.file, call.line, f"`{call.text}` now runs unlocked")
+                        for call in gap[:6]
+                    ),
+                    Step(body.file, section.op.line, f"`{lock}` is taken again here"),
+                    Step(write.body.file, write.line, f"`{write.text}` is written here"),
+                ],
+            )
+            yield "write-back", body, line, hazard
+            return
+
+
+def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
+    readers = {t.op for t in section.touches if not t.write}
+    inner = {touch.body for touch in section.touches}
+    if section.is_call:
+        tests = (op for b in inner for block in b.blocks for op in block.ops if type(op) is Test)
+        return any(use in readers for test in tests for use in test.uses)
+    looked = analysis.sections.tested(analysis.flows[body], section.ops) & section.ops
+    return any(type(op) is Access or (type(op) is Call and op.has_receiver) for op in looked)
+
+
+def _early_start(old: Coverage, new: Coverage, cls: str) -> Found:
+    if not any(start.waits for start in old.starts(cls)):
+        return
+    for start in new.starts(cls):
+        if not start.waits and start.does_old_work(old, cls):
+            edge, lock = start.edge, old.lock_text(cls) or class_name(cls)
+            holder = f"`{start.holder.name}`" if start.holder else "its starter"
+            hazard = Hazard(
+                f"This goroutine no longer waits for {holder} to release `{lock}`.",
+                f"The goroutine on line {edge.call.line} used to lock first, which held it back "
+                f"until {holder} had finished. Now it can start while {holder} is still at work.",
+                f"Take `{lock}` first thing in the goroutine, copy what is needed, and unlock "
+                "before the slow work.",
+                [
+                    Step(
+                        edge.caller.body.file,
+                        edge.call.line,
+                        f"it starts here, while {holder} holds the lock",
+                    )
+                ],
+            )
+            yield "start", edge.caller.body, edge.call.line, hazard
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    hazards = [fault.evidence for fault in faults if isinstance(fault.evidence, Hazard)]
+    ordered = sorted(zip(faults, hazards, strict=True), key=lambda pair: pair[0].kind != "start")
+    details = [hazards[0].detail]
+    details += (
+        h.detail if f.kind == "start" else f"{h.headline} {h.detail}"
+        for f, h in zip(faults[1:], hazards[1:], strict=True)
+    )
+    return faults[0].finding(
+        hazards[0].headline,
+        (step for _, hazard in ordered for step in hazard.trace),
+        detail=" ".join(details),
+        advice=" ".join(dict.fromkeys(hazard.advice for _, hazard in ordered)),
+    )
+
+
+CHECK = Check(RULE, find)

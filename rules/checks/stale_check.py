@@ -1,0 +1,222 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.checks.fault import Check, Fault
+from rules.go.ops import Access, Call, LockOp, Op, Test
+from rules.locks.analysis import Analysis
+from rules.locks.identity import class_name
+from rules.locks.sections import Section, same_object
+from rules.locks.state import Flow
+from rules.locks.touches import Touch
+from rules.report import Finding, Severity, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="stale-check",
+    severity="warning",
+    summary="An action relies on what was read during an earlier hold of the lock.",
+    harm="""Between the two holds another goroutine can change the state, so two callers can both
+pass the check, or one overwrites the other's update. A helper that drops and retakes the lock opens
+the same gap.""",
+    bad="""func (s *Store) Get(key string) *Item {
+	s.mu.RLock()
+	item := s.byKey[key]
+	s.mu.RUnlock()
+	if item == nil {
+		item = &Item{}
+		s.mu.Lock()
+		s.byKey[key] = item
+		s.mu.Unlock()
+	}
+	return item
+}""",
+    good="""func (s *Store) Get(key string) *Item {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byKey[key] == nil {
+		s.byKey[key] = &Item{}
+	}
+	return s.byKey[key]
+}""",
+    limits="""The later hold must write the very field that the earlier one read, without looking
+at it first. Nothing is reported under an outer lock, or when one goroutine does all the writing.""",
+)
+
+
+class Gap(NamedTuple):
+    text: str
+    read: Step
+    retaken: Step
+    acted: Step
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    droppers = {body for body, flow in analysis.flows.items() if flow.expects and not flow.outcomes}
+    for body, flow in analysis.flows.items():
+        if flow.acquires or len(body.calls) > 1:
+            sections = analysis.sections.of(body)
+            for position, later in enumerate(sections):
+                earlier = [s for s in sections[:position] if _can_precede(s, later)]
+                if earlier:
+                    yield from _between(analysis, flow, earlier, later)
+        if flow.acquires and droppers:
+            yield from _across_calls(analysis, flow)
+
+
+def _can_precede(first: Section, second: Section) -> bool:
+    is_same = first.lock.cls == second.lock.cls and same_object(first.lock.path, second.lock.path)
+    return is_same and first.op is not second.op
+
+
+def _between(
+    analysis: Analysis, flow: Flow, earlier: list[Section], later: Section
+) -> Iterator[Fault]:
+    sections, body = analysis.sections, flow.body
+    for write in later.blind_writes():
+        anchor = write.location.anchor
+        acting = later.event if later.is_call or write.body is not body else write.events[0]
+        own_write = write.body is body and not later.is_call
+        uses = write.op.uses if own_write else getattr(later.op, "uses", ())
+        inputs = sections.origins(body, uses, acting.op.line)
+        tests = [test for test, _ in acting.block.tests if test not in later.ops]
+        checked = sections.tested(flow, tests)
+        for first in reversed(earlier):
+            if (
+                read := _read_in(first, anchor, inputs, write)
+                if not write.location.elements
+                else None
+            ):
+                kind = "update"
+            elif read := _read_in(first, anchor, checked, write):
+                kind = "check"
+            else:
+                continue
+            if severity := _judge(analysis, flow, first, later, write, kind):
+                gap = Gap(
+                    write.text,
+                    Step(body.file, read.line, f"`{write.text}` is read here, under the lock"),
+                    Step(body.file, later.op.line, "the lock is taken again here"),
+                    Step(write.body.file, write.line, "it is written here, with no second look"),
+                )
+                line = write.line if own_write else later.op.line
+                cls, cause = later.lock.cls, (body.unit.key, later.lock.cls)
+                yield Fault(RULE, cls, body, line, kind, anchor, cause, _describe, severity, 0, gap)
+            break
+
+
+def _read_in(section: Section, anchor: str, origins: set[Op], write: Touch) -> Op | None:
+    reads = [t for t in section.touches if not t.write and t.location == write.location]
+    if not reads or any(t.write and t.location.anchor == anchor for t in section.touches):
+        return None
+    if section.is_call:
+        return section.op if section.op in origins else None
+    return next((t.op for t in reads if t.op in origins), None)
+
+
+def _judge(
+    analysis: Analysis, flow: Flow, first: Section, later: Section, write: Touch, kind: str
+) -> Severity | None:
+    body, op = flow.body, write.op
+    if analysis.identity.is_fresh(body, later.lock.path[0]) or analysis.guards.is_construction(
+        write
+    ):
+        return None
+    outer = -1
+    for frame in analysis.graph.frames_of[body].values():
+        for event in (first.event, later.event):
+            outer &= analysis.entry.surely_held(frame, event)
+    entry = analysis.entry
+    if any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer)):
+        return None
+    if analysis.goroutines.owns(body, analysis.guards.live_writes(write.location)):
+        return None
+    if not isinstance(op, Access) or (write.location.elements and not op.inserts):
+        return None
+    if kind == "update":
+        return "warning"
+    resets = op.value is None or op.value.truth is False
+    return "note" if resets or write.location.inner else "warning"
+
+
+def _across_calls(analysis: Analysis, flow: Flow) -> Iterator[Fault]:
+    """A pointer is tested for nil, a callee drops the lock, and the pointer is followed."""
+    body = flow.body
+    checked: dict[tuple[str, ...], Test] = {}
+    dropped: dict[tuple[str, ...], tuple[Test, Call]] = {}
+    for event in flow.events:
+        op = event.op
+        if type(op) is Test and op.nil_check and event.holds:
+            for path in (use.path for use in op.uses[-1:] if type(use) is Access):
+                checked[path] = op
+                dropped.pop(path, None)
+        elif type(op) is LockOp and op.action == "lock" and not event.holds:
+            checked, dropped = {}, {}
+        elif type(op) is Call and checked and event.holds:
+            deciding = {test for test, truth in event.block.tests if truth}
+            for path, test in checked.items():
+                if test in deciding and _drops_guard(analysis, op, path):
+                    dropped.setdefault(path, (test, op))
+        followed = op.path[:-1] if type(op) is Access and not op.aliased else ()
+        if type(op) is Call and op.has_receiver and not op.args[0].aliased:
+            followed = op.args[0].path
+        if followed in dropped and dropped[followed][1] is not op and event.holds:
+            test, call = dropped.pop(followed)
+            if test in (t for t, _ in event.block.tests) and _is_cleared(analysis, followed):
+                text, cls = body.unit.spell(followed), event.holds[-1].lock.cls
+                gap = Gap(
+                    text,
+                    Step(body.file, test.line, f"`{text}` is tested for nil here"),
+                    Step(body.file, call.line, f"`{call.text}` releases and retakes the lock"),
+                    Step(body.file, op.line, "it is used here, with no second look"),
+                )
+                cause = (body.unit.key, cls)
+                yield Fault(
+                    RULE, cls, body, op.line, "drop", followed[-1], cause, _describe, evidence=gap
+                )
+
+
+def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
+    beside = analysis.types.guardable.get(path[-1], ())
+    targets = analysis.identity.targets(call)
+    return len(targets) == 1 and any(
+        cls in analysis.flows[targets[0].body].expects for cls in beside
+    )
+
+
+def _is_cleared(analysis: Analysis, path: tuple[str, ...]) -> bool:
+    found = analysis.touches.locate(path)
+    writes = analysis.guards.live_writes(found[0]) if found else []
+    values = (write.op.value for write in writes if isinstance(write.op, Access))
+    return any(value and value.truth is False for value in values)
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    fault, gap = faults[0], faults[0].evidence
+    assert isinstance(gap, Gap)
+    lock = class_name(fault.cls)
+    told = f"It is read on line {gap.read.line}, and `{lock}` is released and taken again on line {gap.retaken.line}."
+    message, harm, advice = {
+        "update": (
+            f"`{gap.text}` is overwritten with a value computed during an earlier hold of `{lock}`.",
+            "An update made in between is lost.",
+            "Read and write it in one hold of the lock.",
+        ),
+        "check": (
+            f"`{gap.text}` is checked in one hold of `{lock}` and written in another.",
+            "Two goroutines can both pass the check, and both act on it.",
+            "Check again after taking the lock, or check and write in one hold.",
+        ),
+        "drop": (
+            f"`{gap.text}` is used after a call that releases `{lock}`, on the strength of an earlier nil check.",
+            "Another goroutine can set it to nil in between.",
+            "Check it again after the call.",
+        ),
+    }[fault.kind]
+    gaps = [f.evidence for f in faults[:6] if isinstance(f.evidence, Gap)]
+    trace = [step for each in gaps for step in each[1:] if isinstance(step, Step)]
+    return fault.finding(message, trace, detail=f"{told} {harm}", advice=advice)
+
+
+CHECK = Check(RULE, find)

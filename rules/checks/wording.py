@@ -1,0 +1,112 @@
+"""Phrases and trace steps that the rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rules.go.ops import Body, Call, LockOp
+from rules.locks.graph import Edge
+from rules.locks.guards import Chain
+from rules.locks.identity import UNKNOWN_ROOT, class_name
+from rules.locks.reach import Route
+from rules.locks.state import Hold
+from rules.report import Step
+
+_NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+
+
+def count(number: int, noun: str) -> str:
+    word = _NUMBERS[number] if number < len(_NUMBERS) else str(number)
+    return f"{word} {noun}{'s' * (number != 1)}"
+
+
+def listed(items: Iterable[str], most: int = 3, last: str = "and") -> str:
+    unique = list(dict.fromkeys(items))
+    if len(unique) > most + 1:
+        unique[most:] = [f"{len(unique) - most} more"]
+    return f" {last} ".join(filter(None, (", ".join(unique[:-1]), "".join(unique[-1:]))))
+
+
+def names(items: Iterable[str], most: int = 3) -> str:
+    return listed((f"`{item}`" for item in items), most)
+
+
+def lines(numbers: Iterable[int]) -> str:
+    unique = sorted(set(numbers))
+    return f"line{'s' * (len(unique) > 1)} {listed(map(str, unique), 4)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.3g} ms"
+    if seconds >= 7200:
+        return f"{seconds / 3600:.3g} h"
+    return f"{seconds / 60:.3g} min" if seconds >= 300 else f"{seconds:.3g} s"
+
+
+def function(body: Body) -> str:
+    return f"a closure in `{body.name}`" if body.parent else f"`{body.name}`"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def lock_text(body: Body, hold: Hold) -> str:
+    """The lock as its holder spells it; an embedded mutex is named too."""
+    path = hold.lock.path
+    if isinstance(hold.op, LockOp):
+        own = hold.op.lock.path[-1].rpartition(".")[2]
+        is_embedded = len(hold.op.lock.path) > 1 and not hold.op.text.endswith((own, "]"))
+        return f"{hold.op.text}.{own}" if is_embedded else hold.op.text
+    if path[0] == UNKNOWN_ROOT or body.unit.spell(path).startswith("%"):
+        return class_name(hold.lock.cls)
+    return body.unit.spell(path)
+
+
+def mode(hold: Hold) -> str:
+    return "read-locked" if hold.read else "locked"
+
+
+def taken(body: Body, hold: Hold) -> Step:
+    through = f" by `{hold.op.text}`" if isinstance(hold.op, Call) else ""
+    note = f"`{lock_text(body, hold)}` is {mode(hold)} here{through}"
+    return Step(body.file, hold.op.line, note)
+
+
+def calls(edges: Sequence[Edge]) -> Iterator[Step]:
+    for edge in edges:
+        verb = "can call" if edge.doubt else "calls"
+        caller = function(edge.caller.body)
+        if edge.call.implicit or edge.invocation.indirect:
+            caller = f"`{edge.call.text}`"
+        yield Step(
+            edge.caller.body.file, edge.call.line, f"{caller} {verb} {function(edge.callee.body)}"
+        )
+
+
+def route(way: Route, ending: str) -> list[Step]:
+    return [*calls(way.edges), Step(way.frame.body.file, way.event.op.line, ending)]
+
+
+def via(way: Route) -> str:
+    """The functions on a route, as in "`a` → `b`"."""
+    steps = list(dict.fromkeys(edge.callee.body.name for edge in way.edges))
+    shown = [f"`{name}`" for name in steps]
+    if len(shown) > 4:
+        shown[2:-1] = ["…"]
+    return " → ".join(shown)
+
+
+def chain(way: Chain, inner: Body) -> list[Step]:
+    outer = way.edges[0].caller.body if way.edges else inner
+    steps = [taken(outer, way.hold)] if way.hold else []
+    if go := way.started:
+        steps.append(
+            Step(go.caller.body.file, go.call.line, "a goroutine starts here, with no lock")
+        )
+    return [*steps, *calls(way.edges)]
+
+
+def where(body: Body, line: int, seen_from: Body) -> str:
+    return f"on line {line}" if body.unit is seen_from.unit else f"in `{body.name}`"

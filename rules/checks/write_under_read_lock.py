@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.checks import wording
+from rules.checks.fault import Check, Fault
+from rules.locks.analysis import Analysis
+from rules.locks.guards import Chain
+from rules.locks.touches import Touch
+from rules.report import Finding, Step
+from rules.rule import Rule
+
+RULE = Rule(
+    id="write-under-read-lock",
+    severity="error",
+    summary="Shared state is changed while its lock is held only for reading.",
+    harm="""Many goroutines can hold a read lock at once, so the write races with all of them. It
+often hides in a helper, or in a lookup that also inserts or reorders.""",
+    bad="""func (s *Store) Remove(key string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	delete(s.items, key)
+}""",
+    good="""func (s *Store) Remove(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.items, key)
+}""",
+    limits="""Nothing is reported while another lock is held for writing, or for an element of a
+slice, which goroutines can own one each.""",
+)
+
+
+class Write(NamedTuple):
+    touch: Touch
+    chain: Chain
+
+
+def find(analysis: Analysis) -> Iterator[Fault]:
+    guards = analysis.guards
+    for location, touches in analysis.touches.at.items():
+        for touch in (touch for touch in touches if touch.write):
+            for cls in guards.candidates(location):
+                for chain in guards.cover(touch, cls).locked:
+                    if chain.hold and chain.hold.read and _is_unprotected(analysis, touch, chain):
+                        edge = chain.edges[0] if chain.edges else None
+                        body = edge.caller.body if edge else touch.body
+                        is_doubtful = any(e.doubt for e in chain.edges) or (
+                            location.elements and not guards.is_map(location)
+                        )
+                        yield Fault(
+                            RULE,
+                            cls,
+                            body,
+                            edge.call.line if edge else touch.line,
+                            "write",
+                            location.anchor,
+                            (body.unit.key, cls),
+                            _describe,
+                            "note" if is_doubtful else "error",
+                            evidence=Write(touch, chain),
+                            lines=((touch.body, touch.line),),
+                        )
+
+
+def _is_unprotected(analysis: Analysis, touch: Touch, chain: Chain) -> bool:
+    assert chain.hold is not None
+    events = [*touch.events, *(edge.event for edge in chain.edges)]
+    if any(not hold.read for event in events for hold in event.holds):
+        return False
+    if any(edge.call.name == "sync:Once.Do" for edge in chain.edges):
+        return False
+    entry = analysis.entry
+    outer = chain.edges[0].caller.body if chain.edges else touch.body
+    beside = analysis.guards.candidates(touch.location)
+    for frame in analysis.graph.frames_of[outer].values():
+        if any(entry.must[frame] & entry.bit(cls, write=True) for cls in beside):
+            return False
+    path = touch.holder
+    for edge in reversed(chain.edges):
+        path = path and analysis.identity.to_caller(path, edge.invocation)
+    held = chain.hold.lock.path[:-1]
+    if not touch.holder:
+        guard = analysis.guards.guard(touch.location)
+        return guard is not None and chain.hold.lock.cls in guard.classes
+    return bool(path) and held[: len(path)] == analysis.identity.canonical(outer.unit, path)
+
+
+def _describe(faults: Sequence[Fault]) -> Finding:
+    writes = [fault.evidence for fault in faults if isinstance(fault.evidence, Write)]
+    touch, chain = writes[0]
+    assert chain.hold is not None
+    lock = wording.lock_text(faults[0].body, chain.hold)
+    trace: list[Step] = []
+    for write in writes[:8]:
+        body = write.touch.body
+        trace += wording.chain(write.chain, body)
+        trace.append(Step(body.file, write.touch.line, f"`{write.touch.text}` is changed here"))
+        if deeper := write.touch.through:
+            trace.append(Step(deeper.body.file, deeper.line, "the write is here"))
+    writer = touch.through.body if touch.through else touch.body
+    line = touch.through.line if touch.through else touch.line
+    detail = (
+        f"The read lock is taken on line {chain.hold.op.line}, and the write is "
+        f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
+    )
+    if more := [w.touch.text for w in writes if w.touch.location.anchor != touch.location.anchor]:
+        detail += f" The same goes for {wording.names(more)}."
+    return faults[0].finding(
+        f"`{touch.text}` is changed while `{lock}` is held only for reading.",
+        trace,
+        detail=detail,
+        advice="Take the write lock.",
+        acquired=trace[0],
+    )
+
+
+CHECK = Check(RULE, find)

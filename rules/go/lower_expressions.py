@@ -1,0 +1,142 @@
+"""Lowers expressions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from tree_sitter import Node
+
+from rules.go import syntax as go
+from rules.go.lower_types import TypeLowering
+from rules.go.parsing import DISGUISED, line, parts, text
+from rules.limits import MAX_NESTING, TooComplex
+
+_KEYWORD_VALUES = {"true": True, "false": False, "nil": None}
+_LONGEST_STRING = 200
+NOTHING = go.Name("_", 0)
+
+
+class ExpressionLowering(TypeLowering, ABC):
+    depth = 0
+
+    @abstractmethod
+    def function(self, node: Node, name: str) -> go.Function: ...
+
+    @abstractmethod
+    def note_change(self, target: go.Expr, *, addressed: bool = False) -> None: ...
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise TooComplex(f"is nested more than {MAX_NESTING} levels deep")
+
+    def expressions(self, node: Node | None) -> list[go.Expr]:
+        return [self.expression(part) for part in parts(node)]
+
+    def expression(self, node: Node | None) -> go.Expr:
+        if node is None:
+            return NOTHING
+        kind = node.type
+        if kind == "identifier":
+            return self._name(text(node), node)
+        self.descend()
+        lowered = self._compound(node, kind)
+        self.depth -= 1
+        return lowered
+
+    def _name(self, name: str, node: Node) -> go.Expr:
+        if unique := self.scope.get(name):
+            return go.Local(unique)
+        if name in self.local_types:
+            return go.TypeName(self.local_types[name])
+        return go.Name(DISGUISED.get(name, name), node.start_point[0] + 1)
+
+    def _compound(self, node: Node, kind: str) -> go.Expr:
+        field = node.child_by_field_name
+        match kind:
+            case "selector_expression":
+                base = self.expression(field("operand"))
+                return go.Selector(base, text(field("field")), node.end_point[0] + 1)
+            case "call_expression":
+                function = self.expression(field("function"))
+                at = function.line if isinstance(function, go.Selector) else line(node)
+                return go.Call(function, self.expressions(field("arguments")), at)
+            case "binary_expression":
+                left, right = self.expression(field("left")), self.expression(field("right"))
+                return go.Binary(text(field("operator")), left, right)
+            case "true" | "false" | "nil":
+                return go.Literal(_KEYWORD_VALUES[kind])
+            case "interpreted_string_literal" | "raw_string_literal" | "rune_literal":
+                return go.Literal(text(node)[1:-1][:_LONGEST_STRING])
+            case "int_literal" | "float_literal" | "imaginary_literal":
+                return _number(text(node))
+            case "unary_expression":
+                operator, operand = text(field("operator")), self.expression(field("operand"))
+                if operator == "&":
+                    self.note_change(operand, addressed=True)
+                return go.Unary(operator, operand, line(node))
+            case "index_expression":
+                base = self.expression(field("operand"))
+                return go.Index(base, self.expression(field("index")), line(node))
+            case "composite_literal":
+                return self._composite(field("body") or node, self.type(field("type")))
+            case "literal_value":
+                return self._composite(node, None)
+            case "parenthesized_expression" | "literal_element" | "variadic_argument":
+                return self.expression(parts(node)[0])
+            case "slice_expression":
+                base, *bounds = self.expressions(node)
+                return go.Slice(base, bounds)
+            case "func_literal":
+                return go.Closure(self.function(node, ""))
+            case "type_assertion_expression":
+                return go.Assertion(self.expression(field("operand")), self.type(field("type")))
+            case "type_conversion_expression":
+                function = self._as_value(field("type") or node)
+                return go.Call(function, [self.expression(field("operand"))], line(node))
+            case "iota":
+                return self._name("iota", node)
+        return self._as_value(node)
+
+    def _as_value(self, node: Node) -> go.Expr:
+        """The grammar takes `handlers[i](a)` for a conversion; only declarations can tell."""
+        field = node.child_by_field_name
+        match node.type:
+            case "type_identifier":
+                return self._name(text(node), node)
+            case "qualified_type":
+                package = self._name(text(field("package")), node)
+                return go.Selector(package, text(field("name")), line(node))
+            case "generic_type":
+                index = parts(parts(field("type_arguments"))[0])[0]
+                return go.Index(self._as_value(parts(node)[0]), self._as_value(index), line(node))
+            case "type_instantiation_expression":
+                return self._as_value(parts(node)[0])
+        return go.TypeName(self.type(node))
+
+    def _composite(self, body: Node, type_: go.Type | None) -> go.Expr:
+        keys, values = [], []
+        for element in parts(body):
+            key = ""
+            if element.type == "keyed_element":
+                name, element = parts(element)
+                key = text(name)
+            value = self.expression(element)
+            keys.append(key if key.isidentifier() else "")
+            values.append(value)
+        if not any(keys) and all(isinstance(value, go.Literal) for value in values):
+            keys, values = keys[:8], values[:8]
+        return go.Composite(type_, keys, values, line(body))
+
+
+def _number(spelling: str) -> go.Expr:
+    try:
+        if spelling.isdigit() and spelling.startswith("0"):
+            spelling = f"0o{spelling}"
+        whole = int(spelling, 0)
+        return go.Literal(whole if whole < 2**63 else float(whole))
+    except (ValueError, OverflowError):
+        try:
+            return go.Literal(float(spelling))
+        except ValueError:
+            return NOTHING

@@ -1,0 +1,225 @@
+"""Follows functions, dynamic types, channels and locks through assignments, to resolve calls.
+
+The graph ignores order and instances: all objects of a type share one node for each field.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from rules.go.builder import sources
+from rules.go.ops import (
+    FUNCTION_TOKEN,
+    METHOD_TOKEN,
+    TYPE_TOKEN,
+    Body,
+    Call,
+    Path,
+    Unit,
+    Value,
+)
+from rules.go.syntax import Type
+from rules.go.types import Types, owner
+
+_NOTHING: frozenset[str] = frozenset()
+_DEEPEST_PROMOTION = 2
+
+
+class Target(NamedTuple):
+    body: Body
+    steps: Path = ()
+    """The embedded fields between the receiver as called and as the method gets it."""
+    bound: bool = False
+    """A method value: the receiver is not among the arguments."""
+
+
+class ValueFlow:
+    def __init__(self, types: Types, units: Iterable[Unit]) -> None:
+        self.types = types
+        self.program = types.program
+        self.bodies = {body.key: body for unit in units for body in unit.bodies}
+        self._tokens: defaultdict[str, set[str]] = defaultdict(set)
+        self._successors: defaultdict[str, list[str]] = defaultdict(list)
+        self._watchers: defaultdict[str, list[tuple[Body, Call]]] = defaultdict(list)
+        self._pending: list[tuple[str, set[str]]] = []
+        self._linked: set[tuple[Call, Target]] = set()
+        self._implementations = cache(self._find_implementations)
+        self._fits = cache(self._type_fits)
+        self._solve()
+
+    def tokens(self, source: str) -> set[str] | frozenset[str]:
+        return {source} if source.startswith("=") else self._tokens.get(source, _NOTHING)
+
+    def _solve(self) -> None:
+        for body in self.bodies.values():
+            if body.parent is None:
+                for source, node in body.unit.flows:
+                    self._connect(source, node)
+        unresolved = []
+        for body in self.bodies.values():
+            for call in body.calls:
+                if call.dispatch == "static":
+                    if callee := self.bodies.get(call.name):
+                        self._pass(call, Target(callee))
+                elif source := _deciding_source(call):
+                    self._watchers[source].append((body, call))
+                    self._link(body, call, self.dispatch(call, self.tokens(source)))
+                if call.dispatch == "method":
+                    unresolved.append((body, call))
+        self._propagate()
+        for body, call in unresolved:
+            self._link(body, call, self.targets(call))
+        self._propagate()
+
+    def _connect(self, source: str, node: str) -> None:
+        if source[0] != "=":
+            self._successors[source].append(node)
+        if tokens := self.tokens(source):
+            self._pending.append((node, set(tokens)))
+
+    def _propagate(self) -> None:
+        while self._pending:
+            node, arriving = self._pending.pop()
+            known = self._tokens[node]
+            if new := arriving - known:
+                known |= new
+                self._pending += ((successor, new) for successor in self._successors.get(node, ()))
+                for body, call in self._watchers.get(node, ()):
+                    self._link(body, call, self.dispatch(call, new))
+
+    def _link(self, caller: Body, call: Call, targets: Iterable[Target]) -> None:
+        for target in targets:
+            if (call, target) not in self._linked:
+                self._linked.add((call, target))
+                self._pass(call, target)
+                returned = max((len(op.values) for op in target.body.returns), default=0)
+                for position in range(returned):
+                    result = f"{caller.unit.node((call.result,))}#{position}"
+                    self._connect(f"{target.body.key}#{position}", result)
+
+    def _pass(self, call: Call, target: Target) -> None:
+        body = target.body
+        last = len(body.params) - 1
+        for position, arg in enumerate(call.args if body.params else (), target.bound):
+            type_ = body.param_types[min(position, last)]
+            if self.types.carries(type_) and type_.args[:1] != (_ANY,):
+                for source in sources(arg, self.types):
+                    self._connect(source, f"{body.unit.key}|{body.params[min(position, last)]}")
+
+    def targets(self, call: Call) -> list[Target]:
+        """The types really stored there, else every implementation in the tree."""
+        if call.dispatch == "static":
+            return [Target(self.bodies[call.name])] if call.name in self.bodies else []
+        found = self.dispatch(call, self.tokens(_deciding_source(call)))
+        if found or call.dispatch != "method":
+            return found
+        return self.dispatch(call, self._implementations(self._interface(call)))
+
+    def dispatch(self, call: Call, tokens: Iterable[str], depth: int = 0) -> list[Target]:
+        if call.dispatch == "value":
+            return [t for t in self.functions(tokens) if _accepts(t, len(call.args))]
+        found: list[Target] = []
+        method, interface = call.name.rpartition(".")[2], self._interface(call)
+        for token in sorted(tokens):
+            if not token.startswith(TYPE_TOKEN) or not self._fits(token[2:], interface):
+                continue
+            member = self.types.member(Type("named", token[2:]), method)
+            if member and member.kind == "method" and member.name in self.bodies:
+                found.append(Target(self.bodies[member.name], member.steps))
+            elif member and member.steps and depth < _DEEPEST_PROMOTION:
+                inner = self.dispatch(call, self.tokens(member.steps[-1]), depth + 1)
+                found += (Target(t.body, member.steps + t.steps) for t in inner)
+        unique = {target.body: target for target in reversed(found)}
+        return [t for t in reversed(unique.values()) if _accepts(t, len(call.args))]
+
+    def functions(self, tokens: Iterable[str]) -> list[Target]:
+        found = []
+        for token in sorted(tokens):
+            if token.startswith((FUNCTION_TOKEN, METHOD_TOKEN)) and token[2:] in self.bodies:
+                found.append(Target(self.bodies[token[2:]], (), token.startswith(METHOD_TOKEN)))
+        return found
+
+    def foreign_methods(self, call: Call) -> Iterator[str]:
+        """The methods of dependencies' types that an interface call can reach."""
+        method = call.name.rpartition(".")[2]
+        for token in sorted(self.tokens(call.args[0].source)):
+            if token.startswith(TYPE_TOKEN) and token[2:] not in self.program.types:
+                yield f"{token[2:]}.{method}"
+
+    def _interface(self, call: Call) -> str:
+        receiver = self.types.underlying(call.args[0].type) if call.args else _ANY
+        declared = receiver.name if receiver.name in self.program.types else owner(call.name)
+        return declared if declared in self.program.types else ""
+
+    def _type_fits(self, type_name: str, interface: str) -> bool:
+        found = self.program.types.get(type_name)
+        if found is None or self.program.is_test_double(type_name, found[1]):
+            return False
+        missing = self.types.method_names(interface) - self.types.method_names(type_name)
+        return all(self.types.member(Type("named", type_name), name) for name in missing)
+
+    def _find_implementations(self, interface: str) -> list[str]:
+        wanted = self.types.method_names(interface)
+        if not wanted or self._embeds_foreign(interface):
+            return []
+        rarest = min((self._by_method.get(name, []) for name in sorted(wanted)), key=len)
+        return [
+            TYPE_TOKEN + name
+            for name in rarest
+            if wanted <= self.types.method_names(name) and self._same_results(name, interface)
+        ]
+
+    def _embeds_foreign(self, interface: str) -> bool:
+        embedded = [type_ for field, type_ in self.program.fields(interface) if field.embedded]
+        few = len(self.types.method_names(interface)) < 2
+        return few and any(self.types.shape(type_) == "foreign" for type_ in embedded)
+
+    def _same_results(self, type_name: str, interface: str) -> bool:
+        for name in self.types.method_names(interface):
+            wanted = self.types.member(Type("named", interface), name)
+            given = self.types.member(Type("named", type_name), name)
+            if wanted and given and given.kind == "method":
+                a, b = wanted.type.args, given.type.args
+                if len(a) != len(b) or any(_differ(x, y) for x, y in zip(a, b, strict=True)):
+                    return False
+        return True
+
+    @cached_property
+    def _by_method(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for type_name, (declaration, _) in self.program.types.items():
+            if declaration.kind != "interface":
+                for name in self.types.method_names(type_name):
+                    index.setdefault(name, []).append(type_name)
+        return index
+
+    def identity(self, value: Value, unit: Unit) -> frozenset[str]:
+        """Names for a channel, WaitGroup or Cond: two values that share one can be the same."""
+        made = {token[2:] for token in self.tokens(value.source) if token[:2] in ("=M", "=A")}
+        if len(made) > _MOST_ORIGINS:
+            made = set()
+        if value.path and (not made or value.type.kind == "named"):
+            made.add(unit.node(value.path))
+        return frozenset(made)
+
+
+_ANY = Type("named", "any")
+_MOST_ORIGINS = 6
+
+
+def _deciding_source(call: Call) -> str:
+    if call.callee is not None:
+        return call.callee.source
+    return call.args[0].source if call.dispatch == "method" else ""
+
+
+def _accepts(target: Target, count: int) -> bool:
+    wanted = len(target.body.params) - target.bound
+    return count == wanted or (target.body.variadic and count >= wanted - 1)
+
+
+def _differ(a: Type, b: Type) -> bool:
+    return a.kind == b.kind == "named" and a.name != b.name

@@ -1,0 +1,13 @@
+"""Bounds on the work that any input can cause. Each is well above what real projects bring."""
+
+MAX_FILE_BYTES = 8 * 1024 * 1024
+MAX_NESTING = 500
+MAX_STATES = 128
+"""Distinct combinations of held locks and deferred calls at one point of a function."""
+MAX_PATH_STEPS = 7
+MAX_CALL_DEPTH = 40
+"""Calls between a lock and a fault."""
+
+
+class TooComplex(Exception):
+    """A declaration is past a limit. The message completes a sentence that starts with its name."""

@@ -1,0 +1,61 @@
+"""Which lock classes each function takes, and who takes each class."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rules.go.ops import LockOp
+from rules.go.types import pointee
+from rules.locks.entry import EntryLocks
+from rules.locks.graph import Edge, Frame, Graph
+from rules.locks.identity import Identity
+from rules.locks.reach import Reach
+from rules.locks.state import Event, Hold
+
+
+class Taken(NamedTuple):
+    cls: str
+    read: bool
+
+
+class Acquisition(NamedTuple):
+    frame: Frame
+    event: Event
+    hold: Hold
+
+
+class Acquisitions:
+    def __init__(self, graph: Graph, entry: EntryLocks, identity: Identity) -> None:
+        self._identity = identity
+        self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
+        for frame in graph.frames:
+            for event in frame.events if frame.flow.acquires else ():
+                if type(event.op) is LockOp and event.op.action == "lock":
+                    if hold := frame.flow.acquires.get(event.op):
+                        self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
+        self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
+
+    def is_on_new_object(self, frame: Frame, hold: Hold) -> bool:
+        path = hold.lock.path
+        return len(path) == 2 and self._identity.is_fresh(frame.body, path[0])
+
+    def has_writer(self, cls: str) -> bool:
+        return any(not taken.hold.read for taken in self.of_class.get(cls, ()))
+
+    def _shared(self) -> Iterator[tuple[Frame, Event, Taken]]:
+        for cls, acquisitions in self.of_class.items():
+            for frame, event, hold in acquisitions:
+                if not self.is_on_new_object(frame, hold):
+                    yield frame, event, Taken(cls, hold.read)
+
+    def _of_new_receiver(self, edge: Edge) -> Iterator[Taken]:
+        for arg in edge.call.args:
+            locks = self._identity.types.own_locks.get(pointee(arg.type).name)
+            if (
+                locks
+                and len(arg.path) == 1
+                and self._identity.is_fresh(edge.caller.body, arg.path[0])
+            ):
+                yield from (Taken(cls, read) for cls in locks for read in (False, True))

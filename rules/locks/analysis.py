@@ -1,0 +1,96 @@
+"""Everything that the rules can ask about one tree, each part computed when first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from rules.go.ops import Unit
+from rules.go.types import Types
+from rules.go.values import ValueFlow
+from rules.inputs import Options
+from rules.locks.acquisitions import Acquisitions
+from rules.locks.contracts import Contracts
+from rules.locks.effects import Effects
+from rules.locks.entry import EntryLocks
+from rules.locks.exposure import Exposure, Exposures
+from rules.locks.goroutines import Goroutines
+from rules.locks.graph import Graph
+from rules.locks.guards import Guards
+from rules.locks.identity import Identity
+from rules.locks.nesting import Nesting, nestings
+from rules.locks.order import Order
+from rules.locks.reach import Reach
+from rules.locks.sections import Sections
+from rules.locks.signals import Signals
+from rules.locks.summaries import follow_all
+from rules.locks.touches import Touches
+from rules.locks.waits import Wait, Waits
+
+
+class Analysis:
+    def __init__(
+        self, types: Types, units: Iterable[Unit], options: Options, base: Analysis | None = None
+    ) -> None:
+        self.options = options
+        self.base = base
+        """In a review, the tree before the change."""
+        self.types = types
+        self.program = types.program
+        self.values = ValueFlow(types, units)
+        self.identity = Identity(self.values)
+        self.effects = Effects(self.identity)
+        follow_all(self.effects)
+        self.flows = self.effects.flows
+        self.graph = Graph(self.effects)
+        self.entry = EntryLocks(self.graph)
+
+    @cached_property
+    def contracts(self) -> Contracts:
+        return Contracts(self.values)
+
+    @cached_property
+    def acquisitions(self) -> Acquisitions:
+        return Acquisitions(self.graph, self.entry, self.identity)
+
+    @cached_property
+    def nestings(self) -> list[Nesting]:
+        return list(nestings(self.acquisitions, self.entry, self.identity))
+
+    @cached_property
+    def order(self) -> Order:
+        return Order(self.graph, self.entry, self.acquisitions)
+
+    @cached_property
+    def waits(self) -> Waits:
+        return Waits(self.identity, self.contracts.blocking)
+
+    @cached_property
+    def waiting(self) -> Reach[Wait]:
+        return Reach(self.graph, self.entry, self.waits.everywhere(self.graph), lambda w: w.frees)
+
+    @cached_property
+    def signals(self) -> Signals:
+        return Signals(self.graph, self.identity, self.acquisitions)
+
+    @cached_property
+    def touches(self) -> Touches:
+        return Touches(self.effects)
+
+    @cached_property
+    def guards(self) -> Guards:
+        declared, promised = self.contracts.guarded_fields, self.contracts.promised
+        return Guards(self.effects, self.graph, self.entry, self.touches, declared, promised)
+
+    @cached_property
+    def goroutines(self) -> Goroutines:
+        return Goroutines(self.graph)
+
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        earlier = self.base.guards if self.base else None
+        return list(Exposures(self.goroutines, self.entry, self.touches, self.guards, earlier))
+
+    @cached_property
+    def sections(self) -> Sections:
+        return Sections(self.effects, self.touches)

@@ -1,0 +1,168 @@
+"""Which work a function does under each lock, in a form that two revisions can compare."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rules.go.ops import Access, Body, Call, LockOp, Unit
+from rules.locks.analysis import Analysis
+from rules.locks.graph import Edge, Frame
+from rules.locks.state import Event
+
+UNLOCKED, READ_LOCKED, LOCKED = range(3)
+Work = tuple[str, bool]
+
+
+def changed_units(base: Analysis, head: Analysis) -> Iterator[tuple[Unit, Unit]]:
+    """The functions of changed files that both revisions have."""
+    for body in head.flows:
+        old = base.values.bodies.get(body.key) if body.parent is None else None
+        if old and old.unit.source.file is not body.unit.source.file:
+            yield old.unit, body.unit
+
+
+def _work(event: Event) -> Work | None:
+    op = event.op
+    if type(op) is Access:
+        return next(step for step in reversed(op.path) if step[0] != "["), op.write
+    if type(op) is Call and op.mode != "go":
+        return op.name or op.text, False
+    return None
+
+
+class Start(NamedTuple):
+    """A goroutine that is started while the lock is held."""
+
+    edge: Edge
+    holder: Body | None
+    waits: bool
+
+    def does_old_work(self, old: Coverage, cls: str) -> bool:
+        events = self.edge.callee.events
+        return any(old.levels(cls).get(_work(e)) for e in events if type(e.op) is Call)
+
+
+class Coverage:
+    def __init__(self, analysis: Analysis, unit: Unit) -> None:
+        self._analysis = analysis
+        self.unit = unit
+        self._flows = [analysis.flows[body] for body in unit.bodies]
+        self.holds = [hold for flow in self._flows for hold in flow.acquires.values()]
+        self.classes = list(dict.fromkeys(hold.lock.cls for hold in self.holds))
+        self._levels: dict[str, dict[Work | None, int]] = {}
+
+    def _frames(self, body: Body) -> list[Frame]:
+        return list(self._analysis.graph.frames_of[body].values())
+
+    def _events(self, cls: str) -> Iterator[tuple[Body, Event, int]]:
+        entry = self._analysis.entry
+        for flow in self._flows:
+            frames = self._frames(flow.body)
+            best: dict[object, tuple[Body, Event, int]] = {}
+            for event in flow.events:
+                held = -1
+                for frame in frames:
+                    held &= entry.surely_held(frame, event)
+                level = bool(held & entry.bit(cls)) + bool(held & entry.bit(cls, write=True))
+                if event.op not in best or level > best[event.op][2]:
+                    best[event.op] = (flow.body, event, level)
+            yield from best.values()
+
+    def levels(self, cls: str) -> dict[Work | None, int]:
+        """For each piece of work, the weakest cover that it ever runs under."""
+        if cls not in self._levels:
+            found = self._levels[cls] = {}
+            for _, event, level in self._events(cls):
+                if work := _work(event):
+                    found[work] = min(level, found.get(work, LOCKED))
+        return self._levels[cls]
+
+    def counts(self, cls: str) -> Counter[tuple[Work | None, int]]:
+        return Counter((_work(event), level) for _, event, level in self._events(cls) if level)
+
+    def freed_from(self, old: Coverage, cls: str) -> list[tuple[Body, Event]]:
+        before = old.levels(cls)
+        return [
+            (body, event)
+            for body, event, level in self._events(cls)
+            if level < before.get(_work(event), UNLOCKED)
+            and (level == UNLOCKED or type(event.op) is Call or getattr(event.op, "write", False))
+        ]
+
+    def is_split_from(self, old: Coverage, cls: str) -> bool:
+        return self.regions(cls) > old.regions(cls)
+
+    def regions(self, cls: str) -> int:
+        return sum(hold.lock.cls == cls for hold in self.holds)
+
+    def lock_text(self, cls: str) -> str | None:
+        ops = (hold.op for hold in self.holds if hold.lock.cls == cls)
+        return next((op.text for op in ops if isinstance(op, LockOp) and "." in op.text), None)
+
+    def wrote(self, cls: str, anchor: str) -> bool:
+        sections = (s for body in self.unit.bodies for s in self._analysis.sections.of(body))
+        own = (s for s in sections if s.lock.cls == cls and not s.is_call)
+        return any(t.write and t.location.anchor == anchor for s in own for t in s.touches)
+
+    def is_work(self, body: Body, call: Call) -> bool:
+        """Something that takes time or has effects, unlike formatting or arithmetic."""
+        analysis = self._analysis
+        if analysis.types.catalog.wait_kind(call.name):
+            return True
+        return (
+            call.dispatch == "value"
+            or call.name.rpartition(".")[0] in analysis.program.types
+            or (call.dispatch == "static")
+        )
+
+    def slowest(self, body: Body, calls: list[Call]) -> list[Call]:
+        waiting = self._analysis.waiting
+        slow = {event.op for f in self._frames(body) for event, _ in waiting.own.get(f, ())}
+        slow |= {e.call for f in self._frames(body) for e in f.calls if waiting.through(e, "", 1)}
+        return [call for call in calls if call in slow] or calls[-2:]
+
+    def relies_on_state(self, cls: str, before: int) -> bool:
+        """Whether the function looked at state that others write, before the gap."""
+        analysis = self._analysis
+        for body in self.unit.bodies:
+            inside = (
+                t for s in analysis.sections.of(body) if s.op.line <= before for t in s.touches
+            )
+            own = (t for t in analysis.touches.in_body.get(body, ()) if t.line <= before)
+            for touch in (*own, *inside):
+                guard = None if touch.write else analysis.guards.guard(touch.location)
+                if guard and cls in guard.classes:
+                    return True
+        return False
+
+    def starts(self, cls: str) -> Iterator[Start]:
+        entry = self._analysis.entry
+        for frame in (self._frames(body)[0] for body in self.unit.bodies):
+            for edge in frame.starts:
+                if entry.at(edge.event, entry.may[frame]) & entry.bit(cls):
+                    yield Start(edge, self._holder(edge, cls), self._locks_first(edge.callee, cls))
+
+    def _holder(self, edge: Edge, cls: str) -> Body | None:
+        pending, seen = [edge], {edge}
+        for step in pending:
+            if step.event.holding(cls):
+                return step.caller.body
+            pending += (e for e in step.caller.callers if e not in seen)
+            seen.update(step.caller.callers)
+        return None
+
+    def _locks_first(self, frame: Frame, cls: str) -> bool:
+        """Whether it takes the lock before it does anything slow."""
+        analysis = self._analysis
+        takers = {s.op for s in analysis.sections.of(frame.body) if s.lock.cls == cls}
+        takers |= {h.op for event in frame.events for h in event.holds if h.lock.cls == cls}
+        first = min((op.line for op in takers), default=None)
+        if first is None:
+            return False
+        earlier = [c for c in frame.body.calls if c.line < first and c.mode == "now"]
+        earlier = [call for call in earlier if self.is_work(frame.body, call) and call.has_receiver]
+        slow = {event.op for event, _ in analysis.waiting.own.get(frame, ())}
+        slow |= {edge.call for edge in frame.calls if analysis.waiting.through(edge, "", 1)}
+        return not earlier and all(op.line >= first for op in slow)

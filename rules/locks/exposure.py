@@ -1,0 +1,141 @@
+"""Finds the touches of guarded state that run without the guard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rules.go.ops import Access, Body
+from rules.locks.entry import EntryLocks
+from rules.locks.goroutines import Goroutines
+from rules.locks.guards import Chain, Guard, Guards
+from rules.locks.touches import Location, Touch, Touches
+
+
+class Exposure(NamedTuple):
+    """`body` is where the lock is missing: the touch's own function, or one of its callers."""
+
+    touch: Touch
+    cls: str
+    guard: Guard
+    chain: Chain
+    body: Body
+    line: int
+    locked: int
+    uses: int
+    is_clear: bool
+
+
+class Exposures:
+    def __init__(
+        self,
+        goroutines: Goroutines,
+        entry: EntryLocks,
+        touches: Touches,
+        guards: Guards,
+        base: Guards | None,
+    ) -> None:
+        self._goroutines, self._entry, self._touches = goroutines, entry, touches
+        self._guards, self._base = guards, base
+
+    def __iter__(self) -> Iterator[Exposure]:
+        for location, touches in self._touches.at.items():
+            guard = self._guards.guard(location)
+            if guard is None and self._base and any(touch.write for touch in touches):
+                earlier = self._base.guard(location) if self._base.candidates(location) else None
+                if earlier and set(earlier.classes) <= set(self._guards.candidates(location)):
+                    guard = Guard(earlier.classes, None)
+            if guard:
+                yield from self._exposures(location, touches, guard)
+
+    def _exposures(
+        self, location: Location, touches: list[Touch], guard: Guard
+    ) -> Iterator[Exposure]:
+        guards = self._guards
+        bare = [(touch, cls) for touch in touches if (cls := self._missing(touch, guard, touches))]
+        if not bare:
+            return
+        writes = guards.live_writes(location)
+        around_writes = -1
+        for write in writes:
+            around_writes &= guards.surely_held(write)
+        covered = [t for t in touches if any(guards.cover(t, cls).locked for cls in guard.classes)]
+        locked = len({touch.body.unit for touch in covered})
+        bare = [
+            (touch, cls)
+            for touch, cls in bare
+            if guard.declared or not self._is_safe(touch, writes, around_writes, touches)
+        ]
+        astray = len({t.body.unit for t, cls in bare if not guards.cover(t, cls).locked})
+        is_map = location.elements and guards.is_map(location)
+        for touch, cls in bare:
+            is_clear = (
+                guard.declared or astray <= 1 + locked // 2 or (is_map and astray <= 2 * locked)
+            )
+            if location.inner and not guard.declared:
+                is_clear = is_clear and not touch.aliased and locked > 1
+            counts = len(covered), len({*covered, *(t for t, _ in bare)})
+            for chain, body, line in self._blame(touch, cls):
+                yield Exposure(touch, cls, guard, chain, body, line, *counts, is_clear)
+
+    def _missing(self, touch: Touch, guard: Guard, touches: list[Touch]) -> str | None:
+        cover = self._guards.cover
+        missing = [cls for cls in guard.classes if cover(touch, cls).bare]
+        if len(missing) == len(guard.classes):
+            return missing[0]
+        for cls in missing if touch.write else ():
+            others = [other for other in guard.classes if other not in missing]
+            relying = (t for t in touches if not t.write and t.events[0].holding(cls))
+            if any(all(cover(t, other).bare for other in others) for t in relying):
+                return cls
+        return None
+
+    def _is_safe(
+        self, touch: Touch, writes: list[Touch], around_writes: int, touches: list[Touch]
+    ) -> bool:
+        if not writes:
+            return True
+        rivals = (
+            [t for t in touches if not self._guards.is_construction(t)] if touch.write else writes
+        )
+        shared = self._guards.surely_held(touch) & around_writes
+        for rival in rivals if touch.write else ():
+            shared &= self._guards.surely_held(rival)
+        if shared:
+            return True
+        if not touch.write and self._is_behind_closed_marker(touch, writes):
+            return True
+        if not touch.write and all(w.body is touch.body and w.line <= touch.line for w in writes):
+            return True
+        return self._goroutines.owns(touch.body, rivals)
+
+    def _is_behind_closed_marker(self, touch: Touch, writes: list[Touch]) -> bool:
+        """The function has set, under the lock, a field that stops every writer."""
+        set_here = {
+            earlier.location.anchor
+            for earlier in self._touches.in_body[touch.body]
+            if earlier.write and earlier.line < touch.line and earlier.events[0].holds
+        } - {touch.location.anchor}
+        others = [write for write in writes if write.body is not touch.body]
+        return bool(set_here) and all(set_here & _tested_fields(write) for write in others)
+
+    def _blame(self, touch: Touch, cls: str) -> Iterator[tuple[Chain, Body, int]]:
+        """The innermost function on each bare chain that no caller ever protects."""
+        cover = self._guards.cover(touch, cls)
+        if not cover.locked:
+            yield cover.bare[0], touch.body, touch.line
+            return
+        bit, seen = self._entry.bit(cls), set()
+        for chain in cover.bare:
+            culprit = next(
+                (e for e in reversed(chain.edges) if not self._entry.may[e.caller] & bit), None
+            )
+            culprit = culprit or (chain.edges[0] if chain.edges else chain.started)
+            if culprit and culprit.call not in seen:
+                seen.add(culprit.call)
+                yield chain, culprit.caller.body, culprit.call.line
+
+
+def _tested_fields(touch: Touch) -> set[str]:
+    uses = [use for test, _ in touch.events[0].block.tests for use in test.uses]
+    return {use.path[-1] for use in uses if isinstance(use, Access)}

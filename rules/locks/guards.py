@@ -1,0 +1,218 @@
+"""Infers which lock guards which state, from the writes that hold it."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from rules.go.ops import Access, Body
+from rules.locks.effects import Effects
+from rules.locks.entry import EntryLocks
+from rules.locks.graph import Edge, Frame, Graph
+from rules.locks.identity import is_visible_outside
+from rules.locks.state import Event, Hold
+from rules.locks.touches import Location, Touch, Touches
+
+_MOST_CALLERS_UP = 8
+_MOST_FRAMES_SEEN = 120
+
+
+class Chain(NamedTuple):
+    """Calls that lead down to a function, outermost first."""
+
+    edges: tuple[Edge, ...] = ()
+    hold: Hold | None = None
+    started: Edge | None = None
+    """The `go` that the outermost function runs in."""
+
+
+@dataclass(slots=True)
+class Cover:
+    """The ways in which code is reached, as to one lock. Construction is not among them."""
+
+    locked: list[Chain] = field(default_factory=list)
+    bare: list[Chain] = field(default_factory=list)
+    unknown: bool = False
+
+
+class Guard(NamedTuple):
+    classes: tuple[str, ...]
+    """A write holds them all, and a read needs any one."""
+    evidence: Touch | None
+    """A write that does. None if the guard is declared, or known from the base."""
+    declared: bool = False
+
+
+class Guards:
+    def __init__(
+        self,
+        effects: Effects,
+        graph: Graph,
+        entry: EntryLocks,
+        touches: Touches,
+        declared: Mapping[str, str],
+        promised: Mapping[Body, Mapping[str, bool]],
+    ) -> None:
+        """`declared` gives the lock of a field; `promised`, the locks that a function is given."""
+        self._identity = effects.identity
+        self._guardable = effects.values.types.guardable
+        self._graph, self._entry, self._touches = graph, entry, touches
+        self._declared, self._promised = declared, promised
+        self.cover = cache(self._cover)
+        self.guard = cache(self._guard)
+        self._entering = cache(self._ways_in)
+
+    def candidates(self, location: Location) -> tuple[str, ...]:
+        return self._guardable.get(location.anchor, ())
+
+    def is_map(self, location: Location) -> bool:
+        types = self._identity.types
+        if variable := types.program.globals.get(location.anchor):
+            values = (t.op.value for t in self._touches.at[location] if isinstance(t.op, Access))
+            written = variable[0].type or getattr(variable[0].value, "type", None)
+            return written.kind == "map" if written else any(values)
+        return types.shape(types.field_type(location.inner or location.anchor)) == "map"
+
+    def cover_of_call(self, edge: Edge, root: str, cls: str) -> Cover:
+        if hold := self._held_around(edge, cls):
+            return Cover([Chain((), hold)])
+        return self._entering(edge.caller, root, cls)
+
+    def is_construction(self, touch: Touch) -> bool:
+        if not touch.holder:
+            return touch.body.parent is None and touch.body.name.partition(".")[0] == "init"
+        return self._identity.is_fresh(touch.body, touch.holder[0])
+
+    def live_writes(self, location: Location) -> list[Touch]:
+        """Those that can run after construction."""
+        first = self.candidates(location)[0]
+        writes = (touch for touch in self._touches.at.get(location, ()) if touch.write)
+        return [w for w in writes if (c := self.cover(w, first)).locked or c.bare or c.unknown]
+
+    def _guard(self, location: Location) -> Guard | None:
+        if (cls := self._declared.get(location.anchor)) and not location.inner:
+            return Guard((cls,), None, declared=True)
+        writes = self.live_writes(location)
+        locked = {
+            cls: [write for write in writes if self.is_write_locked(write, cls)]
+            for cls in self.candidates(location)
+        }
+        counts = Counter({cls: len(found) for cls, found in locked.items() if found})
+        if not counts:
+            return None
+        best, most = counts.most_common(1)[0]
+        classes = tuple(cls for cls, count in counts.most_common() if 2 * count >= most)
+        direct = (write for write in locked[best] if write.events[0].holding(best))
+        return Guard(classes, next(direct, locked[best][0]))
+
+    def is_write_locked(self, touch: Touch, cls: str) -> bool:
+        return any(not (c.hold and c.hold.read) for c in self.cover(touch, cls).locked)
+
+    def surely_held(self, touch: Touch) -> int:
+        """Every lock class that is held whenever this runs, beside the state or not."""
+        mask = -1
+        for frame in self._graph.frames_of[touch.body].values():
+            for event in touch.events:
+                mask &= self._entry.surely_held(frame, event)
+        return mask
+
+    def _cover(self, touch: Touch, cls: str) -> Cover:
+        if self.is_construction(touch):
+            return Cover()
+        holds = [hold for event in touch.events if (hold := event.holding(cls))]
+        if holds:
+            return Cover([Chain((), min(holds, key=lambda hold: hold.read))])
+        if all(event.drops(cls) for event in touch.events):
+            return Cover(bare=[Chain()])
+        root = touch.holder[0] if touch.holder else ":"
+        frames = self._graph.frames_of[touch.body].values()
+        cover = Cover()
+        for frame in frames:
+            if not frame.flags or any(event in frame.events for event in touch.events):
+                found = self._entering(frame, root, cls)
+                cover.locked += found.locked
+                cover.bare += found.bare
+                cover.unknown |= found.unknown
+        return cover
+
+    def _ways_in(self, start: Frame, root: str, cls: str) -> Cover:
+        """Climbs through the callers until one holds the lock, or none of theirs can."""
+        cover = Cover()
+        pending: deque[tuple[Frame, str, tuple[Edge, ...]]] = deque([(start, root, ())])
+        seen = {start}
+        while pending:
+            frame, root, edges = pending.popleft()
+            if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
+                cover.unknown = True
+                break
+            for edge, outer in self._climb(frame, root, edges, cls, cover):
+                if edge.caller not in seen:
+                    seen.add(edge.caller)
+                    pending.append((edge.caller, outer, (edge, *edges)))
+        return cover
+
+    def _climb(
+        self, frame: Frame, root: str, edges: tuple[Edge, ...], cls: str, cover: Cover
+    ) -> Iterator[tuple[Edge, str]]:
+        body = frame.body
+        may_hold = self._entry.may[frame] & self._entry.bit(cls)
+        if cls in frame.flow.expects:
+            cover.locked.append(Chain(edges))
+            return
+        if cls in self._promised.get(body, ()) and not (frame.callers or frame.started_by):
+            cover.locked.append(Chain(edges))
+            return
+        is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
+        if not is_passed_in and not may_hold:
+            cover.bare.append(Chain(edges))
+            return
+        cover.bare += (Chain(edges, None, go) for go in frame.started_by[:1])
+        if not (frame.callers or frame.started_by):
+            takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
+            if takes_it or self._is_entry_point(body):
+                cover.bare.append(Chain(edges))
+            else:
+                cover.unknown = True
+        for edge in frame.callers:
+            outer = self._identity.to_caller((root,), edge.invocation) if root != ":" else (":",)
+            caller = edge.caller.body
+            if outer and self._identity.is_fresh(caller, outer[0]):
+                continue
+            if root == ":" and caller.parent is None and caller.name.partition(".")[0] == "init":
+                continue
+            if hold := self._held_around(edge, cls):
+                cover.locked.append(Chain((edge, *edges), hold))
+            elif edge.event.drops(cls):
+                cover.bare.append(Chain((edge, *edges)))
+            elif edge.doubt or (not outer and may_hold and is_passed_in):
+                self._guess(edge, (edge, *edges), cls, cover)
+            else:
+                yield edge, outer[0] if outer else "?"
+
+    def _guess(self, edge: Edge, edges: tuple[Edge, ...], cls: str, cover: Cover) -> None:
+        """Past a doubtful call, a lock is still evidence but its absence is not."""
+        if self._entry.may[edge.caller] & self._entry.bit(cls):
+            cover.locked.append(Chain(edges))
+        elif not self._entry.may[edge.callee] & self._entry.bit(cls) and self._is_entry_point(
+            edge.callee.body
+        ):
+            cover.bare.append(Chain(edges[1:]))
+        else:
+            cover.unknown = True
+
+    @staticmethod
+    def _held_around(edge: Edge, cls: str) -> Hold | None:
+        """A call that is locked on some paths counts as locked: the others may be impossible."""
+        if hold := edge.event.holding(cls):
+            return hold
+        twins: Iterator[Event] = (e.event for e in edge.caller.calls if e.call is edge.call)
+        locks_itself = bool(edge.caller.flow.acquires)
+        return next(filter(None, (e.holding(cls) for e in twins)), None) if locks_itself else None
+
+    def _is_entry_point(self, body: Body) -> bool:
+        name = body.name.rpartition(".")[2]
+        is_public = body.parent is None and (name[:1].isupper() or name == "main")
+        return is_public and not self._promised.get(body)

@@ -1,0 +1,245 @@
+"""Tells locks and objects apart: which instance a path names, and which class it is of."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from rules.go.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
+from rules.go.program import short
+from rules.go.types import owner, pointee
+from rules.go.values import Target, ValueFlow
+from rules.limits import MAX_PATH_STEPS
+from rules.locks.owners import owner_pointers
+
+UNKNOWN_ROOT = "?"
+ANY_ELEMENT = "[]"
+_DEEPEST_GETTER = 6
+
+
+class Lock(NamedTuple):
+    """An instance, `q.parent.mu`, and its class, `Queue.mu`."""
+
+    path: Path
+    cls: str
+
+    @property
+    def is_definite(self) -> bool:
+        return self.path[0] != UNKNOWN_ROOT and ANY_ELEMENT not in self.path
+
+
+class Invocation(NamedTuple):
+    """One way for a call to enter a body."""
+
+    caller: Body
+    call: Call
+    target: Target
+    function: Value | None = None
+    """The function value that is called, if it is one."""
+    indirect: bool = False
+    """A library calls `function`, with arguments of its own."""
+
+
+def class_name(cls: str) -> str:
+    """`Queue.mu`; a local mutex goes by its function, as in `run.mu`."""
+    return short(cls).replace("|", ".").partition("'")[0]
+
+
+def is_field(step: str) -> bool:
+    return step[0] not in "[^"
+
+
+class Identity:
+    def __init__(self, values: ValueFlow) -> None:
+        self.values = values
+        self.types = values.types
+        self.targets = cache(values.targets)
+        self._returned: dict[tuple[Body, int, Path], Path] = {}
+        self._fresh_results: dict[tuple[Body, int], bool] = {}
+        self._depth = 0
+
+    @cached_property
+    def owner_pointers(self) -> dict[str, str]:
+        return owner_pointers(self.values)
+
+    def lock(self, unit: Unit, value: Value) -> tuple[Lock, bool]:
+        """The lock that a value is, and whether it can only take it for reading."""
+        path, cls, read = value.path, unit.node(value.path), False
+        tokens = self.values.tokens(value.source)
+        addresses = [token for token in tokens if token[:2] in (ADDRESS_TOKEN, READER_TOKEN)]
+        is_condition = path[-1] == "sync:Cond.L"
+        if is_condition:
+            path = path[:-1]
+            cls = unit.node(path)
+        if len(addresses) == len(tokens) == 1 and not (len(path) == 1 and path[0][0] != "%"):
+            real, read = addresses[0][2:], addresses[0].startswith(READER_TOKEN)
+            if owner(real) == owner(cls) and len(path) > 1:
+                path = (*path[:-1], real)
+            cls = real
+        elif is_condition and (shared := self._field_holding(tokens, cls)):
+            path, cls = (*path[:-1], shared), shared
+        if len(path) == 1 and path[0] in unit.names:
+            cls = cls if cls != unit.node(path) else unit.node((unit.names[path[0]],))
+        canonical = self.canonical(unit, path)
+        if len(path) == 1 and len(canonical) > 1:
+            cls = unit.node(canonical)
+        return Lock(
+            canonical if unit.node(canonical) == unit.node(path) or len(path) == 1 else path, cls
+        ), read
+
+    def _field_holding(self, tokens: set[str] | frozenset[str], beside: str) -> str | None:
+        siblings = self.types.own_locks.get(owner(beside), ())
+        return next((lock for lock in siblings if tokens & self.values.tokens(lock)), None)
+
+    def canonical(self, unit: Unit, path: Path) -> Path:
+        """Looks through getters, constructors, captured variables and back pointers."""
+        best = path = self._shorten(path)
+        for _ in range(_DEEPEST_GETTER):
+            rewritten = self._rewrite(unit, path)
+            if not rewritten:
+                break
+            path = self._shorten(rewritten)
+            if ANY_ELEMENT not in path:
+                best = path
+        return best
+
+    def _rewrite(self, unit: Unit, path: Path) -> Path:
+        root = path[0]
+        if root in unit.results:
+            call, position = unit.results[root]
+            targets = self.targets(call)
+            if len(targets) != 1:
+                return ()
+            inner = self._returned_path(targets[0].body, position, path[1:])
+            return inner and _substitute(inner, unit, call, targets[0], call.callee, False)
+        fields = unit.made.get(root)
+        if not fields or len(path) < 2:
+            return ()
+        step = path[1]
+        if step[0] == "^" and "^closure" in fields:
+            return (step[1:].partition(" ")[0], *path[2:])
+        first = fields.get("^" if step[0] == "^" else step)
+        return first + path[2:] if first and (first[0] not in unit.made or len(path) > 2) else ()
+
+    def _returned_path(self, body: Body, position: int, rest: Path) -> Path:
+        key = (body, position, rest)
+        if key not in self._returned and self._depth < _DEEPEST_GETTER:
+            self._returned[key] = ()
+            self._depth += 1
+            paths = {
+                value.path and self.canonical(body.unit, value.path + rest)
+                for value in returned_values(body, position)
+            }
+            self._depth -= 1
+            if len(paths) == 1 and (path := paths.pop()) and is_visible_outside(body, path):
+                self._returned[key] = path
+        return self._returned.get(key, ())
+
+    def _shorten(self, path: Path) -> Path:
+        """`stream.consumers[…].stream.mu` is `stream.mu`."""
+        for end in range(2, len(path)):
+            step = path[end]
+            back_to = step.partition(" ")[2] if step[0] == "^" else self.owner_pointers.get(step)
+            if not back_to:
+                continue
+            hops = 0
+            for start in range(end - 1, 0, -1):
+                if not is_field(path[start]):
+                    continue
+                if owner(path[start]) == back_to:
+                    return self._shorten(path[:start] + path[end + 1 :])
+                hops += self.types.field_type(path[start]).kind != "named"
+                if hops > 1 or path[start] in self.owner_pointers:
+                    break
+        return path
+
+    def to_caller(self, path: Path, invocation: Invocation) -> Path:
+        """A callee's path in the caller's terms, or nothing if the caller can't name it."""
+        caller, call, target, function, indirect = invocation
+        if not is_visible_outside(target.body, path):
+            return ()
+        outer = _substitute(path, caller.unit, call, target, function, indirect)
+        outer = outer and self.canonical(caller.unit, outer)
+        return outer if len(outer) <= MAX_PATH_STEPS else ()
+
+    def lock_to_caller(self, lock: Lock, invocation: Invocation) -> Lock:
+        path = self.to_caller(lock.path, invocation)
+        if len(lock.path) == 1 and path and ":" not in lock.path[0]:
+            return self.lock(invocation.caller.unit, Value(path=path))[0]
+        return Lock(path or (UNKNOWN_ROOT,), lock.cls)
+
+    def is_fresh(self, body: Body, root: str) -> bool:
+        """Whether `body` may have just created this object, so that nobody else has it yet."""
+        if root not in body.locals or root in body.params:
+            return False
+        unit = body.unit
+        roots = [root, *(path[0] for path in unit.assigned.get(root, ()) if len(path) == 1)]
+        return any(self._is_new(unit, candidate) for candidate in roots)
+
+    def _is_new(self, unit: Unit, root: str) -> bool:
+        if root in unit.made:
+            return True
+        if root not in unit.results:
+            return False
+        call, position = unit.results[root]
+        targets = self.targets(call)
+        if not targets:
+            return call.name.endswith("Pool.Get")
+        return all(self._returns_new(target.body, position) for target in targets)
+
+    def _returns_new(self, body: Body, position: int) -> bool:
+        key = (body, position)
+        if key not in self._fresh_results and self._depth < _DEEPEST_GETTER:
+            self._fresh_results[key] = False
+            self._depth += 1
+            paths = [
+                path
+                for value in returned_values(body, position)
+                for path in body.unit.assigned.get(
+                    value.path[0] if value.path else "", [value.path]
+                )
+            ]
+            self._fresh_results[key] = bool(paths) and all(
+                len(path) == 1 and self._is_new(body.unit, path[0]) for path in paths
+            )
+            self._depth -= 1
+        return self._fresh_results.get(key, False)
+
+
+def returned_values(body: Body, position: int) -> list[Value]:
+    """Those that are not nil."""
+    values = (op.values[position] for op in body.returns if position < len(op.values))
+    return [value for value in values if value.truth is not False]
+
+
+def is_visible_outside(body: Body, path: Path) -> bool:
+    root = path[0]
+    if ":" in root:
+        return True
+    return root != UNKNOWN_ROOT and root not in body.unit.reassigned and body.receives(root)
+
+
+def _substitute(
+    path: Path, caller: Unit, call: Call, target: Target, function: Value | None, indirect: bool
+) -> Path:
+    body, root = target.body, path[0]
+    if body.unit is caller and root not in body.params:
+        return path
+    rest = tuple(ANY_ELEMENT if step[0] == "[" and "#" not in step else step for step in path[1:])
+    if ":" in root:
+        return (root, *rest)
+    position = body.params.index(root) - target.bound if root in body.params else -1
+    if position < 0:
+        if function is None or not function.path:
+            return ()
+        return (*function.path, f"^{root} {_receiver_type(body, root)}", *rest)
+    is_spread = body.variadic and root == body.params[-1]
+    if indirect or is_spread or position >= len(call.args) or not call.args[position].path:
+        return ()
+    return call.args[position].path + (target.steps if position == 0 else ()) + rest
+
+
+def _receiver_type(body: Body, root: str) -> str:
+    """A function that an object's method made is taken to belong to that same object."""
+    top = body.unit.bodies[0]
+    return pointee(top.param_types[0]).name if top.params[:1] == [root] else ""

@@ -1,0 +1,145 @@
+"""A function as a sequence of critical sections: its own, and those inside the calls it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from rules.go.ops import Assign, Body, Call, Op, Path, Test, Uses
+from rules.locks.effects import Effects
+from rules.locks.identity import Invocation, Lock
+from rules.locks.state import Event, Flow
+from rules.locks.touches import Touch, Touches
+
+_DEEPEST_CALL = 3
+
+
+@dataclass(eq=False, slots=True)
+class Section:
+    """One hold of a lock. `op` takes the lock, or is the call that takes and releases it."""
+
+    lock: Lock
+    op: Op
+    event: Event
+    touches: list[Touch] = field(default_factory=list)
+    """Of the state beside the lock, in order, helpers included."""
+    ops: set[Op] = field(default_factory=set)
+    """The function's own operations that run inside it."""
+    is_call: bool = False
+
+    def blind_writes(self) -> Iterator[Touch]:
+        """Writes of something that the section has not looked at first."""
+        seen: set[str] = set()
+        for touch in self.touches:
+            anchor = touch.location.anchor
+            if not touch.write and not _only_finds_container(touch, self.touches):
+                seen.add(anchor)
+            elif touch.write and anchor not in seen:
+                yield touch
+
+
+def _only_finds_container(read: Touch, touches: list[Touch]) -> bool:
+    """`m[k] = v` loads `m`, which is no look at what is in it."""
+    anchor = read.location.anchor
+    inner = any(t.location.anchor == anchor and t.location != read.location for t in touches)
+    return inner and not read.location.elements and not read.location.inner
+
+
+class Sections:
+    def __init__(self, effects: Effects, touches: Touches) -> None:
+        self._effects = effects
+        self._identity = effects.identity
+        self._guardable = effects.values.types.guardable
+        self._touches = touches
+        self.of = cache(self._sections)
+        self._unlocked = cache(self._touches_without_own_lock)
+        self._by_op = cache(self._touches_by_op)
+        self._assignments = cache(_assignments)
+
+    def _sections(self, body: Body, depth: int = _DEEPEST_CALL) -> list[Section]:
+        flow = self._effects.flows[body]
+        own: dict[Op, Section] = {}
+        found = []
+        done: set[Op] = set()
+        for event in flow.events:
+            op = event.op
+            if op in flow.acquires and op not in own:
+                own[op] = Section(flow.acquires[op].lock, op, event)  # type: ignore[index]
+                found.append(own[op])
+            for hold in event.holds:
+                if (section := own.get(hold.op)) and op not in section.ops:
+                    section.ops.add(op)
+                    section.touches += self._touched(body, op, hold.lock.cls)
+            if type(op) is Call and depth and op.mode == "now" and op not in done:
+                done.add(op)
+                found += self._inside(body, event, op, depth)
+        return found
+
+    def _only_callee(self, body: Body, call: Call) -> Invocation | None:
+        invocations = self._effects.invocations(body, call)
+        return invocations[0] if len(invocations) == 1 and not invocations[0].indirect else None
+
+    def _inside(self, body: Body, event: Event, call: Call, depth: int) -> Iterator[Section]:
+        invocation = self._only_callee(body, call)
+        for inner in self.of(invocation.target.body, depth - 1) if invocation else ():
+            if invocation and inner.touches and not event.holding(inner.lock.cls):
+                lock = self._identity.lock_to_caller(inner.lock, invocation)
+                if lock.path[0] != "?":
+                    yield Section(lock, call, event, inner.touches, {call}, is_call=True)
+
+    def _touched(self, body: Body, op: Op, cls: str) -> list[Touch]:
+        own = [
+            t for t in self._by_op(body).get(op, ()) if cls in self._guardable[t.location.anchor]
+        ]
+        invocation = self._only_callee(body, op) if type(op) is Call and op.mode != "go" else None
+        return own + self._unlocked(invocation.target.body, cls, 2) if invocation else own
+
+    def _touches_by_op(self, body: Body) -> dict[Op, list[Touch]]:
+        found: dict[Op, list[Touch]] = {}
+        for touch in self._touches.in_body.get(body, ()):
+            found.setdefault(touch.op, []).append(touch)
+        return found
+
+    def _touches_without_own_lock(self, body: Body, cls: str, depth: int) -> list[Touch]:
+        touches = self._touches.in_body.get(body, ())
+        found = [t for t in touches if cls in self._guardable[t.location.anchor]]
+        for call in body.calls if depth > 1 else ():
+            if call.mode != "go" and (invocation := self._only_callee(body, call)):
+                found += self._unlocked(invocation.target.body, cls, depth - 1)
+        return found
+
+    def origins(self, body: Body, uses: Uses, before: int) -> set[Op]:
+        """The loads and calls that a value comes from, through local variables."""
+        assignments = self._assignments(body)
+        found: set[Op] = set()
+        pending, seen = list(uses), set()
+        while pending:
+            use = pending.pop()
+            if not isinstance(use, str):
+                found.add(use)
+            elif use not in seen:
+                seen.add(use)
+                earlier = [a for a in assignments.get(use, ()) if a.line <= before]
+                pending += (u for assign in earlier[-2:] for u in assign.uses)
+        return found
+
+    def tested(self, flow: Flow, ops: Iterable[Op]) -> set[Op]:
+        """What the tests among `ops` look at."""
+        tests = (op for op in ops if type(op) is Test)
+        return {o for test in tests for o in self.origins(flow.body, test.uses, test.line)}
+
+
+def _assignments(body: Body) -> dict[str, list[Assign]]:
+    found: dict[str, list[Assign]] = {}
+    for op in (op for block in body.blocks for op in block.ops if type(op) is Assign):
+        if op.rebinds:
+            found.setdefault(op.variable, []).append(op)
+    return found
+
+
+def same_object(a: Path, b: Path) -> bool:
+    def plain(path: Path) -> list[str]:
+        return ["[" if step[0] == "[" else step for step in path]
+
+    return plain(a) == plain(b)

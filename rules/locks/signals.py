@@ -1,0 +1,138 @@
+"""Finds who ends a wait, and whether they need a lock on their way there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from rules.go.ops import Block, Call, ChannelOp, Op, Select, Value
+from rules.locks.acquisitions import Acquisitions, Taken
+from rules.locks.graph import Frame, Graph
+from rules.locks.identity import Identity
+from rules.locks.reach import Route
+from rules.locks.state import Event
+from rules.locks.waits import Wait
+
+_ENDS = {"send": "receive", "close": "receive", "receive": "send"}
+_ENDING_CALLS = {
+    "sync:WaitGroup.Done": "group",
+    "sync:Cond.Signal": "cond",
+    "sync:Cond.Broadcast": "cond",
+}
+_GROUP_STARTS = ("sync:WaitGroup.Go", "golang.org/x/sync/errgroup:Group.Go")
+_MOST_CALLERS_UP = 3
+_MOST_SIGNALS = 24
+
+
+class Signal(NamedTuple):
+    frame: Frame
+    event: Event | None
+    """None: the function's return is the signal."""
+
+    @property
+    def line(self) -> int:
+        return self.event.op.line if self.event else self.frame.body.end
+
+
+class Standoff(NamedTuple):
+    """Whoever would give `signal` first goes along `route` to the lock."""
+
+    signal: Signal
+    route: Route
+
+
+class Signals:
+    def __init__(self, graph: Graph, identity: Identity, acquisitions: Acquisitions) -> None:
+        self._values = identity.values
+        self._acquisitions = acquisitions
+        self._signals: defaultdict[tuple[str, str], list[Signal]] = defaultdict(list)
+        self.standoff = cache(self._standoff)
+        self._needs = cache(self._route_to_lock)
+        for frame in graph.frames:
+            for ends, value, signal in _signals_in(frame):
+                for name in sorted(self._values.identity(value, frame.body.unit)):
+                    self._signals[ends, name].append(signal)
+
+    def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
+        names = sorted(self._values.identity(value, wait.body.unit))
+        found = (signal for name in names for signal in self._signals.get((action, name), ()))
+        return [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
+
+    def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
+        """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
+        if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):
+            return None
+        found = None
+        for action, value in wait.on:
+            signals = self.enders(wait, action, value)
+            if len(signals) > _MOST_SIGNALS:
+                continue
+            by_function: dict[str, Standoff | None] = {}
+            for signal in signals:
+                route = self._needs(signal.frame, signal.event, cls, _MOST_CALLERS_UP)
+                key = signal.frame.body.key
+                by_function[key] = by_function.get(key) or (route and Standoff(signal, route))
+            blocked = [standoff for standoff in by_function.values() if standoff]
+            if blocked and (action == "group" or len(blocked) == len(by_function)):
+                found = found or blocked[0]
+            elif signals and action == "receive" and not _only_cancels(signals):
+                return None
+        return found
+
+    def _route_to_lock(self, frame: Frame, signal: Event | None, cls: str, up: int) -> Route | None:
+        reach = self._acquisitions.reach
+        before = _ops_before(frame, signal)
+        for event, taken in reach.own.get(frame, ()):
+            if taken.cls == cls and event.op in before:
+                return Route((), frame, event)
+        for doubt in (0, 1, 2):
+            for edge in frame.calls:
+                if edge.event.op not in before:
+                    continue
+                for taken in (Taken(cls, False), Taken(cls, True)):
+                    if reach.through(edge, cls, doubt) & reach.mask([taken]):
+                        return reach.route(edge, cls, taken, doubt)
+        if not up or frame.started_by or not frame.callers or len(frame.callers) > _MOST_SIGNALS:
+            return None
+        routes = [self._needs(edge.caller, edge.event, cls, up - 1) for edge in frame.callers]
+        return routes[0] if all(routes) else None
+
+
+def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
+    for event in frame.events:
+        op = event.op
+        if type(op) is ChannelOp:
+            yield _ENDS[op.action], op.channel, Signal(frame, event)
+        elif type(op) is Select:
+            yield from ((_ENDS[c.action], c.channel, Signal(frame, event)) for c in op.cases)
+        elif type(op) is Call and op.name in _ENDING_CALLS:
+            yield _ENDING_CALLS[op.name], op.args[0], Signal(frame, event)
+    for edge in frame.starts:
+        if edge.call.name in _GROUP_STARTS:
+            yield "group", edge.call.args[0], Signal(edge.callee, None)
+
+
+def _only_cancels(signals: list[Signal]) -> bool:
+    """A channel that is only ever closed is a way to shut down, not the awaited event."""
+    return all(s.event and getattr(s.event.op, "action", "") == "close" for s in signals)
+
+
+def _ops_before(frame: Frame, signal: Event | None) -> set[Op]:
+    blocks = frame.body.blocks
+    if signal is None or getattr(signal.op, "mode", "") == "defer":
+        return {op for block in blocks for op in block.ops if signal is None or op is not signal.op}
+    sources: defaultdict[Block, list[Block]] = defaultdict(list)
+    for block in blocks:
+        for target, _, _ in block.exits:
+            sources[target].append(block)
+    earlier: set[Block] = set()
+    pending = list(sources[signal.block])
+    while pending:
+        if (block := pending.pop()) not in earlier:
+            earlier.add(block)
+            pending += sources[block]
+    own = signal.block.ops[: signal.block.ops.index(signal.op)]
+    found = {*own, *(op for block in earlier for op in block.ops)}
+    return {op for op in found if getattr(op, "mode", "") != "defer" and op is not signal.op}

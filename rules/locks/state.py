@@ -1,0 +1,89 @@
+"""What the flow analysis knows at a point, and what it reports about a function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rules.go.ops import Block, Body, Call, LockOp, Op, Return
+from rules.locks.identity import Lock
+
+Facts = dict[str, bool]
+Conditions = tuple[tuple[str, bool], ...]
+
+
+class Hold(NamedTuple):
+    lock: Lock
+    read: bool
+    op: LockOp | Call
+    """What took the lock or, for a caller's lock, what released it."""
+
+
+class State(NamedTuple):
+    holds: tuple[Hold, ...] = ()
+    dropped: tuple[Hold, ...] = ()
+    """Locks that were held on entry and have been released."""
+    deferred: tuple[Op, ...] = ()
+
+
+class Event(Struct, eq=False, gc=False):
+    """An operation, with one set of locks under which it can run."""
+
+    op: Op
+    block: Block
+    holds: tuple[Hold, ...] = ()
+    dropped: tuple[Hold, ...] = ()
+    conditions: Conditions = ()
+    """What is then known about the flags that callers or callees care about."""
+
+    def holding(self, cls: str) -> Hold | None:
+        return next((hold for hold in self.holds if hold.lock.cls == cls), None)
+
+    def drops(self, cls: str) -> bool:
+        return any(hold.lock.cls == cls for hold in self.dropped)
+
+
+class Exit(NamedTuple):
+    op: Return
+    holds: tuple[Hold, ...]
+    dropped: tuple[Hold, ...]
+    facts: Facts
+    results: tuple[bool | None, ...]
+
+
+class Outcome(NamedTuple):
+    """One way in which a call can leave the locks."""
+
+    acquired: tuple[tuple[Lock, bool], ...]
+    released: tuple[tuple[Lock, bool], ...]
+    requires: Conditions
+    results: tuple[bool | None, ...]
+    sets: Conditions
+    """Captured flags that a closure assigns."""
+
+
+class Misstep(NamedTuple):
+    """`kind` is twice or mode (a bad release), or carried (into the next turn of a loop)."""
+
+    kind: str
+    op: LockOp | Call
+    hold: Hold
+
+
+@dataclass(eq=False, slots=True)
+class Flow:
+    body: Body
+    events: list[Event] = field(default_factory=list)
+    """In source order. An operation comes once for each set of locks."""
+    acquires: dict[LockOp, Hold] = field(default_factory=dict)
+    releases: dict[Op, list[Op]] = field(default_factory=dict)
+    """For each operation that takes a lock, those that release it."""
+    exits: list[Exit] = field(default_factory=list)
+    missteps: dict[Misstep, None] = field(default_factory=dict)
+    expects: dict[str, Hold] = field(default_factory=dict)
+    """By class, the locks that it releases without having taken them."""
+    outcomes: tuple[Outcome, ...] = ()
+    """Empty if every call leaves the locks as they were."""
+    too_complex: bool = False

@@ -1,0 +1,158 @@
+"""Lists the reads and writes of state that has a lock beside it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rules.go.ops import Access, Body, Call, Path, Value
+from rules.go.program import short
+from rules.locks.effects import Effects
+from rules.locks.identity import ANY_ELEMENT, is_field
+from rules.locks.state import Event
+
+_MOST_MUTATIONS = 6
+
+
+class Location(NamedTuple):
+    """A guardable field or package variable, or something that it holds."""
+
+    anchor: str
+    inner: str = ""
+    """The field, further in, of an object that has no lock of its own."""
+    elements: bool = False
+
+    @property
+    def name(self) -> str:
+        inner = "." + self.inner.rpartition(".")[2] if self.inner else ""
+        return short(self.anchor) + inner
+
+
+class Mutation(NamedTuple):
+    """A function changes what a parameter refers to, at `line` of `body`."""
+
+    steps: Path
+    body: Body
+    line: int
+
+
+@dataclass(eq=False, slots=True)
+class Touch:
+    body: Body
+    events: list[Event]
+    """One for each set of locks that it can run under."""
+    location: Location
+    path: Path
+    holder: Path
+    """The object whose lock would guard it. Empty for a package variable."""
+    write: bool
+    aliased: bool
+    through: Mutation | None = None
+
+    @property
+    def op(self) -> Access | Call:
+        op = self.events[0].op
+        assert isinstance(op, Access | Call)
+        return op
+
+    @property
+    def line(self) -> int:
+        return self.events[0].op.line
+
+    @property
+    def text(self) -> str:
+        """The touched field as the function would spell it."""
+        last = max(n for n, step in enumerate(self.path) if is_field(step))
+        return self.body.unit.spell(self.path[: len(self.holder) + 1 if self.through else last + 1])
+
+
+class Touches:
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        self._types = effects.values.types
+        self._guardable = self._types.guardable
+        self.mutations: dict[Body, dict[int, dict[str, Mutation]]] = {}
+        self._find_mutations()
+        self.in_body: dict[Body, list[Touch]] = {}
+        self.at: dict[Location, list[Touch]] = {}
+        for body, flow in effects.flows.items():
+            for touch in self._touches(body, flow.events):
+                self.in_body.setdefault(body, []).append(touch)
+                self.at.setdefault(touch.location, []).append(touch)
+
+    def locate(self, path: Path) -> tuple[Location, Path] | None:
+        for position in range(len(path) - 1, -1, -1):
+            if path[position] in self._guardable:
+                inner = next((s for s in reversed(path[position + 1 :]) if is_field(s)), "")
+                return Location(path[position], inner, path[-1][0] == "["), path[:position]
+        return None
+
+    def _touches(self, body: Body, events: list[Event]) -> Iterator[Touch]:
+        last: list[Touch] = []
+        previous = None
+        for event in events:
+            op = event.op
+            if op is previous:
+                for touch in last:
+                    touch.events.append(event)
+                continue
+            previous, last = op, []
+            if type(op) is Access:
+                if found := self.locate(op.path):
+                    last = [Touch(body, [event], found[0], op.path, found[1], op.write, op.aliased)]
+            elif type(op) is Call and op.mode != "go":
+                for arg, mutation in self._mutated(body, op):
+                    path = arg.path + mutation.steps
+                    if found := self.locate(path):
+                        touch = Touch(body, [event], found[0], path, found[1], True, arg.aliased)
+                        touch.through = mutation
+                        last.append(touch)
+            yield from last
+
+    def _mutated(self, body: Body, call: Call) -> Iterator[tuple[Value, Mutation]]:
+        invocations = self._effects.invocations(body, call)
+        if len(invocations) == 1 and not invocations[0].indirect:
+            target = invocations[0].target
+            for position, mutations in self.mutations.get(target.body, {}).items():
+                if 0 <= position - target.bound < len(call.args):
+                    arg = call.args[position - target.bound]
+                    yield from ((arg, mutation) for mutation in mutations.values() if arg.path)
+
+    def _find_mutations(self) -> None:
+        """By parameter, the writes to objects that have no lock of their own to take."""
+        callers: dict[Body, list[tuple[Body, Call]]] = {}
+        pending: deque[Body] = deque()
+
+        def note(body: Body, path: Path, mutation: Mutation) -> None:
+            if path[0] not in body.params or path[0] in body.unit.reassigned:
+                return
+            position = body.params.index(path[0])
+            if self._is_own_copy(body, position, path) or not self._guardable.keys().isdisjoint(
+                path
+            ):
+                return
+            field = next((step for step in reversed(path[1:]) if is_field(step)), "")
+            steps = (field,) * bool(field) + (ANY_ELEMENT,) * (path[-1][0] == "[")
+            known = self.mutations.setdefault(body, {}).setdefault(position, {})
+            if steps and field not in known and len(known) < _MOST_MUTATIONS:
+                known[field] = mutation._replace(steps=steps)
+                pending.append(body)
+
+        for body, flow in self._effects.flows.items():
+            for event in flow.events:
+                op = event.op
+                if type(op) is Access and op.write and not event.holds:
+                    note(body, op.path, Mutation((), body, op.line))
+                elif type(op) is Call and op.mode != "go" and not event.holds:
+                    for invocation in self._effects.invocations(body, op)[:1]:
+                        callers.setdefault(invocation.target.body, []).append((body, op))
+        while pending:
+            for caller, call in callers.get(pending.popleft(), ()):
+                for arg, mutation in list(self._mutated(caller, call)):
+                    note(caller, arg.path + mutation.steps, mutation)
+
+    def _is_own_copy(self, body: Body, position: int, path: Path) -> bool:
+        by_value = self._types.shape(body.param_types[position]) in ("struct", "array")
+        return by_value and (len(path) == 2 or path[-1][0] != "[")

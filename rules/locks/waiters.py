@@ -1,0 +1,63 @@
+"""Who else needs a lock, and whether the lock exists to serialise some I/O."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from rules.go.ops import Body
+from rules.locks.analysis import Analysis
+from rules.locks.graph import Frame
+from rules.locks.identity import class_name
+from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.report import Waiter
+
+_IO_ON_OWN_HANDLE = ("fsync", "socket")
+
+
+class Waiters:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._kinds = cache(self._kinds_by_holder)
+
+    def _kinds_by_holder(self, cls: str) -> dict[Body, set[str]]:
+        """For each function that takes the lock, the kinds of wait that it keeps it through."""
+        waiting = self._analysis.waiting
+        found: dict[Body, set[str]] = {}
+        for frame in {taken.frame: None for taken in self._analysis.acquisitions.of_class[cls]}:
+            kinds = found.setdefault(frame.body, set())
+            kinds.update(w.kind for event, w in waiting.own.get(frame, ()) if event.holding(cls))
+            for edge in frame.calls:
+                if edge.event.holding(cls):
+                    kinds.update(w.kind for w in waiting.items(waiting.through(edge, cls, 1)))
+        return found
+
+    def exist(self, cls: str, wait: Wait) -> bool:
+        """Whether anyone needs the lock for something other than this same I/O."""
+        holders = self._kinds(cls)
+        if wait.kind in TIMED_KINDS or wait.kind in SIGNALLED_KINDS:
+            return True
+        return not holders or any(wait.kind not in kinds for kinds in holders.values())
+
+    def serialises(self, cls: str, wait: Wait) -> bool:
+        holders = self._kinds(cls)
+        alike = sum(wait.kind in kinds for kinds in holders.values())
+        if wait.kind in TIMED_KINDS or wait.kind in SIGNALLED_KINDS:
+            return alike == len(holders) > 0
+        return wait.kind in _IO_ON_OWN_HANDLE and (alike > 1 or len(holders) <= 4)
+
+    def of(self, cls: str, holder: Frame, read: bool) -> list[Waiter]:
+        """First those that hold another lock meanwhile, which then stalls too; then writers."""
+        analysis = self._analysis
+        outer: dict[Body, str] = {}
+        for (held, taken), sites in sorted(analysis.order.sites.items()):
+            for site in sites if taken == cls else ():
+                route = None if site.doubt else analysis.order.route(site)
+                if route and len(route.edges) <= 3:
+                    outer.setdefault(route.frame.body, class_name(held))
+        ranked: dict[str, tuple[tuple[bool, bool, str], Waiter]] = {}
+        for frame, event, hold in analysis.acquisitions.of_class[cls]:
+            body = frame.body
+            if body.unit is not holder.body.unit and not (read and hold.read):
+                waiter = Waiter(body.name, body.file, event.op.line, outer.get(body))
+                ranked.setdefault(body.name, ((body not in outer, hold.read, body.name), waiter))
+        return [waiter for _, waiter in sorted(ranked.values(), key=lambda entry: entry[0])]
