@@ -5,13 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
+from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
 from bot.cli.terminal import render_text
+from bot.config import Config, load_config
 from bot.errors import LocksightError
 from bot.folders import cache_dir
 from bot.git.trees import Tree
@@ -19,7 +22,7 @@ from bot.review.result import Result
 from bot.review.text.as_json import render_json
 from bot.review.text.summary import render_markdown
 from bot.store.cache import AnalysisCache
-from rules.inputs import Cache, Options
+from rules.inputs import Cache
 
 _RENDERERS: dict[str, Callable[[Result], str]] = {
     "json": render_json,
@@ -36,6 +39,12 @@ _OPTIONS = (
     ),
     click.option("--enable", metavar="RULE", multiple=True, help="Switch a rule on. Repeatable."),
     click.option("--disable", metavar="RULE", multiple=True, help="Switch a rule off. Repeatable."),
+    click.option(
+        "--config",
+        "config_file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Use this file instead of .github/locksight.yml.",
+    ),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the analysis cache."),
 )
 
@@ -52,14 +61,22 @@ class Reporting:
     output_format: str
     enable: tuple[str, ...]
     disable: tuple[str, ...]
+    config_file: Path | None
     no_cache: bool
 
-    def analysis_options(self) -> Options:
+    def config(self, in_repository: Callable[[], bytes | None]) -> Config:
+        """`--config`, or else the repository's file; `--enable` and `--disable` win over both."""
+        if self.config_file:
+            return self.switched(load_config(read_config(self.config_file), str(self.config_file)))
+        return self.switched(load_config(in_repository()))
+
+    def switched(self, config: Config) -> Config:
         enabled = {find_rule(name).id for name in self.enable}
         disabled = {find_rule(name).id for name in self.disable}
         if both := enabled & disabled:
             raise LocksightError(f"{min(both)} is named by both --enable and --disable.")
-        return Options(disabled=frozenset(disabled))
+        kept = {r: level for r, level in config.rules.items() if level != "off" or r not in enabled}
+        return replace(config, rules=kept | dict.fromkeys(disabled, "off"))
 
     def cache(self) -> AbstractContextManager[Cache | None]:
         return nullcontext() if self.no_cache else AnalysisCache(cache_dir())

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from bot.cli.configuring import config_for_review
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
 from bot.errors import LocksightError
@@ -33,7 +34,6 @@ def review(folder: Path, base: str | None, head: str | None, **shared: Any) -> N
     Like a pull request, the change starts at the merge base of BASE and HEAD.
     """
     reporting = Reporting(**shared)
-    options = reporting.analysis_options()
     repository = Repository.containing(folder)
     if repository.bare and head is None:
         raise LocksightError(f"{repository.root} has no working tree; name a commit with --head.")
@@ -41,8 +41,9 @@ def review(folder: Path, base: str | None, head: str | None, **shared: Any) -> N
     target = repository.commit(repository.default_branch() if base is None else base)
     merge_base = repository.merge_base(target, tip)
     commit = None if head is None else tip
+    config = reporting.config(lambda: config_for_review(repository, target, merge_base, commit))
     with reporting.cache() as cache, showing_progress() as progress:
         report = review_change(
-            repository, merge_base, commit, options, cache=cache, progress=progress
+            repository, merge_base, commit, config.options(), cache=cache, progress=progress
         )
     reporting.finish(Result(report), lambda: head_tree(repository, commit))

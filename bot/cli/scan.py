@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from bot.cli.configuring import config_at, config_in_folder
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
 from bot.errors import LocksightError
@@ -27,13 +28,19 @@ def scan(folder: Path, rev: str | None, **shared: Any) -> None:
     DIR needs neither git nor a go.mod.
     """
     reporting = Reporting(**shared)
-    options = reporting.analysis_options()
     with _open_tree(folder, rev) as tree:
+        config = reporting.config(lambda: _config_of(tree, folder))
         if not (tree.left_out or any(path.endswith(".go") for path in tree.files)):
             click.echo(f"There are no Go files in {folder.resolve()}.", err=True)
         with reporting.cache() as cache, showing_progress() as progress:
-            report = scan_tree(tree, options, cache=cache, progress=progress)
+            report = scan_tree(tree, config.options(), cache=cache, progress=progress)
         reporting.finish(Result(report), lambda: nullcontext(tree))
+
+
+def _config_of(tree: Tree, folder: Path) -> bytes | None:
+    if isinstance(tree, RevisionTree):
+        return config_at(Repository.containing(folder), tree.treeish)
+    return config_in_folder(folder)
 
 
 def _open_tree(folder: Path, revision: str | None) -> Tree:

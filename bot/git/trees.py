@@ -47,6 +47,7 @@ class Tree(ABC):
 class RevisionTree(Tree):
     def __init__(self, repository: Repository, treeish: str) -> None:
         super().__init__()
+        self.treeish = treeish
         self._root = repository.root
         self._reader: subprocess.Popen[bytes] | None = None
         listing = repository.git("ls-tree", "-r", "-z", "--long", "--full-tree", treeish)

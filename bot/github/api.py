@@ -57,6 +57,10 @@ class Api:
     def send(self, kind: type[R], verb: str, path: str, body: Any = None) -> R:
         return _parse(kind, self._request(verb, path, body)[1], path)
 
+    def request(self, verb: str, path: str, body: Any = None) -> Any:
+        """For a reply that is not one resource."""
+        return self._request(verb, path, body)[1]
+
     def pages(self, kind: type[R], path: str) -> Iterator[R]:
         following: str | None = f"{path}{'&' if '?' in path else '?'}per_page=100"
         while following:

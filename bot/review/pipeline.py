@@ -8,8 +8,10 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from bot.config import CONFIG_PATH, Config, load_config
 from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
+from bot.github.contents import read_file
 from bot.github.pulls import MAX_LISTED_FILES, PullFile, PullRequest, get_pull, list_files
 from bot.jira.tracker import Tracker
 from bot.review.anchors import Diff
@@ -18,7 +20,7 @@ from bot.review.links import link_issues
 from bot.review.posting import Outdated
 from bot.review.reconcile import Audit, reconcile
 from bot.review.result import Permalinks, Result
-from rules.inputs import Options, is_source
+from rules.inputs import is_source
 from rules.report import Report
 
 _MAX_SKIPPED_AUDITED = 50
@@ -41,7 +43,8 @@ class Reviewer:
             return
         audit.record("review.started", head=head, base=pull.base.ref, version=version("locksight"))
         files = list_files(repository, number)
-        result = self.examine(repository, pull, files, Options(), audit)
+        config = load_config(read_file(repository, CONFIG_PATH, f"refs/heads/{pull.base.ref}"))
+        result = self.examine(repository, pull, files, config, audit)
         try:
             pairing = reconcile(repository, pull, Diff(files), result, audit)
         except Outdated:
@@ -61,7 +64,7 @@ class Reviewer:
         repository: RepositoryAccess,
         pull: PullRequest,
         files: Sequence[PullFile],
-        options: Options,
+        config: Config,
         audit: Audit,
     ) -> Result:
         """Writes nothing to GitHub."""
@@ -69,14 +72,14 @@ class Reviewer:
             return Result(Report())
         change = self.fetch(repository, pull)
         audit.record("review.fetched", head=change.head, merge_base=change.merge_base)
-        report = review_isolated(change, options, self.cache_dir, self.limits)
+        report = review_isolated(change, config.options(), self.cache_dir, self.limits)
         audit.record(
             "review.analysed",
             head=change.head,
             findings=len(report.findings),
             skipped=[asdict(skipped) for skipped in report.skipped[:_MAX_SKIPPED_AUDITED]],
         )
-        issues = link_issues(report.findings, self.tracker, title=pull.title)
+        issues = link_issues(report.findings, self.tracker, title=pull.title, jira=config.jira)
         return Result(report, issues, Permalinks(repository.web_url, change.head))
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:

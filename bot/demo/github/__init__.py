@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bot.demo.github import apps, git_http, interception, pulls, reviews
+from bot.demo.github import apps, contents, git_http, interception, pulls, reviews
 from bot.demo.github.protocol import API_PREFIX, install_protocol
 from bot.demo.github.world import World
 from bot.demo.loopback import LoopbackServer
 
-_API_RESOURCES = (apps, pulls, reviews)
+_API_RESOURCES = (apps, contents, pulls, reviews)
 
 
 class GitHubStandIn(LoopbackServer):

@@ -1,0 +1,87 @@
+"""YAML text as plain data, with the line of every key and item."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+Location = tuple[str | int, ...]
+
+_MAX_VALUES = 10_000
+_MAX_DEPTH = 8
+_NOTHING = ("", "~", "null", "Null", "NULL")
+
+
+class Unreadable(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        self.line, self.problem = line, problem
+
+
+@dataclass
+class Document:
+    """Scalars stay text, so that `off` is a word and the model alone decides what is a number."""
+
+    data: Any = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def line_of(self, location: Location) -> int:
+        while location and location not in self.lines:
+            location = location[:-1]
+        return self.lines.get(location, 1)
+
+
+def read_document(content: bytes) -> Document:
+    text, document = _decode(content), Document()
+    try:
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Unreadable(line, "This line holds a control character.") from None
+    except RecursionError:
+        raise Unreadable(1, "The file is nested too deeply.") from None
+    document.data = None if root is None else _plain(root, (), document.lines)
+    return document
+
+
+def _decode(content: bytes) -> str:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Every valid value is ASCII or a path, so a stray byte is most likely in a comment.
+    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _plain(node: yaml.Node, location: Location, lines: dict[Location, int]) -> Any:
+    lines.setdefault(location, node.start_mark.line + 1)
+    if len(lines) > _MAX_VALUES or len(location) > _MAX_DEPTH:
+        raise Unreadable(lines[location], "The file is too large or nested too deeply.")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.style is None and node.value in _NOTHING else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, (*location, index), lines) for index, item in enumerate(node.value)]
+    mapping = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise Unreadable(line, "A key must be a plain name.")
+        if (inner := (*location, key.value)) in lines:
+            raise Unreadable(line, f"`{key.value}` is already set on line {lines[inner]}.")
+        lines[inner] = line
+        if (item := _plain(value, inner, lines)) is not None:
+            mapping[key.value] = item
+    return mapping
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
+    mark = error.problem_mark or error.context_mark
+    problem = " ".join(filter(None, (error.context, error.problem)))
+    if "'\\t'" in problem:
+        problem = "it has a tab where YAML needs spaces"
+    elif "alias" in problem:
+        problem = "a value that starts with `*` needs quotes"
+    line = min(mark.line + 1 if mark else 1, len(text.splitlines()) or 1)
+    return Unreadable(line, f"This is not valid YAML: {problem}.")

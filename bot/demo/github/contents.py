@@ -1,0 +1,36 @@
+"""Files, refs and people's permissions in a repository."""
+
+from __future__ import annotations
+
+import base64
+
+from flask import Blueprint, request
+
+from bot.demo.github.auth import permitted_repo
+from bot.demo.github.protocol import Json, refuse
+from bot.git.process import GitError
+
+routes = Blueprint("contents", __name__)
+_REPO = "/repos/<owner>/<name>"
+
+
+@routes.get(f"{_REPO}/contents/<path:path>")
+def get_content(owner: str, name: str, path: str) -> Json:
+    repo = permitted_repo(owner, name, "contents", "read")
+    try:
+        content = repo.git.run("cat-file", "blob", f"{request.args.get('ref', 'main')}:{path}")
+    except GitError:
+        refuse(404, "Not Found")
+    encoded = base64.encodebytes(content).decode()
+    return {"type": "file", "path": path, "encoding": "base64", "content": encoded}
+
+
+@routes.get(f"{_REPO}/git/matching-refs/<path:prefix>")
+def list_refs(owner: str, name: str, prefix: str) -> list[Json]:
+    repo = permitted_repo(owner, name, "contents", "read")
+    listing = repo.git.run("for-each-ref", "--format=%(refname) %(objectname)").decode()
+    return [
+        {"ref": ref, "object": {"type": "commit", "sha": commit}}
+        for ref, commit in map(str.split, listing.splitlines())
+        if ref.startswith(f"refs/{prefix}")
+    ]
