@@ -6,9 +6,9 @@ from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.checks.mends import Mend
 from rules.go.ops import LockOp
+from rules.go.types import owner
 from rules.locks.analysis import Analysis
-from rules.locks.graph import Edge
-from rules.locks.state import Flow, Hold, Misstep
+from rules.locks.state import Flow, Misstep
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -49,24 +49,25 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
         bit = analysis.entry.bit(cls)
         if not isinstance(release.op, LockOp) or any(analysis.entry.may[f] & bit for f in frames):
             continue
-        if flow.body.parent or any(
-            h.lock.cls == cls for f in frames for h in _handed(f.started_by)
-        ):
+        if flow.body.parent or flow.body in analysis.contracts.of_function:
+            continue
+        if any(edge.event.holding(cls) for frame in frames for edge in frame.started_by):
             continue
         own = [hold for hold in flow.acquires.values() if hold.lock == release.lock]
-        callers = [edge.caller.flow for frame in frames for edge in frame.callers]
-        is_whole_story = bool(callers) and not any(
-            cls in caller.expects or any(h.lock.cls == cls for h in caller.acquires.values())
-            for caller in callers
-        )
-        if any(hold.op.line < release.op.line for hold in own) or (not own and is_whole_story):
-            if release.op.lock.path[-1] == cls and flow.body not in analysis.contracts.of_function:
-                yield Misstep("not held", release.op, own[0] if own else release)
+        if earlier := [hold for hold in own if hold.op.line < release.op.line]:
+            yield Misstep("not held", release.op, earlier[-1])
+        elif not own and _nobody_passes_it_in(analysis, flow, cls):
+            yield Misstep("not held", release.op, release)
 
 
-def _handed(edges: Sequence[Edge]) -> Iterator[Hold]:
-    for edge in edges:
-        yield from edge.event.holds
+def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
+    """It has callers, and no function at all ends with the lock held."""
+    exits = (way for other in analysis.flows.values() for way in other.exits)
+    if any(hold.lock.cls == cls for way in exits for hold in way.holds):
+        return False
+    callers = [e for frame in analysis.graph.frames_of[flow.body].values() for e in frame.callers]
+    is_field = cls in analysis.types.own_locks.get(owner(cls), ())
+    return is_field and bool(callers) and not any(e.event.holds or e.event.dropped for e in callers)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

@@ -8,7 +8,6 @@ from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
 from rules.locks.durations import total_seconds
 from rules.locks.graph import Edge, Frame
-from rules.locks.reach import Route
 from rules.locks.state import Event, Hold
 from rules.locks.waiters import Waiters
 from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
@@ -78,22 +77,30 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         return None
     if hold.read and not analysis.acquisitions.has_writer(cls):
         return None
-    if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
-        stall.standoff = analysis.signals.standoff(wait, cls, hold.read)
-        if stall.standoff:
-            return "error" if stall.doubt + stall.standoff.route.doubt <= 2 else "note"
     if not waiters.exist(cls, wait):
         return None
+    route = stall.route(analysis)
+    if route is None or not route.is_convincing:
+        return None
+    if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
+        stall.standoff = analysis.signals.standoff(wait, cls, hold.read)
+        if stall.standoff and stall.doubt + stall.standoff.route.doubt <= 3:
+            return "error"
+        stall.standoff = None
     if wait.kind in TIMED_KINDS or wait.has_timeout:
-        route: Route | None = stall.route(analysis)
-        stall.seconds = route and total_seconds(wait, route, hold)
+        stall.seconds = total_seconds(wait, route, hold)
         if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
             return "note"
-    if wait.is_brief or stall.doubt > 1 or waiters.serialises(cls, wait):
-        return "note"
-    if wait.kind in ("send", "select") and analysis.waits.has_room(wait):
-        return "note"
-    return "warning"
+    is_minor = (
+        wait.is_brief
+        or (wait.has_timeout and stall.seconds is None and bool(wait.on))
+        or stall.doubt > 1
+        or waiters.serialises(cls, wait)
+        or analysis.waits.has_room(wait)
+        or analysis.waits.is_own_work(wait)
+        or stall.frame.body.unit.source.is_test_double
+    )
+    return "note" if is_minor else "warning"
 
 
 CHECK = Check(RULE, find)

@@ -40,9 +40,11 @@ pointer to the owner. An object that is looked up again in a collection is not f
 def find(analysis: Analysis) -> Iterator[Fault]:
     for nesting in analysis.nestings:
         frame, event = nesting.route.first
+        inner = nesting.route.frame.body
+        # A wrapper around an interface seems to call itself, but wraps some other object.
+        is_delegation = nesting.route.doubt and inner is frame.body
         # Coming round a loop with the lock still held is a leak, and is reported as one.
-        if nesting.is_reentry and nesting.held.op is not event.op:
-            inner = nesting.route.frame.body
+        if nesting.is_reentry and nesting.held.op is not event.op and not is_delegation:
             yield Fault(
                 RULE,
                 nesting.taken.cls,
@@ -70,7 +72,7 @@ def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
     only_read = nesting.read and nesting.held.read
     if only_read and not analysis.acquisitions.has_writer(nesting.taken.cls):
         return "note"
-    return "note" if hangs_on_flag or route.doubt > 1 else "error"
+    return "note" if hangs_on_flag or not route.is_convincing else "error"
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

@@ -50,9 +50,10 @@ def find(analysis: Analysis) -> Iterator[Fault]:
     writers: dict[str, list[Touch]] = {}
     for location, touches in analysis.touches.at.items():
         if location.elements or location.inner:
-            writers.setdefault(location.anchor, []).extend(t for t in touches if t.write)
+            in_place = (t for t in touches if t.write and not _fills_replacement(analysis, t))
+            writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():
-        if flow.acquires and not flow.outcomes:
+        if flow.acquires and not flow.outcomes and not _is_unused(analysis, flow):
             for event in flow.events:
                 for value in event.op.values if isinstance(event.op, Return) else ():
                     yield from _escapes(analysis, writers, flow, event, value)
@@ -71,7 +72,7 @@ def _escapes(
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     for path in (value.path, *paths):
         found = analysis.touches.locate(path)
-        if found is None or _is_taken_out(analysis, flow, found[0]):
+        if found is None or _is_taken_out(analysis, flow, event, found[0]):
             continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
@@ -112,7 +113,7 @@ def _changes(touch: Touch, escaping: Location, depth: int, is_object: bool) -> b
     )
 
 
-def _is_taken_out(analysis: Analysis, flow: Flow, location: Location) -> bool:
+def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
     return any(
         isinstance(touch.op, Access)
@@ -120,9 +121,27 @@ def _is_taken_out(analysis: Analysis, flow: Flow, location: Location) -> bool:
         and touch.location == location
         and not touch.op.inserts
         and not (touch.op.value and location.anchor in touch.op.value.path)
-        and not any(test.nil_check for test, _ in touch.events[0].block.tests)
+        and (location.elements or set(touch.events[0].block.tests) <= set(leaving.block.tests))
         for touch in analysis.touches.in_body.get(flow.body, ())
     )
+
+
+def _fills_replacement(analysis: Analysis, write: Touch) -> bool:
+    """The same function has just put a new value there, which nobody has been given yet."""
+    slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)
+    return any(
+        touch.write
+        and touch.location == slot
+        and touch.line <= write.line
+        and tests.issuperset(touch.events[0].block.tests)
+        for touch in analysis.touches.in_body[write.body]
+    )
+
+
+def _is_unused(analysis: Analysis, flow: Flow) -> bool:
+    """A private getter that only tests call."""
+    frames = analysis.graph.frames_of[flow.body].values()
+    return flow.body.name.rpartition(".")[2][:1].islower() and not any(f.callers for f in frames)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

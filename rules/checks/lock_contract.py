@@ -74,7 +74,8 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
         is_same = is_same and hold and len(hold.lock.path) <= len(subject) + contract.depth
         return Chain((), hold) if hold and is_same and not (contract.write and hold.read) else None
     if edge in edge.caller.starts:
-        return None if cls in edge.callee.flow.expects else Chain()
+        takes_it = any(h.lock.cls == cls for h in edge.callee.flow.acquires.values())
+        return None if takes_it or cls in edge.callee.flow.expects else Chain()
     if hold:
         return Chain((), hold) if contract.write and hold.read else None
     if (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.checks.mends import Mend
-from rules.go.ops import Jump, LockOp
+from rules.go.ops import Body, Call, Jump, LockOp
 from rules.locks.analysis import Analysis
 from rules.locks.outcomes import are_told_apart, differ_by_flag
 from rules.locks.state import Exit, Flow, Hold
@@ -94,7 +94,7 @@ def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool
         return False
     free = [other for other in flow.exits if all(h.lock.cls != hold.lock.cls for h in other.holds)]
     if not free:
-        return False
+        return way.results[-1:] == (True,) and flow.body.result_types[-1].name == "error"
     if all(differ_by_flag(flow.body, way, other) for other in free) and not _is_early(way, flow):
         return False
     if all(are_told_apart(flow.body, way, other) for other in free if other.op is not way.op):
@@ -113,7 +113,18 @@ def _is_handed_over(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bo
     callers = [edge.caller.body for frame in frames for edge in frame.callers]
     if not callers:
         return any(result is not None for result in way.results) and not _is_early(way, flow)
-    return any(analysis.effects.releases(caller, hold.lock.cls) for caller in callers)
+    return any(_takes_over(analysis, caller, hold.lock.cls) for caller in callers)
+
+
+def _takes_over(analysis: Analysis, caller: Body, cls: str) -> bool:
+    """It releases the lock that it was handed, or does nothing but pass it on."""
+    flow = analysis.flows[caller]
+    if any(isinstance(op, Call) for op in flow.releases):
+        return True
+    own = (hold for body in caller.unit.bodies for hold in analysis.flows[body].acquires.values())
+    return all(hold.lock.cls != cls for hold in own) and (
+        analysis.effects.releases(caller, cls) or bool(flow.outcomes and caller.result_types)
+    )
 
 
 def _defers_in_loop(flow: Flow, hold: Hold) -> bool:

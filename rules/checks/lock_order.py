@@ -48,33 +48,19 @@ _MOST_PARTNERS = 12
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
-    edges = {
-        pair: sorted(sites, key=lambda site: (site.doubt, site.edge is not None))
-        for pair, sites in analysis.order.sites.items()
-    }
-    weights = {pair: _weight(sites) for pair, sites in edges.items()}
-    following: dict[str, list[str]] = {}
-    for held, taken in edges:
-        if (taken, held) not in edges:
-            following.setdefault(held, []).append(taken)
-    for (held, taken), sites in edges.items():
-        if (taken, held) in edges:
+    order = analysis.order
+    for held, taken in order.sites:
+        if (taken, held) in order.sites:
             ways_back = [[(taken, held)]]
         else:
-            middles = (m for m in following.get(taken, ()) if held in following.get(m, ()))
-            ways_back = [[(taken, middle), (middle, held)] for middle in middles]
+            ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
         for back in ways_back:
-            if all(weights[held, taken] <= weights[pair] for pair in back):
-                for site in sites:
-                    if cycle := _close(analysis, site, [edges[pair] for pair in back]):
+            weight = order.weight((held, taken))
+            if weight and all(weight <= order.weight(pair) for pair in back):
+                for site in order.convincing((held, taken)):
+                    if cycle := _close(analysis, site, [order.convincing(pair) for pair in back]):
                         yield _fault(analysis, cycle)
     yield from within_one_class(analysis, RULE)
-
-
-def _weight(sites: list[Site]) -> float:
-    """How well established a direction is: each function counts once, a doubtful one less."""
-    doubts = {site.frame.body: site.doubt for site in reversed(sites)}
-    return sum(0.1**doubt for doubt in doubts.values())
 
 
 def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | None:
@@ -97,7 +83,8 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | No
 
 def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
     site = cycle[0]
-    doubt = sum(part.doubt for part in cycle) + 2 * (len(cycle) - 2)
+    doubt = sum(part.doubt for part in cycle)
+    is_unsure = doubt > (2 if len(cycle) == 2 else 0)
     only_reads = all(part.held.read and part.taken.read for part in cycle)
     return Fault(
         RULE,
@@ -108,7 +95,7 @@ def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
         site.taken.cls,
         frozenset(part.taken.cls for part in cycle),
         partial(_describe, analysis),
-        "note" if doubt > 2 or only_reads else "warning" if doubt else "error",
+        "note" if is_unsure or only_reads else "warning" if doubt else "error",
         evidence=cycle,
     )
 

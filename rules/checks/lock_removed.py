@@ -103,7 +103,7 @@ def _blind_write_back(
 ) -> Found:
     lock = new.lock_text(cls) or class_name(cls)
     for body in new.unit.bodies:
-        work = [e.op for b, e in freed if b is body and type(e.op) is Call and new.is_work(b, e.op)]
+        work = new.work_in(body, freed)
         for section in analysis.sections.of(body):
             gap = [call for call in work if call.line < section.op.line]
             if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
@@ -111,7 +111,8 @@ def _blind_write_back(
             writes = [w for w in section.blind_writes() if old.wrote(cls, w.location.anchor)]
             if not writes or not new.relies_on_state(cls, gap[-1].line):
                 continue
-            write, calls = writes[0], wording.names(call.text for call in new.slowest(body, gap))
+            gap = new.slowest(gap)
+            write, calls = writes[0], wording.names(wording.last_names(call.text) for call in gap)
             line = write.line if write.body is body else section.op.line
             hazard = Hazard(
                 f"`{write.text}` is written back with no second look, now that `{lock}` is no "

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Access, Call, LockOp, Op, Test
+from rules.go.ops import Access, Call, LockOp, Op, Return, Test
+from rules.go.types import pointee
 from rules.locks.analysis import Analysis
 from rules.locks.identity import class_name
 from rules.locks.sections import Section, same_object
@@ -84,12 +85,12 @@ def _between(
         checked = sections.tested(flow, tests)
         for first in reversed(earlier):
             if (
-                read := _read_in(first, anchor, inputs, write)
+                read := _read_in(analysis, first, inputs, write)
                 if not write.location.elements
                 else None
             ):
                 kind = "update"
-            elif read := _read_in(first, anchor, checked, write):
+            elif read := _read_in(analysis, first, checked, write):
                 kind = "check"
             else:
                 continue
@@ -106,13 +107,14 @@ def _between(
             break
 
 
-def _read_in(section: Section, anchor: str, origins: set[Op], write: Touch) -> Op | None:
+def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Touch) -> Op | None:
     reads = [t for t in section.touches if not t.write and t.location == write.location]
-    if not reads or any(t.write and t.location.anchor == anchor for t in section.touches):
+    if not reads or any(touch.write for touch in section.touches):
         return None
-    if section.is_call:
-        return section.op if section.op in origins else None
-    return next((t.op for t in reads if t.op in origins), None)
+    if not section.is_call:
+        return next((t.op for t in reads if t.op in origins), None)
+    is_getter = section.op in origins and any(map(analysis.sections.answers_with, reads))
+    return section.op if is_getter else None
 
 
 def _judge(
@@ -134,10 +136,34 @@ def _judge(
         return None
     if not isinstance(op, Access) or (write.location.elements and not op.inserts):
         return None
+    if body.unit.source.is_test_double or op.value is None or write.location.inner:
+        return "note"
     if kind == "update":
-        return "warning"
-    resets = op.value is None or op.value.truth is False
-    return "note" if resets or write.location.inner else "warning"
+        is_setter = write.body is body or op.value.variable in write.body.params
+        return "warning" if is_setter and not later.is_deep else "note"
+    if not op.inserts:
+        return "warning" if write.body is body and not first.is_call and op.value.truth else "note"
+    # Filling a cache twice with equal plain values does no harm; two live objects for one key do.
+    stored = op.value.type
+    is_object = stored.kind == "pointer" and analysis.types.shape(pointee(stored)) == "struct"
+    return (
+        "warning"
+        if (is_object and not later.is_deep) or _refuses(analysis, flow, first)
+        else "note"
+    )
+
+
+def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
+    """Whether the check is there to turn a duplicate away, with an error."""
+    if [type_.name for type_ in flow.body.result_types[-1:]] != ["error"]:
+        return False
+    for event in flow.events:
+        op = event.op
+        if isinstance(op, Return) and op.values and op.values[-1].truth is not False:
+            tests = [test for test, truth in event.block.tests[-1:] if truth and test.key != "err"]
+            if not first.ops.isdisjoint(analysis.sections.tested(flow, tests)):
+                return True
+    return False
 
 
 def _across_calls(analysis: Analysis, flow: Flow) -> Iterator[Fault]:

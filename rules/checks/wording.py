@@ -31,6 +31,11 @@ def names(items: Iterable[str], most: int = 3) -> str:
     return listed((f"`{item}`" for item in items), most)
 
 
+def last_names(dotted: str) -> str:
+    """`client.Bind` for `s.apis().client.Bind`."""
+    return ".".join(dotted.split(".")[-2:])
+
+
 def lines(numbers: Iterable[int]) -> str:
     unique = sorted(set(numbers))
     return f"line{'s' * (len(unique) > 1)} {listed(map(str, unique), 4)}"

@@ -47,7 +47,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                         edge = chain.edges[0] if chain.edges else None
                         body = edge.caller.body if edge else touch.body
                         is_doubtful = any(e.doubt for e in chain.edges) or (
-                            location.elements and not guards.is_map(location)
+                            location.elements and guards.is_slice(location)
                         )
                         yield Fault(
                             RULE,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from rules.go import syntax as go
 from rules.go.bind_statements import StatementBinder
 from rules.go.builder import NO_VALUE, new_block
@@ -45,6 +47,8 @@ class Binder:
         type_ = program.resolve(variable.type, source) if variable.type else initial.type
         if variable.constant:
             return Value(type_, (), "", initial.constant)
+        if type_.name == "error" and re.match("[Ee]rr[A-Z]", variable.name):
+            return Value(type_, (key,), truth=True)
         if key in program.reassigned:
             return Value(type_, (key,), key, unread=True)
         return Value(type_, (key,), key, initial.constant, "", initial.truth or None, True)

@@ -159,6 +159,8 @@ class CallBinder(ExpressionBinder, ABC):
             self.write_elements(args[0], op.line)
         chain = op.name if op.name.count(".", op.name.rfind(":")) < 8 else ""
         type_ = Type("named", entry.result or chain) if chain else UNKNOWN
+        if entry.result and self.types.lock_inside(type_):
+            type_ = Type("pointer", "", (type_,))
         first = Value(type_, (op.result,), self.unit.node((op.result,)) + "#0", None, op.result)
         self.unit.results[op.result] = (op, 0)
         if "makes_error" in entry.traits:

@@ -55,6 +55,9 @@ class ExpressionBinder(Builder, ABC):
     def copied(self, expr: go.Expr, how: str) -> Value:
         """A value that is about to be assigned, passed or returned."""
         value = self.value(expr)
+        is_loaded = type(expr) is go.Unary and expr.operator == "*"
+        if is_loaded and self.types.shape(value.type) == "foreign":
+            value = Value(value.type)
         if value.type.kind in ("named", "array") and self.types.lock_inside(value.type):
             operand = expr.operand if isinstance(expr, go.Unary) else expr
             if not isinstance(operand, go.Composite | go.Call):

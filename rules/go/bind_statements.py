@@ -75,6 +75,8 @@ class StatementBinder(AssignmentBinder, ABC):
             values = [self.copied(expr, "return") for expr in exprs]
         for position, (value, result) in enumerate(zip(values, self.results, strict=False)):
             self.flow(value, f"{self.body.key}#{position}", self.resolve(result.type))
+            if self.types.shape(value.type) == "map" and not self.body.has_locks:
+                self.read_elements(value, line)
         if self.alive:
             op = ops.Return(line, tuple(values), self.take_uses())
             self.emit(op)

@@ -34,6 +34,7 @@ class Source:
     dot_imports: list[str] = field(default_factory=list)
     types: dict[Type, Type] = field(default_factory=dict)
     is_test_double: bool = False
+    in_usual_build: bool = True
 
 
 class Program:
@@ -78,6 +79,7 @@ class Program:
             self.packages[package] = file.package
         source = self.sources[path] = Source(path, file, package)
         source.is_test_double = bool(_TEST_DOUBLE_PATH.search(path))
+        source.in_usual_build = in_usual_build(path, file.constraint)
         for declaration in file.types:
             name = f"{package}:{declaration.name}"
             self.types.setdefault(name, (declaration, source))

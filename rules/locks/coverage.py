@@ -106,6 +106,13 @@ class Coverage:
         own = (s for s in sections if s.lock.cls == cls and not s.is_call)
         return any(t.write and t.location.anchor == anchor for s in own for t in s.touches)
 
+    def work_in(self, body: Body, freed: list[tuple[Body, Event]]) -> list[Call]:
+        """The calls that `body` makes among the freed, also from closures that it runs."""
+        run = {body, *(e.callee.body for frame in self._frames(body) for e in frame.calls)}
+        calls = (event.op for b, event in freed if b in run)
+        found = [call for call in calls if type(call) is Call and self.is_work(body, call)]
+        return sorted(found, key=lambda call: call.line)
+
     def is_work(self, body: Body, call: Call) -> bool:
         """Something that takes time or has effects, unlike formatting or arithmetic."""
         analysis = self._analysis
@@ -117,11 +124,13 @@ class Coverage:
             or (call.dispatch == "static")
         )
 
-    def slowest(self, body: Body, calls: list[Call]) -> list[Call]:
+    def slowest(self, calls: list[Call]) -> list[Call]:
         waiting = self._analysis.waiting
-        slow = {event.op for f in self._frames(body) for event, _ in waiting.own.get(f, ())}
-        slow |= {e.call for f in self._frames(body) for e in f.calls if waiting.through(e, "", 1)}
-        return [call for call in calls if call in slow] or calls[-2:]
+        frames = [frame for body in self.unit.bodies for frame in self._frames(body)]
+        slow = {event.op for frame in frames for event, _ in waiting.own.get(frame, ())}
+        slow |= {e.call for frame in frames for e in frame.calls if waiting.through(e, "", 1)}
+        methods = [call for call in calls if call.has_receiver]
+        return [call for call in calls if call in slow] or (methods or calls)[-2:]
 
     def relies_on_state(self, cls: str, before: int) -> bool:
         """Whether the function looked at state that others write, before the gap."""

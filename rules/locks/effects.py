@@ -101,13 +101,33 @@ class Effects:
         acquired = outward(outcome.acquired)
         acquired = tuple(a for a in acquired if self._takes_over(invocation.caller, a[0].cls))
         sets = outcome.sets if same_unit else ()
-        return Outcome(acquired, outward(outcome.released), tuple(requires), outcome.results, sets)
+        released = outward(outcome.released)
+        return outcome._replace(
+            acquired=acquired, released=released, requires=(*requires,), sets=sets
+        )
 
     def _takes_over(self, body: Body, cls: str) -> bool:
         """A caller that shows no sign of knowing about the lock does not inherit a callee's leak."""
         if len(body.calls) <= _MOST_CALLS_IN_A_WRAPPER and len(body.blocks) <= 4:
             return True
         return self.releases(body, cls)
+
+    def lent(self) -> set[str]:
+        """Lock classes that a method returns holding, to whoever has its result or interface."""
+        called = {
+            i.target.body
+            for body in self.flows
+            for call in body.calls
+            if call.dispatch == "method"
+            for i in self.invocations(body, call)
+        }
+        return {
+            lock.cls
+            for body in self.unbalanced
+            if body in called or any(t.name not in ("error", "bool") for t in body.result_types)
+            for outcome in self.flows[body].outcomes
+            for lock, _ in outcome.acquired
+        }
 
     def releases(self, body: Body, cls: str) -> bool:
         """Whether the function, a closure of it or a callee releases a lock of this class."""

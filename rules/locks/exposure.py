@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from rules.locks.entry import EntryLocks
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Chain, Guard, Guards
 from rules.locks.touches import Location, Touch, Touches
+
+_MOST_LAPSES = 3
+# By then the other users have usually been stopped, in ways that can't be seen here.
+_TEARDOWN = re.compile(r"(?i)close|stop|shutdown")
 
 
 class Exposure(NamedTuple):
@@ -46,12 +51,10 @@ class Exposures:
                 if earlier and set(earlier.classes) <= set(self._guards.candidates(location)):
                     guard = Guard(earlier.classes, None)
             if guard:
-                yield from self._exposures(location, touches, guard)
+                yield from self._exposures(location, guard)
 
-    def _exposures(
-        self, location: Location, touches: list[Touch], guard: Guard
-    ) -> Iterator[Exposure]:
-        guards = self._guards
+    def _exposures(self, location: Location, guard: Guard) -> Iterator[Exposure]:
+        guards, touches = self._guards, self._touches.at[location]
         bare = [(touch, cls) for touch in touches if (cls := self._missing(touch, guard, touches))]
         if not bare:
             return
@@ -59,24 +62,56 @@ class Exposures:
         around_writes = -1
         for write in writes:
             around_writes &= guards.surely_held(write)
-        covered = [t for t in touches if any(guards.cover(t, cls).locked for cls in guard.classes)]
-        locked = len({touch.body.unit for touch in covered})
-        bare = [
-            (touch, cls)
+        blamed = [
+            (touch, cls, *blame)
             for touch, cls in bare
             if guard.declared or not self._is_safe(touch, writes, around_writes, touches)
+            for blame in self._blame(touch, cls)
         ]
-        astray = len({t.body.unit for t, cls in bare if not guards.cover(t, cls).locked})
-        is_map = location.elements and guards.is_map(location)
-        for touch, cls in bare:
-            is_clear = (
-                guard.declared or astray <= 1 + locked // 2 or (is_map and astray <= 2 * locked)
-            )
-            if location.inner and not guard.declared:
-                is_clear = is_clear and not touch.aliased and locked > 1
-            counts = len(covered), len({*covered, *(t for t, _ in bare)})
-            for chain, body, line in self._blame(touch, cls):
-                yield Exposure(touch, cls, guard, chain, body, line, *counts, is_clear)
+        covered = guards.covered(location, guard)
+        uses = len({*covered, *(touch for touch, *_ in blamed)})
+        astray = {body.unit for _, _, _, body, _ in blamed}
+        is_kept = self._is_kept(guards, location, covered, len(astray)) or self._was_kept(location)
+        for touch, cls, chain, body, line in blamed:
+            is_clear = guard.declared or (is_kept and not self._is_doubtful(touch, cls, writes))
+            yield Exposure(touch, cls, guard, chain, body, line, len(covered), uses, is_clear)
+
+    @staticmethod
+    def _is_kept(guards: Guards, location: Location, covered: list[Touch], astray: int) -> bool:
+        """Whether the code mostly keeps to the guard, so that a lapse is unlikely to be meant."""
+        locked = len({touch.body.unit for touch in covered})
+        if location.elements and guards.is_map(location):
+            return astray <= min(2 * locked, 2 * _MOST_LAPSES)
+        has_reader = any(not touch.write for touch in covered) or locked > 1
+        return has_reader and astray <= min(1 + locked // 2, _MOST_LAPSES)
+
+    def _was_kept(self, location: Location) -> bool:
+        """Before the change nearly every use held the guard, however many don't now."""
+        base = self._base
+        guard = base.guard(location) if base and base.candidates(location) else None
+        if base is None or guard is None:
+            return False
+        astray = {touch.body.unit for touch in base.uncovered(location, guard)}
+        return self._is_kept(base, location, base.covered(location, guard), len(astray))
+
+    def _is_doubtful(self, touch: Touch, cls: str, writes: list[Touch]) -> bool:
+        guards, location, source = self._guards, touch.location, touch.body.unit.source
+        if cls in guards.lent or source.is_test_double:
+            return True
+        if all(
+            not w.body.unit.source.in_usual_build and w.body.file != source.path for w in writes
+        ):
+            return True
+        is_replaced = guards.live_writes(location._replace(elements=False))
+        if touch.aliased and (location.inner or is_replaced):
+            return True
+        is_behind_pointer = guards.types.field_type(location.anchor).kind != "named"
+        if location.inner and is_behind_pointer and len(writes) < 2:
+            return True
+        if location.elements and guards.is_map(location):
+            return False
+        wrote_it = any(w.body is touch.body and w.line < touch.line for w in writes)
+        return wrote_it or bool(_TEARDOWN.fullmatch(touch.body.name.rpartition(".")[2]))
 
     def _missing(self, touch: Touch, guard: Guard, touches: list[Touch]) -> str | None:
         cover = self._guards.cover
@@ -122,7 +157,8 @@ class Exposures:
     def _blame(self, touch: Touch, cls: str) -> Iterator[tuple[Chain, Body, int]]:
         """The innermost function on each bare chain that no caller ever protects."""
         cover = self._guards.cover(touch, cls)
-        if not cover.locked:
+        takes_it = any(h.lock.cls == cls for h in self._guards.flows[touch.body].acquires.values())
+        if not cover.locked or takes_it:
             yield cover.bare[0], touch.body, touch.line
             return
         bit, seen = self._entry.bit(cls), set()

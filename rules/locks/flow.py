@@ -156,7 +156,7 @@ class _Walk:
             if gone.lock.cls == hold.lock.cls and gone.read == hold.read:
                 return state._replace(dropped=_without(state.dropped, gone)), facts
         for held in state.holds:
-            if held.op is hold.op and held.lock.cls == hold.lock.cls:
+            if held.op is hold.op and held.lock in (hold.lock, _unnamed(hold).lock):
                 self.flow.missteps[Misstep("carried", hold.op, held)] = None
                 if held == hold:
                     return state, facts
@@ -183,7 +183,8 @@ class _Walk:
         if own and _RELEASED + cls in facts:
             self.flow.missteps[Misstep("twice", release.op, own)] = None
         elif earlier:
-            if earlier.op is not release.op and lock.is_definite:
+            is_direct = type(earlier.op) is type(release.op) is ops.LockOp
+            if earlier.op is not release.op and lock.is_definite and is_direct:
                 self.flow.missteps[Misstep("twice", release.op, earlier)] = None
         elif self.effects.can_be_callers(self.body, lock):
             self.flow.expects.setdefault(cls, release)
@@ -208,7 +209,10 @@ class _Walk:
                 if truth is not None:
                     known[f"{call.result}.{position}" if position else call.result] = truth
             for lock, read in outcome.released:
-                after, known = self._release(Hold(lock, read, call), after, known, certain=True)
+                is_sure = len(outcomes) == 1 and outcome.is_exact
+                is_certain = is_sure or (not after.holds and _RELEASED + lock.cls not in known)
+                release = Hold(lock, read, call)
+                after, known = self._release(release, after, known, certain=is_certain)
             for lock, read in outcome.acquired:
                 after, known = self._acquire(Hold(lock, read, call), after, known)
             ways.append((after, known))

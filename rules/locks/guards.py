@@ -16,6 +16,7 @@ from rules.locks.identity import is_visible_outside
 from rules.locks.state import Event, Hold
 from rules.locks.touches import Location, Touch, Touches
 
+_NO_LOCK = ""
 _MOST_CALLERS_UP = 8
 _MOST_FRAMES_SEEN = 120
 
@@ -58,10 +59,14 @@ class Guards:
     ) -> None:
         """`declared` gives the lock of a field; `promised`, the locks that a function is given."""
         self._identity = effects.identity
+        self.types = effects.values.types
+        self.flows = effects.flows
+        self.lent = effects.lent()
         self._guardable = effects.values.types.guardable
         self._graph, self._entry, self._touches = graph, entry, touches
         self._declared, self._promised = declared, promised
         self.cover = cache(self._cover)
+        self.live_writes = cache(self._live_writes)
         self.guard = cache(self._guard)
         self._entering = cache(self._ways_in)
 
@@ -76,6 +81,18 @@ class Guards:
             return written.kind == "map" if written else any(values)
         return types.shape(types.field_type(location.inner or location.anchor)) == "map"
 
+    def is_slice(self, location: Location) -> bool:
+        field_type = self.types.field_type(location.inner or location.anchor)
+        return self.types.shape(field_type) in ("slice", "array")
+
+    def covered(self, location: Location, guard: Guard) -> list[Touch]:
+        touches = self._touches.at.get(location, ())
+        return [t for t in touches if any(self.cover(t, cls).locked for cls in guard.classes)]
+
+    def uncovered(self, location: Location, guard: Guard) -> list[Touch]:
+        touches = self._touches.at.get(location, ())
+        return [t for t in touches if all(self.cover(t, cls).bare for cls in guard.classes)]
+
     def cover_of_call(self, edge: Edge, root: str, cls: str) -> Cover:
         if hold := self._held_around(edge, cls):
             return Cover([Chain((), hold)])
@@ -86,11 +103,10 @@ class Guards:
             return touch.body.parent is None and touch.body.name.partition(".")[0] == "init"
         return self._identity.is_fresh(touch.body, touch.holder[0])
 
-    def live_writes(self, location: Location) -> list[Touch]:
+    def _live_writes(self, location: Location) -> list[Touch]:
         """Those that can run after construction."""
-        first = self.candidates(location)[0]
         writes = (touch for touch in self._touches.at.get(location, ()) if touch.write)
-        return [w for w in writes if (c := self.cover(w, first)).locked or c.bare or c.unknown]
+        return [write for write in writes if (c := self.cover(write, _NO_LOCK)).bare or c.unknown]
 
     def _guard(self, location: Location) -> Guard | None:
         if (cls := self._declared.get(location.anchor)) and not location.inner:
@@ -100,11 +116,15 @@ class Guards:
             cls: [write for write in writes if self.is_write_locked(write, cls)]
             for cls in self.candidates(location)
         }
+        always = {
+            cls: [w for w in found if not self.cover(w, cls).bare] for cls, found in locked.items()
+        }
+        locked = always if any(always.values()) else locked
         counts = Counter({cls: len(found) for cls, found in locked.items() if found})
         if not counts:
             return None
         best, most = counts.most_common(1)[0]
-        classes = tuple(cls for cls, count in counts.most_common() if 2 * count >= most)
+        classes = tuple(cls for cls, count in counts.most_common() if 2 * count > most)
         direct = (write for write in locked[best] if write.events[0].holding(best))
         return Guard(classes, next(direct, locked[best][0]))
 
@@ -165,6 +185,9 @@ class Guards:
         if cls in self._promised.get(body, ()) and not (frame.callers or frame.started_by):
             cover.locked.append(Chain(edges))
             return
+        if body.parent and not (frame.started_by or may_hold) and self._is_made_under(body, cls):
+            cover.unknown = True
+            return
         is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
         if not is_passed_in and not may_hold:
             cover.bare.append(Chain(edges))
@@ -181,6 +204,9 @@ class Guards:
             caller = edge.caller.body
             if outer and self._identity.is_fresh(caller, outer[0]):
                 continue
+            if edge.call.name == "sync:Once.Do" and not edge.event.holds and cls:
+                cover.unknown = True
+                continue
             if root == ":" and caller.parent is None and caller.name.partition(".")[0] == "init":
                 continue
             if hold := self._held_around(edge, cls):
@@ -191,6 +217,15 @@ class Guards:
                 self._guess(edge, (edge, *edges), cls, cover)
             else:
                 yield edge, outer[0] if outer else "?"
+
+    def _is_made_under(self, closure: Body, cls: str) -> bool:
+        """A closure that is written inside a region may well be called there, unseen."""
+        assert closure.parent is not None
+        events = self.flows[closure.parent].events
+        before = [event for event in events if event.op.line <= closure.line][-2:]
+        if any(event.holding(cls) for event in before):
+            return True
+        return closure.parent.parent is not None and self._is_made_under(closure.parent, cls)
 
     def _guess(self, edge: Edge, edges: tuple[Edge, ...], cls: str, cover: Cover) -> None:
         """Past a doubtful call, a lock is still evidence but its absence is not."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rules.go.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
 from rules.go.program import short
-from rules.go.types import owner, pointee
+from rules.go.types import owner
 from rules.go.values import Target, ValueFlow
 from rules.limits import MAX_PATH_STEPS
 from rules.locks.owners import owner_pointers
@@ -216,7 +216,9 @@ def is_visible_outside(body: Body, path: Path) -> bool:
     root = path[0]
     if ":" in root:
         return True
-    return root != UNKNOWN_ROOT and root not in body.unit.reassigned and body.receives(root)
+    if root in body.params:
+        return root not in body.unit.reassigned
+    return root != UNKNOWN_ROOT and body.receives(root)
 
 
 def _substitute(
@@ -225,21 +227,23 @@ def _substitute(
     body, root = target.body, path[0]
     if body.unit is caller and root not in body.params:
         return path
-    rest = tuple(ANY_ELEMENT if step[0] == "[" and "#" not in step else step for step in path[1:])
+    rest = tuple(
+        ANY_ELEMENT if step[0] == "[" and not _is_fixed(step) else step for step in path[1:]
+    )
     if ":" in root:
         return (root, *rest)
     position = body.params.index(root) - target.bound if root in body.params else -1
     if position < 0:
         if function is None or not function.path:
             return ()
-        return (*function.path, f"^{root} {_receiver_type(body, root)}", *rest)
+        # A function that an object keeps is taken to have captured that same object.
+        kept = owner(rest[0]) if rest and is_field(rest[0]) else ""
+        return (*function.path, f"^{root} {kept}", *rest)
     is_spread = body.variadic and root == body.params[-1]
     if indirect or is_spread or position >= len(call.args) or not call.args[position].path:
         return ()
     return call.args[position].path + (target.steps if position == 0 else ()) + rest
 
 
-def _receiver_type(body: Body, root: str) -> str:
-    """A function that an object's method made is taken to belong to that same object."""
-    top = body.unit.bodies[0]
-    return pointee(top.param_types[0]).name if top.params[:1] == [root] else ""
+def _is_fixed(element: str) -> bool:
+    return element.startswith("[#") and " " not in element

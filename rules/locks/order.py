@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from rules.go.ops import Op
+from rules.go.types import owner
 from rules.locks.acquisitions import Acquisitions, Taken
 from rules.locks.entry import EntryLocks
 from rules.locks.graph import Edge, Frame, Graph
 from rules.locks.reach import Route
 from rules.locks.state import Event, Hold
+
+_MOST_SITES = 60
 
 
 class Site(NamedTuple):
@@ -38,6 +42,33 @@ class Order:
                         known[key] = site
         self.sites = {pair: list(sites.values()) for pair, sites in found.items()}
         """By the class that is held and the class that is taken."""
+        self._following: dict[str, list[str]] = {}
+        for held, taken in self.sites:
+            if (taken, held) not in self.sites:
+                self._following.setdefault(held, []).append(taken)
+        self.convincing = cache(self._convincing)
+
+    def between(self, first: str, last: str) -> list[str]:
+        """The classes that lead from one to the other, in steps that are no cycle themselves."""
+        return [m for m in self._following.get(first, ()) if last in self._following.get(m, ())]
+
+    def _convincing(self, pair: tuple[str, str]) -> list[Site]:
+        """Best first. A direction with very many sites is judged by a sample."""
+        sites = sorted(self.sites[pair], key=lambda site: (site.doubt, site.edge is not None))
+        routes = {site: self.route(site) for site in sites[:_MOST_SITES]}
+        lengths = {s: len(r.edges) for s, r in routes.items() if r and self._holds_up(s, r)}
+        return sorted(lengths, key=lambda site: (site.doubt, lengths[site]))
+
+    def _holds_up(self, site: Site, route: Route) -> bool:
+        """A doubtful call back into the holder's own type is to a wrapper of the same kind."""
+        holder = owner(site.held.lock.cls)
+        loops_back = any(e.doubt and owner(e.callee.body.key) == holder for e in route.edges)
+        return route.is_convincing and not loops_back
+
+    def weight(self, pair: tuple[str, str]) -> float:
+        """How well established a direction is: each function counts once, a doubtful one less."""
+        doubts = {site.frame.body: site.doubt for site in reversed(self.convincing(pair))}
+        return sum(0.1**doubt for doubt in doubts.values())
 
     def _sites(self, frame: Frame) -> Iterator[Site]:
         reach = self._acquisitions.reach

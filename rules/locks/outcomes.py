@@ -16,9 +16,11 @@ def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
         return ()
     ways = flow.exits
     if not all(_alike(a, b) or are_told_apart(body, a, b) for a, b in combinations(ways[:40], 2)):
-        least = min(ways, key=lambda way: len(way.holds) - len(way.dropped))
+        least = min(ways, key=lambda way: (len(way.holds) + len(way.dropped), len(way.holds)))
         ways = [way._replace(facts={}, results=()) for way in ways if _alike(way, least)]
-    outcomes = dict.fromkeys(_outcome(body, way, assigned) for way in ways)
+    outcomes = dict.fromkeys(
+        _outcome(body, way, assigned)._replace(is_exact=ways is flow.exits) for way in ways
+    )
     return tuple(outcomes) if any(o.acquired or o.released for o in outcomes) else ()
 
 

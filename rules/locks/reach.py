@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
-from rules.limits import MAX_CALL_DEPTH
 from rules.locks.entry import EntryLocks
 from rules.locks.graph import Edge, Frame, Graph
 from rules.locks.state import Event
@@ -15,6 +14,7 @@ from rules.locks.state import Event
 Item = TypeVar("Item", bound=Hashable)
 MOST_DOUBT = 2
 """A route may take this many calls that could as well go elsewhere."""
+_LONGEST_CONVINCING = 7
 Masks = list[dict[Frame, int]]
 
 
@@ -28,6 +28,11 @@ class Route(NamedTuple):
     @property
     def doubt(self) -> int:
         return sum(edge.doubt for edge in self.edges)
+
+    @property
+    def is_convincing(self) -> bool:
+        """Each call adds conditions that may rule the route out, and a doubtful one adds more."""
+        return len(self.edges) + self.doubt <= _LONGEST_CONVINCING
 
     @property
     def first(self) -> tuple[Frame, Event]:
@@ -66,6 +71,7 @@ class Reach(Generic[Item]):
                 self._droppers.setdefault(cls, []).append(frame)
         self._plain = self._solve(list(self.own), None, [{} for _ in range(MOST_DOUBT + 1)])
         self._masks = cache(self._masks_holding)
+        self.route = cache(self._route)
 
     def mask(self, items: Iterable[Item]) -> int:
         return sum({self._bits.get(item, 0) for item in items})
@@ -137,9 +143,9 @@ class Reach(Generic[Item]):
             yield from ((i, doubt) for i in self.items(mask & ~seen) if self._frees(i) != cls)
             seen = mask
 
-    def route(self, first: Edge, cls: str, item: Item, doubt: int) -> Route | None:
+    def _route(self, first: Edge, cls: str, item: Item, doubt: int) -> Route | None:
         bit, levels = self._bits[item], self._masks(cls)
-        pending = deque([((first,), doubt - first.doubt)])
+        pending: deque[tuple[tuple[Edge, ...], int]] = deque([((first,), doubt - first.doubt)])
         seen = {(first.callee, doubt - first.doubt)}
         while pending:
             edges, left = pending.popleft()
@@ -147,9 +153,9 @@ class Reach(Generic[Item]):
             for event, own in self._own(frame, cls):
                 if own == item:
                     return Route(edges, frame, event)
-            for edge in frame.calls if len(edges) < MAX_CALL_DEPTH else ():
+            for edge in frame.calls if len(edges) <= _LONGEST_CONVINCING else ():
                 key = (edge.callee, left - edge.doubt)
                 if key not in seen and self._through(edge, cls, levels, left) & bit:
                     seen.add(key)
-                    pending.append(((*edges, edge), key[1]))  # type: ignore[arg-type]
+                    pending.append(((*edges, edge), key[1]))
         return None

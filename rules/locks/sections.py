@@ -27,6 +27,8 @@ class Section:
     ops: set[Op] = field(default_factory=set)
     """The function's own operations that run inside it."""
     is_call: bool = False
+    is_deep: bool = False
+    """More than one call away."""
 
     def blind_writes(self) -> Iterator[Touch]:
         """Writes of something that the section has not looked at first."""
@@ -42,7 +44,10 @@ class Section:
 def _only_finds_container(read: Touch, touches: list[Touch]) -> bool:
     """`m[k] = v` loads `m`, which is no look at what is in it."""
     anchor = read.location.anchor
-    inner = any(t.location.anchor == anchor and t.location != read.location for t in touches)
+    inner = any(
+        t.location.anchor == anchor and t.line == read.line and t.location != read.location
+        for t in touches
+    )
     return inner and not read.location.elements and not read.location.inner
 
 
@@ -86,7 +91,7 @@ class Sections:
             if invocation and inner.touches and not event.holding(inner.lock.cls):
                 lock = self._identity.lock_to_caller(inner.lock, invocation)
                 if lock.path[0] != "?":
-                    yield Section(lock, call, event, inner.touches, {call}, is_call=True)
+                    yield Section(lock, call, event, inner.touches, {call}, True, inner.is_call)
 
     def _touched(self, body: Body, op: Op, cls: str) -> list[Touch]:
         own = [
@@ -123,6 +128,14 @@ class Sections:
                 earlier = [a for a in assignments.get(use, ()) if a.line <= before]
                 pending += (u for assign in earlier[-2:] for u in assign.uses)
         return found
+
+    def answers_with(self, read: Touch) -> bool:
+        """Whether what a function read goes into its result, or decides which one it gives."""
+        body = read.body
+        if any(read.op in self.origins(body, op.uses, op.line) for op in body.returns):
+            return True
+        ops = (op for block in body.blocks for op in block.ops)
+        return bool(body.result_types) and read.op in self.tested(self._effects.flows[body], ops)
 
     def tested(self, flow: Flow, ops: Iterable[Op]) -> set[Op]:
         """What the tests among `ops` look at."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from rules.go.ops import Block, Call, ChannelOp, Op, Select, Value
+from rules.go.ops import MADE_TOKEN, Block, Call, ChannelOp, Op, Select, Value
 from rules.locks.acquisitions import Acquisitions, Taken
 from rules.locks.graph import Frame, Graph
 from rules.locks.identity import Identity
@@ -67,11 +67,16 @@ class Signals:
         found = None
         for action, value in wait.on:
             signals = self.enders(wait, action, value)
+            if action == "send" and not signals:
+                closers = self.enders(wait, "receive", value)
+                signals = [signal for signal in closers if _only_cancels([signal])]
             if len(signals) > _MOST_SIGNALS:
                 continue
             by_function: dict[str, Standoff | None] = {}
             for signal in signals:
                 route = self._needs(signal.frame, signal.event, cls, _MOST_CALLERS_UP)
+                if route and (not route.is_convincing or self._hands_over_later(signal, value)):
+                    route = None
                 key = signal.frame.body.key
                 by_function[key] = by_function.get(key) or (route and Standoff(signal, route))
             blocked = [standoff for standoff in by_function.values() if standoff]
@@ -80,6 +85,14 @@ class Signals:
             elif signals and action == "receive" and not _only_cancels(signals):
                 return None
         return found
+
+    def _hands_over_later(self, signal: Signal, channel: Value) -> bool:
+        """It made the channel for this one exchange, so nobody waits on it before it is ready."""
+        body = signal.frame.body
+        made = [
+            t.rpartition("|") for t in self._values.tokens(channel.source) if t[:2] == MADE_TOKEN
+        ]
+        return any(unit[2:] == body.unit.key and root in body.locals for unit, _, root in made)
 
     def _route_to_lock(self, frame: Frame, signal: Event | None, cls: str, up: int) -> Route | None:
         reach = self._acquisitions.reach
@@ -135,4 +148,4 @@ def _ops_before(frame: Frame, signal: Event | None) -> set[Op]:
             pending += sources[block]
     own = signal.block.ops[: signal.block.ops.index(signal.op)]
     found = {*own, *(op for block in earlier for op in block.ops)}
-    return {op for op in found if getattr(op, "mode", "") != "defer" and op is not signal.op}
+    return {op for op in found if getattr(op, "mode", "") != "defer"}

@@ -62,6 +62,8 @@ class Outcome(NamedTuple):
     results: tuple[bool | None, ...]
     sets: Conditions
     """Captured flags that a closure assigns."""
+    is_exact: bool = True
+    """False if the function has other exits, which a caller can't tell from this one."""
 
 
 class Misstep(NamedTuple):

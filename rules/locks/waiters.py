@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from rules.go.ops import Body
+from rules.go.types import owner
 from rules.locks.analysis import Analysis
 from rules.locks.graph import Frame
 from rules.locks.identity import class_name
@@ -42,7 +43,12 @@ class Waiters:
         holders = self._kinds(cls)
         alike = sum(wait.kind in kinds for kinds in holders.values())
         if wait.kind in TIMED_KINDS or wait.kind in SIGNALLED_KINDS:
-            return alike == len(holders) > 0
+            return alike == len(holders) > 1
+        if alike > 1 and 3 * alike >= len(holders):
+            return True
+        if wait.kind == "subprocess":
+            # A lock around one value, such as a pid, keeps readers out until it is known.
+            return len([*self._analysis.program.fields(owner(cls))]) == 2
         return wait.kind in _IO_ON_OWN_HANDLE and (alike > 1 or len(holders) <= 4)
 
     def of(self, cls: str, holder: Frame, read: bool) -> list[Waiter]:
