@@ -32,7 +32,19 @@ class Services:
                 web_url=settings.github_url,
             ),
             clones=Clones(settings.cache_dir / "clones"),
-            tracker=Tracker(settings.jira_url, settings.jira_projects)
-            if settings.jira_url
-            else None,
+            tracker=tracker_of(settings),
         )
+
+
+def tracker_of(settings: Settings) -> Tracker | None:
+    if not settings.jira_url:
+        return None
+    return Tracker(
+        url=settings.jira_url,
+        projects=settings.jira_projects,
+        user=settings.jira_user.strip(),
+        token=settings.jira_token.get_secret_value().strip(),
+        api_url=settings.jira_api_url,
+        quote_in=settings.jira_quote_in,
+        seconds=settings.jira_seconds,
+    )

@@ -63,8 +63,21 @@ class Settings(BaseSettings):
 
     jira_url: WebAddress = ""
     jira_projects: CommaList = ()
+    jira_user: str = ""
+    jira_token: SecretStr = SecretStr("")
+    jira_api_url: WebAddress = ""
+    jira_quote_in: CommaList = ()
+    jira_seconds: float = Field(default=10, ge=0, le=3600)
+
+    admin_token: SecretStr = SecretStr("")
+    client_id: str = ""
+    client_secret: SecretStr = SecretStr("")
+    public_url: WebAddress = ""
+    audit_open: bool = False
+    excerpt_days: Annotated[int, Field(ge=1, le=36500)] = 90
 
     concurrency: PositiveInt = 2
+    clone_cache_mib: PositiveInt = 10240
     analysis_seconds: PositiveInt = 600
     analysis_memory_mib: PositiveInt = 4096
 
@@ -107,6 +120,19 @@ def load_settings() -> Settings:
         # Pydantic's own text quotes the values, which are secrets.
         problems = "; ".join(_describe(problem) for problem in error.errors())
         raise LocksightError(f"The settings are not usable: {problems}.") from None
+
+
+def load_database_url() -> str:
+    """For the commands that read the audit log, and need no credentials of the App."""
+
+    class Place(BaseSettings):
+        model_config = Settings.model_config
+
+        data_dir: Location = Field(default_factory=folders.data_dir)
+        database_url: str = ""
+
+    place = Place(_env_file=".env")
+    return place.database_url or f"sqlite:///{place.data_dir / 'locksight.sqlite'}"
 
 
 def _describe(problem: Any) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from bot.cli.configuring import config_for_review
+from bot.cli.linking import link_change
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
 from bot.errors import LocksightError
 from bot.git.repository import Repository
 from bot.review.analysis import head_tree, review_change
-from bot.review.result import Result
+from bot.review.links import Checkout
 
 
 @click.command()
@@ -46,4 +47,6 @@ def review(folder: Path, base: str | None, head: str | None, **shared: Any) -> N
         report = review_change(
             repository, merge_base, commit, config.options(), cache=cache, progress=progress
         )
-    reporting.finish(Result(report), lambda: head_tree(repository, commit))
+    checkout = Checkout(repository, merge_base, commit)
+    result = link_change(report, config, checkout, head, refresh=reporting.no_cache)
+    reporting.finish(result, lambda: head_tree(repository, commit))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -9,32 +10,43 @@ from typing import Any
 import click
 
 from bot.cli.configuring import config_at, config_in_folder
+from bot.cli.linking import link_tree
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
 from bot.errors import LocksightError
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
 from bot.review.analysis import head_tree, scan_tree
-from bot.review.result import Result
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
 @click.option("--rev", metavar="REV", help="Scan this commit instead of the files on disk.")
+@click.option(
+    "--suppressions", is_flag=True, help="List the ignore markers, with their tickets, instead."
+)
 @reporting_options
-def scan(folder: Path, rev: str | None, **shared: Any) -> None:
+def scan(folder: Path, rev: str | None, suppressions: bool, **shared: Any) -> None:
     """Report every lock problem in a tree.
 
     DIR needs neither git nor a go.mod.
     """
     reporting = Reporting(**shared)
+    if suppressions and reporting.output_format not in ("text", "json", "markdown"):
+        raise LocksightError("--suppressions prints text, json or markdown.")
     with _open_tree(folder, rev) as tree:
         config = reporting.config(lambda: _config_of(tree, folder))
         if not (tree.left_out or any(path.endswith(".go") for path in tree.files)):
             click.echo(f"There are no Go files in {folder.resolve()}.", err=True)
         with reporting.cache() as cache, showing_progress() as progress:
             report = scan_tree(tree, config.options(), cache=cache, progress=progress)
-        reporting.finish(Result(report), lambda: nullcontext(tree))
+        if suppressions:
+            from bot.cli.suppressions import list_suppressions
+
+            output_format, refresh = reporting.output_format, reporting.no_cache
+            sys.exit(list_suppressions(report, config, output_format, refresh=refresh))
+        result = link_tree(report, config, folder, rev, refresh=reporting.no_cache)
+        reporting.finish(result, lambda: nullcontext(tree))
 
 
 def _config_of(tree: Tree, folder: Path) -> bytes | None:

@@ -9,7 +9,7 @@ import textwrap
 
 import click
 
-from bot.review.result import Result
+from bot.review.result import IssueLink, Result
 from bot.review.text.escape import printable
 from bot.review.text.summary import verdict
 from rules.inputs import SourceTree
@@ -57,10 +57,7 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
         f"{printable(step.note)}"
         for step in finding.trace
     )
-    issues = (
-        printable(f"  Related: {issue.key} ({issue.reason}) {issue.url}")
-        for issue in result.issues_of(finding)
-    )
+    issues = (_issue(issue) for issue in result.issues_of(finding))
     blocks = (
         heading,
         _code_frame(finding, sources, colour) if sources else "",
@@ -70,6 +67,12 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
         "\n".join(issues),
     )
     return "\n\n".join(block for block in blocks if block)
+
+
+def _issue(issue: IssueLink) -> str:
+    note = "; ".join(filter(None, (issue.status, issue.reason)))
+    words = filter(None, (issue.key, issue.title, f"({note})"))
+    return f"  Related: {printable(' '.join(words))} {click.style(printable(issue.url), dim=True)}"
 
 
 def _code_frame(finding: Finding, sources: SourceTree, colour: str) -> str:

@@ -43,6 +43,8 @@ class RepositoryAccess:
     own_login: str
     """Whose comments are Locksight's."""
     git_token: Callable[[], str] = field(repr=False)
+    is_operators_own: bool = False
+    """It belongs to whoever runs Locksight, and not to another installation."""
 
     def path(self, rest: str) -> str:
         return f"/repos/{self.name}/{rest}"
@@ -76,6 +78,7 @@ class GitHubApp:
                 web_url=f"{self._web_url}/{name}",
                 own_login=self.identity.login,
                 git_token=lambda: self._token(installation, repository.id, _READ_CODE).token,
+                is_operators_own=self.identity.owner == Account(login=name.partition("/")[0]),
             )
 
     def _token(

@@ -16,10 +16,10 @@ from bot.github.pulls import MAX_LISTED_FILES, PullFile, PullRequest, get_pull, 
 from bot.jira.tracker import Tracker
 from bot.review.anchors import Diff
 from bot.review.isolated import Limits, review_isolated
-from bot.review.links import link_issues
+from bot.review.links.pull import link_pull
 from bot.review.posting import Outdated
 from bot.review.reconcile import Audit, reconcile
-from bot.review.result import Permalinks, Result
+from bot.review.result import Result
 from rules.inputs import is_source
 from rules.report import Report
 
@@ -79,8 +79,10 @@ class Reviewer:
             findings=len(report.findings),
             skipped=[asdict(skipped) for skipped in report.skipped[:_MAX_SKIPPED_AUDITED]],
         )
-        issues = link_issues(report.findings, self.tracker, title=pull.title, jira=config.jira)
-        return Result(report, issues, Permalinks(repository.web_url, change.head))
+        result = link_pull(report, repository, pull, change, config, self.tracker, self.cache_dir)
+        if result.tracker_trouble:
+            audit.record("tracker.unavailable", head=change.head, cause=result.tracker_trouble)
+        return result
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
         remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())

@@ -15,6 +15,9 @@ class IssueLink:
     key: str
     url: str
     reason: str
+    title: str = ""
+    status: str = ""
+    """Like the title, empty where the tracker was not read."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Result:
     issues: Mapping[str, tuple[IssueLink, ...]] = field(default_factory=dict)
     """By fingerprint, best first."""
     permalinks: Permalinks | None = None
+    tracker_trouble: str | None = None
+    """Why links may be bare or lacking, worded to follow "Jira"."""
 
     @property
     def faults(self) -> list[Finding]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from bot.review.result import IssueLink, Permalinks, Result
-from bot.review.text.escape import code, fenced, link, plain, printable, prose
+from bot.review.result import Permalinks, Result
+from bot.review.text.escape import code, fenced, link, printable, prose
+from bot.review.text.related import render_related
 from rules.report import Finding
 
 # Together these keep a comment far below GitHub's 65,536 characters.
@@ -28,7 +29,7 @@ def render_finding(
         _cycle_graph(finding.cycle),
         _paragraph(finding.advice),
         fenced(mend.text, "suggestion") if mend else "",
-        _related(result.issues_of(finding)),
+        render_related(result.issues_of(finding)),
         _trace(finding, result.permalinks),
         f"<sub>{code(finding.rule)} · {finding.severity}</sub>",
     )
@@ -43,11 +44,6 @@ def place(path: str, line: int, permalinks: Permalinks | None) -> str:
 
 def _paragraph(text: str, limit: int = _MAX_PROSE) -> str:
     return prose(text if len(text) <= limit else f"{text[:limit]}…")
-
-
-def _related(issues: Sequence[IssueLink]) -> str:
-    entries = [f"{link(plain(issue.key), issue.url)} ({prose(issue.reason)})" for issue in issues]
-    return f"Related: {' · '.join(entries)}" if entries else ""
 
 
 def _trace(finding: Finding, permalinks: Permalinks | None) -> str:
