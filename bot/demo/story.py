@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bot.demo.github.webhooks import pull_request_event
 from bot.demo.github.world import Comment, Pull, Review
+from bot.demo.past import commit_history, file_issues
 from bot.demo.stage import Stage
 from bot.errors import LocksightError
 
@@ -40,9 +41,9 @@ def project_files(version: str) -> dict[str, bytes]:
 
 
 def play(stage: Stage) -> Iterator[Scene]:
-    stage.jira.summaries["SHIP-42"] = "Orders fail when the courier's API has a hiccup"
+    file_issues(stage.jira)
     repo = stage.github.world.create_repo("example/parcel")
-    commit = repo.git.commit(project_files(BASE), "Ship paid orders")
+    commit = commit_history(repo.git, project_files(BASE))
     repo.git.set_branch("main", commit)
     pull: Pull | None = None
     for version, message in PUSHES.items():
