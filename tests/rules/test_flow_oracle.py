@@ -1,0 +1,121 @@
+"""On generated programs, the rules agree with an interpreter that walks every path."""
+
+import random
+
+import pytest
+
+from tests.rules.harness import comments, scan
+from tests.rules.samples import HEAD, method
+
+SIMPLE = {
+    "lock": "b.mu.Lock()",
+    "unlock": "b.mu.Unlock()",
+    "sleep": "time.Sleep(time.Minute)",
+}
+BALANCE = {"double-lock", "bad-unlock", "lock-leak"}
+
+
+def generate(rng, depth=0, in_loop=False):
+    """A list of statements, each a kind and its blocks. Every condition is independent."""
+    block = []
+    for _ in range(rng.randint(1, 2)):
+        kind = rng.choice(["sleep", "section", "section", "gap", "if", "switch", "for"])
+        if kind == "sleep" or depth > 2:
+            block.append((rng.choice(["sleep", "sleep", "sleep", "unlock"]),))
+        elif kind in ("section", "gap"):
+            first, last = ("lock", "unlock") if kind == "section" else ("unlock", "lock")
+            block += [(first,), ("if", generate(rng, depth + 1, in_loop), []), (last,)]
+        elif kind == "for":
+            block.append((kind, generate(rng, depth + 1, True)))
+        else:
+            block.append((kind, *(generate(rng, depth + 1, in_loop) for _ in range(2))))
+    if depth and rng.random() < 0.3:
+        block.append((rng.choice(["return", "break", "continue"] if in_loop else ["return"]),))
+    return block
+
+
+def render(block):
+    for kind, *blocks in block:
+        frames = {
+            "if": ["if ask() {", "} else {"],
+            "switch": ["switch {\ncase ask():", "default:"],
+            "for": ["for ask() {"],
+        }
+        for opening, inner in zip(frames.get(kind, []), blocks, strict=True):
+            yield opening
+            yield from render(inner)
+        yield "}" if blocks else SIMPLE.get(kind, kind)
+
+
+def walk(block, held, seen):
+    """The ways out of a block, each with whether the lock is held. A fatal step ends its path."""
+    ways = {("next", held)}
+    for statement in block:
+        going = {held for how, held in ways if how == "next"}
+        ways = {way for way in ways if way[0] != "next"}
+        for held in going:
+            ways |= step(statement, held, seen)
+    return ways
+
+
+def step(statement, held, seen):
+    kind, *blocks = statement
+    if kind in ("lock", "unlock"):
+        if held == (kind == "lock"):
+            seen.add("fatal")
+            return set()
+        return {("next", not held)}
+    if kind == "sleep":
+        seen.add("sleeps locked" if held else "sleeps unlocked")
+        return {("next", held)}
+    if kind == "for":
+        entries, ways = [held], set()
+        for entry in entries:
+            ways.add(("next", entry))
+            for how, after in walk(blocks[0], entry, seen):
+                if how in ("return", "break"):
+                    ways.add(("next" if how == "break" else how, after))
+                elif after not in entries:
+                    entries.append(after)
+        return ways
+    if not blocks:
+        return {(kind, held)}
+    ways = {way for block in blocks for way in walk(block, held, seen)}
+    return {("next" if (kind, how) == ("switch", "break") else how, h) for how, h in ways}
+
+
+def verdict_on(program, exits, seen):
+    if "fatal" in seen:
+        return "fatal"
+    if True not in exits:
+        return "balanced"
+    # Returning locked on every path is taken as meant. A leak after a gap is not yet reported.
+    return "leaks" if False in exits and [*render(program)].count(SIMPLE["lock"]) == 1 else None
+
+
+def programs(seed, wanted, count):
+    """Those whose verdict is `wanted`, as Go source, with what the interpreter saw."""
+    rng = random.Random(seed)
+    while count:
+        program, seen = [("lock",), *generate(rng), ("unlock",)], set()
+        exits = {held for _, held in walk(program, False, seen)}
+        if wanted == verdict_on(program, exits, seen):
+            count -= 1
+            yield HEAD + "func ask() bool\n" + method(*render(program)), seen
+
+
+def rules_drawn(source):
+    return {finding.rule for finding in comments(scan(source))}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_balanced_program_draws_only_its_locked_sleeps(seed):
+    for source, seen in programs(seed, "balanced", 40):
+        expected = {"blocking-under-lock"} if "sleeps locked" in seen else set()
+        assert rules_drawn(source) == expected, source
+
+
+@pytest.mark.parametrize("verdict", ["fatal", "leaks"])
+def test_an_unbalanced_program_is_reported(verdict):
+    for source, _ in programs(0, verdict, 60):
+        assert rules_drawn(source) & BALANCE, source

@@ -1,0 +1,132 @@
+"""Ordinary input gives the result of clean input; absurd input hides no finding elsewhere."""
+
+import pytest
+
+import rules
+from rules.limits import MAX_FILE_BYTES
+from tests.rules.harness import Tree, comments, drawn, mismatches, scan
+from tests.rules.samples import DRAIN, HEAD, SLEEPY, locked, method
+
+
+def after(declaration):
+    return f"{HEAD}\n{declaration}\n{DRAIN}"
+
+
+def two_packages(prefix, folder=""):
+    user = f"""package user
+import ("time"; "{prefix}/box")
+func Drain(b *box.Box) {{
+	b.Mu.Lock()
+	defer b.Mu.Unlock()
+	time.Sleep(time.Minute) // want blocking-under-lock
+}}
+"""
+    box = HEAD.replace("package app", "package box").replace("mu", "Mu")
+    return {f"{folder}box/box.go": box, f"{folder}user/user.go": user}
+
+
+def nap(constraint, statement):
+    return f'{constraint}\n\npackage app\nimport "time"\nfunc nap() {{ {statement} }}\n'
+
+
+ORDINARY = {
+    "CRLF": SLEEPY.replace("\n", "\r\n"),
+    "byte-order mark": "\ufeff" + SLEEPY,
+    "Latin-1": after('// caf\xe9 lock\nvar s = "\xe9"').encode("latin-1"),
+    "form feed": after("\f\n// a\fb"),
+    "Unicode line separator": after('var größe = "a\u2028b"'),
+    "no final newline": SLEEPY.rstrip(),
+    "final type without newline": SLEEPY + "type last struct{}",
+    "unformatted": SLEEPY.replace("\t", "").replace("()\ndefer", " ( ) ;defer"),
+    "odd path": {"my dir/größe.go": SLEEPY},
+    "empty neighbour": {"a.go": SLEEPY, "b.go": "package app"},
+    "cgo": SLEEPY.replace("import (", '// #include <stdio.h>\nimport "C"\nimport ('),
+    "import alias": SLEEPY.replace('"sync"', 's "sync"').replace("sync.", "s."),
+    "dot import": SLEEPY.replace('"sync"', '. "sync"').replace("sync.", ""),
+    "another platform": {"a_windows.go": "//go:build windows\n\n" + SLEEPY},
+    "exclusive build tags": {
+        "a.go": HEAD + locked("nap() // want blocking-under-lock"),
+        "b.go": nap("//go:build !linux", ""),
+        "c.go": nap("//go:build linux", "time.Sleep(time.Minute)"),
+    },
+    "nested module": {"x/go.mod": "module other.org/x\n", **two_packages("other.org/x", "x/")},
+    "go.mod as typed": {"go.mod": '// a\r\nmodule "b.org/c" // d\r\n', **two_packages("b.org/c")},
+    "new of a value": after("func f() (*int, []int) { return new(1 + 2), *new([]int) }"),
+    "one-line group": after("const (a = 1; c = 2)"),
+    "generic method": after("func (b *Box) Map[T any](t T) T { return t }"),
+    "generic alias": after("type Set[T comparable] = map[T]bool"),
+    "range over a function": after("func f(all func(func(int) bool)) { for range all {} }"),
+}
+BROKEN = {
+    "open brace": "func broken() {\n\tif x {",
+    "open call": "func broken() {\n\tf(1,\n}",
+    "open string": 'func broken() {\n\ts := "a\n}',
+    "conflict": "func broken() {\n<<<<<<< ours\n\tf()\n=======\n>>>>>>> theirs\n}",
+    "open struct": "type broken struct {\n\ta int,,",
+}
+
+
+def conditional_locks(count):
+    fields = "".join(f"m{n} sync.Mutex\n" for n in range(count))
+    steps = (f"if c({n}) {{ w.m{n}.Lock(); defer w.m{n}.Unlock() }}\n" for n in range(count))
+    return f"type W struct {{\n{fields}}}\nfunc f(w *W, c func(int) bool) {{\n{''.join(steps)}}}"
+
+
+REFUSED = {
+    "huge file": lambda: "// " + "x" * MAX_FILE_BYTES,
+    "nested blocks": lambda: "func f() " + "{\n" * 4000 + "}\n" * 4000,
+    "conditional locks": lambda: conditional_locks(60),
+    "binary": lambda: "".join(map(chr, range(256))) * 4,
+}
+SURVIVED = {
+    "call chain": lambda: "".join(f"func f{n}() {{ f{n + 1}() }}\n" for n in range(5000)),
+    "parentheses": lambda: "var x = " + "(" * 4000 + "1" + ")" * 4000,
+    "long sum": lambda: "func f() int { return 1" + " + 1" * 12000 + " }",
+    "circular types": lambda: "type A B\ntype B A\ntype C struct{ C }\nfunc f(a A, c C) { c.x(a) }",
+    "circular constants": lambda: "const a = c\nconst c = a\nfunc f() { time.Sleep(a) }",
+    "wild constants": lambda: "func f() { time.Sleep(1 << 99999999999); time.Sleep(1 / 0) }",
+    "infinite sleep": lambda: locked("time.Sleep(1e999)"),
+    "stray jumps": lambda: method("goto nowhere", "break", "continue", "fallthrough"),
+}
+
+
+@pytest.mark.parametrize("sources", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_input(sources):
+    assert mismatches(Tree(sources), scan(sources)) == []
+
+
+def test_no_go_mod():
+    tree = Tree(two_packages("example.org/some/where"), module=None)
+    assert mismatches(tree, rules.scan(tree)) == []
+
+
+@pytest.mark.parametrize("declaration", BROKEN.values(), ids=BROKEN)
+def test_a_broken_declaration_costs_only_itself(declaration):
+    source = after(declaration)
+    report = scan(source)
+    [finding] = report.findings
+    assert "// want" in source.split("\n")[finding.line - 1]
+    assert {skipped.path for skipped in report.skipped} == {"a.go"}
+
+
+@pytest.mark.parametrize("name", REFUSED | SURVIVED)
+def test_absurd_input(name):
+    absurd = 'package app\nimport ("sync"; "time")\n' + (REFUSED | SURVIVED)[name]()
+    report = scan({"a.go": SLEEPY, "b.go": absurd})
+    assert [f.function for f in comments(report) if f.path == "a.go"] == ["Box.Drain"]
+    if name in REFUSED:
+        assert {skipped.path for skipped in report.skipped} == {"b.go"}
+
+
+@pytest.mark.parametrize("path", ["a_test.go", "vendor/x/a.go", "x/testdata/a.go"])
+def test_files_that_are_not_reported_on(path):
+    assert scan({path: SLEEPY}).findings == ()
+
+
+def test_generated_files_are_not_reported_on():
+    assert scan("// Code generated by a tool. DO NOT EDIT.\n\n" + SLEEPY).findings == ()
+
+
+def test_test_files_can_be_included():
+    sources = {"a_test.go": HEAD + locked("b.Set(0)")}
+    assert drawn(scan(sources, include_tests=True)) == ["double-lock"]

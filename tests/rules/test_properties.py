@@ -1,0 +1,143 @@
+"""What must hold of any source, tried on the rules' own fixtures."""
+
+import os
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import rules
+from tests.rules.harness import Tree, comments, review, scan
+from tests.rules.samples import SLEEPY
+
+HERE = Path(__file__).parent
+NAMES = [*(name.replace("-", "_") for name in rules.RULES if name != "lock-removed"), "idioms"]
+SOURCES = {name: (HERE / "fixtures" / f"{name}.go").read_text() for name in NAMES}
+each_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+
+
+def split(source):
+    """The package clause with the imports, and the declarations."""
+    head, rest = source.split("\n)\n\n", 1)
+    return f"{head}\n)\n\n", re.split(r"\n\n(?=\S)", rest.strip())
+
+
+def join(head, declarations):
+    return head + "\n\n".join(declarations) + "\n"
+
+
+def reformat(source):
+    return re.sub(r"\{\n", "{\n\n", source).replace("\t", "  ")
+
+
+def reorder(source):
+    head, declarations = split(source)
+    random.Random(1).shuffle(declarations)
+    return join(head, declarations)
+
+
+def move(source):
+    head, declarations = split(source)
+    return {"z.go": join(head, declarations[::2]), "b.go": join(head, declarations[1::2])}
+
+
+def rename_receivers(source):
+    return re.sub(r"(?<![\w.\"%])([a-z])\b", r"\1\1_", source)
+
+
+def rename_functions(source):
+    head, declarations = split(source)
+    rest = join("", declarations)
+    for name in set(re.findall(r"^func \(.*?\) ([a-z]\w*)\(", rest, re.M)):
+        rest = re.sub(rf"(?<=[. ]){name}\(", f"{name}2(", rest)
+    return head + rest
+
+
+@each_source
+@pytest.mark.parametrize("change", [reformat, reorder, move, rename_receivers, rename_functions])
+def test_a_refactoring_introduces_nothing(source, change):
+    report = review(source, change(source))
+    assert [(f.rule, f.function) for f in comments(report)] == []
+    assert report.skipped == ()
+
+
+@pytest.mark.parametrize("name", sorted(SOURCES.keys() - {"lock_order", "lock_contract"}))
+def test_renaming_the_locks_introduces_nothing(name):
+    """Not yet true of lock-order edges, which name two locks."""
+    assert comments(review(SOURCES[name], re.sub(r"\bmu\b", "mtx", SOURCES[name]))) == []
+
+
+@each_source
+def test_a_tree_against_itself_is_clean(source):
+    assert review(source, source) == rules.Report()
+
+
+@each_source
+def test_a_review_is_the_difference_of_two_scans(source):
+    def places(findings):
+        return Counter((f.rule, f.function) for f in findings if f.rule != "suppression")
+
+    head, declarations = split(source)
+    after = comments(scan(source))
+    faulty = sorted({f.line for f in after})
+    rows = [source.split("\n")[line - 1] for line in faulty[::2]]
+    kept = [d for d in declarations if not any(row in d for row in rows)]
+    base = join(head, kept)
+    difference = places(after) - places(comments(scan(base)))
+    assert places(comments(review(base, source))) == difference
+
+
+def test_output_does_not_depend_on_the_hash_seed():
+    script = (
+        "from tests.rules.harness import scan; from pathlib import Path;"
+        "files = Path('tests/rules/fixtures').glob('*.go');"
+        "print(ascii(scan({f'{f.stem}/a.go': f.read_bytes() for f in files})))"
+    )
+    outputs = {
+        subprocess.check_output(
+            [sys.executable, "-c", script],
+            cwd=HERE.parents[1],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+        )
+        for seed in ("1", "2", "3")
+    }
+    assert len(outputs) == 1
+    assert b"double-lock" in outputs.pop()
+
+
+class Memory(dict):
+    put = dict.__setitem__
+
+    def __bool__(self):
+        return True
+
+
+@each_source
+def test_a_warm_cache_gives_the_same_report_without_writing(source):
+    cache, expected = Memory(), scan(source)
+    assert rules.scan(Tree(source), cache=cache) == expected
+    assert len(cache) == 1
+    cache.put = lambda key, value: pytest.fail("the entry was not used")
+    assert rules.scan(Tree(source), cache=cache) == expected
+
+
+DAMAGE = {
+    "empty": lambda entry: b"",
+    "cut short": lambda entry: entry[: len(entry) // 2],
+    "another shape": lambda entry: b"\x01",
+    "invalid text": lambda entry: entry.replace(b"Sleep", b"\xffleep"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_cache_entry_is_rebuilt(damage):
+    cache = Memory()
+    expected = rules.scan(Tree(SLEEPY), cache=cache)
+    [(key, entry)] = cache.items()
+    cache[key] = damage(entry)
+    assert rules.scan(Tree(SLEEPY), cache=cache) == expected
+    assert cache[key] == entry
