@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from typing import TYPE_CHECKING
@@ -27,18 +28,27 @@ def serve(host: str, port: int, no_worker: bool) -> None:
 
 
 @click.command()
-def worker() -> None:
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address for --port.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Serve probes and metrics here.")
+def worker(host: str, port: int | None) -> None:
     """Run a worker alone."""
     services = _start_services()
     from bot.jobs.worker import Worker
+    from bot.web.health import serve_in_background
+    from bot.web.server import listen
 
     told_to_stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: told_to_stop.set())
+    listener = None if port is None else listen(host, port)
     running = Worker(services)
     running.start()
+    if listener:
+        serve_in_background(services.database, listener)
     told_to_stop.wait()
     running.stop()
+    # Python would wait for the threads of unfinished jobs, which other workers now take over.
+    os._exit(0)
 
 
 def _start_services() -> Services:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import base64
 import fcntl
+import os
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bot.errors import TemporaryError
+from bot.errors import LocksightError, TemporaryError
 from bot.git.process import GitError, run_git
-from bot.git.repository import Repository
+from bot.git.repository import SOURCE_PATHSPECS, Repository
 
 _FETCH_SECONDS = 1800
 
@@ -38,24 +41,102 @@ class Clones:
 
     def fetch_pull(self, remote: Remote, number: int, branch: str, head: str) -> FetchedChange:
         """Bring in pull request `number` at the commit `head`, and the `branch` that it targets."""
-        base_ref, head_ref = (f"refs/locksight/{number}/{end}" for end in ("base", "head"))
-        with self._exclusively(remote.repository_id) as clone:
-            # The base is read from its branch, because GitHub's `base.sha` can be stale.
-            refspecs = (f"+refs/heads/{branch}:{base_ref}", f"+refs/pull/{number}/head:{head_ref}")
-            _fetch(clone, remote, *refspecs)
-            if clone.find_commit(head) is None:  # The pull request's ref can lag behind the API.
-                _fetch(clone, remote, f"+{head}:{head_ref}")
-            base = clone.commit(base_ref)
-        return FetchedChange(clone, base, clone.merge_base(base, head), head)
-
-    @contextmanager
-    def _exclusively(self, repository_id: int) -> Iterator[Repository]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = self._folder / f"{repository_id}.git"
-        with path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            run_git(self._folder, "init", "--quiet", "--bare", "--template=", path.name)
-            yield Repository(path, bare=True)
+        path = self._folder / f"{remote.repository_id}.git"
+        with _exclusively(path):
+            # A fetch that was killed leaves these, and each would stop all later ones.
+            for leftover in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):
+                leftover.unlink(missing_ok=True)
+            try:
+                return _fetch_change(path, remote, number, branch, head)
+            except _Damaged:
+                pass
+            except LocksightError:
+                if _is_sound(path):
+                    raise
+            shutil.rmtree(path, ignore_errors=True)
+            try:
+                return _fetch_change(path, remote, number, branch, head)
+            except _Damaged as error:
+                raise TemporaryError(f"A fresh clone cannot be read: {error}") from None
+
+    def trim(self, max_bytes: int, in_use_seconds: float) -> None:
+        """Delete the least recently used, but none that an analysis may still be reading."""
+        sizes = {path: _size(path) for path in self._folder.glob("*.git")}
+        excess = sum(sizes.values()) - max_bytes
+        for path in sorted(sizes, key=_last_used):
+            if excess <= 0:
+                return
+            with suppress(BlockingIOError), path.with_suffix(".lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if time.time() - _last_used(path) >= in_use_seconds:
+                    shutil.rmtree(path, ignore_errors=True)
+                    excess -= sizes[path]
+
+
+class _Damaged(GitError):
+    pass
+
+
+@contextmanager
+def _exclusively(clone: Path) -> Iterator[None]:
+    with clone.with_suffix(".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.utime(clone)
+
+
+def _fetch_change(path: Path, remote: Remote, number: int, branch: str, head: str) -> FetchedChange:
+    run_git(path.parent, "init", "--quiet", "--bare", "--template=", path.name)
+    clone = Repository(path, bare=True)
+    # Or git would take a repository around the cache for this one.
+    _require(path, "--git-dir=.", "rev-parse")
+    base_ref, head_ref = (f"refs/locksight/{number}/{end}" for end in ("base", "head"))
+    # The base is read from its branch, because GitHub's `base.sha` can be stale.
+    refspecs = (f"+refs/heads/{branch}:{base_ref}", f"+refs/pull/{number}/head:{head_ref}")
+    _fetch(clone, remote, *refspecs)
+    if clone.find_commit(head) is None:  # The pull request's ref can lag behind the API.
+        _fetch(clone, remote, f"+{head}:{head_ref}")
+    base = clone.commit(base_ref)
+    merge_base = clone.merge_base(base, head)
+    # A fetch does not notice damage to what the clone has already.
+    trees = (f"{merge_base}^{{tree}}", f"{head}^{{tree}}")
+    _require(path, "rev-list", "--quiet", "--verify-objects", *trees, "--", *SOURCE_PATHSPECS)
+    return FetchedChange(clone, base, merge_base, head)
+
+
+def _require(path: Path, *check: str) -> None:
+    try:
+        run_git(path, *check, timeout=_FETCH_SECONDS)
+    except GitError as error:
+        raise _Damaged(str(error)) from None
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        _require(path, "--git-dir=.", "fsck", "--connectivity-only", "--no-dangling")
+    except _Damaged:
+        return False
+    return True
+
+
+def _last_used(clone: Path) -> float:
+    try:
+        return clone.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _size(clone: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(clone):
+        for name in names:
+            with suppress(OSError):
+                total += Path(folder, name).stat().st_blocks * 512
+    return total
 
 
 def _fetch(clone: Repository, remote: Remote, *refspecs: str) -> None:

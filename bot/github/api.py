@@ -12,6 +12,7 @@ from github import Auth, Github, GithubException, RateLimitExceededException
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.errors import LocksightError, TemporaryError
+from bot.github import fence
 
 _API_VERSION = "2022-11-28"
 
@@ -61,6 +62,20 @@ class Api:
         """For a reply that is not one resource."""
         return self._request(verb, path, body)[1]
 
+    def graphql(self, query: str, **variables: Any) -> Any:
+        """GraphQL reports its failures, a rate limit among them, with status 200."""
+        document = {"query": query, "variables": variables}
+        headers, reply = self._request("POST", self._client.requester.graphql_url, document)
+        if not isinstance(reply, dict):
+            raise TemporaryError("GitHub's reply to a GraphQL query is not an object.")
+        if not (errors := reply.get("errors")):
+            return reply["data"]
+        kinds = {error.get("type") for error in errors}
+        message = f"GitHub refused a GraphQL query: {str(errors[0].get('message'))[:300]}"
+        if "RATE_LIMITED" in kinds:
+            raise TemporaryError(message, retry_after=_rate_limit_wait(headers))
+        raise GitHubError(message, 403 if "FORBIDDEN" in kinds else 400)
+
     def pages(self, kind: type[R], path: str) -> Iterator[R]:
         following: str | None = f"{path}{'&' if '?' in path else '?'}per_page=100"
         while following:
@@ -81,6 +96,7 @@ class Api:
         self.close()
 
     def _request(self, verb: str, path: str, body: Any = None) -> tuple[dict[str, Any], Any]:
+        fence.check_before(verb)
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": _API_VERSION}
         try:
             return self._client.requester.requestJsonAndCheck(verb, path, None, headers, body)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
+
 import structlog
 
+from bot import metrics
 from bot.errors import LocksightError, TemporaryError
 from bot.jobs.job import Job
 from bot.jobs.queue import FAILED
 from bot.services import Services
 from bot.store.audit import AuditTrail
 
-RETRY_SECONDS = (1, 5, 20, 60, 300, 900, 3600)
+RETRY_SECONDS = (1, 5, 20, 60, 300, 900, 1800, *[3600] * 8)
+GIVE_UP = 0
+"""In place of an attempt's number: the job must not run again, only be ended."""
 
 log = structlog.get_logger(__name__)
 
@@ -20,20 +26,45 @@ def attempt(job: Job, number: int, services: Services) -> float | None:
     subject = job.subject()
     audit = AuditTrail(services.database, subject)
     context = {"delivery": subject.delivery, "repo": subject.repo, "pull": subject.pull}
+    started = time.monotonic()
     with structlog.contextvars.bound_contextvars(job=job.kind, **context):
         try:
+            if number == GIVE_UP:
+                raise LocksightError("Each worker that tried this job died, perhaps for memory.")
             job.run(services, audit)
-        except LocksightError as error:
-            if isinstance(error, TemporaryError) and number <= len(RETRY_SECONDS):
-                wait = max(error.retry_after or 0, RETRY_SECONDS[number - 1])
-                log.warning("job postponed", cause=str(error), seconds=wait)
-                audit.record("job.postponed", job=job.kind, cause=str(error), seconds=wait)
-                return wait
+        except (LocksightError, OSError) as error:
+            # A disk that is full, or a cache deleted meanwhile, passes too.
+            if isinstance(error, TemporaryError | OSError) and number <= len(RETRY_SECONDS):
+                wait = max(getattr(error, "retry_after", 0) or 0, RETRY_SECONDS[number - 1])
+                return _postpone(job, audit, str(error), wait)
             log.error("job failed", cause=str(error))
-            audit.record(FAILED, job=job.kind, cause=str(error))
+            return _fail(job, services, audit, str(error))
         except Exception as error:
             log.exception("job crashed")
-            audit.record(FAILED, job=job.kind, cause=f"Internal error: {type(error).__name__}")
-        else:
-            log.info("job done")
+            return _fail(job, services, audit, f"Internal error: {type(error).__name__}")
+        finally:
+            metrics.JOB_SECONDS.labels(job.kind).observe(time.monotonic() - started)
+        log.info("job done")
+        metrics.JOBS.labels(job.kind, "done").inc()
+        return None
+
+
+def _postpone(job: Job, audit: AuditTrail, cause: str, wait: float) -> float:
+    log.warning("job postponed", cause=cause, seconds=wait)
+    metrics.JOBS.labels(job.kind, "postponed").inc()
+    with suppress(TemporaryError):  # The database may be the cause, and the job must outlive that.
+        audit.record("job.postponed", job=job.kind, cause=cause, seconds=wait)
+    return wait
+
+
+def _fail(job: Job, services: Services, audit: AuditTrail, cause: str) -> float | None:
+    try:
+        job.give_up(services, audit, cause)
+    except Exception as error:
+        log.warning("failure not reported", cause=str(error))
+    try:
+        audit.record(FAILED, job=job.kind, cause=cause)
+    except TemporaryError as error:
+        return _postpone(job, audit, str(error), RETRY_SECONDS[1])
+    metrics.JOBS.labels(job.kind, "failed").inc()
     return None

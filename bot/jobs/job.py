@@ -31,6 +31,9 @@ class Job(BaseModel):
     def run(self, services: Services, audit: AuditTrail) -> None:
         """Raise `TemporaryError` to be tried again later."""
 
+    def give_up(self, services: Services, audit: AuditTrail, cause: str) -> None:
+        """Called once there will be no more attempts, also when workers died in all of them."""
+
     def partition(self) -> str:
         """Jobs of one partition never run at the same time."""
         subject = self.subject()

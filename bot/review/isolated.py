@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import LocksightError
+from bot.errors import LocksightError, TemporaryError
 from bot.git.clones import FetchedChange
 from bot.review.analysis import review_change
 from bot.store.cache import AnalysisCache
@@ -56,7 +56,8 @@ def review_isolated(
         return outcome
     if _OUT_OF_MEMORY.search(outcome):
         raise LocksightError(f"The analysis needed more than {limits.memory_mib} MiB of memory.")
-    raise LocksightError(outcome)
+    # The clone was damaged or deleted meanwhile, and the next attempt's fetch mends that.
+    raise (TemporaryError if outcome.startswith("git ") else LocksightError)(outcome)
 
 
 def _cause_of_death(status: int, complaint: bytes) -> str:

@@ -14,9 +14,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from bot.store import excerpts
 from bot.store.database import Connection, Database, metadata
+from bot.store.redaction import redacted
 
 FIRST_PREVIOUS_HASH = "0" * 64
+_BEFORE_THE_FIRST = (0, FIRST_PREVIOUS_HASH, "")
 
 audit_log = sa.Table(
     "audit_log",
@@ -39,7 +42,20 @@ audit_log = sa.Table(
     sa.Column("details", sa.Text, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
     sa.Index("audit_log_by_delivery", "delivery"),
-    sa.Index("audit_log_by_pull", "repo", "pull", "id"),
+    sa.Index("audit_log_by_repo_id", "repo_id", "id"),
+    sa.Index("audit_log_by_number", "pull", "repo_id", "id"),
+    sa.Index("audit_log_by_action", "action", "id"),
+    sa.Index("audit_log_by_time", "time", "id"),
+)
+# GitHub's names ignore letter case.
+sa.Index("audit_log_by_repo", sa.func.lower(audit_log.c.repo), audit_log.c.id)
+sa.Index("audit_log_by_pull", sa.func.lower(audit_log.c.repo), audit_log.c.pull, audit_log.c.id)
+sa.Index("audit_log_by_actor", sa.func.lower(audit_log.c.actor), audit_log.c.id)
+
+_NEWEST = (
+    sa.select(audit_log.c.id, audit_log.c.hash, audit_log.c.time)
+    .order_by(audit_log.c.id.desc())
+    .limit(1)
 )
 
 # Changing this list would break the chain of every existing log.
@@ -72,20 +88,40 @@ class AuditTrail:
         with self.database.writing() as connection:
             append(connection, action, self.subject, details)
 
+    def has_recorded(self, action: str, fingerprint: str) -> bool:
+        """Whether this pull request's log has such an entry for a finding."""
+        place = {"repo_id": self.subject.repo_id or 0, "pull": self.subject.pull or 0}
+        with self.database.reading() as connection:
+            found = list(entries(connection, action=action, **place))
+        return any(entry["details"].get("fingerprint") == fingerprint for entry in found)
+
+    def keep_excerpts(self, by_fingerprint: Mapping[str, Mapping[str, Any]]) -> None:
+        """Outside the chain, so that they can expire."""
+        about = self.subject
+        if by_fingerprint and about.installation and about.repo_id and about.pull:
+            excerpts.keep(
+                self.database, about.installation, about.repo_id, about.pull, by_fingerprint
+            )
+
 
 def append(
     connection: Connection, action: str, subject: Subject, details: Mapping[str, Any]
 ) -> None:
-    """`connection` must come from `Database.writing`."""
-    newest = sa.select(audit_log.c.id, audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)
-    last_id, last_hash = connection.execute(newest).first() or (0, FIRST_PREVIOUS_HASH)
+    """`connection` must hold the chain's lock, as one from `Database.writing` does."""
+    stored_details = json.dumps(redacted(details), sort_keys=True)
+    last_id, last_hash, last_time = connection.execute(_NEWEST).first() or _BEFORE_THE_FIRST
     row = asdict(subject) | {
         "id": last_id + 1,
-        "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        # Machines' clocks differ, and a search by time relies on times rising with ids.
+        "time": max(stamp(datetime.now(UTC)), last_time),
         "action": action,
-        "details": json.dumps(details, sort_keys=True),
+        "details": stored_details,
     }
     connection.execute(audit_log.insert(), row | {"hash": chain_hash(last_hash, row)})
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def chain_hash(previous_hash: str, row: Mapping[Any, Any]) -> str:

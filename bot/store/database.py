@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolExhausted
 
 from bot.errors import LocksightError, TemporaryError
 
@@ -20,7 +24,9 @@ _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
 }
-_WRITE_LOCK = int.from_bytes(b"locksigh")
+_CHAIN = "audit chain"
+# A server that has vanished sends no error, and GitHub waits ten seconds for its answer.
+_POSTGRES_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "8000", "keepalives_idle": "20"}
 
 
 class Database:
@@ -28,14 +34,23 @@ class Database:
         try:
             parsed = sa.make_url(url)
             self._url = parsed.set(drivername=_DRIVERS[parsed.get_backend_name()])
+            if parsed.database in (None, "", ":memory:"):
+                raise ValueError
         except (ArgumentError, KeyError, ValueError):
             raise LocksightError(
                 "LOCKSIGHT_DATABASE_URL must be like sqlite:///FILE or postgresql://USER@HOST/NAME."
             ) from None
         self._is_sqlite = self._url.drivername == "sqlite"
-        self.engine = sa.create_engine(self._url, pool_pre_ping=not self._is_sqlite)
-        if self._is_sqlite:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        patience = {k: v for k, v in _POSTGRES_PATIENCE.items() if k not in self._url.query}
+        self.engine = sa.create_engine(
+            self._url,
+            pool_pre_ping=not self._is_sqlite,
+            pool_size=10,
+            pool_timeout=8,
+            connect_args={} if self._is_sqlite else patience,
+        )
+        configure = _configure_sqlite if self._is_sqlite else _configure_postgres
+        sa.event.listen(self.engine, "connect", configure)
 
     @property
     def url(self) -> str:
@@ -50,18 +65,36 @@ class Database:
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
             raise TemporaryError(f"The database at {self._url} failed: {cause}") from error
+        except PoolExhausted:
+            raise TemporaryError(f"The database at {self._url} is overloaded.") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """For writes that add nothing to the audit log, or that call `lock_chain` first."""
+        with self.reading() as connection, connection.begin():
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction. They run one at a time across all processes, as the hash chain needs."""
-        with self.reading() as connection, connection.begin():
-            if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
+        with self.transaction() as connection:
+            lock_chain(connection)
             yield connection
 
-    def migrate(self) -> None:
+    def require_existing(self) -> None:
+        """For readers, who would else take a mistyped address for an empty log."""
+        if not self._is_sqlite or Path(self._url.database or "").is_file():
+            with self.reading() as connection:
+                if sa.inspect(connection).has_table("audit_log"):
+                    return
+        raise LocksightError(
+            f"There is no audit log at {self._url}. Set LOCKSIGHT_DATA_DIR or"
+            " LOCKSIGHT_DATABASE_URL as the server has it."
+        )
+
+    def migrate(self, revision: str = "heads") -> None:
         from alembic import command, config, util
 
         if self._is_sqlite and self._url.database:
@@ -71,7 +104,7 @@ class Database:
         with self.writing() as connection:
             alembic.attributes["connection"] = connection
             try:
-                command.upgrade(alembic, "heads")
+                command.upgrade(alembic, revision)
             except util.CommandError as error:
                 raise LocksightError(
                     f"The database at {self._url} is from a newer Locksight: {error}"
@@ -80,6 +113,34 @@ class Database:
     def close(self) -> None:
         """Drop the open connections, as before a fork. Later use opens new ones."""
         self.engine.dispose()
+
+
+def lock(connection: Connection, name: str) -> None:
+    """Until the transaction ends. On SQLite, a transaction excludes all others anyway."""
+    if connection.dialect.name != "sqlite":
+        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(%s)", (key,))
+
+
+def lock_chain(connection: Connection) -> None:
+    lock(connection, _CHAIN)
+
+
+def now(connection: Connection) -> datetime:
+    """The one clock on which all machines agree."""
+    moment: datetime = connection.execute(sa.select(sa.func.now())).scalar_one()
+    return as_utc(moment)
+
+
+def as_utc(moment: datetime) -> datetime:
+    """SQLite returns times without their zone."""
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _configure_postgres(connection: Any, _record: object) -> None:
+    # A process that freezes while it holds the chain's lock would else stop every other.
+    connection.execute("SET idle_in_transaction_session_timeout = '20s'")
+    connection.commit()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

@@ -6,7 +6,9 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from bot.store.database import Database, metadata
+from bot.store.database import Database, metadata, now
+
+SILENCE_OF_THE_DEAD = timedelta(seconds=10)
 
 heartbeats = sa.Table(
     "worker_heartbeats",
@@ -17,17 +19,19 @@ heartbeats = sa.Table(
 
 
 def beat(database: Database, worker: str) -> None:
-    with database.writing() as connection:
-        connection.execute(heartbeats.delete().filter_by(worker=worker))
-        connection.execute(heartbeats.insert().values(worker=worker, seen=sa.func.now()))
+    with database.transaction() as connection:
+        renewal = heartbeats.update().filter_by(worker=worker).values(seen=sa.func.now())
+        if not connection.execute(renewal).rowcount:
+            connection.execute(heartbeats.insert().values(worker=worker, seen=sa.func.now()))
 
 
-def silent_workers(database: Database, longer_than: timedelta) -> list[str]:
+def living_workers(database: Database) -> set[str]:
     with database.reading() as connection:
         rows = connection.execute(sa.select(heartbeats, sa.func.now()))
-        return [worker for worker, seen, now in rows if now - seen > longer_than]
+        return {worker for worker, seen, moment in rows if moment - seen <= SILENCE_OF_THE_DEAD}
 
 
-def forget(database: Database, workers: list[str]) -> None:
-    with database.writing() as connection:
-        connection.execute(heartbeats.delete().where(heartbeats.c.worker.in_(workers)))
+def forget_the_dead(database: Database) -> None:
+    with database.transaction() as connection:
+        long_ago = now(connection) - timedelta(hours=1)
+        connection.execute(heartbeats.delete().where(heartbeats.c.seen < long_ago))

@@ -15,7 +15,7 @@ def create_app(services: Services, queue: JobQueue) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_PAYLOAD_BYTES
     app.register_blueprint(webhook.routes(services, queue))
-    app.register_blueprint(health.routes())
+    app.register_blueprint(health.routes(services.database, queue))
     app.register_error_handler(HTTPException, _as_json)
     return app
 

@@ -19,23 +19,24 @@ log = structlog.get_logger(__name__)
 
 
 def run_server(services: Services, host: str, port: int, *, with_worker: bool) -> None:
-    listener = _listen(host, port)
-    shown_host = f"[{host}]" if ":" in host else host
-    log.info("listening", url=f"http://{shown_host}:{listener.getsockname()[1]}")
+    listener = listen(host, port)
     services.database.close()
     _Gunicorn(services, listener.detach(), with_worker).run()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     """Gunicorn would retry a taken port for seconds and then exit without saying what to do."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise LocksightError(
             f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
         ) from None
+    shown_host = f"[{host}]" if ":" in host else host
+    log.info("listening", url=f"http://{shown_host}:{listener.getsockname()[1]}")
+    return listener
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
@@ -52,7 +53,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             "bind": f"fd://{self._listener}",
             "workers": 1,
             "worker_class": "gthread",
-            "threads": 8,
+            "threads": 16,
             "graceful_timeout": DRAIN_SECONDS + 5,
             "loglevel": "warning",
             "control_socket_disable": True,

@@ -1,11 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+import bot.store
 from bot.errors import LocksightError
-from bot.store import audit, heartbeats
+from bot.store import audit
 from bot.store.audit import AuditTrail, Subject
 from bot.store.database import Database, metadata
 
@@ -40,9 +43,11 @@ def test_an_entry_goes_with_its_transaction(database):
     assert stored_rows(database) == []
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_migrations_build_the_declared_tables_and_can_be_repeated(database):
     database.migrate()
-    assert heartbeats.heartbeats.name in metadata.tables
+    for module in iter_modules(bot.store.__path__, "bot.store."):
+        import_module(module.name)
     with database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 

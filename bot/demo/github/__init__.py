@@ -7,12 +7,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from bot.demo.github import checks, conversation, graphql, registration
 from bot.demo.github import apps, contents, git_http, interception, pulls, reviews
+from bot.demo.github.deliveries import DeliveryRecord
 from bot.demo.github.protocol import API_PREFIX, install_protocol
+from bot.demo.github.sign_in import SignInDesk
 from bot.demo.github.world import World
 from bot.demo.loopback import LoopbackServer
 
-_API_RESOURCES = (apps, contents, pulls, reviews)
+_API_RESOURCES = (checks, conversation, apps, contents, pulls, reviews)
 
 
 class GitHubStandIn(LoopbackServer):
@@ -21,7 +24,11 @@ class GitHubStandIn(LoopbackServer):
         self.world = World(folder, self.url)
         self.traffic = interception.Traffic(self.flask)
         install_protocol(self.flask, self.world)
+        self.deliveries = DeliveryRecord(self.flask, self.world)
+        self.sign_in = SignInDesk().install(self.flask)
         self.flask.register_blueprint(git_http.routes)
+        self.flask.register_blueprint(graphql.routes)
+        self.flask.register_blueprint(registration.routes)
         for resource in _API_RESOURCES:
             self.flask.register_blueprint(resource.routes, url_prefix=API_PREFIX)
 

@@ -1,0 +1,43 @@
+"""An audit entry in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+# The first wording whose fields an entry has is used.
+_WORDINGS: dict[str, tuple[str, ...]] = {
+    "delivery.accepted": ("GitHub sent {event}",),
+    "review.started": ("Began to review {head:.8} against {base}, with Locksight {version}",),
+    "review.fetched": ("Fetched {head:.8}; the merge base is {merge_base:.8}",),
+    "review.analysed": ("Analysed {head:.8}; findings: {findings}",),
+    "review.finished": (
+        "Finished {head:.8} in {seconds:.1f} s: {outcome}; standing: {faults}, new: {posted}",
+    ),
+    "review.skipped": ("Not reviewed: {reason}",),
+    "finding.posted": ("Posted {rule} at {path}:{line}",),
+    "finding.updated": ("Updated {rule} at {path}:{line}",),
+    "finding.fixed": ("{rule} at {path} is fixed in {head:.8}", "{rule} at {path} is fixed"),
+    "finding.dismissed": ("Dismissed {rule} at {path}: {reason}", "Dismissed {rule} at {path}"),
+    "command.allowed": ("Ran /locksight {command}: {reason}", "Ran /locksight {command}"),
+    "command.refused": ("Refused /locksight {command}: {reason}",),
+    "job.postponed": ("Trying again in {seconds:.0f} s. {cause}",),
+    "job.failed": ("Gave up. {cause}",),
+    "viewer.signed_in": ("Signed in with {method}",),
+    "viewer.signed_out": ("Signed out",),
+}
+_LONGEST = 400
+
+
+def sentence(action: str, details: Mapping[str, Any]) -> str:
+    known = {name: value for name, value in details.items() if value not in (None, "", [], {})}
+    for wording in _WORDINGS.get(action, ()):
+        try:
+            return _shortened(wording.format_map(known))
+        except (KeyError, ValueError, TypeError):
+            continue
+    return _shortened("; ".join(f"{name}: {value}" for name, value in known.items()))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
