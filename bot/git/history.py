@@ -109,7 +109,7 @@ class History:
         listing = self._git("blame", *options, f"-L{site.line},+1", commit, "--", site.path)
         origin, line, *_ = listing.decode(errors="replace").split(maxsplit=2)
         name = re.search(rb"^filename (.*)$", listing, re.MULTILINE)
-        return origin, os.fsdecode(name[1]) if name else site.path, int(line)
+        return origin, _unquoted(name[1]) if name else site.path, int(line)
 
     def _parent(self, commit: str) -> str | None:
         """None for the first commit, and for the oldest of a shallow clone."""
@@ -169,6 +169,13 @@ class History:
         if seconds := self._deadline.seconds_left:
             return seconds
         raise GitError("The time for reading history is up.")
+
+
+def _unquoted(name: bytes) -> str:
+    """Blame has no `-z`, and writes an unusual name as a string of C."""
+    if name.startswith(b'"'):
+        name = name[1:-1].decode("unicode_escape").encode("latin-1")
+    return os.fsdecode(name)
 
 
 def _package(folder: str) -> str:

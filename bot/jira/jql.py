@@ -10,8 +10,8 @@ from typing import Literal
 def mentions(name: str, field: Literal["text", "summary"] = "text") -> str:
     """Dots stay: Data Center indexes `Task.handle` whole and in parts, but not as a phrase."""
     word = ".".join(re.findall(r"\w+", name[:200]))
-    # In lower case, AND, OR and NOT are no operators.
-    return f'{field} ~ "{word.lower() if word.isupper() else word}"'
+    word = re.sub(r"\b(AND|OR|NOT)\b", lambda operator: operator[0].lower(), word)
+    return f'{field} ~ "{word}"'
 
 
 def all_of(*clauses: str) -> str:
