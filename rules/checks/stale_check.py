@@ -8,7 +8,7 @@ from rules.go.ops import Access, Call, LockOp, Op, Return, Test
 from rules.go.types import pointee
 from rules.locks.analysis import Analysis
 from rules.locks.identity import class_name
-from rules.locks.sections import Section, same_object
+from rules.locks.sections import Section
 from rules.locks.state import Flow
 from rules.locks.touches import Touch
 from rules.report import Finding, Severity, Step
@@ -57,18 +57,15 @@ def find(analysis: Analysis) -> Iterator[Fault]:
     droppers = {body for body, flow in analysis.flows.items() if flow.expects and not flow.outcomes}
     for body, flow in analysis.flows.items():
         if flow.acquires or len(body.calls) > 1:
-            sections = analysis.sections.of(body)
-            for position, later in enumerate(sections):
-                earlier = [s for s in sections[:position] if _can_precede(s, later)]
-                if earlier:
-                    yield from _between(analysis, flow, earlier, later)
+            readers: dict[tuple[str, ...], list[Section]] = {}
+            for section in analysis.sections.of(body):
+                earlier = readers.setdefault(section.object, [])
+                if not any(touch.write for touch in section.touches):
+                    earlier.append(section)
+                elif others := [first for first in earlier if first.op is not section.op]:
+                    yield from _between(analysis, flow, others, section)
         if flow.acquires and droppers:
             yield from _across_calls(analysis, flow)
-
-
-def _can_precede(first: Section, second: Section) -> bool:
-    is_same = first.lock.cls == second.lock.cls and same_object(first.lock.path, second.lock.path)
-    return is_same and first.op is not second.op
 
 
 def _between(
@@ -77,6 +74,8 @@ def _between(
     sections, body = analysis.sections, flow.body
     for write in later.blind_writes():
         anchor = write.location.anchor
+        if not any(t.location == write.location for first in earlier for t in first.touches):
+            continue
         acting = later.event if later.is_call or write.body is not body else write.events[0]
         own_write = write.body is body and not later.is_call
         uses = write.op.uses if own_write else getattr(later.op, "uses", ())
@@ -109,7 +108,7 @@ def _between(
 
 def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Touch) -> Op | None:
     reads = [t for t in section.touches if not t.write and t.location == write.location]
-    if not reads or any(touch.write for touch in section.touches):
+    if not reads:
         return None
     if not section.is_call:
         return next((t.op for t in reads if t.op in origins), None)

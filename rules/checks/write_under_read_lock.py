@@ -39,9 +39,11 @@ class Write(NamedTuple):
 
 def find(analysis: Analysis) -> Iterator[Fault]:
     guards = analysis.guards
+    holds = (hold for flow in analysis.flows.values() for hold in flow.acquires.values())
+    read_locked = {hold.lock.cls for hold in holds if hold.read}
     for location, touches in analysis.touches.at.items():
         for touch in (touch for touch in touches if touch.write):
-            for cls in guards.candidates(location):
+            for cls in filter(read_locked.__contains__, guards.candidates(location)):
                 for chain in guards.cover(touch, cls).locked:
                     if chain.hold and chain.hold.read and _is_unprotected(analysis, touch, chain):
                         edge = chain.edges[0] if chain.edges else None

@@ -99,8 +99,8 @@ class AssignmentBinder(CallBinder, ABC):
             bound.source = value.source if declared is None and known is None else node
             if len(value.path) == 1 and value.path[0][0] == "%":
                 self.unit.names.setdefault(value.path[0], name)
-        elif value.path:
-            self.unit.assigned.setdefault(name, []).append(value.path)
+        elif value.truth is not False:
+            self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
 
     def _is_stable(self, path: Path) -> bool:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from rules.go.ops import Access, Body
+from rules.go.ops import Access, Body, Call
 from rules.locks.effects import Effects
 from rules.locks.entry import EntryLocks
 from rules.locks.graph import Edge, Frame, Graph
-from rules.locks.identity import is_visible_outside
-from rules.locks.state import Event, Hold
+from rules.locks.identity import UNKNOWN_ROOT, is_visible_outside
+from rules.locks.state import Hold
 from rules.locks.touches import Location, Touch, Touches
 
 _NO_LOCK = ""
@@ -67,6 +67,8 @@ class Guards:
         self._declared, self._promised = declared, promised
         self.cover = cache(self._cover)
         self.live_writes = cache(self._live_writes)
+        self._call_holds = cache(_holds_by_call)
+        self._shared_root = cache(self._root_in_caller)
         self.guard = cache(self._guard)
         self._entering = cache(self._ways_in)
 
@@ -100,8 +102,8 @@ class Guards:
 
     def is_construction(self, touch: Touch) -> bool:
         if not touch.holder:
-            return touch.body.parent is None and touch.body.name.partition(".")[0] == "init"
-        return self._identity.is_fresh(touch.body, touch.holder[0])
+            return _initialises_package(touch.body)
+        return self._identity.is_unshared(touch.body, touch.holder)
 
     def _live_writes(self, location: Location) -> list[Touch]:
         """Those that can run after construction."""
@@ -163,15 +165,23 @@ class Guards:
         cover = Cover()
         pending: deque[tuple[Frame, str, tuple[Edge, ...]]] = deque([(start, root, ())])
         seen = {start}
-        while pending:
+        public: list[Chain] = []
+        can_be_locked = self._entry.may[start] & self._entry.bit(cls)
+        while pending and (can_be_locked or not cover.bare):
             frame, root, edges = pending.popleft()
             if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
                 cover.unknown = True
                 break
+            if self._is_entry_point(frame.body) and not self._entry.may[frame] & self._entry.bit(
+                cls
+            ):
+                public.append(Chain(edges))
             for edge, outer in self._climb(frame, root, edges, cls, cover):
                 if edge.caller not in seen:
                     seen.add(edge.caller)
                     pending.append((edge.caller, outer, (edge, *edges)))
+        if cover.unknown and not cover.bare:
+            cover.bare += public[:1]
         return cover
 
     def _climb(
@@ -200,23 +210,30 @@ class Guards:
             else:
                 cover.unknown = True
         for edge in frame.callers:
-            outer = self._identity.to_caller((root,), edge.invocation) if root != ":" else (":",)
-            caller = edge.caller.body
-            if outer and self._identity.is_fresh(caller, outer[0]):
+            outer = self._shared_root(edge, root)
+            if outer is None:
                 continue
             if edge.call.name == "sync:Once.Do" and not edge.event.holds and cls:
                 cover.unknown = True
-                continue
-            if root == ":" and caller.parent is None and caller.name.partition(".")[0] == "init":
                 continue
             if hold := self._held_around(edge, cls):
                 cover.locked.append(Chain((edge, *edges), hold))
             elif edge.event.drops(cls):
                 cover.bare.append(Chain((edge, *edges)))
-            elif edge.doubt or (not outer and may_hold and is_passed_in):
+            elif edge.doubt or (outer == UNKNOWN_ROOT and may_hold and is_passed_in):
                 self._guess(edge, (edge, *edges), cls, cover)
             else:
-                yield edge, outer[0] if outer else "?"
+                yield edge, outer
+
+    def _root_in_caller(self, edge: Edge, root: str) -> str | None:
+        """None if the caller is still constructing the object, or the package."""
+        caller = edge.caller.body
+        if root == ":":
+            return None if _initialises_package(caller) else root
+        outer = self._identity.to_caller((root,), edge.invocation)
+        if not outer:
+            return UNKNOWN_ROOT
+        return None if self._identity.is_unshared(caller, outer) else outer[0]
 
     def _is_made_under(self, closure: Body, cls: str) -> bool:
         """A closure that is written inside a region may well be called there, unseen."""
@@ -238,16 +255,21 @@ class Guards:
         else:
             cover.unknown = True
 
-    @staticmethod
-    def _held_around(edge: Edge, cls: str) -> Hold | None:
+    def _held_around(self, edge: Edge, cls: str) -> Hold | None:
         """A call that is locked on some paths counts as locked: the others may be impossible."""
         if hold := edge.event.holding(cls):
             return hold
-        twins: Iterator[Event] = (e.event for e in edge.caller.calls if e.call is edge.call)
-        locks_itself = bool(edge.caller.flow.acquires)
-        return next(filter(None, (e.holding(cls) for e in twins)), None) if locks_itself else None
+        return self._call_holds(edge.caller).get((edge.call, cls))
 
     def _is_entry_point(self, body: Body) -> bool:
         name = body.name.rpartition(".")[2]
         is_public = body.parent is None and (name[:1].isupper() or name == "main")
         return is_public and not self._promised.get(body)
+
+
+def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
+    return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
+
+
+def _initialises_package(body: Body) -> bool:
+    return body.parent is None and body.name.partition(".")[0] == "init"

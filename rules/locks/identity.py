@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -112,6 +113,9 @@ class Identity:
                 return ()
             inner = self._returned_path(targets[0].body, position, path[1:])
             return inner and _substitute(inner, unit, call, targets[0], call.callee, False)
+        if len(path) > 2 and path[1][0] == "[" and ":" not in root:
+            collected = set(_collected(unit, root))
+            return (*collected.pop(), *path[2:]) if len(collected) == 1 else ()
         fields = unit.made.get(root)
         if not fields or len(path) < 2:
             return ()
@@ -168,6 +172,16 @@ class Identity:
             return self.lock(invocation.caller.unit, Value(path=path))[0]
         return Lock(path or (UNKNOWN_ROOT,), lock.cls)
 
+    def is_unshared(self, body: Body, path: Path) -> bool:
+        """Whether it is part of a new object, and not something older that this refers to."""
+        if not self.is_fresh(body, path[0]):
+            return False
+        if len(path) > 1 and path[1][0] == "[":
+            collected = _collected(body.unit, path[0])
+            return path[0] in body.unit.made and all(self.is_fresh(body, p[0]) for p in collected)
+        root = self.canonical(body.unit, (*path, "."))[0] if len(path) > 1 else path[0]
+        return root == path[0] or self.is_fresh(body, root)
+
     def is_fresh(self, body: Body, root: str) -> bool:
         """Whether `body` may have just created this object, so that nobody else has it yet."""
         if root not in body.locals or root in body.params:
@@ -204,6 +218,13 @@ class Identity:
             )
             self._depth -= 1
         return self._fresh_results.get(key, False)
+
+
+def _collected(unit: Unit, container: str) -> Iterator[Path]:
+    """Where the elements of a local slice or map come from."""
+    for path, value in unit.stores:
+        if len(path) == 2 and path[0] == container and path[1][0] == "[":
+            yield tuple(ANY_ELEMENT if step[0] == "[" else step for step in value.path)
 
 
 def returned_values(body: Body, position: int) -> list[Value]:

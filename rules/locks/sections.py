@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from rules.go.ops import Assign, Body, Call, Op, Path, Test, Uses
+from rules.go.ops import Assign, Body, Call, Op, Test, Uses
 from rules.locks.effects import Effects
 from rules.locks.identity import Invocation, Lock
 from rules.locks.state import Event, Flow
 from rules.locks.touches import Touch, Touches
 
-_DEEPEST_CALL = 3
+_DEEPEST_CALL = 2
+_MOST_TOUCHES = 40
+"""A callee that does more than this under its lock is no mere getter or setter."""
 
 
 @dataclass(eq=False, slots=True)
@@ -32,23 +34,22 @@ class Section:
 
     def blind_writes(self) -> Iterator[Touch]:
         """Writes of something that the section has not looked at first."""
+        # `m[k] = v` loads `m`, which is no look at what is in it.
+        inside = {(t.location.anchor, t.line) for t in self.touches if any(t.location[1:])}
         seen: set[str] = set()
         for touch in self.touches:
             anchor = touch.location.anchor
-            if not touch.write and not _only_finds_container(touch, self.touches):
-                seen.add(anchor)
-            elif touch.write and anchor not in seen:
+            if touch.write and anchor not in seen:
                 yield touch
+            elif not touch.write and (
+                any(touch.location[1:]) or (anchor, touch.line) not in inside
+            ):
+                seen.add(anchor)
 
-
-def _only_finds_container(read: Touch, touches: list[Touch]) -> bool:
-    """`m[k] = v` loads `m`, which is no look at what is in it."""
-    anchor = read.location.anchor
-    inner = any(
-        t.location.anchor == anchor and t.line == read.line and t.location != read.location
-        for t in touches
-    )
-    return inner and not read.location.elements and not read.location.inner
+    @property
+    def object(self) -> tuple[str, ...]:
+        """Equal for sections that can be on one lock: stripes of an array count as one."""
+        return (self.lock.cls, *("[" if step[0] == "[" else step for step in self.lock.path))
 
 
 class Sections:
@@ -64,6 +65,8 @@ class Sections:
 
     def _sections(self, body: Body, depth: int = _DEEPEST_CALL) -> list[Section]:
         flow = self._effects.flows[body]
+        if not (depth or flow.acquires):
+            return []
         own: dict[Op, Section] = {}
         found = []
         done: set[Op] = set()
@@ -88,7 +91,11 @@ class Sections:
     def _inside(self, body: Body, event: Event, call: Call, depth: int) -> Iterator[Section]:
         invocation = self._only_callee(body, call)
         for inner in self.of(invocation.target.body, depth - 1) if invocation else ():
-            if invocation and inner.touches and not event.holding(inner.lock.cls):
+            if (
+                invocation
+                and 0 < len(inner.touches) <= _MOST_TOUCHES
+                and not event.holding(inner.lock.cls)
+            ):
                 lock = self._identity.lock_to_caller(inner.lock, invocation)
                 if lock.path[0] != "?":
                     yield Section(lock, call, event, inner.touches, {call}, True, inner.is_call)
@@ -149,10 +156,3 @@ def _assignments(body: Body) -> dict[str, list[Assign]]:
         if op.rebinds:
             found.setdefault(op.variable, []).append(op)
     return found
-
-
-def same_object(a: Path, b: Path) -> bool:
-    def plain(path: Path) -> list[str]:
-        return ["[" if step[0] == "[" else step for step in path]
-
-    return plain(a) == plain(b)
