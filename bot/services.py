@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from bot.git.clones import Clones
 from bot.github.app import GitHubApp
+from bot.github.owners import Owners
 from bot.jira.tracker import Tracker
 from bot.settings import Settings
 from bot.store.database import Database
@@ -18,6 +20,10 @@ class Services:
     github: GitHubApp
     clones: Clones
     tracker: Tracker | None
+
+    @cached_property
+    def owners(self) -> Owners:
+        return Owners(self.settings.allowed_owners, self.github)
 
     @classmethod
     def configured_by(cls, settings: Settings) -> Services:

@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     webhook_secret: SecretStr
     github_api_url: WebAddress = ""
     github_url: WebAddress = ""
+    allowed_owners: CommaList = ()
 
     data_dir: Location = Field(default_factory=folders.data_dir)
     cache_dir: Location = Field(default_factory=folders.cache_dir)

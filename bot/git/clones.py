@@ -60,6 +60,11 @@ class Clones:
             except _Damaged as error:
                 raise TemporaryError(f"A fresh clone cannot be read: {error}") from None
 
+    def remove(self, repository_id: int) -> None:
+        if (path := self._folder / f"{repository_id}.git").exists():
+            with _exclusively(path):
+                shutil.rmtree(path)
+
     def trim(self, max_bytes: int, in_use_seconds: float) -> None:
         """Delete the least recently used, but none that an analysis may still be reading."""
         sizes = {path: _size(path) for path in self._folder.glob("*.git")}
@@ -163,6 +168,8 @@ def _fetch_environment(remote: Remote) -> dict[str, str]:
         "credential.helper": "",
         "gc.autoDetach": "false",
     }
+    if not remote.token:  # A public repository, read from the command line.
+        del config[f"http.{remote.url}.extraHeader"]
     environment = {"GIT_CONFIG_COUNT": str(len(config)), "GIT_ASKPASS": ""}
     for index, (key, value) in enumerate(config.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

@@ -12,13 +12,32 @@ from github import Auth
 from bot.github.api import Account, Api, Resource
 
 
+class Owner(Resource):
+    login: str = ""
+    """Empty for an enterprise."""
+
+
 class AppIdentity(Resource):
     slug: str
-    owner: Account | None = None
+    owner: Owner | None = None
+    html_url: str = ""
+    permissions: Mapping[str, str] = {}
+    events: tuple[str, ...] = ()
 
     @property
     def login(self) -> str:
         return f"{self.slug}[bot]"
+
+
+class Installation(Resource):
+    id: int
+    account: Owner | None = None
+    permissions: Mapping[str, str] = {}
+    suspended_at: str | None = None
+
+    @property
+    def owner(self) -> str:
+        return self.account.login if self.account else ""
 
 
 class RepositoryName(Resource):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from pydantic import StringConstraints
 
-from bot.github.api import Account, Resource
+from bot.github.api import Account, GitHubError, Resource
 from bot.github.app import RepositoryAccess
 
 MAX_LISTED_FILES = 3000
@@ -44,4 +45,17 @@ def get_pull(repository: RepositoryAccess, number: int) -> PullRequest:
 
 
 def list_files(repository: RepositoryAccess, number: int) -> list[PullFile]:
-    return list(repository.api.pages(PullFile, repository.path(f"pulls/{number}/files")))
+    """Empty if the diff is more than GitHub will compute."""
+    try:
+        return list(repository.api.pages(PullFile, repository.path(f"pulls/{number}/files")))
+    except GitHubError as error:
+        if error.status in (406, 422):
+            return []
+        raise
+
+
+def may_touch(files: Sequence[PullFile], is_wanted: Callable[[str], bool]) -> bool:
+    # Right after a push GitHub may list nothing yet.
+    if not 0 < len(files) < MAX_LISTED_FILES:
+        return True
+    return any(is_wanted(f.filename) or is_wanted(f.previous_filename or "") for f in files)

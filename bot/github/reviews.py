@@ -64,6 +64,15 @@ def post_review(
     return repository.api.send(Review, "POST", path, review)
 
 
+def edit_review(repository: RepositoryAccess, number: int, review: Review, body: str) -> None:
+    path = repository.path(f"pulls/{number}/reviews/{review.id}")
+    repository.api.send(Review, "PUT", path, {"body": body})
+
+
+def get_comment(repository: RepositoryAccess, comment_id: int) -> ReviewComment:
+    return repository.api.get(ReviewComment, repository.path(f"pulls/comments/{comment_id}"))
+
+
 def delete_pending_review(repository: RepositoryAccess, number: int, review: Review) -> None:
     repository.api.send(Review, "DELETE", repository.path(f"pulls/{number}/reviews/{review.id}"))
 

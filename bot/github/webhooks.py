@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+from typing import Any
 
 from bot.github.api import Account, Resource
 from bot.github.app import RepositoryName
@@ -20,6 +21,15 @@ class RepositoryEvent(Resource):
     installation: InstallationId
     repository: RepositoryName
     sender: Account
+
+    def origin(self, delivery: str) -> dict[str, Any]:
+        """The fields that every job of a repository has."""
+        return {
+            "delivery": delivery,
+            "actor": self.sender.login,
+            "installation": self.installation.id,
+            "repository": self.repository,
+        }
 
 
 def sign(secret: str, body: bytes) -> str:

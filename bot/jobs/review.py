@@ -1,39 +1,68 @@
-"""Review a pull request as it now stands."""
+"""Review a pull request as it now stands, or a merge group."""
 
 from __future__ import annotations
 
-from typing import ClassVar
+from contextlib import closing
+from typing import Any, ClassVar
 
-from bot.github.app import RepositoryName
-from bot.jobs.job import Job
-from bot.review.isolated import Limits
-from bot.review.pipeline import Reviewer
+from bot.github.checks import own_runs
+from bot.jobs.installed import PullJob, RepositoryJob
+from bot.jobs.queue import JobQueue
+from bot.review.merge_queue import MergeGroup
 from bot.services import Services
-from bot.store.audit import AuditTrail, Subject
+from bot.store.audit import AuditTrail
 
 
-class ReviewPull(Job):
+class ReviewPull(PullJob):
     kind: ClassVar[str] = "review-pull"
 
-    delivery: str
-    actor: str
-    installation: int
-    repository: RepositoryName
-    number: int
+    asked: bool = False
+    """By a person, so that even a draft is reviewed."""
 
-    def subject(self) -> Subject:
-        return Subject(
-            actor=self.actor,
-            installation=self.installation,
-            repo_id=self.repository.id,
-            repo=self.repository.full_name,
-            pull=self.number,
-            delivery=self.delivery,
-        )
+    def serve(self, services: Services, audit: AuditTrail) -> None:
+        with self.rounds(services, audit) as rounds:
+            rounds.review_pull(self.number, asked=self.asked)
 
-    def run(self, services: Services, audit: AuditTrail) -> None:
-        settings = services.settings
-        limits = Limits(settings.analysis_seconds, settings.analysis_memory_mib)
-        reviewer = Reviewer(services.clones, settings.cache_dir, limits, services.tracker)
+
+class ReviewGroup(PullJob):
+    kind: ClassVar[str] = "review-group"
+
+    ref: str
+    base: str
+    head: str
+
+    def check_subject(self) -> str:
+        return self.ref
+
+    def serve(self, services: Services, audit: AuditTrail) -> None:
+        with self.rounds(services, audit) as rounds:
+            rounds.review_group(MergeGroup(self.ref, self.base, self.number), self.head)
+
+
+class RerunCommit(RepositoryJob):
+    """Re-run on a whole suite names only a commit. Its check runs say what they were about."""
+
+    kind: ClassVar[str] = "rerun-commit"
+
+    head: str
+
+    def serve(self, services: Services, audit: AuditTrail) -> None:
         with services.github.access(self.installation, self.repository) as repository:
-            reviewer.review(repository, self.number, audit)
+            subjects = {run.external_id or "" for run in own_runs(repository, self.head)}
+        origin = {name: getattr(self, name) for name in RepositoryJob.model_fields}
+        jobs = [job for each in sorted(subjects) for job in reviews_of(each, self.head, origin)]
+        if not jobs:
+            audit.record("review.skipped", head=self.head, reason="the commit has no check run")
+            return
+        # Queued, not run here: each must wait its turn behind its pull request's other jobs.
+        with closing(JobQueue(services.database)) as queue:
+            queue.accept(f"{self.delivery}.found", "check_suite.rerequested", jobs)
+
+
+def reviews_of(subject: str, head: str, origin: dict[str, Any]) -> list[PullJob]:
+    """`subject` is a check run's external id: a pull request's number, or a merge group's ref."""
+    if subject.isascii() and subject.isdigit():
+        return [ReviewPull(**origin, number=int(subject), asked=True)]
+    if group := MergeGroup.named(subject):
+        return [ReviewGroup(**origin, number=group.number, ref=subject, base=group.base, head=head)]
+    return []

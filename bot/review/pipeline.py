@@ -1,24 +1,19 @@
-"""A pull request's review from start to end: change, findings, links, threads."""
+"""From a pull request to its findings and their links. Nothing here writes to GitHub."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
-from bot.config import CONFIG_PATH, Config, load_config
+from bot.config import Config
 from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
-from bot.github.contents import read_file
-from bot.github.pulls import MAX_LISTED_FILES, PullFile, PullRequest, get_pull, list_files
+from bot.github.pulls import PullFile, PullRequest, may_touch
 from bot.jira.tracker import Tracker
-from bot.review.anchors import Diff
 from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
-from bot.review.posting import Outdated
-from bot.review.reconcile import Audit, reconcile
+from bot.review.reconcile import Audit
 from bot.review.result import Result
 from rules.inputs import is_source
 from rules.report import Report
@@ -33,32 +28,6 @@ class Reviewer:
     limits: Limits
     tracker: Tracker | None
 
-    def review(self, repository: RepositoryAccess, number: int, audit: Audit) -> None:
-        started = time.monotonic()
-        # Events arrive late and out of order, so only the pull request's present state counts.
-        pull = get_pull(repository, number)
-        head = pull.head.sha
-        if pull.state != "open":
-            audit.record("review.skipped", head=head, reason="the pull request is closed")
-            return
-        audit.record("review.started", head=head, base=pull.base.ref, version=version("locksight"))
-        files = list_files(repository, number)
-        config = load_config(read_file(repository, CONFIG_PATH, f"refs/heads/{pull.base.ref}"))
-        result = self.examine(repository, pull, files, config, audit)
-        try:
-            pairing = reconcile(repository, pull, Diff(files), result, audit)
-        except Outdated:
-            audit.record("review.skipped", head=head, reason="the pull request has moved on")
-            return
-        audit.record(
-            "review.finished",
-            head=head,
-            outcome=_outcome(result),
-            faults=len(result.faults),
-            posted=len(pairing.new),
-            seconds=round(time.monotonic() - started, 3),
-        )
-
     def examine(
         self,
         repository: RepositoryAccess,
@@ -67,8 +36,7 @@ class Reviewer:
         config: Config,
         audit: Audit,
     ) -> Result:
-        """Writes nothing to GitHub."""
-        if not _may_touch_go(files):
+        if not may_touch(files, is_source):
             return Result(Report())
         change = self.fetch(repository, pull)
         audit.record("review.fetched", head=change.head, merge_base=change.merge_base)
@@ -87,16 +55,3 @@ class Reviewer:
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
         remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
         return self.clones.fetch_pull(remote, pull.number, pull.base.ref, pull.head.sha)
-
-
-def _may_touch_go(files: Sequence[PullFile]) -> bool:
-    # Right after a push GitHub may list nothing yet.
-    if not 0 < len(files) < MAX_LISTED_FILES:
-        return True
-    return any(is_source(f.filename) or is_source(f.previous_filename or "") for f in files)
-
-
-def _outcome(result: Result) -> str:
-    if result.faults:
-        return "faults"
-    return "incomplete" if result.report.skipped else "clean"

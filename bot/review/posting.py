@@ -11,9 +11,10 @@ from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest, get_pull
 from bot.review.anchors import Anchor, Diff
-from bot.review.result import Result
-from bot.review.text.posts import review_body, thread_body
+from bot.review.text.posts import Bodies
 from rules.report import Finding
+
+_ROOM_FOR_A_BANNER = 1200
 
 
 class Outdated(Exception):
@@ -37,7 +38,7 @@ def post_findings(
     repository: RepositoryAccess,
     pull: PullRequest,
     diff: Diff,
-    result: Result,
+    bodies: Bodies,
     findings: Sequence[Finding],
 ) -> Iterator[Posted]:
     """Yields each finding as soon as GitHub has it."""
@@ -48,16 +49,16 @@ def post_findings(
         anchor = diff.anchor(finding)
         if anchor and anchor.line:
             inline.append(finding)
-            body = thread_body(finding, result, anchor)
+            body = bodies.thread(finding, anchor)
             comments.append(reviews.LineComment(anchor.path, anchor.line, body))
-        elif anchor and (url := _post_on_file(repository, pull, result, finding, anchor)):
+        elif anchor and (url := _post_on_file(repository, pull, bodies, finding, anchor)):
             yield Posted(finding, "file", url)
         else:
             unanchored.append(finding)
 
     while inline or unanchored:
-        summarised = _as_many_as_fit(inline, unanchored, result)
-        body = review_body(inline, summarised, result)
+        summarised = _as_many_as_fit(inline, unanchored, bodies)
+        body = bodies.review(inline, summarised)
         try:
             review = reviews.post_review(repository, pull, body, comments)
         except GitHubError as error:
@@ -76,9 +77,9 @@ def post_findings(
 
 
 def _post_on_file(
-    repository: RepositoryAccess, pull: PullRequest, result: Result, finding: Finding, at: Anchor
+    repository: RepositoryAccess, pull: PullRequest, bodies: Bodies, finding: Finding, at: Anchor
 ) -> str | None:
-    body = thread_body(finding, result, at)
+    body = bodies.thread(finding, at)
     try:
         return reviews.post_file_comment(repository, pull, at.path, body).html_url
     except GitHubError as error:
@@ -88,10 +89,10 @@ def _post_on_file(
 
 
 def _as_many_as_fit(
-    inline: Sequence[Finding], unanchored: Sequence[Finding], result: Result
+    inline: Sequence[Finding], unanchored: Sequence[Finding], bodies: Bodies
 ) -> Sequence[Finding]:
     for count in range(2, len(unanchored) + 1):
-        body = review_body(inline, unanchored[:count], result)
-        if len(body.encode()) > reviews.MAX_BODY_CHARACTERS:
+        body = bodies.review(inline, unanchored[:count])
+        if len(body.encode()) > reviews.MAX_BODY_CHARACTERS - _ROOM_FOR_A_BANNER * count:
             return unanchored[: count - 1]
     return unanchored

@@ -1,52 +1,91 @@
-"""Brings a pull request's threads into line with a result.
+"""Brings a pull request's threads into line with a verdict.
 
-GitHub holds the only state, in the markers of Locksight's own comments. So doing this twice is
+What was said is read back from the markers of Locksight's own comments. So doing this twice is
 harmless, and that covers redelivery, crashes and retries alike.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from bot.github import reviews
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest
+from bot.github.reviews import Review, ReviewComment
+from bot.github.threads import Resolver
 from bot.review.anchors import Anchor, Diff
+from bot.review.closing import naming_its_finding, wanted_marker
 from bot.review.posting import post_findings, require_current
-from bot.review.result import Result
-from bot.review.text.posts import thread_body
-from bot.review.threads import Pairing, own_threads, pair
+from bot.review.text.marker import Marker, framed, read_markers, unframed
+from bot.review.text.posts import Bodies
+from bot.review.threads import Thread, own_threads, pair
+from bot.review.verdict import Verdict, every_finding
 from rules.report import Finding
 
 _PERMALINK_COMMIT = re.compile(r"/blob/[0-9a-f]{40,64}/")
+_ACTIONS = {
+    "open": "finding.reopened",
+    "fixed": "finding.fixed",
+    "ignored": "finding.ignored",
+    "withdrawn": "finding.withdrawn",
+}
 
 
 class Audit(Protocol):
     def record(self, action: str, /, **details: Any) -> None: ...
 
 
+@dataclass(frozen=True)
+class Discussion:
+    """Where a pull request's threads stand after a review."""
+
+    urls: Mapping[str, str] = field(default_factory=dict)
+    """By fingerprint."""
+    fixed: Sequence[Thread] = ()
+    posted: int = 0
+
+
 def reconcile(
-    repository: RepositoryAccess, pull: PullRequest, diff: Diff, result: Result, audit: Audit
-) -> Pairing:
+    repository: RepositoryAccess,
+    pull: PullRequest,
+    diff: Diff,
+    verdict: Verdict,
+    audit: Audit,
+    *,
+    takes_commands: bool = True,
+) -> Discussion:
     """Raises `Outdated`, having written nothing, if the pull request has moved on."""
     past_reviews = reviews.list_reviews(repository, pull.number)
     require_current(repository, pull)
     _discard_unsent(repository, pull, past_reviews)
     comments = reviews.list_comments(repository, pull.number)
-    pairing = pair(result.faults, own_threads(repository.own_login, comments, past_reviews))
+    threads = own_threads(repository.own_login, comments, past_reviews)
+    pairing = pair(every_finding(verdict.result), threads)
 
-    for finding, thread in pairing.standing:
-        if thread.comment and _refresh(repository, thread.comment, finding, result):
-            audit.record("finding.updated", **_facts(finding, pull), url=thread.comment.html_url)
-    for posted in post_findings(repository, pull, diff, result, pairing.new):
+    urls = {finding.fingerprint: thread.post.html_url for finding, thread in pairing.standing}
+    new = [finding for finding in verdict.worth_a_comment if finding.fingerprint not in urls]
+    held_back = sum(finding.fingerprint not in urls for finding in verdict.open) - len(new)
+    bodies = Bodies(verdict.result, pull.base.ref, takes_commands, held_back)
+
+    editor = _Editor(repository, pull, bodies, audit)
+    fixed = []
+    for finding, thread in (*pairing.standing, *((None, gone) for gone in pairing.gone)):
+        marker = wanted_marker(thread.marker, finding, verdict, pull)
+        editor.update(thread, marker, finding)
+        if marker.state == "fixed":
+            fixed.append(Thread(marker, thread.post))
+    for posted in post_findings(repository, pull, diff, bodies, new):
+        urls[posted.finding.fingerprint] = posted.url
         facts = _facts(posted.finding, pull)
         audit.record("finding.posted", **facts, placement=posted.placement, url=posted.url)
-    return pairing
+    return Discussion(urls, fixed, len(new))
 
 
 def _discard_unsent(
-    repository: RepositoryAccess, pull: PullRequest, past_reviews: list[reviews.Review]
+    repository: RepositoryAccess, pull: PullRequest, past_reviews: list[Review]
 ) -> None:
     """A pending review blocks its author's next. A person's draft is theirs to keep, though."""
     for review in past_reviews:
@@ -55,16 +94,60 @@ def _discard_unsent(
             reviews.delete_pending_review(repository, pull.number, review)
 
 
-def _refresh(
-    repository: RepositoryAccess, comment: reviews.ReviewComment, finding: Finding, result: Result
-) -> bool:
-    """Rewrite a comment whose facts have changed. An edit notifies nobody."""
-    line = comment.line if comment.subject_type == "line" else None
-    body = thread_body(finding, result, Anchor(comment.path, line))
-    if _PERMALINK_COMMIT.sub("", body) == _PERMALINK_COMMIT.sub("", comment.body):
-        return False
-    reviews.edit_comment(repository, comment, body)
-    return True
+class _Editor:
+    """Rewrites what no longer holds. An edit notifies nobody."""
+
+    def __init__(
+        self, repository: RepositoryAccess, pull: PullRequest, bodies: Bodies, audit: Audit
+    ) -> None:
+        self._repository = repository
+        self._pull = pull
+        self._bodies = bodies
+        self._audit = audit
+        self._resolver = Resolver(repository, pull.number)
+        self._summaries: dict[int, str] = {}
+
+    def update(self, thread: Thread, marker: Marker, finding: Finding | None) -> None:
+        post, old = thread.post, thread.marker
+        if isinstance(post, ReviewComment):
+            is_edited = self._update_comment(post, old, marker, finding)
+        else:
+            is_edited = self._update_summary(post, old, naming_its_finding(marker))
+        if marker.state != old.state and marker.state in _ACTIONS:
+            facts = {
+                name: getattr(marker, name) for name in ("fingerprint", "rule", "path", "line")
+            }
+            head = self._pull.head.sha
+            self._audit.record(_ACTIONS[marker.state], **facts, head=head, url=post.html_url)
+        elif is_edited and finding and marker.state == "open":
+            self._audit.record("finding.updated", **_facts(finding, self._pull), url=post.html_url)
+
+    def _update_comment(
+        self, comment: ReviewComment, old: Marker, marker: Marker, finding: Finding | None
+    ) -> bool:
+        # First, because the marker is what tells a repeat of this job that all is done.
+        if (old.state == "open") != (marker.state == "open"):
+            self._resolver.set_resolved(comment.id, marker.state != "open")
+        if marker.state == "open" and finding:
+            line = comment.line if comment.subject_type == "line" else None
+            body = self._bodies.thread(finding, Anchor(comment.path, line))
+        elif marker != old:
+            body = framed(unframed(comment.body), [marker])
+        else:
+            return False
+        if _PERMALINK_COMMIT.sub("", body) == _PERMALINK_COMMIT.sub("", comment.body):
+            return False
+        reviews.edit_comment(self._repository, comment, body)
+        return True
+
+    def _update_summary(self, review: Review, old: Marker, marker: Marker) -> bool:
+        if marker == old:
+            return False
+        body = self._summaries.get(review.id, review.body or "")
+        markers = [marker if each == old else each for each in read_markers(body)]
+        self._summaries[review.id] = body = framed(unframed(body), markers)
+        reviews.edit_review(self._repository, self._pull.number, review, body)
+        return True
 
 
 def _facts(finding: Finding, pull: PullRequest) -> dict[str, Any]:

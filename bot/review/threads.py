@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 from bot.github.reviews import Review, ReviewComment
 from bot.review.text.marker import Marker, read_markers
@@ -13,39 +14,45 @@ from rules.report import Finding
 @dataclass(frozen=True)
 class Thread:
     marker: Marker
-    comment: ReviewComment | None
-    """The first comment, or None for a finding that stands in a review's summary."""
+    post: ReviewComment | Review
+    """The first comment, or the review in whose summary the finding stands."""
+
+
+class _Marked(Protocol):
+    @property
+    def marker(self) -> Marker: ...
+
+
+M = TypeVar("M", bound=_Marked)
 
 
 @dataclass(frozen=True)
-class Pairing:
-    standing: list[tuple[Finding, Thread]]
-    new: list[Finding]
-    gone: list[Thread]
+class Pairing(Generic[M]):
+    standing: list[tuple[Finding, M]]
+    gone: list[M]
 
 
 def own_threads(
     login: str, comments: Sequence[ReviewComment], reviews: Sequence[Review]
 ) -> list[Thread]:
-    """Anyone can paste a marker, so only those that `login` posted count."""
-    threads = [
-        Thread(marker, comment)
-        for comment in comments
-        if comment.user and comment.user.login == login and comment.in_reply_to_id is None
-        for marker in read_markers(comment.body)
+    """Open ones first. Anyone can paste a marker, so only those that `login` posted count."""
+    posts: list[ReviewComment | Review] = [
+        *(comment for comment in comments if comment.in_reply_to_id is None),
+        *(review for review in reviews if review.state != "PENDING"),
     ]
-    return threads + [
-        Thread(marker, None)
-        for review in reviews
-        if review.user and review.user.login == login and review.state != "PENDING"
-        for marker in read_markers(review.body or "")
-    ]
+    threads = (
+        Thread(marker, post)
+        for post in posts
+        if post.user and post.user.login == login
+        for marker in read_markers(post.body or "")
+    )
+    return sorted(threads, key=lambda thread: thread.marker.state != "open")
 
 
-def pair(findings: Sequence[Finding], threads: Sequence[Thread]) -> Pairing:
+def pair(findings: Sequence[Finding], remarks: Sequence[M]) -> Pairing[M]:
     """One to one: by equal fingerprints, then what is left by the best shared alias."""
-    free = dict(enumerate(threads))
-    paired: dict[int, Thread] = {}
+    free = dict(enumerate(remarks))
+    paired: dict[int, M] = {}
     for rank in range(1 + max((len(finding.aliases) for finding in findings), default=0)):
         for index, finding in enumerate(findings):
             if index in paired:
@@ -53,11 +60,8 @@ def pair(findings: Sequence[Finding], threads: Sequence[Thread]) -> Pairing:
             match = next((n for n, t in free.items() if _matches(finding, t.marker, rank)), None)
             if match is not None:
                 paired[index] = free.pop(match)
-    return Pairing(
-        standing=[(findings[index], paired[index]) for index in sorted(paired)],
-        new=[finding for index, finding in enumerate(findings) if index not in paired],
-        gone=list(free.values()),
-    )
+    standing = [(findings[index], paired[index]) for index in sorted(paired)]
+    return Pairing(standing, gone=list(free.values()))
 
 
 def _matches(finding: Finding, marker: Marker, rank: int) -> bool:

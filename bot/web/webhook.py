@@ -34,6 +34,9 @@ def routes(services: Services, queue: JobQueue) -> Blueprint:
         if not jobs:
             return {"status": "ignored"}, 200
         try:
+            if services.owners.surely_excludes(jobs[0].owner()):
+                jobs[0].note_ignored(services)
+                return {"status": "ignored"}, 200
             is_new = queue.accept(delivery, f"{event}.{payload.get('action')}", jobs)
         except TemporaryError as error:
             log.error("delivery not stored", delivery=delivery, cause=str(error))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.config import Config
 from bot.demo.github.interception import failure
 from bot.demo.github.world import Comment, Review
 from bot.errors import TemporaryError
@@ -10,8 +11,9 @@ from bot.review.anchors import Diff
 from bot.review.posting import Outdated
 from bot.review.reconcile import reconcile
 from bot.review.result import Permalinks, Result
-from bot.review.text.marker import read_markers, with_markers
-from rules.report import Report
+from bot.review.text.marker import Marker, read_markers, with_markers
+from bot.review.verdict import Dismissal, Verdict
+from rules.report import Report, Skipped, Suppressed, Suppression
 from tests.support import finding, numbered, open_pull, push
 
 
@@ -28,10 +30,11 @@ def pull(repo):
 
 @pytest.fixture
 def publish(access, pull):
-    def publish(*findings):
+    def publish(*findings, config=None, dismissals=(), **report):
         seen, notes = get_pull(access, pull.number), Notes()
-        result = Result(Report(findings), {}, Permalinks(access.web_url, seen.head.sha))
-        reconcile(access, seen, Diff(list_files(access, pull.number)), result, notes)
+        result = Result(Report(findings, **report), {}, Permalinks(access.web_url, seen.head.sha))
+        verdict = Verdict.of(result, config or Config(), dismissals)
+        reconcile(access, seen, Diff(list_files(access, pull.number)), verdict, notes)
         return notes
 
     return publish
@@ -73,8 +76,8 @@ def test_a_refused_line_sends_the_findings_to_the_summary(stage, access, pull, p
 
 def test_a_summary_too_long_for_one_review_is_split(pull, publish):
     findings = [finding(path="other.go", line=n, detail="x" * 1900) for n in range(40)]
-    publish(*findings)
-    assert len(pull.reviews) == 2
+    publish(*findings, config=Config(max_comments=50))
+    assert len(pull.reviews) > 1
     assert marked(pull.reviews) == [fault.fingerprint for fault in findings]
 
 
@@ -124,3 +127,99 @@ def test_a_result_for_a_head_that_has_moved_is_not_posted(stage, access, pull, p
     with pytest.raises(Outdated):
         publish(finding())
     assert pull.reviews == []
+
+
+@pytest.fixture
+def may_resolve(repo, monkeypatch):
+    monkeypatch.setitem(repo.installation.permissions, "contents", "write")
+
+
+def test_a_thread_is_resolved_by_its_fix_and_opened_by_a_relapse(may_resolve, pull, publish):
+    publish(finding())
+    (comment,) = pull.comments
+    first = comment.body
+    ((action, details),) = publish()
+    assert (action, details["rule"], details["line"]) == ("finding.fixed", finding().rule, 10)
+    assert comment.body.startswith(f"**Fixed in [{pull.head[:7]}](")
+    assert first.partition("<!--")[0] in comment.body
+    assert comment.resolved_by == "locksight[bot]"
+
+    fixed = comment.body
+    push(pull, {"README.md": "later"})
+    assert (publish(), comment.body) == ([], fixed)
+
+    assert [action for action, _ in publish(finding())] == ["finding.reopened"]
+    assert (pull.comments, comment.body, comment.resolved_by) == ([comment], first, None)
+
+
+def test_without_contents_write_a_fix_is_only_noted(pull, publish):
+    publish(finding())
+    publish()
+    assert (pull.comments[0].body[:10], pull.comments[0].resolved_by) == ("**Fixed in", None)
+
+
+def test_a_thread_that_a_person_resolved_stays_so(may_resolve, pull, publish):
+    publish(finding())
+    pull.comments[0].resolved_by = "maintainer"
+    for findings in ([finding()], [], [finding()]):
+        publish(*findings)
+        assert [comment.resolved_by for comment in pull.comments] == ["maintainer"]
+
+
+def test_a_dismissed_thread_stays_so(pull, publish):
+    publish(finding())
+    dismissals = [Dismissal(Marker.of(finding()), "lead", "Ask @all <!-- x -->")]
+    for findings in ([finding()], [], [finding()]):
+        publish(*findings, dismissals=dismissals)
+        (comment,) = pull.comments
+        assert comment.body.startswith("**Dismissed by lead:** Ask @\u200ball &lt;!--")
+        assert ("@all" not in comment.body, comment.body.count("<!--")) == (True, 1)
+
+
+IGNORE = Suppression("a.go", 9, "Box.Add", "locksight:ignore", (), "fine", added=True)
+
+
+@pytest.mark.parametrize(
+    ("findings", "more", "start"),
+    [
+        ([finding(severity="note")], {}, "**Only a note since"),
+        ([], {"suppressed": (Suppressed(finding(), IGNORE),)}, "**Ignored in the source"),
+        ([], {"config": Config(rules={finding().rule: "off"})}, "**Switched off"),
+        ([], {"skipped": (Skipped("a.go", "syntax error"),)}, "**`b.mu` is held"),
+    ],
+)
+def test_only_a_fix_is_called_a_fix(pull, publish, findings, more, start):
+    publish(finding())
+    publish(*findings, **more)
+    assert pull.comments[0].body.startswith(start)
+
+
+def test_a_changed_base_keeps_one_thread_and_fixes_none(repo, pull, publish):
+    publish(finding(line=10), finding(line=30))
+    repo.git.set_branch("release", repo.git.branch("main"))
+    pull.base = "release"
+    publish(finding(line=10))
+    assert [read_markers(c.body)[0].state for c in pull.comments] == ["open", "withdrawn"]
+
+
+def test_findings_in_a_summary_are_marked_fixed_one_by_one(pull, publish):
+    findings = [finding(path="other.go", line=line) for line in (1, 2, 3)]
+    publish(*findings)
+    (review,) = pull.reviews
+    first = review.body
+    publish(findings[1])
+    assert review.body.partition("\n")[0].count("Fixed in") == 2
+    assert publish(findings[1]) == []
+    publish(*findings)
+    assert (pull.reviews, review.body) == ([review], first)
+
+
+def test_the_worst_ten_get_comments_however_often_the_job_runs(pull, publish):
+    lines = [*range(7, 14), *range(27, 32)]
+    findings = [finding(line=line) for line in lines]
+    for _ in range(2):
+        publish(*findings)
+    assert [comment.line for comment in pull.comments] == lines[:10]
+    assert pull.reviews[0].body == "Lock safety: 10 warnings. 2 more in the check."
+    publish(*findings[1:])
+    assert [comment.line for comment in pull.comments] == lines[:11]

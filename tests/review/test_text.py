@@ -11,7 +11,7 @@ from bot.review.links import link_issues
 from bot.review.result import IssueLink, Permalinks, Result
 from bot.review.text.escape import code, prose
 from bot.review.text.marker import Marker, read_markers
-from bot.review.text.posts import thread_body
+from bot.review.text.posts import Bodies
 from bot.review.text.summary import render_markdown
 from rules.report import Report, Skipped, Step, Suggestion
 from tests.support import finding
@@ -22,6 +22,10 @@ RESULT = Result(
     Permalinks("https://git.example/o/r", "abc"),
 )
 HERE = Anchor("a.go", 10)
+
+
+def thread_body(fault, result, anchor):
+    return Bodies(result, "main").thread(fault, anchor)
 
 
 def test_a_comment_reads_headline_evidence_advice_links_trace_rule():
@@ -41,7 +45,7 @@ def test_a_comment_reads_headline_evidence_advice_links_trace_rule():
         "1. [`a.go:8`](https://git.example/o/r/blob/abc/my%20pkg/a.go#L8) `b.mu` is taken here\n"
         "1. [`a.go:10`](https://git.example/o/r/blob/abc/a.go#L10) sleeps",
         "</details>",
-        "<sub>`blocking-under-lock` · warning</sub>",
+        "<sub>`blocking-under-lock` · warning · `/locksight ignore REASON`</sub>",
         '<!-- locksight:v1 {"fingerprint": "f1", "aliases": ["f2"]} -->',
     ]
 
@@ -80,7 +84,7 @@ def test_quoted_code_cannot_forge_a_marker():
         detail=f"\n{forged}",
         suggestion=Suggestion("a.go", 10, f"x\n{forged}"),
     )
-    assert read_markers(thread_body(fault, RESULT, HERE)) == [Marker("real -->", ())]
+    assert read_markers(thread_body(fault, RESULT, HERE)) == [Marker.of(fault, "main")]
 
 
 FRAGMENTS = [*"`*_[]()<>!#@&\\|~\n\r -+=:.1a", "``", "<!--", "-->", "<b>", "http://x", "    "]

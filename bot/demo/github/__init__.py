@@ -7,8 +7,18 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bot.demo.github import checks, conversation, graphql, registration
-from bot.demo.github import apps, contents, git_http, interception, pulls, reviews
+from bot.demo.github import (
+    apps,
+    checks,
+    contents,
+    conversation,
+    git_http,
+    graphql,
+    interception,
+    pulls,
+    registration,
+    reviews,
+)
 from bot.demo.github.deliveries import DeliveryRecord
 from bot.demo.github.protocol import API_PREFIX, install_protocol
 from bot.demo.github.sign_in import SignInDesk

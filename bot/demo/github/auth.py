@@ -8,7 +8,7 @@ import jwt
 from flask import request
 
 from bot.demo.github.protocol import refuse, world
-from bot.demo.github.world import Pull, Repo, Token
+from bot.demo.github.world import Comment, Pull, Repo, Token
 
 _LEVELS = {"read": 1, "write": 2}
 _LONGEST_JWT_SECONDS = 600
@@ -56,6 +56,12 @@ def permitted_repo(owner: str, name: str, permission: str, level: str) -> Repo:
     if not grants(token.permissions, permission, level):
         refuse(403, "Resource not accessible by integration")
     return repo
+
+
+def permitted_comment(owner: str, name: str, comment_id: int, level: str) -> tuple[Pull, Comment]:
+    repo = permitted_repo(owner, name, "pull_requests", level)
+    known = {c.id: (pull, c) for pull in repo.pulls.values() for c in pull.comments}
+    return known.get(comment_id) or refuse(404, "Not Found")
 
 
 def permitted_pull(owner: str, name: str, number: int, level: str) -> Pull:

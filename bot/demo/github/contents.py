@@ -6,8 +6,8 @@ import base64
 
 from flask import Blueprint, request
 
-from bot.demo.github.auth import permitted_repo
-from bot.demo.github.protocol import Json, refuse
+from bot.demo.github.auth import caller, permitted_repo
+from bot.demo.github.protocol import Json, account, refuse
 from bot.git.process import GitError
 
 routes = Blueprint("contents", __name__)
@@ -23,6 +23,20 @@ def get_content(owner: str, name: str, path: str) -> Json:
         refuse(404, "Not Found")
     encoded = base64.encodebytes(content).decode()
     return {"type": "file", "path": path, "encoding": "base64", "content": encoded}
+
+
+@routes.get("/user")
+def get_user() -> Json:
+    if (login := caller().login).endswith("[bot]"):
+        refuse(403, "Resource not accessible by integration")
+    return account(login)
+
+
+@routes.get(f"{_REPO}/collaborators/<login>/permission")
+def get_permission(owner: str, name: str, login: str) -> Json:
+    role = permitted_repo(owner, name, "metadata", "read").roles.get(login, "read")
+    permission = {"maintain": "write", "triage": "read"}.get(role, role)
+    return {"permission": permission, "role_name": role, "user": account(login)}
 
 
 @routes.get(f"{_REPO}/git/matching-refs/<path:prefix>")

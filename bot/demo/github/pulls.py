@@ -39,17 +39,19 @@ def repo_json(repo: Repo) -> Json:
 
 def pull_json(pull: Pull) -> Json:
     repo = repo_json(pull.repo)
+    fork = {"id": pull.id, "full_name": f"{pull.author}/{repo['name']}"}
+    source = repo | fork if pull.from_fork else repo
     return {
         "id": pull.id,
         "number": pull.number,
         "state": pull.state,
         "title": pull.title,
         "body": None,
-        "draft": False,
+        "draft": pull.draft,
         "user": account(pull.author),
         "html_url": pull.web_url,
         "base": {"ref": pull.base, "sha": pull.repo.git.branch(pull.base), "repo": repo},
-        "head": {"ref": f"change-{pull.number}", "sha": pull.head, "repo": repo},
+        "head": {"ref": f"change-{pull.number}", "sha": pull.head, "repo": source},
     }
 
 

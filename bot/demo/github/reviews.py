@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flask import Blueprint, Response, request
 
-from bot.demo.github.auth import caller, permitted_pull, permitted_repo
+from bot.demo.github.auth import caller, permitted_comment, permitted_pull
 from bot.demo.github.protocol import Json, account, fields, paged, refuse, unprocessable
 from bot.demo.github.world import Comment, Pull, Review
 
@@ -72,27 +72,53 @@ def create_comment(owner: str, name: str, number: int) -> tuple[Json, int]:
     return comment_json(pull, comment), 201
 
 
+@routes.put(f"{_PULL}/reviews/<int:review_id>")
+def edit_review(owner: str, name: str, number: int, review_id: int) -> Json:
+    pull = permitted_pull(owner, name, number, "write")
+    review = next((r for r in pull.reviews if r.id == review_id), None) or refuse(404, "Not Found")
+    review.body = _checked_body(fields(request.get_json(), required=("body",))["body"])
+    return _review_json(pull, review)
+
+
+@routes.post(f"{_PULL}/comments/<int:comment_id>/replies")
+def create_reply(owner: str, name: str, number: int, comment_id: int) -> tuple[Json, int]:
+    pull, first = permitted_comment(owner, name, comment_id, "write")
+    if first.in_reply_to or pull.number != number:
+        unprocessable("A reply must be to the first comment of one of this pull request's threads")
+    body = _checked_body(fields(request.get_json(), required=("body",))["body"])
+    return comment_json(pull, pull.reply(first, caller().login, body)), 201
+
+
+@routes.get("/repos/<owner>/<name>/pulls/comments/<int:comment_id>")
+def get_comment(owner: str, name: str, comment_id: int) -> Json:
+    return comment_json(*permitted_comment(owner, name, comment_id, "read"))
+
+
 @routes.patch("/repos/<owner>/<name>/pulls/comments/<int:comment_id>")
 def edit_comment(owner: str, name: str, comment_id: int) -> Json:
-    repo = permitted_repo(owner, name, "pull_requests", "write")
-    known = {c.id: (pull, c) for pull in repo.pulls.values() for c in pull.comments}
-    pull, comment = known.get(comment_id) or refuse(404, "Not Found")
+    pull, comment = permitted_comment(owner, name, comment_id, "write")
     comment.body = _checked_body(fields(request.get_json(), required=("body",))["body"])
     return comment_json(pull, comment)
 
 
 def comment_json(pull: Pull, comment: Comment) -> Json:
-    return {
-        "id": comment.id,
-        "pull_request_review_id": comment.review_id,
-        "html_url": f"{pull.web_url}#discussion_r{comment.id}",
-        "user": account(comment.author),
-        "original_commit_id": comment.commit,
-        "path": comment.path,
-        "line": comment.line,
-        "subject_type": comment.subject_type,
-        "body": comment.body,
-    }
+    thread = {"in_reply_to_id": comment.in_reply_to} if comment.in_reply_to else {}
+    # GitHub's description lets `line` be absent, but not null.
+    line = {"line": comment.line} if comment.line else {}
+    return (
+        thread
+        | line
+        | {
+            "id": comment.id,
+            "pull_request_review_id": comment.review_id,
+            "html_url": f"{pull.web_url}#discussion_r{comment.id}",
+            "user": account(comment.author),
+            "original_commit_id": comment.commit,
+            "path": comment.path,
+            "subject_type": comment.subject_type,
+            "body": comment.body,
+        }
+    )
 
 
 def _review_json(pull: Pull, review: Review) -> Json:

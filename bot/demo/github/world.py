@@ -7,6 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -35,6 +36,7 @@ class App:
     key: rsa.RSAPrivateKey = field(default_factory=_app_key)
     webhook_secret: str = field(default_factory=secrets.token_hex)
     webhook_url: str = ""
+    events: list[str] = field(default_factory=lambda: list(load_manifest()["default_events"]))
 
     @property
     def login(self) -> str:
@@ -53,6 +55,7 @@ class Installation:
     owner: str
     permissions: dict[str, str]
     id: int = field(default_factory=new_id)
+    suspended: bool = False
 
 
 @dataclass
@@ -83,6 +86,34 @@ class Comment:
     review_id: int
     subject_type: str = "line"
     id: int = field(default_factory=new_id)
+    in_reply_to: int | None = None
+    resolved_by: str | None = None
+    """Of the thread that this comment starts."""
+    reactions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Remark:
+    """A comment in the conversation."""
+
+    author: str
+    body: str
+    id: int = field(default_factory=new_id)
+    reactions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CheckRun:
+    name: str
+    head: str
+    status: str = "queued"
+    external_id: str = ""
+    details_url: str = ""
+    conclusion: str | None = None
+    title: str = ""
+    summary: str = ""
+    annotations: list[dict[str, Any]] = field(default_factory=list)
+    id: int = field(default_factory=new_id)
 
 
 @dataclass
@@ -98,6 +129,9 @@ class Pull:
     state: str = "open"
     reviews: list[Review] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
+    conversation: list[Remark] = field(default_factory=list)
+    draft: bool = False
+    from_fork: bool = False
     id: int = field(default_factory=new_id)
 
     @property
@@ -107,6 +141,12 @@ class Pull:
     def diff(self, commit: str | None = None) -> list[FileDiff]:
         head = commit or self.head
         return self.repo.git.diff(self.repo.git.merge_base(self.base, head), head)
+
+    def reply(self, first: Comment, author: str, body: str) -> Comment:
+        answer = Comment(author, self.head, first.path, first.line, body, new_id())
+        answer.in_reply_to = first.id
+        self.comments.append(answer)
+        return answer
 
     def push(self, commit: str) -> None:
         """Move the head, and the comments with their lines."""
@@ -125,6 +165,9 @@ class Repo:
     git: HostedGit
     id: int
     pulls: dict[int, Pull] = field(default_factory=dict, repr=False)
+    check_runs: list[CheckRun] = field(default_factory=list, repr=False)
+    roles: dict[str, str] = field(default_factory=dict)
+    """By login: admin, maintain, write, triage or read."""
 
     @property
     def web_url(self) -> str:
@@ -146,6 +189,8 @@ class World:
         """By owner."""
         self.repos: list[Repo] = []
         self.tokens: dict[str, Token] = {}
+        self.manifests: dict[str, dict[str, Any]] = {}
+        """By the code that converts each into an App."""
 
     def create_repo(self, full_name: str) -> Repo:
         """An empty private repository, with the App installed."""

@@ -18,11 +18,17 @@ _MAX_EDGES = 12
 
 
 def render_finding(
-    finding: Finding, result: Result, *, say_where: bool = True, suggest: bool = False
+    finding: Finding,
+    result: Result,
+    *,
+    say_where: bool = True,
+    suggest: bool = False,
+    command: str = "",
 ) -> str:
     """`suggest` is for a comment that sits on the very line that the suggestion replaces."""
     where = f"At {place(finding.path, finding.line, result.permalinks)}." if say_where else ""
     mend = finding.suggestion if suggest else None
+    hint = f" · {code(command)}" if command else ""
     blocks = (
         f"**{_paragraph(finding.message)}**",
         f"{where} {_paragraph(finding.detail)}".strip(),
@@ -31,7 +37,7 @@ def render_finding(
         fenced(mend.text, "suggestion") if mend else "",
         render_related(result.issues_of(finding)),
         _trace(finding, result.permalinks),
-        f"<sub>{code(finding.rule)} · {finding.severity}</sub>",
+        f"<sub>{code(finding.rule)} · {finding.severity}{hint}</sub>",
     )
     return "\n\n".join(block for block in blocks if block)
 

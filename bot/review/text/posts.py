@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from bot.review.anchors import Anchor
 from bot.review.result import Result
@@ -12,22 +13,40 @@ from bot.review.text.summary import render_skipped, tally
 from rules.report import Finding
 
 
-def thread_body(finding: Finding, result: Result, anchor: Anchor) -> str:
-    mend = finding.suggestion
-    text = render_finding(
-        finding,
-        result,
-        say_where=anchor != Anchor(finding.path, finding.line),
-        suggest=mend is not None and anchor == Anchor(mend.path, mend.line),
-    )
-    return with_markers(text, [finding])
+def short_id(finding: Finding) -> str:
+    """What `/locksight ignore` takes for a finding that has no thread."""
+    return finding.fingerprint[:8]
 
 
-def review_body(inline: Sequence[Finding], unanchored: Sequence[Finding], result: Result) -> str:
-    """Counts the findings of one review, and spells out those that have no place in the diff."""
-    sections = [
-        f"Lock safety: {tally([*inline, *unanchored])}.",
-        *(render_finding(finding, result) for finding in unanchored),
-        render_skipped(result.report.skipped),
-    ]
-    return with_markers("\n\n---\n\n".join(filter(None, sections)), unanchored)
+@dataclass(frozen=True)
+class Bodies:
+    result: Result
+    base: str
+    takes_commands: bool = True
+    """False where no App is listening."""
+    held_back: int = 0
+
+    def thread(self, finding: Finding, anchor: Anchor) -> str:
+        mend = finding.suggestion
+        text = render_finding(
+            finding,
+            self.result,
+            say_where=anchor != Anchor(finding.path, finding.line),
+            suggest=mend is not None and anchor == Anchor(mend.path, mend.line),
+            command="/locksight ignore REASON" if self.takes_commands else "",
+        )
+        return with_markers(text, [finding], self.base)
+
+    def review(self, inline: Sequence[Finding], unanchored: Sequence[Finding]) -> str:
+        """Counts the findings of one review, and spells out those with no place in the diff."""
+        more = f" {self.held_back} more in the check." if self.held_back else ""
+        sections = [
+            f"Lock safety: {tally([*inline, *unanchored])}.{more}",
+            *map(self._without_thread, unanchored),
+            render_skipped(self.result.report.skipped),
+        ]
+        return with_markers("\n\n---\n\n".join(filter(None, sections)), unanchored, self.base)
+
+    def _without_thread(self, finding: Finding) -> str:
+        command = f"/locksight ignore {short_id(finding)} REASON" if self.takes_commands else ""
+        return render_finding(finding, self.result, command=command)

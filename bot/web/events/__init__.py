@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from bot.jobs.job import Job
-from bot.web.events import pull_request
+from bot.jobs.installed import InstallationJob
+from bot.web.events import checks, comments, installation, pull_request
 
-Handler = Callable[[Mapping[str, Any], str], Sequence[Job]]
+Handler = Callable[[Mapping[str, Any], str], Sequence[InstallationJob]]
 """Takes the payload and the delivery's id."""
 
 HANDLERS: dict[str, Handler] = {
+    "check_run": checks.handle_run,
+    "check_suite": checks.handle_suite,
+    "installation": installation.handle,
+    "installation_repositories": installation.handle_repositories,
+    "issue_comment": comments.handle_conversation,
+    "merge_group": checks.handle_merge_group,
     "pull_request": pull_request.handle,
+    "pull_request_review_comment": comments.handle_thread,
 }

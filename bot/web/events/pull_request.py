@@ -31,11 +31,4 @@ def handle(payload: Mapping[str, Any], delivery: str) -> list[ReviewPull]:
     event = _Event.model_validate(payload)
     if event.action == "edited" and _EDITS_THAT_MATTER.isdisjoint(event.changes):
         return []
-    job = ReviewPull(
-        delivery=delivery,
-        actor=event.sender.login,
-        installation=event.installation.id,
-        repository=event.repository,
-        number=event.pull_request.number,
-    )
-    return [job]
+    return [ReviewPull(**event.origin(delivery), number=event.pull_request.number)]

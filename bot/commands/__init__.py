@@ -1,0 +1,1 @@
+"""Slash commands in a pull request's conversation and review threads."""

@@ -1,0 +1,70 @@
+"""Carries out a comment's commands. A repeat of the job records and replies no second time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bot.commands.actions import decide
+from bot.commands.pacing import ALLOWED, REFUSED, Pace
+from bot.commands.parsing import Command
+from bot.commands.request import Effect, Refused, Request
+from bot.github import conversation
+from bot.github.api import GitHubError
+from bot.review.ledger import DISMISSED
+
+
+def run_commands(commands: Sequence[Command], request: Request) -> None:
+    rounds = request.rounds
+    history = rounds.ledger.entries(request.pull.number, ALLOWED, REFUSED)
+    own = [entry["details"] for entry in history if entry["details"]["comment"] == request.comment]
+    recorded = {details["position"] for details in own}
+    pace = Pace([entry for entry in history if entry["details"] not in own], request.actor)
+    effects, replies = [], []
+    for position, command in enumerate(commands):
+        facts = {"command": command.name, "argument": command.argument}
+        try:
+            if command.name != "ignore":  # One maintainer may rightly dismiss many findings.
+                pace.require_calm(command)
+            effect = decide(command, request)
+        except Refused as refusal:
+            action, facts = REFUSED, facts | {"cause": refusal.cause, "reason": str(refusal)}
+            effect = Effect("" if pace.has_been_told(refusal) else str(refusal))
+        else:
+            action, facts = ALLOWED, facts | ({"reason": effect.reason} if effect.reason else {})
+            effects.append(effect)
+        if position not in recorded:
+            rounds.audit.record(action, **facts, comment=request.comment, position=position)
+        _dismiss(effect, request)
+        replies.append(effect.reply)
+
+    _acknowledge(request, "\n\n".join(filter(None, dict.fromkeys(replies))), bool(effects))
+    if any(effect.reviews for effect in effects):
+        rounds.review_pull(request.pull.number, asked=True)
+
+
+def _dismiss(effect: Effect, request: Request) -> None:
+    for finding in effect.dismisses:
+        earlier = request.rounds.ledger.dismissals([request.pull.number])
+        if all(each.marker.fingerprint != finding.fingerprint for each in earlier):
+            names = ("fingerprint", "aliases", "rule", "path", "line")
+            facts = {name: getattr(finding, name) for name in names}
+            head = request.pull.head.sha
+            request.rounds.audit.record(DISMISSED, **facts, head=head, reason=effect.reason)
+
+
+def _acknowledge(request: Request, reply: str, is_allowed: bool) -> None:
+    repository, number = request.rounds.repository, request.pull.number
+    in_thread = request.thread is not None
+    marker = f"<!-- locksight:answers {request.comment} -->"
+    # The comment may be deleted or the conversation locked by now; the command still counts.
+    with suppress(GitHubError):
+        if reply:
+            said = conversation.own_remarks(repository, number, in_threads=in_thread)
+            if not any(body.rstrip().endswith(marker) for body in said):
+                conversation.reply(repository, number, request.thread, f"{reply}\n\n{marker}")
+    with suppress(GitHubError):
+        if is_allowed or reply:
+            conversation.react(
+                repository, request.comment, "+1" if is_allowed else "confused", in_thread=in_thread
+            )

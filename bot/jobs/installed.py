@@ -1,0 +1,92 @@
+"""What the jobs that come from an installation's events share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from bot.github.app import RepositoryName
+from bot.jobs.job import Job
+from bot.review.isolated import Limits
+from bot.review.pipeline import Reviewer
+from bot.review.rounds import Rounds
+from bot.services import Services
+from bot.store import audit as audit_log
+from bot.store.audit import AuditTrail, Subject
+
+_IGNORED = "installation.ignored"
+
+log = structlog.get_logger(__name__)
+
+
+class InstallationJob(Job):
+    delivery: str
+    actor: str
+    installation: int
+
+    @abstractmethod
+    def owner(self) -> str: ...
+
+    @abstractmethod
+    def serve(self, services: Services, audit: AuditTrail) -> None: ...
+
+    def run(self, services: Services, audit: AuditTrail) -> None:
+        # The webhook lets a job through when it cannot tell in time.
+        if services.owners.includes(self.owner()):
+            self.serve(services, audit)
+        else:
+            self.note_ignored(services)
+
+    def note_ignored(self, services: Services) -> None:
+        """Once for each installation, or a stranger could fill the log."""
+        with services.database.reading() as connection:
+            if [*audit_log.entries(connection, action=_IGNORED, installation=self.installation)]:
+                return
+        subject = Subject(self.actor, self.installation, delivery=self.delivery)
+        AuditTrail(services.database, subject).record(_IGNORED, owner=self.owner())
+        log.warning("installation ignored", owner=self.owner(), setting="LOCKSIGHT_ALLOWED_OWNERS")
+
+
+class RepositoryJob(InstallationJob):
+    repository: RepositoryName
+
+    def owner(self) -> str:
+        return self.repository.full_name.partition("/")[0]
+
+    def pull_number(self) -> int | None:
+        return None
+
+    def subject(self) -> Subject:
+        return Subject(
+            actor=self.actor,
+            installation=self.installation,
+            repo_id=self.repository.id,
+            repo=self.repository.full_name,
+            pull=self.pull_number(),
+            delivery=self.delivery,
+        )
+
+    @contextmanager
+    def rounds(self, services: Services, audit: AuditTrail) -> Iterator[Rounds]:
+        settings = services.settings
+        limits = Limits(settings.analysis_seconds, settings.analysis_memory_mib)
+        reviewer = Reviewer(services.clones, settings.cache_dir, limits, services.tracker)
+        with services.github.access(self.installation, self.repository) as repository:
+            yield Rounds(reviewer, repository, audit, settings.public_url)
+
+
+class PullJob(RepositoryJob):
+    number: int
+
+    def pull_number(self) -> int:
+        return self.number
+
+    def check_subject(self) -> str:
+        return str(self.number)
+
+    def give_up(self, services: Services, audit: AuditTrail, cause: str) -> None:
+        with self.rounds(services, audit) as rounds:
+            rounds.give_up(self.number, self.check_subject(), cause)
