@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cache
 
 from bot.deadline import Deadline
@@ -53,6 +54,9 @@ class History:
         """Those that `head` adds, oldest first."""
         limit = f"--max-count={_MAX_MESSAGES}"
         return self._log("--no-merges", "--reverse", limit, f"{self._tip}..{head}")
+
+    def latest_commits(self) -> list[Commit]:
+        return self._log(f"--max-count={_MAX_MESSAGES}", self._tip)
 
     def pull_request_templates(self) -> str:
         places = (f":(top,glob,icase){folder}pull_request_template" for folder in ("", "*/"))
@@ -102,7 +106,7 @@ class History:
         rows = [row for row in map(str.split, mainline.splitlines()) if row[0] in descendants]
         if not rows or len(rows[-1]) < 3 or rows[-1][1] == commit.id:
             return None
-        return self._log("-1", rows[-1][0])[0]
+        return self._unless_sweeping(rows[-1][0], rows[-1][1])
 
     def _blame(self, commit: str, site: LockCall) -> tuple[str, str, int]:
         options = ("--porcelain", "-w", "--no-textconv", "--no-ignore-revs-file")
@@ -190,11 +194,14 @@ def _counterpart(
     def place(call: LockCall) -> tuple[str, ...]:
         return call.path, call.function, *call.action
 
-    if same := [old for old in before if place(old) == place(call)]:
-        now = [new for new in after if place(new) == place(call)]
-        if len(now) == len(same):
-            return same[now.index(call)]
-        return same[min(now.index(call), len(same) - 1)]
+    same = [old for old in before if place(old) == place(call)]
+    now = [new for new in after if place(new) == place(call)]
+    if len(now) == len(same):
+        return same[now.index(call)]
+    if same:
+        old = _closest(call, same)
+        if len(now) < len(same) or _closest(old, now) == call:
+            return old
     # Only a call that disappeared can have been moved or renamed; a copy is a new acquisition.
     lost = Counter(map(place, before)) - Counter(map(place, after))
     old_functions = {old.function for old in before}
@@ -211,6 +218,11 @@ def _counterpart(
         key=lambda old: (old.function == call.function, call.likeness(old)),
         default=None,
     )
+
+
+def _closest(call: LockCall, others: Sequence[LockCall]) -> LockCall:
+    words = call.next_lines.split()
+    return max(others, key=lambda o: SequenceMatcher(None, words, o.next_lines.split()).ratio())
 
 
 def _was_extracted(call: LockCall, old: LockCall) -> bool:

@@ -24,6 +24,8 @@ class LockCall:
     method: str
     context: frozenset[str] = field(compare=False, repr=False)
     """The words of the function, by which it is recognised after a move or a renaming."""
+    next_lines: str = field(compare=False, repr=False)
+    """Tells it from the function's other calls on the same lock."""
 
     @property
     def action(self) -> tuple[str, str]:
@@ -49,7 +51,15 @@ def lock_calls(path: str, source: bytes) -> list[LockCall]:
         words = frozenset(re.findall(r"\w+", " ".join(code)) if found_at else ())
         function = ".".join(filter(None, head.groups()))
         calls += [
-            LockCall(path, number, function, found[1].partition(".")[2], found[2], words)
+            LockCall(
+                path=path,
+                line=number,
+                function=function,
+                lock=found[1].partition(".")[2],
+                method=found[2],
+                context=words,
+                next_lines=" ".join(" ".join(code[number - start :][:4]).split()),
+            )
             for number, found in found_at
         ]
     return calls

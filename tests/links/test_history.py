@@ -55,6 +55,14 @@ def test_a_copy_of_a_lock_call_is_a_new_acquisition(locked, jira, linked):
     assert reasons(result) == [("SHIP-3", "first took the lock here")]
 
 
+def test_a_second_hold_in_one_function_is_a_new_acquisition(locked, jira, linked):
+    source = LOCKED.replace("{\n", "{\n\tb.mu.Lock()\n\tclear(b.seen)\n\tb.mu.Unlock()\n\tlog()\n")
+    locked.commit("SHIP-3 Forget first", {"box/a.go": source})
+    first = finding(path="box/a.go", acquired=Step("box/a.go", 4, ""))
+    for fault, key in ((first, "SHIP-3"), (fault_in("box/a.go", source), "SHIP-2")):
+        assert reasons(linked(jira, fault, checkout=locked.checkout()))[0][0] == key
+
+
 def test_the_change_under_review_is_not_history(locked, jira, linked):
     base = locked.tip
     locked.commit("SHIP-3 Unlock", {"box/a.go": UNLOCKED})
@@ -101,6 +109,15 @@ def test_without_jira_github_is_linked_through_squashes_and_merges(past, linked)
         ("#3", "Race", "https://redirect.github.com/o/r/issues/3"),
         ("#9", "Retry uploads", "https://redirect.github.com/o/r/pull/9"),
     ]
+
+
+def test_a_project_that_never_names_the_servers_jira_gets_github_links(past, jira, linked):
+    past.commit("Start", {"box/a.go": UNLOCKED})
+    past.commit("Guard the total (#2)", {"box/a.go": LOCKED})
+    fault, forge = fault_in("box/a.go", LOCKED), Forge("https://github.com/o/r")
+    assert reasons(linked(jira, fault, checkout=past.checkout(), forge=forge))[0][0] == "#2"
+    past.commit("SHIP-1 Move to Jira", {"b.go": ""})
+    assert reasons(linked(jira, fault, checkout=past.checkout(), forge=forge)) == []
 
 
 def test_the_edge_of_a_shallow_clone_is_no_origin(locked, jira, linked):

@@ -1,5 +1,6 @@
 """A tracker that is slow, refuses or holds secrets."""
 
+import socket
 import threading
 from dataclasses import replace
 from types import SimpleNamespace
@@ -78,6 +79,15 @@ def test_a_refusal_leaves_the_keys_bare(jira, linked, reply, trouble):
     result = linked(jira, FAULT, description=CHANGE)
     assert shown(result) == [("SHIP-1", "")]
     assert result.tracker_trouble.startswith(trouble)
+
+
+def test_an_absent_tracker_leaves_the_keys_bare(linked):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        tracker = Tracker(f"http://127.0.0.1:{not_listening.getsockname()[1]}", ("SHIP",))
+        result = linked(tracker, FAULT, description=CHANGE)
+    assert shown(result) == [("SHIP-1", "")]
+    assert result.tracker_trouble.startswith("cannot be reached")
 
 
 def test_a_reply_that_never_ends_is_given_up(jira, linked):

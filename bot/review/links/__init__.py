@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from bot.config import Jira
 from bot.deadline import Deadline
+from bot.git.history import History
+from bot.git.process import GitError
 from bot.jira.tracker import Tracker
 from bot.review.links.change import Checkout, Description, Forge, Subject
 from bot.review.links.origins import Origins
@@ -15,8 +19,6 @@ from bot.review.result import IssueLink, Result
 from rules.report import Finding, Report
 
 __all__ = ["Checkout", "Description", "Forge", "Subject", "link"]
-
-_HISTORY_ALONE_SECONDS = 2
 
 
 def link(
@@ -31,20 +33,32 @@ def link(
     if not (report.findings or report.suppressions):
         return Result(report)
     tracker = tracker and tracker.limited_to(subject.config.jira.projects)
+    result = Result(report)
     if tracker and tracker.projects:
         # Only a run with a tracker pays for loading an HTTP client.
         from bot.review.links.jira_links import link_to_jira
 
-        return link_to_jira(report, subject, tracker, cache_dir, refresh=refresh)
-    if subject.checkout and subject.forge:
-        return Result(report, _github_links(report, subject.checkout, subject.forge))
-    return Result(report)
+        result = link_to_jira(report, subject, tracker, cache_dir, refresh=refresh)
+    checkout, forge = subject.checkout, subject.forge
+    if checkout and forge and report.findings and not any(result.issues.values()):
+        deadline = Deadline(forge.seconds)
+        if not (tracker and _works_with(tracker, checkout, deadline)):
+            return replace(result, issues=_github_links(report, checkout, forge, deadline))
+    return result
+
+
+def _works_with(tracker: Tracker, checkout: Checkout, deadline: Deadline) -> bool:
+    """One server may review some projects that use its Jira, and others that have none."""
+    with suppress(GitError):
+        commits = History(checkout.repository, checkout.base, deadline).latest_commits()
+        return any(tracker.keys_in(commit.message) for commit in commits)
+    return True
 
 
 def _github_links(
-    report: Report, checkout: Checkout, forge: Forge
+    report: Report, checkout: Checkout, forge: Forge, deadline: Deadline
 ) -> dict[str, tuple[IssueLink, ...]]:
-    origins, describe = Origins(checkout, Deadline(_HISTORY_ALONE_SECONDS)), cache(forge.describe)
+    origins, describe = Origins(checkout, deadline), cache(forge.describe)
     found = {finding: origins.github_links(finding, forge) for finding in report.findings}
     return {finding.fingerprint: tuple(map(describe, links)) for finding, links in found.items()}
 

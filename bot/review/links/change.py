@@ -49,6 +49,8 @@ class Forge:
     web_url: str
     describe: Callable[[IssueLink], IssueLink] = lambda link: link
     """Adds the title and status that GitHub has."""
+    seconds: float = 2
+    """For reading history. Someone is waiting at a terminal, unless told otherwise."""
 
 
 @dataclass(frozen=True)

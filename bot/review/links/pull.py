@@ -19,6 +19,7 @@ from bot.review.result import IssueLink, Permalinks, Result
 from rules.report import Report
 
 _MAX_LOOKUPS = 10
+_HISTORY_SECONDS = 5
 
 
 def link_pull(
@@ -34,7 +35,7 @@ def link_pull(
         config,
         Checkout(change.repository, change.merge_base, change.head),
         Description(pull.title, pull.head.ref, pull.body or ""),
-        Forge(repository.web_url, _Lookups(repository).describe),
+        Forge(repository.web_url, _Lookups(repository).describe, _HISTORY_SECONDS),
     )
     if tracker and tracker.token and (report.findings or report.suppressions):
         tracker = tracker.shown_in(repository.name, trusted=_is_trusted(repository, pull))
