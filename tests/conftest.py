@@ -83,3 +83,11 @@ def database(tmp_path):
     database.migrate()
     yield database
     database.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.programs import find_postgres, missing, temporary_postgres
+
+    with temporary_postgres(find_postgres() or missing("PostgreSQL")) as server:
+        yield server

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from bot.errors import LocksightError, TemporaryError
 from bot.git.process import GitError, run_git
-from bot.git.repository import SOURCE_PATHSPECS, Repository
+from bot.git.repository import Repository
+from bot.git.trees import RevisionTree, blob_id
 
 _FETCH_SECONDS = 1800
 
@@ -107,10 +108,24 @@ def _fetch_change(path: Path, remote: Remote, number: int, branch: str, head: st
         _fetch(clone, remote, f"+{head}:{head_ref}")
     base = clone.commit(base_ref)
     merge_base = clone.merge_base(base, head)
-    # A fetch does not notice damage to what the clone has already.
-    trees = (f"{merge_base}^{{tree}}", f"{head}^{{tree}}")
-    _require(path, "rev-list", "--quiet", "--verify-objects", *trees, "--", *SOURCE_PATHSPECS)
+    try:
+        _verify_sources(clone, merge_base, head)
+    except GitError as error:
+        raise _Damaged(str(error)) from None
     return FetchedChange(clone, base, merge_base, head)
+
+
+def _verify_sources(clone: Repository, *commits: str) -> None:
+    """Neither a fetch nor a read notices that an object in the clone was lost or altered."""
+    verified = set()
+    for commit in commits:
+        with RevisionTree(clone, commit) as tree:
+            if any("missing" in reason for reason in tree.left_out.values()):
+                raise GitError(f"A source of {commit[:8]} is missing.")
+            for path, blob in tree.files.items():
+                if blob not in verified and blob_id(tree.read(path)) != blob:
+                    raise GitError(f"{path} is not what {commit[:8]} holds.")
+                verified.add(blob)
 
 
 def _require(path: Path, *check: str) -> None:

@@ -130,8 +130,8 @@ def _indexed_conditions(connection: Connection, wanted: Filter) -> list[sa.Colum
     conditions: list[sa.ColumnElement[bool]] = []
     if wanted.visible_repo_ids is not None:
         # Written into the statement: a large organisation has more than a driver can bind.
-        ids = sa.bindparam("ids", sorted(wanted.visible_repo_ids), literal_execute=True)
-        conditions.append(_log.repo_id.in_(ids))
+        ids = sorted(wanted.visible_repo_ids)
+        conditions.append(_log.repo_id.in_(sa.bindparam("ids", ids, literal_execute=True)))
     if wanted.repo:
         conditions.append(sa.func.lower(_log.repo) == sa.func.lower(wanted.repo))
     if wanted.actor:

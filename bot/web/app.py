@@ -8,7 +8,7 @@ from werkzeug.exceptions import HTTPException
 from bot.github.webhooks import MAX_PAYLOAD_BYTES
 from bot.jobs.queue import JobQueue
 from bot.services import Services
-from bot.web import health, webhook
+from bot.web import audit, health, webhook
 
 
 def create_app(services: Services, queue: JobQueue) -> Flask:
@@ -16,6 +16,7 @@ def create_app(services: Services, queue: JobQueue) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_PAYLOAD_BYTES
     app.register_blueprint(webhook.routes(services, queue))
     app.register_blueprint(health.routes(services.database, queue))
+    app.register_blueprint(audit.routes(services))
     app.register_error_handler(HTTPException, _as_json)
     return app
 

@@ -1,0 +1,99 @@
+"""The pages in real Chromium."""
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.programs import find_chromium, missing
+
+_PATIENCE_MS = 120_000
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = find_chromium() or missing("Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """Fails a test whose pages break their own policy or load anything from outside."""
+    page, trouble = chromium.new_page(), []
+    page.set_default_timeout(_PATIENCE_MS)
+    page.on("console", lambda line: "Content Security" in line.text and trouble.append(line.text))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or trouble.append(sent.url))
+    yield page
+    page.close()
+    assert trouble == []
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def tab_to(page, text):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if text in page.evaluate("document.activeElement.outerHTML.slice(0, 400)"):
+            return
+    pytest.fail(f"Tab does not reach {text}")
+
+
+def style(locator, name):
+    return locator.evaluate("(element, name) => getComputedStyle(element)[name]", name)
+
+
+def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
+    timeline = f"{site.url}/audit/{site.shop.full_name}/pull/1"
+    policy = page.goto(timeline).headers["content-security-policy"]
+    assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
+    tab_to(page, "Sign in with GitHub")
+    press(page, "Enter")
+    assert page.url == timeline
+    assert "by owner: <img src=x" in page.locator("main").inner_text()
+
+    tab_to(page, "finding/sleep")
+    press(page, "Enter")
+    shaded = page.locator(".line.locked")
+    assert [line.split()[:2] for line in shaded.all_inner_texts()] == [
+        ["21", "b.mu.Lock()"],
+        ["22", "defer"],
+        ["23", "time.Sleep(30"],
+        ["24", "b.n++"],
+    ]
+    plain = page.locator(".line").first
+    assert style(shaded.first, "backgroundColor") != style(plain, "backgroundColor")
+    assert "b.mu is locked here" in page.locator(".trace").inner_text()
+    assert page.get_by_role("link", name="SHIP-").all_inner_texts() == ["SHIP-1"]
+    assert page.locator("main img").count() == 0
+
+    page.goto(f"{timeline}/finding/expired")
+    assert "kept for 90 days" in page.locator("main").inner_text()
+
+
+def test_searching_paging_and_the_chart_on_a_phone_in_the_dark(site, page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{site.url}/audit")
+    light = style(page.locator("body"), "backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert style(page.locator("body"), "backgroundColor") != light
+    page.get_by_label("Admin token").fill(site.token)
+    press(page, "Enter")
+
+    page.get_by_label("Search").fill("vault closed")
+    press(page, "Enter")
+    assert page.locator("tbody tr").count() == 50
+    page.get_by_role("link", name="Older entries").focus()
+    press(page, "Enter")
+    assert page.locator("tbody tr").count() == 5
+
+    pull = f"/{site.shop.full_name}/pull/1"
+    for address in ("", pull, f"{pull}/finding/sleep", "/overview"):
+        page.goto(f"{site.url}/audit{address}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    assert page.locator(".bar").all_inner_texts() == ["4 posted", "2 fixed", "2 dismissed"]
+    posted, fixed, _ = (bar.bounding_box()["width"] for bar in page.locator(".bar rect").all())
+    assert posted == pytest.approx(2 * fixed, abs=1)
