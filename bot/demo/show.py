@@ -30,7 +30,7 @@ def run_demo(*, wait: bool) -> None:
         open_stage(Path(folder), JIRA_PROJECT) as stage,
     ):
         with console.status("Starting the server"):
-            server = stage.serve()
+            server = stage.serve(LOCKSIGHT_AUDIT_OPEN="true")
         console.print(f"Locksight is at {stage.server_url}, between local stand-ins for")
         console.print(f"GitHub ({stage.github.url}) and Jira ({stage.jira.url}).\n")
         console.print(f"Pull request: {TITLE}", style="bold")
@@ -38,6 +38,7 @@ def run_demo(*, wait: bool) -> None:
             _show(console, number, scene)
         console.print(f"\nThe audit log holds {len(stage.audit_entries())} entries.")
         if wait:
+            console.print(f"Read it at {stage.server_url}/audit", style="bold")
             console.print("The server is still running; press Ctrl-C to stop.")
             with suppress(KeyboardInterrupt):
                 server.wait()

@@ -61,6 +61,9 @@ class Clones:
             except _Damaged as error:
                 raise TemporaryError(f"A fresh clone cannot be read: {error}") from None
 
+    def repository_ids(self) -> list[int]:
+        return [int(path.stem) for path in self._folder.glob("*.git") if path.stem.isdecimal()]
+
     def remove(self, repository_id: int) -> None:
         if (path := self._folder / f"{repository_id}.git").exists():
             with _exclusively(path):

@@ -10,7 +10,8 @@ from dbos import DBOS
 
 from bot.jobs import redelivery
 from bot.services import Services
-from bot.store import chores, excerpts, heartbeats
+from bot.store import audit_search, chores, excerpts, heartbeats
+from bot.store.audit_search import Filter
 
 _ROUND = timedelta(minutes=2)
 _PRUNE_EVERY = timedelta(hours=1)
@@ -23,7 +24,7 @@ log = structlog.get_logger(__name__)
 def keep_house(services: Services, stopped: threading.Event) -> None:
     just_started = True
     while not stopped.is_set():
-        for chore in (_redeliver, _prune, _trim_clones):
+        for chore in (_redeliver, _prune, _forget_removed, _trim_clones):
             try:
                 chore(services, just_started)
             except Exception as error:
@@ -51,6 +52,20 @@ def _prune(services: Services, just_started: bool) -> None:
         load_output=False,
     ):
         DBOS.delete_workflows([workflow.workflow_id for workflow in finished])
+
+
+def _forget_removed(services: Services, _just_started: bool) -> None:
+    """The removal's own job reaches one worker's disk, and may overlap a last review."""
+    database = services.database
+    removals = list(audit_search.stream(database, Filter(action="installation.deleted")))
+    removed = {entry["installation"] for entry in removals}
+    for installation in removed & excerpts.installations(database):
+        excerpts.forget(database, installation)
+    for repo_id in services.clones.repository_ids() if removed else ():
+        # By its latest entry, since the App may have been installed again.
+        latest = audit_search.newest(database, Filter(visible_repo_ids=frozenset({repo_id})), 1)
+        if latest and latest[0]["installation"] in removed:
+            services.clones.remove(repo_id)
 
 
 def _trim_clones(services: Services, _just_started: bool) -> None:

@@ -73,7 +73,9 @@ class RepositoryJob(InstallationJob):
     def rounds(self, services: Services, audit: AuditTrail) -> Iterator[Rounds]:
         settings = services.settings
         limits = Limits(settings.analysis_seconds, settings.analysis_memory_mib)
-        reviewer = Reviewer(services.clones, settings.cache_dir, limits, services.tracker)
+        reviewer = Reviewer(
+            services.clones, settings.cache_dir, limits, services.tracker, audit.keep_excerpts
+        )
         with services.github.access(self.installation, self.repository) as repository:
             yield Rounds(reviewer, repository, audit, settings.public_url)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from bot.config import Config
 from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, may_touch
 from bot.jira.tracker import Tracker
+from bot.review.excerpts import excerpts_of
 from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
 from bot.review.reconcile import Audit
@@ -27,6 +29,7 @@ class Reviewer:
     cache_dir: Path
     limits: Limits
     tracker: Tracker | None
+    keep_excerpts: Callable[[dict[str, dict[str, Any]]], None] | None = None
 
     def examine(
         self,
@@ -50,6 +53,8 @@ class Reviewer:
         result = link_pull(report, repository, pull, change, config, self.tracker, self.cache_dir)
         if result.tracker_trouble:
             audit.record("tracker.unavailable", head=change.head, cause=result.tracker_trouble)
+        if self.keep_excerpts:
+            self.keep_excerpts(excerpts_of(change, result))
         return result
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:

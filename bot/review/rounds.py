@@ -13,6 +13,7 @@ from bot.git.clones import Remote
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, get_pull, list_files, may_touch
 from bot.review.anchors import Diff
+from bot.review.catching_up import record_missed
 from bot.review.checking import Check, end_abandoned, running_check
 from bot.review.configuring import governing_config
 from bot.review.isolated import review_isolated
@@ -43,7 +44,8 @@ class Rounds:
         # Events arrive late and out of order, so only the pull request's present state counts.
         pull = get_pull(self.repository, number)
         head, is_open = pull.head.sha, pull.state == "open"
-        abandoned = self.ledger.interrupted_heads(number) - ({head} if is_open else set())
+        interrupted = self.ledger.interrupted_heads(number)
+        abandoned = interrupted - ({head} if is_open else set())
         end_abandoned(self.repository, abandoned, str(number), text.superseded())
         if not is_open:
             return self._skip(head, "the pull request is closed")
@@ -62,6 +64,8 @@ class Rounds:
             except Outdated:
                 check.complete(text.superseded())
                 return self._skip(head, "the pull request has moved on")
+            if interrupted:
+                record_missed(self.ledger, self.audit, number, head, verdict.result, discussion)
             outcome = text.reviewed(verdict, discussion, trouble, url)
             check.complete(outcome)
         return self._finish(head, verdict, outcome.conclusion, started, posted=discussion.posted)

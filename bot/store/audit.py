@@ -88,13 +88,6 @@ class AuditTrail:
         with self.database.writing() as connection:
             append(connection, action, self.subject, details)
 
-    def has_recorded(self, action: str, fingerprint: str) -> bool:
-        """Whether this pull request's log has such an entry for a finding."""
-        place = {"repo_id": self.subject.repo_id or 0, "pull": self.subject.pull or 0}
-        with self.database.reading() as connection:
-            found = list(entries(connection, action=action, **place))
-        return any(entry["details"].get("fingerprint") == fingerprint for entry in found)
-
     def keep_excerpts(self, by_fingerprint: Mapping[str, Mapping[str, Any]]) -> None:
         """Outside the chain, so that they can expire."""
         about = self.subject

@@ -54,6 +54,11 @@ def find(
     return json.loads(content) if content else None
 
 
+def installations(database: Database) -> set[int]:
+    with database.reading() as connection:
+        return set(connection.scalars(sa.select(excerpts.c.installation).distinct()))
+
+
 def expire(database: Database, older_than: timedelta) -> int:
     with database.transaction() as connection:
         old = excerpts.c.stored < now(connection) - older_than

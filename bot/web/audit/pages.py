@@ -25,7 +25,7 @@ from bot.web.audit.reader import (
     older_address,
 )
 
-_STATES = {"finding.fixed": "fixed", "finding.dismissed": "dismissed"}
+_STATES = {f"finding.{state}": state for state in ("fixed", "dismissed", "ignored", "withdrawn")}
 _KEEPS_ITS_STATE = ("finding.updated",)
 
 
