@@ -67,20 +67,14 @@ class History:
         """`source` is the file as it is now; None if the tip does not yet take the lock there."""
         present = lock_calls(path, source)
         call = next((call for call in present if call.line == line), None)
-        site = call and _counterpart(call, self._calls_in(self._tip, path), present)
-        commit = self._tip
-        for _ in range(_MAX_MOVES):
-            if site is None:
-                return None
-            origin, path, line = self._blame(commit, site)
-            if not (parent := self._parent(origin)):
-                return None
-            before, after = self._calls_changed_by(origin, parent)
-            call = next((call for call in after if (call.path, call.line) == (path, line)), None)
-            commit, site = parent, call and _counterpart(call, before, after)
-            if call and site is None:
-                return self._unless_sweeping(origin, parent)
-        return None
+        return self._origin(call and _counterpart(call, self._calls_in(self._tip, path), present))
+
+    def introducing_hold(self, path: str, function: str, field: str) -> Commit | None:
+        """For a hold that the tip has and a change gives up: the first of the lock in `field`."""
+        calls = [call for call in self._calls_in(self._tip, path) if call.function == function]
+        named = [call for call in calls if call.lock.rpartition(".")[2] == field]
+        embedded = [call for call in calls if not call.lock]
+        return self._origin(next(iter(named or embedded), None))
 
     def introducing_call(self, path: str, call: str) -> Commit | None:
         """The commit that first made `call` in the package of `path`."""
@@ -107,6 +101,21 @@ class History:
         if not rows or len(rows[-1]) < 3 or rows[-1][1] == commit.id:
             return None
         return self._unless_sweeping(rows[-1][0], rows[-1][1])
+
+    def _origin(self, site: LockCall | None) -> Commit | None:
+        commit = self._tip
+        for _ in range(_MAX_MOVES):
+            if site is None:
+                return None
+            origin, path, line = self._blame(commit, site)
+            if not (parent := self._parent(origin)):
+                return None
+            before, after = self._calls_changed_by(origin, parent)
+            call = next((call for call in after if (call.path, call.line) == (path, line)), None)
+            commit, site = parent, call and _counterpart(call, before, after)
+            if call and site is None:
+                return self._unless_sweeping(origin, parent)
+        return None
 
     def _blame(self, commit: str, site: LockCall) -> tuple[str, str, int]:
         options = ("--porcelain", "-w", "--no-textconv", "--no-ignore-revs-file")

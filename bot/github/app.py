@@ -28,6 +28,9 @@ class AppIdentity(Resource):
     def login(self) -> str:
         return f"{self.slug}[bot]"
 
+    def is_owned_by(self, login: str) -> bool:
+        return self.owner is not None and self.owner.login.lower() == login.lower()
+
 
 class Installation(Resource):
     id: int
@@ -97,7 +100,7 @@ class GitHubApp:
                 web_url=f"{self._web_url}/{name}",
                 own_login=self.identity.login,
                 git_token=lambda: self._token(installation, repository.id, _READ_CODE).token,
-                is_operators_own=self.identity.owner == Account(login=name.partition("/")[0]),
+                is_operators_own=self.identity.is_owned_by(name.partition("/")[0]),
             )
 
     def _token(

@@ -74,6 +74,15 @@ def test_the_change_under_review_is_not_history(locked, jira, linked):
     ]
 
 
+def test_a_lock_that_is_removed_links_why_it_was_there(locked, jira, linked):
+    base = locked.tip
+    locked.commit("Go faster", {"box/a.go": UNLOCKED})
+    fault = finding(rule="lock-removed", path="box/a.go", function="Box.Add", lock="Box.mu")
+    assert reasons(linked(jira, fault, checkout=locked.checkout(base))) == [
+        ("SHIP-2", "first took the lock here")
+    ]
+
+
 def test_a_sweeping_commit_says_nothing_about_one_lock(past, jira, linked):
     past.commit("SHIP-1 Start", {"go.mod": "module box\n"})
     past.commit("SHIP-2 Import", {"a.go": LOCKED} | {f"{n}.go": "" for n in range(25)})

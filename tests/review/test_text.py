@@ -1,13 +1,10 @@
 import re
 
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.jira.tracker import Tracker
 from bot.review.anchors import Anchor
-from bot.review.links import link_issues
 from bot.review.result import IssueLink, Permalinks, Result
 from bot.review.text.escape import code, prose
 from bot.review.text.marker import Marker, read_markers
@@ -108,17 +105,3 @@ def test_what_was_skipped_is_not_called_clean():
     text = render_markdown(Result(Report(skipped=(Skipped("big.go", "too large"),))))
     assert "1 file not fully analysed" in text
     assert "- `big.go`: too large" in text
-
-
-@pytest.mark.parametrize(
-    ("title", "keys"),
-    [
-        ("[SHIP-42] Retry; see ship-7 and SHIP-42", ["SHIP-42", "SHIP-7"]),
-        ("Use UTF-8 and SHA-256 for OWNERSHIP-3 and SHIP-4x", []),
-        (" ".join(f"SHIP-{n}" for n in range(1, 9)), [f"SHIP-{n}" for n in range(1, 6)]),
-    ],
-)
-def test_keys_of_configured_projects_in_the_title_are_linked(title, keys):
-    tracker = Tracker("https://jira.example/jira", ("SHIP",))
-    (links,) = link_issues([finding()], tracker, title=title).values()
-    assert [link.url for link in links] == [f"https://jira.example/jira/browse/{k}" for k in keys]

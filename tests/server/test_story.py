@@ -65,3 +65,13 @@ def test_no_secret_reaches_the_disk_or_the_log(server, scenes):
     files = [file for file in server.folder.rglob("*") if file.is_file()]
     assert {"server.log", "locksight.sqlite"} <= {file.name for file in files}
     assert [file for file in files if secret.search(file.read_bytes())] == []
+
+
+def test_the_comment_links_what_bears_on_it_and_nothing_else(scenes):
+    (comment,) = scenes[1].comments
+    assert re.findall(r"\[(SHIP-\d+)\]\(.* \((.*)\)", comment.body) == [
+        ("SHIP-42", "In Progress; in the title"),
+        ("SHIP-30", "Open; epic of SHIP-42"),
+        ("SHIP-38", "Open; names `Order.ship`"),
+        ("SHIP-7", "Closed; first took the lock here"),
+    ]

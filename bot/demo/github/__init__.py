@@ -15,6 +15,7 @@ from bot.demo.github import (
     git_http,
     graphql,
     interception,
+    issues,
     pulls,
     registration,
     reviews,
@@ -25,7 +26,7 @@ from bot.demo.github.sign_in import SignInDesk
 from bot.demo.github.world import World
 from bot.demo.loopback import LoopbackServer
 
-_API_RESOURCES = (checks, conversation, apps, contents, pulls, reviews)
+_API_RESOURCES = (checks, conversation, apps, contents, issues, pulls, reviews)
 
 
 class GitHubStandIn(LoopbackServer):

@@ -31,7 +31,7 @@ def repo_json(repo: Repo) -> Json:
         "name": name,
         "full_name": repo.full_name,
         "owner": account(owner),
-        "private": True,
+        "private": repo.private,
         "html_url": repo.web_url,
         "default_branch": "main",
     }
@@ -46,7 +46,7 @@ def pull_json(pull: Pull) -> Json:
         "number": pull.number,
         "state": pull.state,
         "title": pull.title,
-        "body": None,
+        "body": pull.body,
         "draft": pull.draft,
         "user": account(pull.author),
         "html_url": pull.web_url,

@@ -132,6 +132,7 @@ class Pull:
     conversation: list[Remark] = field(default_factory=list)
     draft: bool = False
     from_fork: bool = False
+    body: str | None = None
     id: int = field(default_factory=new_id)
 
     @property
@@ -168,6 +169,9 @@ class Repo:
     check_runs: list[CheckRun] = field(default_factory=list, repr=False)
     roles: dict[str, str] = field(default_factory=dict)
     """By login: admin, maintain, write, triage or read."""
+    private: bool = True
+    closed_issues: dict[int, str] = field(default_factory=dict)
+    """Titles by number."""
 
     @property
     def web_url(self) -> str:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from bot.config import Jira
 from bot.deadline import Deadline
 from bot.git.history import History
 from bot.git.process import GitError
@@ -16,7 +14,7 @@ from bot.jira.tracker import Tracker
 from bot.review.links.change import Checkout, Description, Forge, Subject
 from bot.review.links.origins import Origins
 from bot.review.result import IssueLink, Result
-from rules.report import Finding, Report
+from rules.report import Report
 
 __all__ = ["Checkout", "Description", "Forge", "Subject", "link"]
 
@@ -61,14 +59,3 @@ def _github_links(
     origins, describe = Origins(checkout, deadline), cache(forge.describe)
     found = {finding: origins.github_links(finding, forge) for finding in report.findings}
     return {finding.fingerprint: tuple(map(describe, links)) for finding, links in found.items()}
-
-
-def link_issues(
-    findings: Iterable[Finding], tracker: Tracker | None, *, title: str, jira: Jira
-) -> dict[str, tuple[IssueLink, ...]]:
-    """The title's keys alone, bare."""
-    if tracker is None:
-        return {}
-    keys = tracker.limited_to(jira.projects).keys_in(title)
-    links = tuple(IssueLink(key, tracker.browse_url(key), "in the title") for key in keys)
-    return {finding.fingerprint: links for finding in findings}

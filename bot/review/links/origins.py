@@ -74,13 +74,19 @@ class Origins:
         if not self._deadline.seconds_left:
             return
         with suppress(GitError):
-            taken = finding.acquired
-            if taken and (commit := self._of_acquisition(taken.path, taken.line)):
+            if commit := self._of_lock(finding):
                 yield Origin(commit, "first took the lock here")
         with suppress(GitError):
             call = finding.call
             if call and (commit := self._of_call(self._prefix + finding.path, call)):
                 yield Origin(commit, f"first used `{call}` in this package")
+
+    def _of_lock(self, finding: Finding) -> Commit | None:
+        if finding.rule == "lock-removed":
+            path, field = self._prefix + finding.path, finding.lock.rpartition(".")[2]
+            return self._history.introducing_hold(path, finding.function, field)
+        taken = finding.acquired
+        return self._of_acquisition(taken.path, taken.line) if taken else None
 
     def _find_acquisition(self, path: str, line: int) -> Commit | None:
         return self._history.introducing_acquisition(self._prefix + path, self._read(path), line)
