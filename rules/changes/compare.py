@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Fault
 from rules.go.program import short
+from rules.go.types import owner
 from rules.report import SEVERITY_RANK
 
 # From exact to loose. The later ones pair what is left when a function was renamed or extracted, a
@@ -20,6 +20,7 @@ _KEYS: tuple[Callable[[Fault], Hashable], ...] = (
     lambda f: (f.rule.id, short(f.cls), f.kind, short(f.target)),
     lambda f: (f.rule.id, short(f.cls), f.body.name, f.kind),
     lambda f: (f.rule.id, f.body.name.rpartition(".")[2], f.kind, f.target.rpartition(".")[2]),
+    lambda f: (f.rule.id, owner(f.cls), f.body.unit.key, f.kind, owner(f.target)),
 )
 
 
@@ -46,11 +47,15 @@ def _worst_first(faults: list[Fault]) -> list[Fault]:
     return sorted(faults, key=lambda fault: (SEVERITY_RANK[fault.severity], -fault.bound))
 
 
+def _waiting_place(fault: Fault) -> tuple[str, str, str, str]:
+    return fault.rule.id, fault.cls, fault.kind, fault.target or fault.body.unit.key
+
+
 class _Known:
     """What the base already did under each lock."""
 
     def __init__(self, base: list[Fault]) -> None:
-        self._routes = Counter((f.rule.id, f.cls, f.kind, f.target) for f in base)
+        self._routes = {_waiting_place(fault) for fault in base}
         self._waits: dict[tuple[str, str], list[Stall]] = {}
         for fault in base:
             if isinstance(fault.evidence, Stall) and fault.severity != "note":
@@ -65,7 +70,8 @@ class _Known:
         """Another route to a callee that already waited under that lock is only a note."""
         stall = self.recall(fault).evidence
         is_route = isinstance(stall, Stall) and stall.wait.body.unit is not fault.body.unit
-        is_known = self._routes[fault.rule.id, fault.cls, fault.kind, fault.target]
-        if is_route and is_known and fault.severity == "warning":
+        is_known = _waiting_place(fault) in self._routes
+        is_more_of_the_same = isinstance(stall, Stall) and stall.doubt and stall.earlier
+        if is_route and (is_known or is_more_of_the_same) and fault.severity == "warning":
             return replace(fault, severity="note")
         return fault

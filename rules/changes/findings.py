@@ -23,9 +23,8 @@ def word(faults: list[Fault], tree: SourceTree) -> list[tuple[Finding, Fault]]:
         identity = [finding.rule, lock, first.body.name]
         if isinstance(first.cause, frozenset):
             identity = [finding.rule, *sorted(map(short, first.cause))]
-        own_target = short(first.target) != short(first.body.unit.key)
         aliases = (
-            _digest(finding.rule, lock, first.kind.rstrip("!"), short(first.target) * own_target),
+            _digest(finding.rule, lock, first.kind.rstrip("!"), short(first.target)),
             _digest(finding.rule, lock),
         )
         finding = replace(

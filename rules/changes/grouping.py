@@ -16,7 +16,7 @@ _ABSORBS = {
     "lock-removed": {"stale-check", "unguarded-access", "write-under-read-lock", "lock-contract"},
     "lock-leak": {"double-lock", "bad-unlock"},
     "double-lock": {"lock-contract"},
-    "unguarded-access": {"lock-contract"},
+    "lock-contract": {"unguarded-access"},
     "write-under-read-lock": {"lock-contract"},
     "lock-order": {"lock-contract"},
 }

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from operator import attrgetter
 
 from rules.checks import CHECKS, suppression
 from rules.checks.fault import Fault
@@ -14,8 +15,10 @@ from rules.go.syntax import Comment
 from rules.report import Finding, Step, Suppression
 
 _RULE_IDS = frozenset(check.rule.id for check in CHECKS)
-_OWN = re.compile(r"(?:^|//)\s*locksight:ignore\b[ \t]*([a-z-]+(?:,[ \t]*[a-z-]+)*)?(.*)")
-_NOLINT = re.compile(r"(?:^|//)\s*nolint:[\w, -]*?\blocksight\b[\w,-]*(.*)")
+_OWN = re.compile(
+    r"^(?:nolint\S*\s*//\s*)?locksight:ignore\b[ \t]*([a-z-]+(?:,[ \t]*[a-z-]+)*)?(.*)"
+)
+_NOLINT = re.compile(r"^nolint:[\w, -]*?\blocksight\b[\w,-]*(.*)")
 _FOREIGN = re.compile(r"\+(checklocksignore|checklocksforce|lock\w*ignore)\b")
 _FOREIGN_RULES = {
     "lockblockingignore": ("blocking-under-lock",),
@@ -52,22 +55,16 @@ class Markers:
         return (marker for markers in self._in_file.values() for marker in markers)
 
     def mark_added(self, base: Markers) -> None:
-        def key(marker: Marker) -> Iterator[tuple[object, ...]]:
-            yield marker.shown.function, marker.shown.marker, marker.shown.rules
-            yield marker.shown.reason, marker.shown.marker, marker.shown.rules
-
+        """A marker is the base's if it is in the same function, or gives the same reason."""
         old, new = list(base), list(self)
-        for position in (0, 1):
-            known = Counter([*key(marker)][position] for marker in old)
-            paired: Counter[object] = Counter()
+        for key in (
+            attrgetter("function", "marker", "rules"),
+            attrgetter("reason", "marker", "rules"),
+        ):
             for marker in list(new):
-                if paired[name := [*key(marker)][position]] < known[name]:
-                    paired[name] += 1
+                if twin := next((m for m in old if key(m.shown) == key(marker.shown)), None):
+                    old.remove(twin)
                     new.remove(marker)
-            for marker in list(old):
-                if paired[name := [*key(marker)][position]]:
-                    paired[name] -= 1
-                    old.remove(marker)
         for marker in new:
             marker.shown = replace(marker.shown, added=True)
 
@@ -127,7 +124,7 @@ def _read(source: Source) -> Iterator[Marker]:
 def _parse(row: str) -> Iterator[tuple[str, tuple[str, ...], str]]:
     if own := _OWN.search(row):
         named = tuple(re.split(r",\s*", own[1] or ""))
-        if all("-" in name or name in _RULE_IDS for name in named):
+        if get_close_matches(named[0], _RULE_IDS, cutoff=0.7):
             yield "locksight:ignore", named, own[2]
         else:
             yield "locksight:ignore", (), own[2] if own[1] == "all" else f"{own[1] or ''}{own[2]}"

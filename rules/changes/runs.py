@@ -18,7 +18,7 @@ from rules.checks.fault import Fault
 from rules.go.loading import Loader, is_analysed
 from rules.go.program import Program
 from rules.go.types import Types
-from rules.go.units import bind_all
+from rules.go.units import Units, bind_all
 from rules.inputs import Cache, Options, Progress, SourceTree
 from rules.limits import MAX_NESTING, MAX_STATES
 from rules.locks.analysis import Analysis
@@ -40,6 +40,9 @@ def _room_to_work() -> Iterator[None]:
 
 
 class _Run:
+    analysis: Analysis
+    units: Units
+
     def __init__(
         self, tree: SourceTree, options: Options, loader: Loader, base: _Run | None = None
     ) -> None:
@@ -129,6 +132,7 @@ def review(
 ) -> Report:
     before, after = base_tree.files, head_tree.files
     changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
+    only_moved = {new for old, new in renames.items() if before.get(old) == after.get(new)}
     if not any(is_analysed(p, include_tests=options.include_tests) for p in changed):
         return Report()
     with _room_to_work():
@@ -137,10 +141,21 @@ def review(
         head = _Run(head_tree, options, loader, base)
         old, current = base.faults(progress), head.faults(progress)
         new, gone = compare(old, current)
+        new += _no_longer_ignored(base, old, head, current, new)
         gone = [f for f in gone if f.severity != "note" and base.is_wanted(f.body.file)]
         regions = region_changes(base.analysis, head.analysis)
         return replace(
-            head.report(new, current, changed),
+            head.report(new, current, changed - only_moved),
             fixed=finish((finding for finding, _ in word(gone, base_tree)), options),
             regions=tuple(region for region in regions if head.is_wanted(region.path)),
         )
+
+
+def _no_longer_ignored(
+    base: _Run, old: list[Fault], head: _Run, current: list[Fault], new: list[Fault]
+) -> list[Fault]:
+    """Old faults whose marker the change takes away."""
+    ignored = {fault.key for fault in old if base.markers.silencing(fault)}
+    ignored -= {fault.key for fault in old if not base.markers.silencing(fault)}
+    ignored -= {fault.key for fault in new}
+    return [f for f in current if f.key in ignored and not head.markers.silencing(f)]

@@ -51,6 +51,8 @@ class Stall:
     edge: Edge | None
     doubt: int
     seconds: float | None = None
+    bound: float = 0
+    """Like `seconds`, but infinite for a known wait in an unknown number of turns."""
     standoff: Standoff | None = None
     earlier: tuple[Stall, ...] = ()
     """What the same function already waited for under this lock, before the change."""

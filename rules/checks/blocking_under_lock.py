@@ -1,12 +1,13 @@
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
-from rules.locks.durations import total_seconds
+from rules.locks.durations import once, total_seconds
 from rules.locks.graph import Edge, Frame
 from rules.locks.state import Event, Hold
 from rules.locks.waiters import Waiters
@@ -50,11 +51,11 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                     frame.body,
                     event.op.line,
                     f"{wait.kind}!" if stall.standoff else wait.kind,
-                    wait.body.unit.key,
+                    "" if wait.body.unit is frame.body.unit else wait.body.unit.key,
                     (frame.body.unit.key, hold.lock.cls),
                     partial(describe, analysis, waiters),
                     severity,
-                    stall.seconds or 0,
+                    stall.bound,
                     stall,
                     ((wait.body, wait.op.line),),
                 )
@@ -89,6 +90,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         stall.standoff = None
     if wait.kind in TIMED_KINDS or wait.has_timeout:
         stall.seconds = total_seconds(wait, route, hold)
+        stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
         if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
             return "note"
     is_minor = (

@@ -44,7 +44,8 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         # A wrapper around an interface seems to call itself, but wraps some other object.
         is_delegation = nesting.route.doubt and inner is frame.body
         # Coming round a loop with the lock still held is a leak, and is reported as one.
-        if nesting.is_reentry and nesting.held.op is not event.op and not is_delegation:
+        is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
+        if nesting.is_reentry and not is_next_turn and not is_delegation:
             yield Fault(
                 RULE,
                 nesting.taken.cls,

@@ -38,8 +38,12 @@ class Fault:
     @property
     def spelling(self) -> str:
         """What the line does, which tells two otherwise equal faults apart as lines move."""
-        ops = (op for block in self.body.blocks for op in block.ops if op.line == self.line)
-        return " ".join(getattr(op, "text", "") for op in ops)
+        words = []
+        for block in self.body.blocks:
+            if ops := [op for op in block.ops if op.line == self.line]:
+                words += [getattr(op, "text", "") for op in ops]
+                words += [test.key for test, _ in block.tests[-1:]]
+        return " ".join(words)
 
     @property
     def key(self) -> tuple[str, str, str, str, str]:

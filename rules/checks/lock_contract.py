@@ -85,6 +85,9 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
         return None
     if cls in analysis.contracts.promised.get(edge.caller.body.unit.bodies[0], ()):
         return None
+    released = edge.caller.flow.expects.get(cls)
+    if contract.declared and released and released.op is edge.call:
+        return None if analysis.entry.may[edge.caller] & analysis.entry.bit(cls) else Chain()
     cover = analysis.guards.cover_of_call(edge, subject[0], cls)
     return cover.bare[0] if cover.bare and not cover.locked else None
 

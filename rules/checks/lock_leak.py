@@ -88,7 +88,11 @@ def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
 
 
 def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
-    if hold.op not in flow.releases or any(d.lock.cls == hold.lock.cls for d in way.dropped):
+    alike = {hold.op, *(op for op, other in flow.acquires.items() if other.lock == hold.lock)}
+    releases = [release for op in alike for release in flow.releases.get(op, ())]
+    if not hold.lock.is_definite:
+        releases = [op for op in releases if getattr(op, "mode", "") != "defer"]
+    if not releases or any(gone.lock.cls == hold.lock.cls for gone in way.dropped):
         return False
     if any(isinstance(h.op, LockOp) and h.op.mode == "defer" for h in way.holds):
         return False

@@ -40,7 +40,8 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
-cycle out; that its two ends never run at the same time is not seen.""",
+cycle out, and so does one goroutine running both ends. Subtler reasons why the ends never meet are
+not seen.""",
 )
 
 Cycle = tuple[Site, ...]
@@ -74,6 +75,8 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | No
         if (partner := next(concurrent, None)) is None:
             return None
         cycle.append(partner)
+    if analysis.goroutines.owns(site.frame.body, (s.frame.body for sites in back for s in sites)):
+        return None
     for waiter, holder in zip(cycle, cycle[1:] + cycle[:1], strict=True):
         shared = waiter.taken.read and holder.held.read
         if shared and not analysis.acquisitions.has_writer(waiter.taken.cls):

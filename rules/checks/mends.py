@@ -14,7 +14,7 @@ class Mend(NamedTuple):
     how: Literal["before", "replace"]
 
     def apply(self, line: str) -> str | None:
-        """None unless the mend is certain: a statement that evaluates something might need the lock."""
+        """None unless it is certain: a statement that evaluates something may need the lock."""
         if self.how == "replace":
             mended, found = re.subn(rf"\.{self.word}\(\)", f".{self.text}()", line)
             return mended if found == 1 else None

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Access, Call, LockOp, Op, Return, Test
+from rules.go.builder import NO_VALUE
+from rules.go.ops import Access, Call, LockOp, Op, Path, Return, Test
 from rules.go.types import pointee
 from rules.locks.analysis import Analysis
 from rules.locks.identity import class_name
 from rules.locks.sections import Section
-from rules.locks.state import Flow
+from rules.locks.state import Event, Flow
 from rules.locks.touches import Touch
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
@@ -42,7 +43,8 @@ the same gap.""",
 	return s.byKey[key]
 }""",
     limits="""The later hold must write the very field that the earlier one read, without looking
-at it first. Nothing is reported under an outer lock, or when one goroutine does all the writing.""",
+at it first. Nothing is reported under an outer lock, or when one goroutine does all the writing.
+Filling a cache twice with a plain value is a note.""",
 )
 
 
@@ -131,7 +133,9 @@ def _judge(
     entry = analysis.entry
     if any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer)):
         return None
-    if analysis.goroutines.owns(body, analysis.guards.live_writes(write.location)):
+    if analysis.goroutines.owns(
+        body, (w.body for w in analysis.guards.live_writes(write.location))
+    ):
         return None
     if not isinstance(op, Access) or (write.location.elements and not op.inserts):
         return None
@@ -166,40 +170,46 @@ def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
 
 
 def _across_calls(analysis: Analysis, flow: Flow) -> Iterator[Fault]:
-    """A pointer is tested for nil, a callee drops the lock, and the pointer is followed."""
+    """A field is tested, a callee drops the lock, and the field is then followed or written."""
     body = flow.body
-    checked: dict[tuple[str, ...], Test] = {}
-    dropped: dict[tuple[str, ...], tuple[Test, Call]] = {}
-    for event in flow.events:
+    checked: dict[Path, Test] = {}
+    dropped: dict[Path, tuple[Test, Call]] = {}
+    for event in (event for event in flow.events if event.holds or type(event.op) is LockOp):
         op = event.op
-        if type(op) is Test and op.nil_check and event.holds:
-            for path in (use.path for use in op.uses[-1:] if type(use) is Access):
+        deciding = {test for test, _ in event.block.tests} if checked else set()
+        if type(op) is Test:
+            for path in (use.path for use in op.uses if type(use) is Access):
                 checked[path] = op
                 dropped.pop(path, None)
-        elif type(op) is LockOp and op.action == "lock" and not event.holds:
+        elif type(op) is LockOp and not event.holds:
             checked, dropped = {}, {}
-        elif type(op) is Call and checked and event.holds:
-            deciding = {test for test, truth in event.block.tests if truth}
+        elif type(op) is Call:
             for path, test in checked.items():
                 if test in deciding and _drops_guard(analysis, op, path):
                     dropped.setdefault(path, (test, op))
-        followed = op.path[:-1] if type(op) is Access and not op.aliased else ()
-        if type(op) is Call and op.has_receiver and not op.args[0].aliased:
-            followed = op.args[0].path
-        if followed in dropped and dropped[followed][1] is not op and event.holds:
-            test, call = dropped.pop(followed)
-            if test in (t for t, _ in event.block.tests) and _is_cleared(analysis, followed):
-                text, cls = body.unit.spell(followed), event.holds[-1].lock.cls
+        path, kind = _relied_on(op)
+        if path in dropped and dropped[path][1] is not op and dropped[path][0] in deciding:
+            test, call = dropped.pop(path)
+            if _can_go_stale(analysis, event, test, path, kind):
+                text, cls = body.unit.spell(path), event.holds[-1].lock.cls
                 gap = Gap(
                     text,
-                    Step(body.file, test.line, f"`{text}` is tested for nil here"),
+                    Step(body.file, test.line, f"`{text}` is tested here"),
                     Step(body.file, call.line, f"`{call.text}` releases and retakes the lock"),
                     Step(body.file, op.line, "it is used here, with no second look"),
                 )
                 cause = (body.unit.key, cls)
                 yield Fault(
-                    RULE, cls, body, op.line, "drop", followed[-1], cause, _describe, evidence=gap
+                    RULE, cls, body, op.line, kind, path[-1], cause, _describe, evidence=gap
                 )
+
+
+def _relied_on(op: Op) -> tuple[Path, str]:
+    if type(op) is Call and op.has_receiver and not op.args[0].aliased:
+        return op.args[0].path, "drop"
+    if type(op) is not Access or op.aliased:
+        return (), ""
+    return (op.path, "check") if op.write and len(op.path) == 2 else (op.path[:-1], "drop")
 
 
 def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
@@ -210,38 +220,46 @@ def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
     )
 
 
-def _is_cleared(analysis: Analysis, path: tuple[str, ...]) -> bool:
+def _can_go_stale(analysis: Analysis, event: Event, test: Test, path: Path, kind: str) -> bool:
+    if kind == "check":
+        stored = event.op.value if isinstance(event.op, Access) else None
+        return stored is not None and stored is not NO_VALUE and stored.truth is not False
     found = analysis.touches.locate(path)
     writes = analysis.guards.live_writes(found[0]) if found else []
     values = (write.op.value for write in writes if isinstance(write.op, Access))
-    return any(value and value.truth is False for value in values)
+    is_set = test.nil_check and (test, True) in event.block.tests
+    return is_set and any(value and value.truth is False for value in values)
+
+
+_WORDS = {
+    "update": (
+        "`{}` is overwritten with a value computed during an earlier hold of `{}`.",
+        "An update made in between is lost.",
+        "Read and write it in one hold of the lock.",
+    ),
+    "check": (
+        "`{}` is checked in one hold of `{}` and written in another.",
+        "Two goroutines can both pass the check, and both act on it.",
+        "Check again after taking the lock, or check and write in one hold.",
+    ),
+    "drop": (
+        "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
+        "Another goroutine can set it to nil in between.",
+        "Check it again after the call.",
+    ),
+}
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:
-    fault, gap = faults[0], faults[0].evidence
-    assert isinstance(gap, Gap)
-    lock = class_name(fault.cls)
-    told = f"It is read on line {gap.read.line}, and `{lock}` is released and taken again on line {gap.retaken.line}."
-    message, harm, advice = {
-        "update": (
-            f"`{gap.text}` is overwritten with a value computed during an earlier hold of `{lock}`.",
-            "An update made in between is lost.",
-            "Read and write it in one hold of the lock.",
-        ),
-        "check": (
-            f"`{gap.text}` is checked in one hold of `{lock}` and written in another.",
-            "Two goroutines can both pass the check, and both act on it.",
-            "Check again after taking the lock, or check and write in one hold.",
-        ),
-        "drop": (
-            f"`{gap.text}` is used after a call that releases `{lock}`, on the strength of an earlier nil check.",
-            "Another goroutine can set it to nil in between.",
-            "Check it again after the call.",
-        ),
-    }[fault.kind]
-    gaps = [f.evidence for f in faults[:6] if isinstance(f.evidence, Gap)]
-    trace = [step for each in gaps for step in each[1:] if isinstance(step, Step)]
-    return fault.finding(message, trace, detail=f"{told} {harm}", advice=advice)
+    gaps = [fault.evidence for fault in faults[:6] if isinstance(fault.evidence, Gap)]
+    message, harm, advice = _WORDS[faults[0].kind]
+    read, retaken = gaps[0].read.line, gaps[0].retaken.line
+    return faults[0].finding(
+        message.format(gaps[0].text, class_name(faults[0].cls)),
+        (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),
+        detail=f"It is read on line {read}, and the lock is taken anew on line {retaken}. {harm}",
+        advice=advice,
+    )
 
 
 CHECK = Check(RULE, find)

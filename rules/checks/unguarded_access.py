@@ -39,6 +39,14 @@ that is mostly used without the lock draws only a note.""",
 def find(analysis: Analysis) -> Iterator[Fault]:
     for exposure in analysis.exposures:
         touch, cls = exposure.touch, exposure.cls
+        base, cause = analysis.base, (exposure.body.unit.key, cls)
+        # A change that adds the first locked write exposes every old reader at once.
+        if (
+            base
+            and base.guards.candidates(touch.location)
+            and not base.guards.guard(touch.location)
+        ):
+            cause = (touch.location.anchor, cls)
         yield Fault(
             RULE,
             cls,
@@ -46,7 +54,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
             exposure.line,
             "write" if touch.write else "read",
             touch.location.anchor,
-            (exposure.body.unit.key, cls),
+            cause,
             _describe,
             "warning" if exposure.is_clear else "note",
             evidence=exposure,
@@ -54,7 +62,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         )
 
 
-def steps(exposure: Exposure) -> list[Step]:
+def _steps(exposure: Exposure) -> list[Step]:
     touch, lock = exposure.touch, class_name(exposure.cls)
     verb = "written" if touch.write else "read"
     trace = wording.chain(exposure.chain, touch.body)
@@ -68,41 +76,48 @@ def _describe(faults: Sequence[Fault]) -> Finding:
     exposures = [fault.evidence for fault in faults if isinstance(fault.evidence, Exposure)]
     first = exposures[0]
     touch, lock, evidence = first.touch, class_name(first.cls), first.guard.evidence
-    trace = [step for exposure in exposures[:12] for step in steps(exposure)]
-    detail = []
-    if touch.body is not first.body:
-        verb = "writes" if touch.write else "reads"
-        detail.append(
-            f"This call reaches `{touch.body.name}`, which {verb} it and relies on its caller for the lock."
-        )
-    elif first.chain.started:
-        detail.append("This runs on a goroutine of its own, which holds no lock.")
+    trace = [step for exposure in exposures[:12] for step in _steps(exposure)]
     if evidence:
-        verb = "changes" if touch.location.elements or touch.location.inner else "writes"
-        detail.append(f"`{evidence.body.name}` {verb} it under that lock")
-        detail[-1] += (
-            f", and {first.locked} of its {first.uses} uses hold it." if first.uses > 2 else "."
-        )
         trace.append(Step(evidence.body.file, evidence.line, f"here it is written under `{lock}`"))
-    elif first.guard.declared:
-        detail.append("An annotation declares that lock as its guard.")
-    else:
-        detail.append("Before this change it was written under that lock.")
-    if more := [
-        e.touch.text for e in exposures if e.touch.location.anchor != touch.location.anchor
-    ]:
-        detail.append(f"The same goes for {wording.names(more)}.")
-    others = [hold for event in touch.events for hold in event.holds if hold.lock.cls != first.cls]
-    if others:
-        detail.append(
-            f"`{wording.lock_text(touch.body, others[0])}` is held here, but is not its guard."
-        )
+    fields = [e.touch.text for e in exposures if e.touch.location.anchor != touch.location.anchor]
+    functions = [e.body.name for e in exposures if e.body.unit is not first.body.unit]
+    held = [hold for event in touch.events for hold in event.holds if hold.lock.cls != first.cls]
+    detail = (
+        _how_reached(first),
+        _evidence(first),
+        fields and f"The same goes for {wording.names(fields)}.",
+        functions and f"The lock is also missing in {wording.names(functions)}.",
+        held and f"`{wording.lock_text(touch.body, held[0])}` is held here, but is not its guard.",
+    )
+    verb = "written" if touch.write else "read"
     return faults[0].finding(
-        f"`{touch.text}` is {'written' if touch.write else 'read'} without `{lock}`, which guards it.",
+        f"`{touch.text}` is {verb} without `{lock}`, which guards it.",
         trace,
-        detail=" ".join(detail),
+        detail=" ".join(part for part in detail if isinstance(part, str) and part),
         advice=f"Hold `{lock}` here{'' if touch.write else ', or use a copy taken under it'}.",
     )
+
+
+def _how_reached(exposure: Exposure) -> str:
+    touch = exposure.touch
+    if touch.body is not exposure.body:
+        verb = "writes" if touch.write else "reads"
+        return f"This call reaches `{touch.body.name}`, which {verb} it and expects the lock held."
+    if exposure.chain.started and not exposure.chain.edges:
+        return "This runs on a goroutine of its own, which does not hold the lock."
+    return ""
+
+
+def _evidence(exposure: Exposure) -> str:
+    write = exposure.guard.evidence
+    if write is None:
+        declared = "An annotation declares that lock as its guard."
+        return declared if exposure.guard.declared else "Before this change that lock covered it."
+    verb = "changes" if any(write.location[1:]) else "writes"
+    told = f"`{write.body.name}` {verb} it under that lock"
+    if 2 < exposure.uses > exposure.locked:
+        told += f", and {exposure.locked} of its {exposure.uses} uses hold it"
+    return f"{told}."
 
 
 CHECK = Check(RULE, find)

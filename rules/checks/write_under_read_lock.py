@@ -49,7 +49,9 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                         edge = chain.edges[0] if chain.edges else None
                         body = edge.caller.body if edge else touch.body
                         is_doubtful = any(e.doubt for e in chain.edges) or (
-                            location.elements and guards.is_slice(location)
+                            location.elements
+                            and guards.is_slice(location)
+                            and touch.path[-1] != "[]"
                         )
                         yield Fault(
                             RULE,

@@ -12,7 +12,7 @@ from rules.go import syntax as go
 from rules.go.bind_assignments import AssignmentBinder
 from rules.go.bind_expressions import BASIC
 from rules.go.builder import NO_VALUE, extend, new_block
-from rules.go.constants import condition_key, number, trip_count
+from rules.go.constants import condition_key, trip_count
 from rules.go.ops import Block, ChannelOp, Value
 from rules.go.syntax import UNKNOWN, spell
 
@@ -175,9 +175,9 @@ class StatementBinder(AssignmentBinder, ABC):
         self.line = loop.line
         over = self.value(loop.over)
         shape = self.types.shape(over.type)
-        count = number(over.constant) if shape == "basic" else None
+        count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
         uses = self.take_uses()
-        with self._looping(loop, None if count is None else int(count)) as breakable:
+        with self._looping(loop, count) as breakable:
             if shape == "chan":
                 self.emit(ChannelOp(loop.line, "receive", over, spell(loop.over)))
             elif shape == "map" or len(loop.targets) > 1:

@@ -1,4 +1,4 @@
-"""The graph under construction, and the bookkeeping that binding expressions and statements share."""
+"""The graph under construction, and the bookkeeping that all of binding shares."""
 
 from __future__ import annotations
 

@@ -9,7 +9,6 @@ from tree_sitter import Node
 from rules.go import syntax as go
 from rules.go.lower_types import TypeLowering
 from rules.go.parsing import DISGUISED, line, parts, text
-from rules.limits import MAX_NESTING, TooComplex
 
 _KEYWORD_VALUES = {"true": True, "false": False, "nil": None}
 _LONGEST_STRING = 200
@@ -17,18 +16,11 @@ NOTHING = go.Name("_", 0)
 
 
 class ExpressionLowering(TypeLowering, ABC):
-    depth = 0
-
     @abstractmethod
     def function(self, node: Node, name: str) -> go.Function: ...
 
     @abstractmethod
     def note_change(self, target: go.Expr, *, addressed: bool = False) -> None: ...
-
-    def descend(self) -> None:
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise TooComplex(f"is nested more than {MAX_NESTING} levels deep")
 
     def expressions(self, node: Node | None) -> list[go.Expr]:
         return [self.expression(part) for part in parts(node)]

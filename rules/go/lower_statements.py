@@ -20,7 +20,6 @@ def specs(declaration: Node) -> list[Node]:
 class StatementLowering(ExpressionLowering):
     def begin_declaration(self, owner: str) -> None:
         super().begin_declaration(owner)
-        self.depth = 0
         self.stored: set[str] = set()
         self.enclosing: dict[str, str] = {}
 

@@ -8,6 +8,7 @@ from tree_sitter import Node
 
 from rules.go.parsing import line, parts, text
 from rules.go.syntax import UNKNOWN, Field, File, Type, TypeDecl, Variable
+from rules.limits import MAX_NESTING, TooComplex
 
 _ELEMENT_KINDS = {
     "slice_type": "slice",
@@ -24,6 +25,7 @@ class TypeLowering:
 
     def begin_declaration(self, owner: str) -> None:
         self.owner = owner
+        self.depth = 0
         self.scope: dict[str, str] = {}
         self.local_types: dict[str, Type] = {}
         self.declared: dict[str, int] = {}
@@ -41,6 +43,17 @@ class TypeLowering:
         """`hint` names the declaration that an unnamed struct or interface is hoisted into."""
         if node is None:
             return UNKNOWN
+        self.descend()
+        lowered = self._type(node, hint)
+        self.depth -= 1
+        return lowered
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise TooComplex(f"is nested more than {MAX_NESTING} levels deep")
+
+    def _type(self, node: Node, hint: str) -> Type:
         kind = node.type
         field = node.child_by_field_name
         if kind in ("type_identifier", "identifier"):

@@ -53,6 +53,10 @@ class ValueFlow:
     def tokens(self, source: str) -> set[str] | frozenset[str]:
         return {source} if source.startswith("=") else self._tokens.get(source, _NOTHING)
 
+    def objects(self, source: str) -> set[str]:
+        """The tokens that stand for channels, locks and the like, without those for their types."""
+        return {token for token in self.tokens(source) if not token.startswith(TYPE_TOKEN)}
+
     def _solve(self) -> None:
         for body in self.bodies.values():
             if body.parent is None:

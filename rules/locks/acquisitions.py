@@ -32,9 +32,10 @@ class Acquisitions:
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
         for frame in graph.frames:
             for event in frame.events if frame.flow.acquires else ():
-                if type(event.op) is LockOp and event.op.action == "lock":
-                    if hold := frame.flow.acquires.get(event.op):
-                        self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
+                op = event.op
+                if type(op) is LockOp and op.action == "lock" and op in frame.flow.acquires:
+                    hold = frame.flow.acquires[op]
+                    self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
         self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
 
     def is_on_new_object(self, frame: Frame, hold: Hold) -> bool:

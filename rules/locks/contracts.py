@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from rules.go.ops import Body
@@ -13,7 +14,7 @@ from rules.go.types import Types, pointee
 from rules.go.values import ValueFlow
 
 _ANNOTATION = re.compile(r"\+(\w+)(?::[ \t]*([^\s,]+))?")
-_LOCK = r"(?:[\w.']+ ){0,3}?(?:\w*(?:lock|mutex|mu|mtx)|\w*(?:Lock|Mutex|Mu|Mtx))s?\b"
+_LOCK = r"(?:[\w.']+ ){0,3}?[\w.]*(?:lock|mutex|mu|mtx)s?\b"
 _MUST_NOT_HOLD = re.compile(
     rf"(?i)(?:must|should) not (?:be )?(?:called|invoked) (?:while |with )?(?:holding )?({_LOCK})"
     rf"|(?:must|should) (?:be called without holding|not hold) ({_LOCK})"
@@ -47,7 +48,7 @@ class Contract(NamedTuple):
     depth: int = 1
 
 
-def annotations(comment: Comment) -> Iterator[tuple[str, str, int]]:
+def _annotations(comment: Comment) -> Iterator[tuple[str, str, int]]:
     """Name, argument and line. A line counts only if it starts with an annotation."""
     for offset, row in enumerate(comment.lines):
         if row.startswith("+"):
@@ -106,7 +107,7 @@ class Contracts:
             "checklocksexclude": (False, False),
             "checklocksexcludewrite": (False, True),
         }
-        for name, argument, line in annotations(comment):
+        for name, argument, line in _annotations(comment):
             if name == "blocking":
                 self.blocking.add(body)
             elif name in meanings and (cls := self._resolve(body, argument)):
@@ -163,7 +164,7 @@ class Contracts:
 
         def at(line: int) -> dict[str, str]:
             comment = self._comments.get((source.path, line))
-            return {key: value for key, value, _ in annotations(comment)} if comment else {}
+            return {key: value for key, value, _ in _annotations(comment)} if comment else {}
 
         on_type = at(declaration.line)
         if "lockclass" in on_type:
@@ -178,5 +179,5 @@ class Contracts:
         for offset, row in enumerate(comment.lines):
             if row.startswith("+lockorder:"):
                 names = re.findall(r"[\w.]+", row.removeprefix("+lockorder:").partition("//")[0])
-                for outer, inner in zip(names, names[1:], strict=False):
+                for outer, inner in pairwise(names):
                     self.order[outer, inner] = (path, comment.line + offset)

@@ -57,6 +57,11 @@ class Effects:
             if type(op) is ops.Assign and op.variable not in other.locals
         }
 
+    def never_returns(self, call: Call) -> bool:
+        callee = self.values.bodies.get(call.name) if call.dispatch == "static" else None
+        # A function that only panics is often a stub for a platform that lacks the feature.
+        return callee is not None and not callee.returns and not callee.result_types
+
     def may_run_closure(self, call: Call) -> bool:
         return call.dispatch == "value" or any(arg.type.kind == "func" for arg in call.args)
 
@@ -107,13 +112,13 @@ class Effects:
         )
 
     def _takes_over(self, body: Body, cls: str) -> bool:
-        """A caller that shows no sign of knowing about the lock does not inherit a callee's leak."""
+        """A caller that shows no sign of knowing about the lock inherits no leak of it."""
         if len(body.calls) <= _MOST_CALLS_IN_A_WRAPPER and len(body.blocks) <= 4:
             return True
         return self.releases(body, cls)
 
     def lent(self) -> set[str]:
-        """Lock classes that a method returns holding, to whoever has its result or interface."""
+        """Lock classes with unseen holders: held for a result, or across a whole collection."""
         called = {
             i.target.body
             for body in self.flows
@@ -127,6 +132,12 @@ class Effects:
             if body in called or any(t.name not in ("error", "bool") for t in body.result_types)
             for outcome in self.flows[body].outcomes
             for lock, _ in outcome.acquired
+        } | {
+            hold.lock.cls
+            for flow in self.flows.values()
+            for way in flow.exits
+            for hold in way.holds
+            if not hold.lock.is_definite and not flow.releases
         }
 
     def releases(self, body: Body, cls: str) -> bool:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Body
 from rules.locks.entry import EntryLocks
 from rules.locks.goroutines import Goroutines
@@ -110,7 +111,8 @@ class Exposures:
             return True
         if location.elements and guards.is_map(location):
             return False
-        wrote_it = any(w.body is touch.body and w.line < touch.line for w in writes)
+        own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
+        wrote_it = any(isinstance(op, Access) and op.value is not NO_VALUE for op in own)
         return wrote_it or bool(_TEARDOWN.fullmatch(touch.body.name.rpartition(".")[2]))
 
     def _missing(self, touch: Touch, guard: Guard, touches: list[Touch]) -> str | None:
@@ -142,7 +144,7 @@ class Exposures:
             return True
         if not touch.write and all(w.body is touch.body and w.line <= touch.line for w in writes):
             return True
-        return self._goroutines.owns(touch.body, rivals)
+        return self._goroutines.owns(touch.body, (rival.body for rival in rivals))
 
     def _is_behind_closed_marker(self, touch: Touch, writes: list[Touch]) -> bool:
         """The function has set, under the lock, a field that stops every writer."""
@@ -158,7 +160,8 @@ class Exposures:
         """The innermost function on each bare chain that no caller ever protects."""
         cover = self._guards.cover(touch, cls)
         takes_it = any(h.lock.cls == cls for h in self._guards.flows[touch.body].acquires.values())
-        if not cover.locked or takes_it:
+        is_promised = cls in self._guards.promised.get(touch.body, ()) and cover.bare[0].edges
+        if not (cover.locked or is_promised) or takes_it:
             yield cover.bare[0], touch.body, touch.line
             return
         bit, seen = self._entry.bit(cls), set()

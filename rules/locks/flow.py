@@ -194,6 +194,8 @@ class _Walk:
     def _call(self, call: ops.Call, state: State, facts: Facts) -> list[Way]:
         if call.result in facts:
             facts = {k: v for k, v in facts.items() if k.partition(".")[0] != call.result}
+        if call.mode == "now" and self.effects.never_returns(call):
+            return []
         outcomes, handed_over = self.effects.of_call(self.body, call)
         for lock, read in handed_over:
             state, facts = self._release(Hold(lock, read, call), state, facts, certain=False)

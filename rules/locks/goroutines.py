@@ -7,7 +7,6 @@ from functools import cache
 
 from rules.go.ops import Body
 from rules.locks.graph import Graph
-from rules.locks.touches import Touch
 
 _MOST_FRAMES_SEEN = 60
 
@@ -17,10 +16,10 @@ class Goroutines:
         self._graph = graph
         self._root = cache(self._only_root)
 
-    def owns(self, body: Body, touches: Iterable[Touch]) -> bool:
-        """Whether `body` and all the touches run only in one and the same goroutine."""
+    def owns(self, body: Body, others: Iterable[Body]) -> bool:
+        """Whether `body` and all the others run only in one and the same goroutine."""
         root = self._root(body)
-        return root is not None and all(self._root(touch.body) is root for touch in touches)
+        return root is not None and all(self._root(other) is root for other in others)
 
     def _only_root(self, body: Body) -> Body | None:
         pending = list(self._graph.frames_of[body].values())

@@ -62,9 +62,17 @@ class Guards:
         self.types = effects.values.types
         self.flows = effects.flows
         self.lent = effects.lent()
+        # Where a method only takes the lock, callers outside the tree can hold it.
+        outcomes = (
+            o
+            for b in effects.unbalanced
+            if b.is_method and not effects.flows[b].releases
+            for o in effects.flows[b].outcomes
+        )
+        self._offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
         self._guardable = effects.values.types.guardable
         self._graph, self._entry, self._touches = graph, entry, touches
-        self._declared, self._promised = declared, promised
+        self._declared, self.promised = declared, promised
         self.cover = cache(self._cover)
         self.live_writes = cache(self._live_writes)
         self._call_holds = cache(_holds_by_call)
@@ -172,8 +180,10 @@ class Guards:
             if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
                 cover.unknown = True
                 break
-            if self._is_entry_point(frame.body) and not self._entry.may[frame] & self._entry.bit(
-                cls
+            if (
+                self._is_entry_point(frame.body)
+                and cls not in self._offered
+                and not self._entry.may[frame] & self._entry.bit(cls)
             ):
                 public.append(Chain(edges))
             for edge, outer in self._climb(frame, root, edges, cls, cover):
@@ -192,7 +202,7 @@ class Guards:
         if cls in frame.flow.expects:
             cover.locked.append(Chain(edges))
             return
-        if cls in self._promised.get(body, ()) and not (frame.callers or frame.started_by):
+        if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
             cover.locked.append(Chain(edges))
             return
         if body.parent and not (frame.started_by or may_hold) and self._is_made_under(body, cls):
@@ -202,10 +212,12 @@ class Guards:
         if not is_passed_in and not may_hold:
             cover.bare.append(Chain(edges))
             return
-        cover.bare += (Chain(edges, None, go) for go in frame.started_by[:1])
+        unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
+        cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
+        cover.unknown |= len(unjoined) < len(frame.started_by)
         if not (frame.callers or frame.started_by):
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-            if takes_it or self._is_entry_point(body):
+            if takes_it or (self._is_entry_point(body) and cls not in self._offered):
                 cover.bare.append(Chain(edges))
             else:
                 cover.unknown = True
@@ -264,7 +276,7 @@ class Guards:
     def _is_entry_point(self, body: Body) -> bool:
         name = body.name.rpartition(".")[2]
         is_public = body.parent is None and (name[:1].isupper() or name == "main")
-        return is_public and not self._promised.get(body)
+        return is_public and not self.promised.get(body)
 
 
 def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
@@ -273,3 +285,13 @@ def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
 
 def _initialises_package(body: Body) -> bool:
     return body.parent is None and body.name.partition(".")[0] == "init"
+
+
+def _is_joined_under(go: Edge, cls: str) -> bool:
+    """The starter keeps the lock until the goroutine has finished."""
+    hold = go.event.holding(cls)
+    later = (event for event in go.caller.events if event.op.line > go.call.line)
+    return hold is not None and any(
+        hold in event.holds and isinstance(event.op, Call) and event.op.name.endswith("Group.Wait")
+        for event in later
+    )

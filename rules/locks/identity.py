@@ -66,7 +66,7 @@ class Identity:
     def lock(self, unit: Unit, value: Value) -> tuple[Lock, bool]:
         """The lock that a value is, and whether it can only take it for reading."""
         path, cls, read = value.path, unit.node(value.path), False
-        tokens = self.values.tokens(value.source)
+        tokens = self.values.objects(value.source)
         addresses = [token for token in tokens if token[:2] in (ADDRESS_TOKEN, READER_TOKEN)]
         is_condition = path[-1] == "sync:Cond.L"
         if is_condition:
@@ -88,7 +88,7 @@ class Identity:
             canonical if unit.node(canonical) == unit.node(path) or len(path) == 1 else path, cls
         ), read
 
-    def _field_holding(self, tokens: set[str] | frozenset[str], beside: str) -> str | None:
+    def _field_holding(self, tokens: set[str], beside: str) -> str | None:
         siblings = self.types.own_locks.get(owner(beside), ())
         return next((lock for lock in siblings if tokens & self.values.tokens(lock)), None)
 

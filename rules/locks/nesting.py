@@ -45,7 +45,9 @@ def nestings(
             if event.drops(lock.cls):
                 continue
             nested = [Nesting(h, lock, read, route) for h in event.holds if h.lock.cls == lock.cls]
-            yield from nested
+            for nesting in nested:
+                yield nesting
+                yield from _joined_by_caller(nesting, identity)
             may_be_held = entry.may[frame] & bit or len(lock.path) == 1
             if not may_be_held or not is_visible_outside(frame.body, lock.path):
                 continue
@@ -61,3 +63,13 @@ def nestings(
                     outer = identity.lock_to_caller(lock, edge.invocation)
                     if outer.path[0] != UNKNOWN_ROOT:
                         pending.append((outer, read, route._replace(edges=(edge, *route.edges))))
+
+
+def _joined_by_caller(nesting: Nesting, identity: Identity) -> Iterator[Nesting]:
+    """Two arguments can be one object, as when a callback goes back to the receiver."""
+    held, taken, route = nesting.held, nesting.taken, nesting.route
+    for edge in route.first[0].callers if held.lock.path[0] != taken.path[0] else ():
+        outer = identity.lock_to_caller(held.lock, edge.invocation)
+        if outer.is_definite and outer == identity.lock_to_caller(taken, edge.invocation):
+            longer = route._replace(edges=(edge, *route.edges))
+            yield Nesting(Hold(outer, held.read, edge.call), outer, nesting.read, longer)

@@ -73,7 +73,7 @@ class Sections:
         for event in flow.events:
             op = event.op
             if op in flow.acquires and op not in own:
-                own[op] = Section(flow.acquires[op].lock, op, event)  # type: ignore[index]
+                own[op] = Section(flow.acquires[op].lock, op, event)
                 found.append(own[op])
             for hold in event.holds:
                 if (section := own.get(hold.op)) and op not in section.ops:

@@ -109,7 +109,7 @@ class Waits:
             return None
         locker = Value(path=(*cond.path, "sync:Cond.L"), source=cond.source)
         cls = self._identity.lock(body.unit, locker)[0].cls
-        tokens = self._values.tokens(cond.source)
+        tokens = self._values.objects(cond.source)
         is_known = len(tokens) == 1 or (tokens and all(t.startswith(MADE_TOKEN) for t in tokens))
         return cls if is_known else None
 
@@ -168,7 +168,10 @@ class Waits:
     def _is_brief(self, body: Body, op: ChannelOp) -> bool:
         if not self.capacity(op.channel):
             return False
-        tokens = self._values.tokens(op.channel.source)
+        tokens = self._values.objects(op.channel.source)
+        carries_nothing = self._identity.types.element(op.channel.type).kind == "unknown"
+        if carries_nothing and (self.capacity(op.channel) or 0) > 1:
+            return True
         if op.action == "send" and all(token in body.unit.capacities for token in tokens):
             return True
         both_ends = {

@@ -59,7 +59,6 @@ BASES = {
 	s.mu.Unlock()
 }"""
 }
-NOT_YET_DRAWN = {"cond-misuse", "lock-contract"}
 
 
 def functions(source):
@@ -71,7 +70,7 @@ def added(rule, source):
     return drawn(review(PRELUDE + BASES.get(rule.id, ""), PRELUDE + source))
 
 
-@pytest.mark.parametrize("name", sorted(RULES.keys() - NOT_YET_DRAWN))
+@pytest.mark.parametrize("name", sorted(RULES))
 def test_the_bad_example_draws_its_rule(name):
     rule = RULES[name]
     assert added(rule, rule.bad) == [rule.id]

@@ -34,7 +34,7 @@ def test_another_function_name_keeps_the_best_alias(head):
     assert only(head).aliases[0] == only(SLEEPY).aliases[0]
 
 
-@pytest.mark.parametrize("head", MOVES.values(), ids=MOVES)
+@pytest.mark.parametrize("head", (MOVES | RENAMES).values(), ids=MOVES | RENAMES)
 def test_a_moved_fault_is_neither_new_nor_fixed(head):
     report = review(SLEEPY, head)
     assert (comments(report), report.fixed) == ([], ())

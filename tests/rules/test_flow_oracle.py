@@ -89,8 +89,8 @@ def verdict_on(program, exits, seen):
         return "fatal"
     if True not in exits:
         return "balanced"
-    # Returning locked on every path is taken as meant. A leak after a gap is not yet reported.
-    return "leaks" if False in exits and [*render(program)].count(SIMPLE["lock"]) == 1 else None
+    # Returning locked on every path is taken as meant.
+    return "leaks" if False in exits else None
 
 
 def programs(seed, wanted, count):

@@ -65,9 +65,8 @@ def test_a_refactoring_introduces_nothing(source, change):
     assert report.skipped == ()
 
 
-@pytest.mark.parametrize("name", sorted(SOURCES.keys() - {"lock_order", "lock_contract"}))
+@pytest.mark.parametrize("name", sorted(SOURCES))
 def test_renaming_the_locks_introduces_nothing(name):
-    """Not yet true of lock-order edges, which name two locks."""
     assert comments(review(SOURCES[name], re.sub(r"\bmu\b", "mtx", SOURCES[name]))) == []
 
 
