@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, field
 
 _FUNCTION = re.compile(r"func\s*(?:\(\s*(?:\w+\s+)?\*?\s*(\w+)[^)]*\))?\s*(\w+)\s*[(\[]")
-_LOCK_CALL = re.compile(r"([\w.]*)\.((?:Try)?R?Lock\w*|[a-z]*[lL]ock)\(\)")
+_LOCK_CALL = re.compile(r"(?<![\w.])([\w.]*)\.((?:Try)?R?Lock\w*|[a-z]*[lL]ock)\(\)")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def lock_calls(path: str, source: bytes) -> list[LockCall]:
                 lock=found[1].partition(".")[2],
                 method=found[2],
                 context=words,
-                next_lines=" ".join(" ".join(code[number - start :][:4]).split()),
+                next_lines=" ".join(" ".join(code[number - start : number - start + 4]).split()),
             )
             for number, found in found_at
         ]

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from bot.errors import LocksightError
 
 DEFAULT_SECONDS = 10.0
-_KEY = re.compile(r"(?<![A-Z0-9])([A-Z][A-Z0-9_]*)-([1-9][0-9]{0,8})(?![A-Z0-9])", re.I | re.A)
+_KEY = re.compile(r"(?<![A-Z0-9])([A-Z]\w{0,80})-([1-9][0-9]{0,8})(?![A-Z0-9])", re.I | re.A)
 _PROJECT = re.compile(r"[A-Z][A-Z0-9_]*", re.A)
 
 
@@ -65,7 +65,7 @@ class Tracker:
         for found in _KEY.finditer(text):
             name = found[1].upper()
             # A branch may be called fix_SHIP-42, and a project MY_SHIP.
-            endings = (name[cut.end() :] for cut in re.finditer("^|_", name[:100]))
+            endings = (name[cut.end() :] for cut in re.finditer("^|_", name))
             if project := next((ending for ending in endings if ending in self.projects), None):
                 keys.append(f"{project}-{found[2]}")
         return list(dict.fromkeys(keys))
