@@ -13,7 +13,8 @@ def record_missed(
     ledger: Ledger, audit: Audit, pull: int, head: str, result: Result, discussion: Discussion
 ) -> None:
     """For the review that follows an interrupted one."""
-    turns = ledger.entries(pull, "finding.posted", "finding.fixed", "finding.reopened")
+    actions = (f"finding.{turn}" for turn in ("posted", "fixed", "reopened", "renamed"))
+    turns = ledger.entries(pull, *actions)
     last_turn = {entry["details"]["fingerprint"]: entry["action"] for entry in turns}
     for finding in result.faults:
         url = discussion.urls.get(finding.fingerprint)

@@ -113,6 +113,10 @@ class _Editor:
             is_edited = self._update_comment(post, old, marker, finding)
         else:
             is_edited = self._update_summary(post, old, naming_its_finding(marker))
+        if marker.fingerprint != old.fingerprint:
+            self._audit.record(
+                "finding.renamed", fingerprint=marker.fingerprint, was=old.fingerprint
+            )
         if marker.state != old.state and marker.state in _ACTIONS:
             facts = {
                 name: getattr(marker, name) for name in ("fingerprint", "rule", "path", "line")

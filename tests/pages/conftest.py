@@ -65,8 +65,9 @@ def _record_a_story(database, repo):
         trail("dev", number).record("review.skipped", reason="the pull request is closed")
     opened = trail("dev", 1)
     opened.record("delivery.accepted", event="pull_request.opened")
-    for fingerprint in ("sleep", "expired"):
+    for fingerprint in ("sleep", "first"):
         opened.record("finding.posted", **facts, fingerprint=fingerprint)
+    trail("dev", 1).record("finding.renamed", fingerprint="expired", was="first")
     for _ in range(2):
         trail("dev", 1).record("finding.fixed", **facts, fingerprint="expired")
     trail("owner", 1).record("finding.dismissed", **facts, fingerprint="sleep", reason=MARKUP)

@@ -105,7 +105,7 @@ def test_pages_follow_on_without_gap_or_overlap(site, admin):
     while following:
         page = admin.get(site.url + following).json()
         following, ids = page["next"], ids + [entry["id"] for entry in page["entries"]]
-    assert ids == list(range(122, 61, -1))
+    assert ids == list(range(124, 62, -1))
 
 
 @pytest.mark.parametrize(

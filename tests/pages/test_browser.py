@@ -53,6 +53,7 @@ def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
     tab_to(page, "Sign in with GitHub")
     press(page, "Enter")
     assert page.url == timeline
+    assert page.locator("ul .badge").all_inner_texts() == ["dismissed", "fixed"]
     assert "by owner: <img src=x" in page.locator("main").inner_text()
 
     tab_to(page, "finding/sleep")
@@ -71,6 +72,7 @@ def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
     assert page.locator("main img").count() == 0
 
     page.goto(f"{timeline}/finding/expired")
+    assert page.locator("ol .badge").first.inner_text() == "finding.posted"
     assert "kept for 90 days" in page.locator("main").inner_text()
 
 

@@ -19,6 +19,7 @@ _WORDINGS: dict[str, tuple[str, ...]] = {
     "finding.posted": ("Posted {rule} at {path}:{line}",),
     "finding.updated": ("Updated {rule} at {path}:{line}",),
     "finding.fixed": ("{rule} at {path} is fixed in {head:.8}", "{rule} at {path} is fixed"),
+    "finding.renamed": ("The finding followed its code to a new name or place",),
     "finding.reopened": ("{rule} at {path} is back in {head:.8}",),
     "finding.ignored": ("{rule} at {path} is hidden by an ignore marker in {head:.8}",),
     "finding.withdrawn": ("{rule} at {path} is no longer reported in {head:.8}",),

@@ -26,7 +26,7 @@ from bot.web.audit.reader import (
 )
 
 _STATES = {f"finding.{state}": state for state in ("fixed", "dismissed", "ignored", "withdrawn")}
-_KEEPS_ITS_STATE = ("finding.updated",)
+_KEEPS_ITS_STATE = ("finding.updated", "finding.renamed")
 
 
 def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Settings) -> None:
@@ -99,7 +99,8 @@ def _latest_states(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     findings: dict[str, dict[str, Any]] = {}
     for entry in entries:
         if fingerprint := entry["details"].get("fingerprint"):
-            facts = findings.setdefault(fingerprint, {"state": "open"})
+            earlier = findings.pop(entry["details"].get("was", ""), {"state": "open"})
+            facts = findings.setdefault(fingerprint, earlier)
             facts |= entry["details"] | {"state": facts["state"], "entry": entry}
             if entry["action"] not in _KEEPS_ITS_STATE:
                 facts["state"] = _STATES.get(entry["action"], "open")

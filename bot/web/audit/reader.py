@@ -62,11 +62,12 @@ class Reader:
 
     def finding(self, repo: str, number: int, fingerprint: str) -> FindingStory:
         wanted = self._of_pull(repo, number)
-        entries = [
-            entry
-            for entry in self.finding_entries(repo, number)
-            if entry["details"].get("fingerprint") == fingerprint
-        ]
+        entries: list[Entry] = []
+        names = {fingerprint}
+        for entry in reversed(self.finding_entries(repo, number)):
+            if entry["details"].get("fingerprint") in names:
+                entries.insert(0, entry)
+                names.add(entry["details"].get("was", fingerprint))
         with self.database.reading() as connection:
             # A finding that only the check run shows has an excerpt but no entry.
             visible = entries or audit_search.page(connection, wanted, 1).entries
