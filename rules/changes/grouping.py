@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from rules.checks import CHECKS
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Fault
+from rules.locks.nesting import Nesting
 from rules.locks.waits import TIMED_KINDS
 from rules.report import SEVERITY_RANK
 
@@ -49,8 +50,9 @@ def _shared_cause(members: list[Fault]) -> Hashable:
     if not first.lines or first.rule.id == "lock-contract":
         return None
     body, line = first.lines[0]
-    if first.rule.id == "double-lock":
-        return None
+    if isinstance(first.evidence, Nesting):
+        edges = first.evidence.route.edges
+        return (first.rule.id, first.severity, edges[-1].call) if len(edges) > 1 else None
     return first.rule.id, first.severity == "note", body, line
 
 

@@ -101,6 +101,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         or analysis.waits.has_room(wait)
         or analysis.waits.is_own_work(wait)
         or stall.frame.body.unit.source.is_test_double
+        or stall.frame.body.is_teardown
     )
     return "note" if is_minor else "warning"
 

@@ -89,6 +89,8 @@ def _describe(faults: Sequence[Fault]) -> Finding:
     inner = first.route.frame.body
     detail = f"It is {wording.mode(first.held)} on line {first.held.op.line}, and again on {place}"
     detail += f", through {wording.via(first.route)}." if first.route.edges else "."
+    if others := [fault.body.name for fault in faults if fault.body.unit is not body.unit]:
+        detail += f" The same happens in {wording.names(others)}."
     if formatted := next((edge for edge in first.route.edges if edge.call.implicit), None):
         detail += f" `{formatted.call.text}` calls that method to format its argument."
     if first.read and first.held.read:

@@ -88,6 +88,10 @@ def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
 
 
 def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
+    if any(len({h for h in e.holds if h.op is hold.op}) > 1 for e in flow.events) and isinstance(
+        hold.op, Call
+    ):
+        return False  # One call took several locks of a class, and their releases can't be paired.
     alike = {hold.op, *(op for op, other in flow.acquires.items() if other.lock == hold.lock)}
     releases = [release for op in alike for release in flow.releases.get(op, ())]
     if not hold.lock.is_definite:

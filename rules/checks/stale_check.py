@@ -48,6 +48,9 @@ Filling a cache twice with a plain value is a note.""",
 )
 
 
+_MOST_IN_A_SETTER = 3
+
+
 class Gap(NamedTuple):
     text: str
     read: Step
@@ -142,17 +145,23 @@ def _judge(
     if body.unit.source.is_test_double or op.value is None or write.location.inner:
         return "note"
     if kind == "update":
-        is_setter = write.body is body or op.value.variable in write.body.params
-        return "warning" if is_setter and not later.is_deep else "note"
+        is_setter = (
+            op.value.variable in write.body.params and len(later.touches) <= _MOST_IN_A_SETTER
+        )
+        return "warning" if write.body is body or (is_setter and not later.is_deep) else None
     if not op.inserts:
         return "warning" if write.body is body and not first.is_call and op.value.truth else "note"
-    # Filling a cache twice with equal plain values does no harm; two live objects for one key do.
-    stored = op.value.type
-    is_object = stored.kind == "pointer" and analysis.types.shape(pointee(stored)) == "struct"
+    if _refuses(analysis, flow, first):
+        return "warning"
+    # Filling a cache twice with equal values does no harm; two live objects for one key do.
+    is_handed_out = write.body is body and any(
+        value.path == op.value.path for leaving in body.returns for value in leaving.values
+    )
+    is_live = pointee(op.value.type).name in analysis.types.own_locks or (
+        is_handed_out and "cache" not in write.location.name.lower()
+    )
     return (
-        "warning"
-        if (is_object and not later.is_deep) or _refuses(analysis, flow, first)
-        else "note"
+        "warning" if op.value.type.kind == "pointer" and is_live and not later.is_deep else "note"
     )
 
 
@@ -163,7 +172,11 @@ def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
     for event in flow.events:
         op = event.op
         if isinstance(op, Return) and op.values and op.values[-1].truth is not False:
-            tests = [test for test, truth in event.block.tests[-1:] if truth and test.key != "err"]
+            tests = [
+                test
+                for test, truth in event.block.tests[-1:]
+                if truth and "err" not in test.key.lower()
+            ]
             if not first.ops.isdisjoint(analysis.sections.tested(flow, tests)):
                 return True
     return False

@@ -218,6 +218,12 @@ class Body:
         """A closure goes by the name of its top-level function."""
         return short(self.unit.key).partition("@")[0]
 
+    @property
+    def is_teardown(self) -> bool:
+        """By then an object's other users have usually been stopped, in ways that can't be seen."""
+        name = self.name.rpartition(".")[2].lower()
+        return self.parent is None and name in ("close", "stop", "shutdown")
+
     def receives(self, root: str) -> bool:
         """Whether a root comes from outside: a parameter, or a captured variable."""
         if root in self.params:

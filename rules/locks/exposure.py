@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,8 +13,6 @@ from rules.locks.guards import Chain, Guard, Guards
 from rules.locks.touches import Location, Touch, Touches
 
 _MOST_LAPSES = 3
-# By then the other users have usually been stopped, in ways that can't be seen here.
-_TEARDOWN = re.compile(r"(?i)close|stop|shutdown")
 
 
 class Exposure(NamedTuple):
@@ -113,7 +110,7 @@ class Exposures:
             return False
         own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
         wrote_it = any(isinstance(op, Access) and op.value is not NO_VALUE for op in own)
-        return wrote_it or bool(_TEARDOWN.fullmatch(touch.body.name.rpartition(".")[2]))
+        return wrote_it or touch.body.is_teardown
 
     def _missing(self, touch: Touch, guard: Guard, touches: list[Touch]) -> str | None:
         cover = self._guards.cover

@@ -38,7 +38,8 @@ def owner_pointers(values: ValueFlow) -> dict[str, str]:
                 if position < len(call.args)
                 for verdict in verdicts(caller, call.args[position], depth - 1)
             }
-        is_new = root in body.unit.made or root in body.unit.results
+        is_filled_here = any(len(path) > 1 and path[0] == root for path, _ in body.unit.stores)
+        is_new = is_filled_here and (root in body.unit.made or root in body.unit.results)
         return {(kept, True)} if is_new and value.type.kind == "pointer" else set()
 
     found: defaultdict[str, set[tuple[str, bool]]] = defaultdict(set)
