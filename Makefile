@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format
+.PHONY: demo test test-all lint format pins
 
 demo: $(READY)
 	$(BIN)/locksight demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# Also the slow tests, and none may be skipped for want of PostgreSQL or Chromium.
+test-all: lint
+	REQUIRE_PROGRAMS=1 $(BIN)/pytest -m '' $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,6 +23,11 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# The image's dependencies. Needs uv.
+pins:
+	uv pip compile --quiet --upgrade --python-version 3.11 --python-platform linux \
+		--no-header --no-annotate pyproject.toml --output-file deploy/requirements.txt
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -52,7 +52,8 @@ class Postgres:
         self.run(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         try:
             sessions = f"pg_stat_activity WHERE datname = '{name}'"
-            self.run(f"SELECT pg_terminate_backend(pid) FROM {sessions}")
+            for wait_ms in (0, 60_000):  # Tell them all at once, then wait for any that linger.
+                self.run(f"SELECT pg_terminate_backend(pid, {wait_ms}) FROM {sessions}")
             yield
         finally:
             self.run(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
