@@ -27,7 +27,7 @@ from bot.errors import LocksightError
 _PREFIX = "LOCKSIGHT_"
 
 
-def _web_address(url: str) -> str:
+def web_address(url: str) -> str:
     parts = urlsplit(url.strip())
     if url and (parts.scheme not in ("http", "https") or not parts.hostname):
         raise ValueError("must start with https:// or http://")
@@ -40,7 +40,7 @@ def _split_at_commas(value: Any) -> Any:
     return tuple(re.findall(r"[^\s,]+", value)) if isinstance(value, str) else value
 
 
-WebAddress = Annotated[str, AfterValidator(_web_address)]
+WebAddress = Annotated[str, AfterValidator(web_address)]
 CommaList = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -86,8 +86,8 @@ class Settings(BaseSettings):
     def _complete(self) -> Self:
         self.private_key = SecretStr(self._read_private_key())
         # Either address implies the other, or one host's tokens would be sent to another.
-        self.github_url = self.github_url or _web_root(self.github_api_url)
-        self.github_api_url = self.github_api_url or _api_root(self.github_url)
+        self.github_url = self.github_url or web_root(self.github_api_url)
+        self.github_api_url = self.github_api_url or api_root(self.github_url)
         if not self.database_url:
             self.database_url = SecretStr(f"sqlite:///{self.data_dir / 'locksight.sqlite'}")
         return self
@@ -116,23 +116,56 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     try:
-        return Settings(_env_file=".env")
+        return Settings(_env_file=_settings_files())
     except ValidationError as error:
         # Pydantic's own text quotes the values, which are secrets.
         problems = "; ".join(_describe(problem) for problem in error.errors())
         raise LocksightError(f"The settings are not usable: {problems}.") from None
 
 
+class Preliminaries(BaseSettings):
+    """What can be known before there is an App."""
+
+    model_config = Settings.model_config
+
+    app_id: str = ""
+    private_key: SecretStr = SecretStr("")
+    private_key_file: str = ""
+    github_api_url: str = ""
+    github_url: str = ""
+    public_url: str = ""
+    jira_url: str = ""
+    jira_projects: str = ""
+    data_dir: Location = Field(default_factory=folders.data_dir)
+    database_url: str = ""
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls(_env_file=".env")
+
+    @property
+    def stored(self) -> Path:
+        """Where `/setup` writes the App's settings."""
+        return self.data_dir / "app.env"
+
+    @property
+    def names_an_app(self) -> bool:
+        return bool(self.app_id or self.private_key or self.private_key_file)
+
+    @property
+    def needs_setup(self) -> bool:
+        return not (self.names_an_app or self.stored.exists())
+
+
+def _settings_files() -> tuple[Path, ...]:
+    """The later wins. What `/setup` stored is never mixed with another App's settings."""
+    known = Preliminaries.load()
+    return (Path(".env"),) if known.app_id else (known.stored, Path(".env"))
+
+
 def load_database_url() -> str:
     """For the commands that read the audit log, and need no credentials of the App."""
-
-    class Place(BaseSettings):
-        model_config = Settings.model_config
-
-        data_dir: Location = Field(default_factory=folders.data_dir)
-        database_url: str = ""
-
-    place = Place(_env_file=".env")
+    place = Preliminaries.load()
     return place.database_url or f"sqlite:///{place.data_dir / 'locksight.sqlite'}"
 
 
@@ -143,13 +176,13 @@ def _describe(problem: Any) -> str:
     return f"{name} {re.sub('^(Value error,|Input) ', '', problem['msg'])}".strip()
 
 
-def _web_root(api_url: str) -> str:
+def web_root(api_url: str) -> str:
     if api_url.endswith("/api/v3"):
         return api_url.removesuffix("/api/v3")
     return api_url.replace("://api.", "://", 1) or "https://github.com"
 
 
-def _api_root(web_url: str) -> str:
+def api_root(web_url: str) -> str:
     host = urlsplit(web_url).hostname or ""
     if host == "github.com" or host.endswith(".ghe.com"):
         return web_url.replace("://", "://api.", 1)

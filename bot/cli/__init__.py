@@ -19,6 +19,7 @@ _MODULE_OF_COMMAND = {
     "explain": "bot.cli.explain",
     "serve": "bot.cli.serve",
     "worker": "bot.cli.serve",
+    "doctor": "bot.cli.doctor",
     "audit": "bot.cli.audit",
     "demo": "bot.cli.demo",
 }

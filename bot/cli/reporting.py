@@ -20,13 +20,17 @@ from bot.folders import cache_dir
 from bot.git.trees import Tree
 from bot.review.result import Result
 from bot.review.text.as_json import render_json
+from bot.review.text.sarif import render_sarif
 from bot.review.text.summary import render_markdown
+from bot.review.text.workflow_commands import render_workflow_commands
 from bot.store.cache import AnalysisCache
 from rules.inputs import Cache
 
 _RENDERERS: dict[str, Callable[[Result], str]] = {
     "json": render_json,
+    "sarif": render_sarif,
     "markdown": render_markdown,
+    "github": render_workflow_commands,
 }
 _OPTIONS = (
     click.option(

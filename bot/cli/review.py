@@ -18,24 +18,41 @@ from bot.review.links import Checkout
 
 
 @click.command()
+@click.argument("url", metavar="[PR_URL]", required=False)
+@click.option("--post", is_flag=True, help="With PR_URL: post the review, as the token's user.")
 @click.option(
     "--repo",
     "folder",
     metavar="DIR",
     type=click.Path(path_type=Path),
-    default=".",
     help="The repository, which may be bare and is never written to.  [default: here]",
 )
 @click.option("--base", metavar="REV", help="What the change targets.  [default: default branch]")
 @click.option("--head", metavar="REV", help="The change's last commit.  [default: working tree]")
 @reporting_options
-def review(folder: Path, base: str | None, head: str | None, **shared: Any) -> None:
+def review(
+    url: str | None,
+    post: bool,
+    folder: Path | None,
+    base: str | None,
+    head: str | None,
+    **shared: Any,
+) -> None:
     """Report the lock problems that a change introduces.
 
     Like a pull request, the change starts at the merge base of BASE and HEAD.
+    PR_URL names a pull request on GitHub instead, which is read with GITHUB_TOKEN.
     """
     reporting = Reporting(**shared)
-    repository = Repository.containing(folder)
+    if url is not None:
+        if folder or base or head:
+            raise click.UsageError("PR_URL cannot be combined with --repo, --base or --head.")
+        from bot.cli.pull_request import review_pull_request
+
+        review_pull_request(url, reporting, post=post)
+    if post:
+        raise click.UsageError("--post needs a pull request's address.")
+    repository = Repository.containing(folder or Path())
     if repository.bare and head is None:
         raise LocksightError(f"{repository.root} has no working tree; name a commit with --head.")
     tip = repository.commit("HEAD" if head is None else head)

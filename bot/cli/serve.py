@@ -20,7 +20,16 @@ if TYPE_CHECKING:
 )
 @click.option("--no-worker", is_flag=True, help="Only accept webhooks; `worker` does the jobs.")
 def serve(host: str, port: int, no_worker: bool) -> None:
-    """Run the GitHub App: a web server, with a worker."""
+    """Run the GitHub App: a web server, with a worker.
+
+    With no credentials, it first prints a link to a page that creates the App.
+    """
+    from bot.settings import Preliminaries
+
+    if (known := Preliminaries.load()).needs_setup:
+        from bot.web.setup import run_setup
+
+        port = run_setup(known, host, port)
     services = _start_services()
     from bot.web.server import run_server
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from github import Auth
 
-from bot.github.api import Account, Api, Resource
+from bot.github.api import Api, Resource
 
 
 class Owner(Resource):

@@ -4,8 +4,27 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import yaml
+from pydantic import Field
+
+from bot.github.api import Api
+from bot.github.app import AppIdentity
+
+
+class CreatedApp(AppIdentity):
+    id: int
+    pem: str = Field(repr=False)
+    webhook_secret: str | None = Field(repr=False)
+    client_id: str
+    client_secret: str = Field(repr=False)
+
+
+def create_app(api_url: str, code: str) -> CreatedApp:
+    """`code` is what GitHub sent back for a manifest. It works once."""
+    with Api(api_url, None) as api:
+        return api.send(CreatedApp, "POST", f"/app-manifests/{quote(code, safe='')}/conversions")
 
 
 def load_manifest() -> dict[str, Any]:

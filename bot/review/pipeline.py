@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,4 +59,10 @@ class Reviewer:
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
         remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
-        return self.clones.fetch_pull(remote, pull.number, pull.base.ref, pull.head.sha)
+        change = self.clones.fetch_pull(remote, pull.number, pull.base.ref, pull.head.sha)
+        if pull.state == "open":
+            return change
+        # Once merged, the head may be in its base branch, and the change would seem empty.
+        clone = change.repository
+        base = clone.commit(pull.base.sha)
+        return replace(change, base=base, merge_base=clone.merge_base(base, change.head))

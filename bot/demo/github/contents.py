@@ -8,6 +8,7 @@ from flask import Blueprint, request
 
 from bot.demo.github.auth import caller, permitted_repo
 from bot.demo.github.protocol import Json, account, refuse
+from bot.demo.github.pulls import repo_json
 from bot.git.process import GitError
 
 routes = Blueprint("contents", __name__)
@@ -23,6 +24,11 @@ def get_content(owner: str, name: str, path: str) -> Json:
         refuse(404, "Not Found")
     encoded = base64.encodebytes(content).decode()
     return {"type": "file", "path": path, "encoding": "base64", "content": encoded}
+
+
+@routes.get(_REPO)
+def get_repo(owner: str, name: str) -> Json:
+    return repo_json(permitted_repo(owner, name, "metadata", "read"))
 
 
 @routes.get("/user")

@@ -1,0 +1,136 @@
+"""`locksight review PR_URL`: the App's pipeline, with a token and no server."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+import click
+
+from bot.cli.linking import warn_of_trouble
+from bot.cli.reporting import Reporting
+from bot.config import CONFIG_PATH, Config
+from bot.errors import LocksightError
+from bot.folders import cache_dir
+from bot.git.clones import Clones
+from bot.git.trees import RevisionTree
+from bot.github.api import GitHubError
+from bot.github.app import RepositoryAccess
+from bot.github.pulls import PullFile, PullRequest, get_pull, list_files, may_touch
+from bot.github.with_token import token_access
+from bot.jira.tracker import Tracker
+from bot.review.anchors import Diff
+from bot.review.configuring import governing_config
+from bot.review.isolated import Limits
+from bot.review.pipeline import Reviewer
+from bot.review.posting import Outdated
+from bot.review.reconcile import reconcile
+from bot.review.text.summary import counted
+from bot.review.verdict import Verdict
+from bot.settings import api_root, web_root
+
+_PULL_PATH = re.compile(r"/([\w-]+/(?!\.\.?/)[\w.-]+)/pull/(\d{1,9})(?:/.*)?", re.ASCII)
+_LIMITS = Limits(seconds=3600, memory_mib=16384)
+
+
+class _Unaudited:
+    def record(self, action: str, /, **details: Any) -> None:
+        pass
+
+
+def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoReturn:
+    web_url, api_url = _github_roots()
+    name, number = _parse(url, web_url)
+    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    if post and not token:
+        raise LocksightError("--post needs GITHUB_TOKEN, with write access to pull requests.")
+    with (
+        _hinting_at_the_token(),
+        token_access(api_url, web_url, name, token, will_post=post) as repository,
+        _cache_folder(reporting) as folder,
+    ):
+        pull = get_pull(repository, number)
+        if post and pull.state != "open":
+            raise LocksightError("This pull request is closed; leave out --post to see its review.")
+        files = list_files(repository, number)
+        config = _config(repository, pull, files, reporting)
+        reviewer = Reviewer(
+            Clones(folder / "clones"), folder, _LIMITS, Tracker.named_by(os.environ)
+        )
+        result = reviewer.examine(repository, pull, files, config, _Unaudited())
+        warn_of_trouble(result.tracker_trouble)
+        if post:
+            _post(repository, pull, files, Verdict.of(result, config))
+        reporting.finish(
+            result, lambda: RevisionTree(reviewer.fetch(repository, pull).repository, pull.head.sha)
+        )
+
+
+def _github_roots() -> tuple[str, str]:
+    """The environment names the host, never the address given, or a link could steal the token."""
+    web, api = (os.environ.get(f"LOCKSIGHT_GITHUB_{n}", "").rstrip("/") for n in ("URL", "API_URL"))
+    if not (web or api):
+        web = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
+    web = web or web_root(api)
+    return web, api or api_root(web)
+
+
+def _parse(url: str, web_url: str) -> tuple[str, int]:
+    host = urlsplit(web_url).netloc.lower()
+    given = re.fullmatch(r"(?:https?://)?(?:www\.)?([^/?#]*)([^?#]*).*", url.strip(), re.DOTALL)
+    if not (given and (found := _PULL_PATH.fullmatch(given[2]))):
+        raise LocksightError(
+            f"{url!r} is not like {web_url}/OWNER/NAME/pull/NUMBER. For a folder, use --repo."
+        )
+    if given[1].lower() != host:
+        raise LocksightError(
+            f"That pull request is not on {host}. For GitHub Enterprise, set LOCKSIGHT_GITHUB_URL."
+        )
+    return found[1], int(found[2])
+
+
+@contextmanager
+def _hinting_at_the_token() -> Iterator[None]:
+    try:
+        yield
+    except GitHubError as error:
+        if error.status not in (403, 404):
+            raise
+        raise LocksightError(
+            f"{error}. Check the address, and that GITHUB_TOKEN can read the repository's contents "
+            "and pull requests, and for --post write to them."
+        ) from None
+
+
+@contextmanager
+def _cache_folder(reporting: Reporting) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="locksight-") as scratch:
+        yield Path(scratch) if reporting.no_cache else cache_dir()
+
+
+def _config(
+    repository: RepositoryAccess, pull: PullRequest, files: list[PullFile], reporting: Reporting
+) -> Config:
+    if reporting.config_file:
+        return reporting.config(lambda: None)
+    edited_at = pull.head.sha if may_touch(files, lambda path: path == CONFIG_PATH) else None
+    config, trouble = governing_config(repository, pull.base.ref, edited_at)
+    if error := trouble.proposed or trouble.standing:
+        raise error
+    return reporting.switched(config)
+
+
+def _post(
+    repository: RepositoryAccess, pull: PullRequest, files: list[PullFile], verdict: Verdict
+) -> None:
+    try:
+        said = reconcile(repository, pull, Diff(files), verdict, _Unaudited(), takes_commands=False)
+    except Outdated:
+        raise LocksightError("The pull request has moved on, so nothing was posted.") from None
+    click.echo(f"Posted {counted(said.posted, 'new finding')} as {repository.own_login}.", err=True)
