@@ -49,6 +49,8 @@ def review_isolated(
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             raise LocksightError(f"The analysis took more than {limits.seconds} s.") from None
+    if child.returncode == -signal.SIGTERM:  # A service manager stops all of a service's processes.
+        raise TemporaryError("The analysis was stopped from outside.")
     outcome: Report | str = (
         _cause_of_death(child.returncode, complaint) if child.returncode else pickle.loads(reply)
     )
