@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from bot.cli.linking import warn_of_trouble
+from bot.cli.linking import local_tracker, warn_of_trouble
 from bot.cli.reporting import Reporting
 from bot.config import CONFIG_PATH, Config
 from bot.errors import LocksightError
@@ -24,7 +24,6 @@ from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, get_pull, list_files, may_touch
 from bot.github.with_token import token_access
-from bot.jira.tracker import Tracker
 from bot.review.anchors import Diff
 from bot.review.configuring import governing_config
 from bot.review.isolated import Limits
@@ -61,7 +60,11 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
         files = list_files(repository, number)
         config = _config(repository, pull, files, reporting)
         reviewer = Reviewer(
-            Clones(folder / "clones"), folder, _LIMITS, Tracker.named_by(os.environ)
+            Clones(folder / "clones"),
+            folder,
+            _LIMITS,
+            local_tracker(),
+            lasting_cache_dir=cache_dir() if reporting.no_cache else None,
         )
         result = reviewer.examine(repository, pull, files, config, _Unaudited())
         warn_of_trouble(result.tracker_trouble)

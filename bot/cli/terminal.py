@@ -70,9 +70,7 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
 
 
 def _issue(issue: IssueLink) -> str:
-    note = "; ".join(filter(None, (issue.status, issue.reason)))
-    words = filter(None, (issue.key, issue.title, f"({note})"))
-    return f"  Related: {printable(' '.join(words))} {click.style(printable(issue.url), dim=True)}"
+    return f"  Related: {printable(issue.caption)} {click.style(printable(issue.url), dim=True)}"
 
 
 def _code_frame(finding: Finding, sources: SourceTree, colour: str) -> str:

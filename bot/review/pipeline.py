@@ -30,6 +30,8 @@ class Reviewer:
     limits: Limits
     tracker: Tracker | None
     keep_excerpts: Callable[[dict[str, dict[str, Any]]], None] | None = None
+    lasting_cache_dir: Path | None = None
+    """Where `cache_dir` is a scratch folder: Jira is asked afresh, but its rate limit must last."""
 
     def examine(
         self,
@@ -50,7 +52,8 @@ class Reviewer:
             findings=len(report.findings),
             skipped=[asdict(skipped) for skipped in report.skipped[:_MAX_SKIPPED_AUDITED]],
         )
-        result = link_pull(report, repository, pull, change, config, self.tracker, self.cache_dir)
+        folder, refresh = self.lasting_cache_dir or self.cache_dir, bool(self.lasting_cache_dir)
+        result = link_pull(report, repository, pull, change, config, self.tracker, folder, refresh)
         if result.tracker_trouble:
             audit.record("tracker.unavailable", head=change.head, cause=result.tracker_trouble)
         if self.keep_excerpts:

@@ -19,6 +19,12 @@ class IssueLink:
     status: str = ""
     """Like the title, empty where the tracker was not read."""
 
+    @property
+    def caption(self) -> str:
+        """As plain text, which holds other people's words."""
+        note = "; ".join(filter(None, (self.status, self.reason)))
+        return " ".join(filter(None, (self.key, self.title, f"({note})")))
+
 
 @dataclass(frozen=True)
 class Permalinks:

@@ -9,6 +9,12 @@ from bot.review.links import Checkout, Subject, link
 from rules.report import Report
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    """A later stand-in may get the same port, and so this one's answers and pauses."""
+    monkeypatch.setenv("LOCKSIGHT_CACHE_DIR", str(tmp_path / "cache"))
+
+
 @pytest.fixture
 def jira():
     with JiraStandIn("SHIP") as stand_in:

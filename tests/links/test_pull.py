@@ -1,13 +1,16 @@
 """Links on a pull request, through the GitHub stand-in."""
 
 import json
+import math
 from dataclasses import replace
 
 import pytest
+from flask import Response
 
 from bot.cli.linking import local_tracker
 from bot.config import Config
 from bot.demo.github.webhooks import pull_request_event
+from bot.demo.github.world import Token
 from bot.git.clones import FetchedChange
 from bot.git.repository import Repository
 from bot.github.app import RepositoryName
@@ -79,6 +82,22 @@ def test_a_local_clone_of_a_github_repository_links_its_pull_requests(work_tree)
         "Related: #8 Count (Merged; first took the lock here) https://redirect.github.com/o/r/pull/8"
         in run_cli("scan", work_tree.root / "sub").stdout
     )
+
+
+def test_a_pull_requests_address_obeys_a_429_even_without_a_cache(stage, repo, jira, monkeypatch):
+    pull = open_pull(repo, {"box.go": CLEAN_GO}, {"box.go": SLEEPY_GO}, "SHIP-1")
+    stage.github.world.tokens["reader"] = Token(
+        "dev", frozenset({repo.id}), repo.installation.permissions, math.inf
+    )
+    settings = stage.github.environment() | jira.environment() | {"GITHUB_TOKEN": "reader"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    jira.interference = lambda: Response(status=429)
+    for _ in range(2):
+        reviewed = run_cli("review", pull.web_url, "--no-cache")
+        assert "Related: SHIP-1 (in the title)" in reviewed.stdout
+        assert "Jira asked for a pause (429)" in reviewed.stderr
+    assert len(jira.requests) == 1
 
 
 def test_a_marker_left_behind_draws_a_comment(server, repo):

@@ -30,6 +30,7 @@ def link_pull(
     config: Config,
     tracker: Tracker | None,
     cache_dir: Path,
+    refresh: bool = False,
 ) -> Result:
     subject = Subject(
         config,
@@ -39,7 +40,7 @@ def link_pull(
     )
     if tracker and tracker.token and (report.findings or report.suppressions):
         tracker = tracker.shown_in(repository.name, trusted=_is_trusted(repository, pull))
-    result = link(report, subject, tracker, cache_dir)
+    result = link(report, subject, tracker, cache_dir, refresh=refresh)
     return replace(result, permalinks=Permalinks(repository.web_url, change.head))
 
 

@@ -18,7 +18,7 @@ def render_workflow_commands(result: Result) -> str:
                 finding.message,
                 finding.detail,
                 finding.advice,
-                *(f"{i.key} ({i.reason}) {i.url}" for i in result.issues_of(finding)),
+                *(f"{i.caption} {i.url}" for i in result.issues_of(finding)),
             ],
             file=finding.path,
             line=str(finding.line),
