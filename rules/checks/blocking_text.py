@@ -139,8 +139,8 @@ def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
             schedule = f"{len(wait.sleeps)} × {wait.sleeps[0]:g}"  # noqa: RUF001
         elif len(wait.sleeps) > 8:
             schedule = f"{len(wait.sleeps)} sleeps, the last of {wait.sleeps[-1]:g}"
-        name = wait.body.unit.spell(wait.duration.path) if wait.duration.path else "%"
-        backoff = "its backoff" if name.startswith("%") else f"`{name}`"
+        name = wait.body.unit.spell(wait.duration.path) if wait.duration.path else "…"
+        backoff = "its backoff" if name.startswith("…") else f"`{name}`"
         text = f"`{wait.text}` on {places} follows {backoff} ({schedule} s)"
     else:
         text = f"On {places} it {action}"

@@ -99,9 +99,9 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         or stall.doubt > 1
         or waiters.serialises(cls, wait)
         or analysis.waits.has_room(wait)
-        or analysis.waits.is_own_work(wait)
+        or analysis.signals.is_own_work(wait)
         or stall.frame.body.unit.source.is_test_double
-        or stall.frame.body.is_teardown
+        or (stall.frame.body.is_teardown and wait.kind in SIGNALLED_KINDS)
     )
     return "note" if is_minor else "warning"
 

@@ -150,7 +150,7 @@ def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
     for event in flow.events:
         if isinstance(event.op, Jump) and event.op.keyword == keyword and loop:
             is_held = any(h.op is hold.op and h.lock.path[0] != "?" for h in event.holds)
-            if is_held and event.block.loop is loop:
+            if is_held and event.block.loop is loop and event.op.line > hold.op.line:
                 return event.op
     return None
 

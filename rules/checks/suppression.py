@@ -16,7 +16,8 @@ fault hides the next fault on that line.""",
 	return s.count //locksight:ignore unguarded-access only called before Start
 }""",
     limits="""A missing reason is reported when a change adds the marker; a comment or ticket above
-it counts as one. Markers meant for other tools are never called unused.""",
+it counts as one. Markers meant for other tools are never called unused. With a tracker, a marker
+whose ticket is resolved or does not exist is reported too.""",
 )
 
 # Markers are judged after all other rules have run, in `rules.changes.markers`.

@@ -64,7 +64,7 @@ def lock_text(body: Body, hold: Hold) -> str:
         own = hold.op.lock.path[-1].rpartition(".")[2]
         is_embedded = len(hold.op.lock.path) > 1 and not hold.op.text.endswith((own, "]"))
         return f"{hold.op.text}.{own}" if is_embedded else hold.op.text
-    if path[0] == UNKNOWN_ROOT or body.unit.spell(path).startswith("%"):
+    if path[0] == UNKNOWN_ROOT or body.unit.spell(path).startswith("…"):
         return class_name(hold.lock.cls)
     return body.unit.spell(path)
 
@@ -96,8 +96,7 @@ def route(way: Route, ending: str) -> list[Step]:
 
 def via(way: Route) -> str:
     """The functions on a route, as in "`a` → `b`"."""
-    steps = list(dict.fromkeys(edge.callee.body.name for edge in way.edges))
-    shown = [f"`{name}`" for name in steps]
+    shown = list(dict.fromkeys(function(edge.callee.body) for edge in way.edges))
     if len(shown) > 4:
         shown[2:-1] = ["…"]
     return " → ".join(shown)

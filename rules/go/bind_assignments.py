@@ -97,8 +97,8 @@ class AssignmentBinder(CallBinder, ABC):
         elif once and name in self.body.locals and self._is_stable(value.path):
             bound.path, bound.aliased = value.path, len(value.path) > 1 or ":" in value.path[0]
             bound.source = value.source if declared is None and known is None else node
-            if len(value.path) == 1 and value.path[0][0] == "%":
-                self.unit.names.setdefault(value.path[0], name)
+            if value.path[-1][0] in "%[":
+                self.unit.names.setdefault(value.path, name)
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 
 from tree_sitter import Node
 
@@ -83,6 +84,7 @@ class _FileLowering(StatementLowering):
         self._finish(function, node)
 
     def _finish(self, function: go.Function, node: Node) -> None:
+        function.checksum = zlib.crc32(node.text or b"")
         function.mentions = " ".join(dict.fromkeys(_WORD.findall(text(node))))
         function.reassigned = [name for name, count in self.assignments.items() if count > 1]
         function.stored = sorted(self.stored)

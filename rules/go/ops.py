@@ -168,7 +168,8 @@ class Unit:
     results: dict[str, tuple[Call, int]] = field(default_factory=dict)
     assigned: dict[str, list[Path]] = field(default_factory=dict)
     """What the locals that are not plain aliases were set to."""
-    names: dict[str, str] = field(default_factory=dict)
+    names: dict[Path, str] = field(default_factory=dict)
+    """What the function calls a call's result or an element."""
     flows: list[tuple[str, str]] = field(default_factory=list)
     """From a source into a node."""
     stores: list[tuple[Path, Value]] = field(default_factory=list)
@@ -184,8 +185,12 @@ class Unit:
         return f"{self.key}|{path[0]}"
 
     def spell(self, path: Path) -> str:
-        text = short(self.names.get(path[0], path[0])).partition("'")[0]
-        for step in path[1:]:
+        named = next((n for n in range(len(path), 0, -1) if path[:n] in self.names), 1)
+        root = self.names.get(path[:named], path[0])
+        if root in self.results:
+            root = self.results[root][0].text + "()"
+        text = "…" if root[0] == "%" else short(root).partition("'")[0]
+        for step in path[named:]:
             if step[0] != "^":
                 text += "[…]" if step[0] == "[" else f".{step.rpartition('.')[2]}"
         return text

@@ -224,6 +224,8 @@ class Function(Struct, array_like=True, gc=False):
     """Locals that are given a value more than once. Top-level functions only."""
     stored: list[str] = []
     """Names of the fields that are assigned. Top-level functions only."""
+    checksum: int = 0
+    """Of its text. Top-level functions only."""
     mentions: str = ""
     """Every word in it, with spaces between. Top-level functions only."""
 

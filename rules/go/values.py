@@ -48,6 +48,7 @@ class ValueFlow:
         self._linked: set[tuple[Call, Target]] = set()
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
+        self._declared = cache(self._declaring_interface)
         self._solve()
 
     def tokens(self, source: str) -> set[str] | frozenset[str]:
@@ -123,6 +124,8 @@ class ValueFlow:
         return self.dispatch(call, self._implementations(self._interface(call)))
 
     def dispatch(self, call: Call, tokens: Iterable[str], depth: int = 0) -> list[Target]:
+        if not tokens:
+            return []
         if call.dispatch == "value":
             return [t for t in self.functions(tokens) if _accepts(t, len(call.args))]
         found: list[Target] = []
@@ -154,8 +157,11 @@ class ValueFlow:
                 yield f"{token[2:]}.{method}"
 
     def _interface(self, call: Call) -> str:
-        receiver = self.types.underlying(call.args[0].type) if call.args else _ANY
-        declared = receiver.name if receiver.name in self.program.types else owner(call.name)
+        return self._declared(call.args[0].type if call.args else _ANY, call.name)
+
+    def _declaring_interface(self, receiver: Type, method: str) -> str:
+        receiver = self.types.underlying(receiver)
+        declared = receiver.name if receiver.name in self.program.types else owner(method)
         return declared if declared in self.program.types else ""
 
     def _type_fits(self, type_name: str, interface: str) -> bool:

@@ -16,11 +16,11 @@ Work = tuple[str, bool]
 
 
 def changed_units(base: Analysis, head: Analysis) -> Iterator[tuple[Unit, Unit]]:
-    """The functions of changed files that both revisions have."""
-    for body in head.flows:
-        old = base.values.bodies.get(body.key) if body.parent is None else None
-        if old and old.unit.source.file is not body.unit.source.file:
-            yield old.unit, body.unit
+    """The functions that both revisions have, with different text."""
+    for key, (function, _) in head.program.functions.items():
+        old, new = base.values.bodies.get(key), head.values.bodies.get(key)
+        if old and new and base.program.functions[key][0].checksum != function.checksum:
+            yield old.unit, new.unit
 
 
 def _work(event: Event) -> Work | None:

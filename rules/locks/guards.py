@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body, Call
+from rules.go.types import owner
 from rules.locks.effects import Effects
 from rules.locks.entry import EntryLocks
 from rules.locks.graph import Edge, Frame, Graph
@@ -180,11 +181,9 @@ class Guards:
             if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
                 cover.unknown = True
                 break
-            if (
-                self._is_entry_point(frame.body)
-                and cls not in self._offered
-                and not self._entry.may[frame] & self._entry.bit(cls)
-            ):
+            if self._is_entered_bare(frame.body, cls) and not self._entry.may[
+                frame
+            ] & self._entry.bit(cls):
                 public.append(Chain(edges))
             for edge, outer in self._climb(frame, root, edges, cls, cover):
                 if edge.caller not in seen:
@@ -217,7 +216,7 @@ class Guards:
         cover.unknown |= len(unjoined) < len(frame.started_by)
         if not (frame.callers or frame.started_by):
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-            if takes_it or (self._is_entry_point(body) and cls not in self._offered):
+            if takes_it or self._is_entered_bare(body, cls):
                 cover.bare.append(Chain(edges))
             else:
                 cover.unknown = True
@@ -272,6 +271,10 @@ class Guards:
         if hold := edge.event.holding(cls):
             return hold
         return self._call_holds(edge.caller).get((edge.call, cls))
+
+    def _is_entered_bare(self, body: Body, cls: str) -> bool:
+        can_be_held_outside = cls in self._offered and owner(body.key) == owner(cls)
+        return self._is_entry_point(body) and not can_be_held_outside
 
     def _is_entry_point(self, body: Body) -> bool:
         name = body.name.rpartition(".")[2]

@@ -79,8 +79,8 @@ class Identity:
             cls = real
         elif is_condition and (shared := self._field_holding(tokens, cls)):
             path, cls = (*path[:-1], shared), shared
-        if len(path) == 1 and path[0] in unit.names:
-            cls = cls if cls != unit.node(path) else unit.node((unit.names[path[0]],))
+        if len(path) == 1 and path in unit.names and cls == unit.node(path):
+            cls = unit.node((unit.names[path],))
         canonical = self.canonical(unit, path)
         if len(path) == 1 and len(canonical) > 1:
             cls = unit.node(canonical)

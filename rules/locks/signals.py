@@ -60,6 +60,26 @@ class Signals:
         found = (signal for name in names for signal in self._signals.get((action, name), ()))
         return [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
 
+    def is_own_work(self, wait: Wait) -> bool:
+        """The function shares its work among goroutines of its own, and collects it."""
+        unit = wait.body.unit
+        if not wait.on or any(
+            value.path[:1] != value.path or not value.path for _, value in wait.on
+        ):
+            return False
+        enders = [signal.frame for on in wait.on for signal in self.enders(wait, *on)]
+        return (
+            bool(enders)
+            and all(
+                value.path[0] in unit.made or value.path[0] in unit.results for _, value in wait.on
+            )
+            and all(
+                frame.body.unit is unit
+                or any(go.caller.body.unit is unit for go in frame.started_by)
+                for frame in enders
+            )
+        )
+
     def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
         """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
         if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):

@@ -157,14 +157,6 @@ class Waits:
         """A send into a buffer of one is a reply or a wake-up, which is sent once."""
         return any(action == "send" and self.capacity(channel) == 1 for action, channel in wait.on)
 
-    def is_own_work(self, wait: Wait) -> bool:
-        """The function shares its work among goroutines of its own, and collects it."""
-        unit = wait.body.unit
-        calls = (call for body in unit.bodies for call in body.calls)
-        starts = any(call.mode == "go" or call.name.endswith("Group.Go") for call in calls)
-        own = [value for _, value in wait.on if len(value.path) == 1 and value.path[0] in unit.made]
-        return starts and len(own) == len(wait.on) > 0
-
     def _is_brief(self, body: Body, op: ChannelOp) -> bool:
         if not self.capacity(op.channel):
             return False
