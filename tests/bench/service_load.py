@@ -87,7 +87,7 @@ def run(stage, pull_count, delivery_count):
         stage.kill(doomed)
         killed_at = time.time()
         statuses, milliseconds = zip(*sending.result(), strict=True)
-    cuts = statistics.quantiles(milliseconds, n=100)
+    cuts = statistics.quantiles(milliseconds, n=100, method="inclusive")
     print(f"load average before and after sending: {load_before:.1f}, {os.getloadavg()[0]:.1f}")
     print(f"answers: {dict(Counter(statuses))}")
     print(f"ms: p50 {cuts[49]:.0f}, p99 {cuts[98]:.0f}, most {max(milliseconds):.0f}", flush=True)
