@@ -8,8 +8,8 @@ from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
 from rules.locks.contracts import Contract
+from rules.locks.cover import Chain
 from rules.locks.graph import Edge
-from rules.locks.guards import Chain
 from rules.locks.identity import class_name
 from rules.locks.order import Site
 from rules.report import Finding, Step
@@ -88,7 +88,7 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     released = edge.caller.flow.expects.get(cls)
     if contract.declared and released and released.op is edge.call:
         return None if analysis.entry.may[edge.caller] & analysis.entry.bit(cls) else Chain()
-    cover = analysis.guards.cover_of_call(edge, subject[0], cls)
+    cover = analysis.guards.covers.of_call(edge, subject[0], cls)
     return cover.bare[0] if cover.bare and not cover.locked else None
 
 

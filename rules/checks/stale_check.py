@@ -125,9 +125,9 @@ def _judge(
     analysis: Analysis, flow: Flow, first: Section, later: Section, write: Touch, kind: str
 ) -> Severity | None:
     body, op = flow.body, write.op
-    if analysis.identity.is_fresh(body, later.lock.path[0]) or analysis.guards.is_construction(
-        write
-    ):
+    if analysis.identity.is_fresh(
+        body, later.lock.path[0]
+    ) or analysis.guards.covers.is_construction(write):
         return None
     outer = -1
     for frame in analysis.graph.frames_of[body].values():

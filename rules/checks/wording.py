@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from rules.go.ops import Body, Call, LockOp
+from rules.locks.cover import Chain
 from rules.locks.graph import Edge
-from rules.locks.guards import Chain
 from rules.locks.identity import UNKNOWN_ROOT, class_name
 from rules.locks.reach import Route
 from rules.locks.state import Hold

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
-from rules.locks.guards import Chain
+from rules.locks.cover import Chain
 from rules.locks.touches import Touch
 from rules.report import Finding, Step
 from rules.rule import Rule

@@ -11,6 +11,7 @@ from rules.go.values import ValueFlow
 from rules.inputs import Options
 from rules.locks.acquisitions import Acquisitions
 from rules.locks.contracts import Contracts
+from rules.locks.cover import Covers
 from rules.locks.effects import Effects
 from rules.locks.entry import EntryLocks
 from rules.locks.exposure import Exposure, Exposures
@@ -79,8 +80,8 @@ class Analysis:
 
     @cached_property
     def guards(self) -> Guards:
-        declared, promised = self.contracts.guarded_fields, self.contracts.promised
-        return Guards(self.effects, self.graph, self.entry, self.touches, declared, promised)
+        covers = Covers(self.effects, self.graph, self.entry, self.contracts.promised)
+        return Guards(self.effects, self.touches, covers, self.contracts.guarded_fields)
 
     @cached_property
     def goroutines(self) -> Goroutines:

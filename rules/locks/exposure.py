@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Body
+from rules.locks.cover import Chain
 from rules.locks.entry import EntryLocks
 from rules.locks.goroutines import Goroutines
-from rules.locks.guards import Chain, Guard, Guards
+from rules.locks.guards import Guard, Guards
 from rules.locks.touches import Location, Touch, Touches
 
 _MOST_LAPSES = 3
@@ -59,7 +60,7 @@ class Exposures:
         writes = guards.live_writes(location)
         around_writes = -1
         for write in writes:
-            around_writes &= guards.surely_held(write)
+            around_writes &= guards.covers.surely_held(write)
         blamed = [
             (touch, cls, *blame)
             for touch, cls in bare
@@ -130,11 +131,13 @@ class Exposures:
         if not writes:
             return True
         rivals = (
-            [t for t in touches if not self._guards.is_construction(t)] if touch.write else writes
+            [t for t in touches if not self._guards.covers.is_construction(t)]
+            if touch.write
+            else writes
         )
-        shared = self._guards.surely_held(touch) & around_writes
+        shared = self._guards.covers.surely_held(touch) & around_writes
         for rival in rivals if touch.write else ():
-            shared &= self._guards.surely_held(rival)
+            shared &= self._guards.covers.surely_held(rival)
         if shared:
             return True
         if not touch.write and self._is_behind_closed_marker(touch, writes):
@@ -156,8 +159,12 @@ class Exposures:
     def _blame(self, touch: Touch, cls: str) -> Iterator[tuple[Chain, Body, int]]:
         """The innermost function on each bare chain that no caller ever protects."""
         cover = self._guards.cover(touch, cls)
-        takes_it = any(h.lock.cls == cls for h in self._guards.flows[touch.body].acquires.values())
-        is_promised = cls in self._guards.promised.get(touch.body, ()) and cover.bare[0].edges
+        takes_it = any(
+            h.lock.cls == cls for h in self._guards.covers.flows[touch.body].acquires.values()
+        )
+        is_promised = (
+            cls in self._guards.covers.promised.get(touch.body, ()) and cover.bare[0].edges
+        )
         if not (cover.locked or is_promised) or takes_it:
             yield cover.bare[0], touch.body, touch.line
             return

@@ -2,42 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rules.go.ops import Access, Body, Call
-from rules.go.types import owner
+from rules.go import syntax as go
+from rules.locks.cover import Covers
 from rules.locks.effects import Effects
-from rules.locks.entry import EntryLocks
-from rules.locks.graph import Edge, Frame, Graph
-from rules.locks.identity import UNKNOWN_ROOT, is_visible_outside
-from rules.locks.state import Hold
 from rules.locks.touches import Location, Touch, Touches
 
 _NO_LOCK = ""
-_MOST_CALLERS_UP = 8
-_MOST_FRAMES_SEEN = 120
-
-
-class Chain(NamedTuple):
-    """Calls that lead down to a function, outermost first."""
-
-    edges: tuple[Edge, ...] = ()
-    hold: Hold | None = None
-    started: Edge | None = None
-    """The `go` that the outermost function runs in."""
-
-
-@dataclass(slots=True)
-class Cover:
-    """The ways in which code is reached, as to one lock. Construction is not among them."""
-
-    locked: list[Chain] = field(default_factory=list)
-    bare: list[Chain] = field(default_factory=list)
-    unknown: bool = False
 
 
 class Guard(NamedTuple):
@@ -50,47 +25,29 @@ class Guard(NamedTuple):
 
 class Guards:
     def __init__(
-        self,
-        effects: Effects,
-        graph: Graph,
-        entry: EntryLocks,
-        touches: Touches,
-        declared: Mapping[str, str],
-        promised: Mapping[Body, Mapping[str, bool]],
+        self, effects: Effects, touches: Touches, covers: Covers, declared: Mapping[str, str]
     ) -> None:
-        """`declared` gives the lock of a field; `promised`, the locks that a function is given."""
-        self._identity = effects.identity
+        """`declared` gives the lock that an annotation names for a field."""
         self.types = effects.values.types
-        self.flows = effects.flows
         self.lent = effects.lent()
-        # Where a method only takes the lock, callers outside the tree can hold it.
-        outcomes = (
-            o
-            for b in effects.unbalanced
-            if b.is_method and not effects.flows[b].releases
-            for o in effects.flows[b].outcomes
-        )
-        self._offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
-        self._guardable = effects.values.types.guardable
-        self._graph, self._entry, self._touches = graph, entry, touches
-        self._declared, self.promised = declared, promised
-        self.cover = cache(self._cover)
+        self.covers, self.cover = covers, covers.of
+        self._guardable = self.types.guardable
+        self._touches, self._declared = touches, declared
         self.live_writes = cache(self._live_writes)
-        self._call_holds = cache(_holds_by_call)
-        self._shared_root = cache(self._root_in_caller)
         self.guard = cache(self._guard)
-        self._entering = cache(self._ways_in)
 
     def candidates(self, location: Location) -> tuple[str, ...]:
         return self._guardable.get(location.anchor, ())
 
     def is_map(self, location: Location) -> bool:
-        types = self._identity.types
-        if variable := types.program.globals.get(location.anchor):
-            values = (t.op.value for t in self._touches.at[location] if isinstance(t.op, Access))
-            written = variable[0].type or getattr(variable[0].value, "type", None)
-            return written.kind == "map" if written else any(values)
-        return types.shape(types.field_type(location.inner or location.anchor)) == "map"
+        field = location.inner or location.anchor
+        if field not in self.types.program.globals:
+            return self.types.shape(self.types.field_type(field)) == "map"
+        variable = self.types.program.globals[field][0]
+        value = variable.value
+        made = value.args[0] if isinstance(value, go.Call) and value.args else value
+        written = variable.type or getattr(made, "type", None)
+        return written is not None and written.kind == "map"
 
     def is_slice(self, location: Location) -> bool:
         field_type = self.types.field_type(location.inner or location.anchor)
@@ -103,16 +60,6 @@ class Guards:
     def uncovered(self, location: Location, guard: Guard) -> list[Touch]:
         touches = self._touches.at.get(location, ())
         return [t for t in touches if all(self.cover(t, cls).bare for cls in guard.classes)]
-
-    def cover_of_call(self, edge: Edge, root: str, cls: str) -> Cover:
-        if hold := self._held_around(edge, cls):
-            return Cover([Chain((), hold)])
-        return self._entering(edge.caller, root, cls)
-
-    def is_construction(self, touch: Touch) -> bool:
-        if not touch.holder:
-            return _initialises_package(touch.body)
-        return self._identity.is_unshared(touch.body, touch.holder)
 
     def _live_writes(self, location: Location) -> list[Touch]:
         """Those that can run after construction."""
@@ -141,160 +88,3 @@ class Guards:
 
     def is_write_locked(self, touch: Touch, cls: str) -> bool:
         return any(not (c.hold and c.hold.read) for c in self.cover(touch, cls).locked)
-
-    def surely_held(self, touch: Touch) -> int:
-        """Every lock class that is held whenever this runs, beside the state or not."""
-        mask = -1
-        for frame in self._graph.frames_of[touch.body].values():
-            for event in touch.events:
-                mask &= self._entry.surely_held(frame, event)
-        return mask
-
-    def _cover(self, touch: Touch, cls: str) -> Cover:
-        if self.is_construction(touch):
-            return Cover()
-        holds = [hold for event in touch.events if (hold := event.holding(cls))]
-        if holds:
-            return Cover([Chain((), min(holds, key=lambda hold: hold.read))])
-        if all(event.drops(cls) for event in touch.events):
-            return Cover(bare=[Chain()])
-        root = touch.holder[0] if touch.holder else ":"
-        frames = self._graph.frames_of[touch.body].values()
-        cover = Cover()
-        for frame in frames:
-            if not frame.flags or any(event in frame.events for event in touch.events):
-                found = self._entering(frame, root, cls)
-                cover.locked += found.locked
-                cover.bare += found.bare
-                cover.unknown |= found.unknown
-        return cover
-
-    def _ways_in(self, start: Frame, root: str, cls: str) -> Cover:
-        """Climbs through the callers until one holds the lock, or none of theirs can."""
-        cover = Cover()
-        pending: deque[tuple[Frame, str, tuple[Edge, ...]]] = deque([(start, root, ())])
-        seen = {start}
-        public: list[Chain] = []
-        can_be_locked = self._entry.may[start] & self._entry.bit(cls)
-        while pending and (can_be_locked or not cover.bare):
-            frame, root, edges = pending.popleft()
-            if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
-                cover.unknown = True
-                break
-            if self._is_entered_bare(frame.body, cls) and not self._entry.may[
-                frame
-            ] & self._entry.bit(cls):
-                public.append(Chain(edges))
-            for edge, outer in self._climb(frame, root, edges, cls, cover):
-                if edge.caller not in seen:
-                    seen.add(edge.caller)
-                    pending.append((edge.caller, outer, (edge, *edges)))
-        if cover.unknown and not cover.bare:
-            cover.bare += public[:1]
-        return cover
-
-    def _climb(
-        self, frame: Frame, root: str, edges: tuple[Edge, ...], cls: str, cover: Cover
-    ) -> Iterator[tuple[Edge, str]]:
-        body = frame.body
-        may_hold = self._entry.may[frame] & self._entry.bit(cls)
-        if cls in frame.flow.expects:
-            cover.locked.append(Chain(edges))
-            return
-        if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
-            cover.locked.append(Chain(edges))
-            return
-        if body.parent and not (frame.started_by or may_hold) and self._is_made_under(body, cls):
-            cover.unknown = True
-            return
-        is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
-        if not is_passed_in and not may_hold:
-            cover.bare.append(Chain(edges))
-            return
-        unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
-        cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
-        cover.unknown |= len(unjoined) < len(frame.started_by)
-        if not (frame.callers or frame.started_by):
-            takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-            if takes_it or self._is_entered_bare(body, cls):
-                cover.bare.append(Chain(edges))
-            else:
-                cover.unknown = True
-        for edge in frame.callers:
-            outer = self._shared_root(edge, root)
-            if outer is None:
-                continue
-            if edge.call.name == "sync:Once.Do" and not edge.event.holds and cls:
-                cover.unknown = True
-                continue
-            if hold := self._held_around(edge, cls):
-                cover.locked.append(Chain((edge, *edges), hold))
-            elif edge.event.drops(cls):
-                cover.bare.append(Chain((edge, *edges)))
-            elif edge.doubt or (outer == UNKNOWN_ROOT and may_hold and is_passed_in):
-                self._guess(edge, (edge, *edges), cls, cover)
-            else:
-                yield edge, outer
-
-    def _root_in_caller(self, edge: Edge, root: str) -> str | None:
-        """None if the caller is still constructing the object, or the package."""
-        caller = edge.caller.body
-        if root == ":":
-            return None if _initialises_package(caller) else root
-        outer = self._identity.to_caller((root,), edge.invocation)
-        if not outer:
-            return UNKNOWN_ROOT
-        return None if self._identity.is_unshared(caller, outer) else outer[0]
-
-    def _is_made_under(self, closure: Body, cls: str) -> bool:
-        """A closure that is written inside a region may well be called there, unseen."""
-        assert closure.parent is not None
-        events = self.flows[closure.parent].events
-        before = [event for event in events if event.op.line <= closure.line][-2:]
-        if any(event.holding(cls) for event in before):
-            return True
-        return closure.parent.parent is not None and self._is_made_under(closure.parent, cls)
-
-    def _guess(self, edge: Edge, edges: tuple[Edge, ...], cls: str, cover: Cover) -> None:
-        """Past a doubtful call, a lock is still evidence but its absence is not."""
-        if self._entry.may[edge.caller] & self._entry.bit(cls):
-            cover.locked.append(Chain(edges))
-        elif not self._entry.may[edge.callee] & self._entry.bit(cls) and self._is_entry_point(
-            edge.callee.body
-        ):
-            cover.bare.append(Chain(edges[1:]))
-        else:
-            cover.unknown = True
-
-    def _held_around(self, edge: Edge, cls: str) -> Hold | None:
-        """A call that is locked on some paths counts as locked: the others may be impossible."""
-        if hold := edge.event.holding(cls):
-            return hold
-        return self._call_holds(edge.caller).get((edge.call, cls))
-
-    def _is_entered_bare(self, body: Body, cls: str) -> bool:
-        can_be_held_outside = cls in self._offered and owner(body.key) == owner(cls)
-        return self._is_entry_point(body) and not can_be_held_outside
-
-    def _is_entry_point(self, body: Body) -> bool:
-        name = body.name.rpartition(".")[2]
-        is_public = body.parent is None and (name[:1].isupper() or name == "main")
-        return is_public and not self.promised.get(body)
-
-
-def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
-    return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
-
-
-def _initialises_package(body: Body) -> bool:
-    return body.parent is None and body.name.partition(".")[0] == "init"
-
-
-def _is_joined_under(go: Edge, cls: str) -> bool:
-    """The starter keeps the lock until the goroutine has finished."""
-    hold = go.event.holding(cls)
-    later = (event for event in go.caller.events if event.op.line > go.call.line)
-    return hold is not None and any(
-        hold in event.holds and isinstance(event.op, Call) and event.op.name.endswith("Group.Wait")
-        for event in later
-    )

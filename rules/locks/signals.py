@@ -63,21 +63,13 @@ class Signals:
     def is_own_work(self, wait: Wait) -> bool:
         """The function shares its work among goroutines of its own, and collects it."""
         unit = wait.body.unit
-        if not wait.on or any(
-            value.path[:1] != value.path or not value.path for _, value in wait.on
-        ):
+        own = {(root,) for root in (*unit.made, *unit.results)}
+        if not wait.on or any(value.path not in own for _, value in wait.on):
             return False
         enders = [signal.frame for on in wait.on for signal in self.enders(wait, *on)]
-        return (
-            bool(enders)
-            and all(
-                value.path[0] in unit.made or value.path[0] in unit.results for _, value in wait.on
-            )
-            and all(
-                frame.body.unit is unit
-                or any(go.caller.body.unit is unit for go in frame.started_by)
-                for frame in enders
-            )
+        return bool(enders) and all(
+            frame.body.unit is unit or any(go.caller.body.unit is unit for go in frame.started_by)
+            for frame in enders
         )
 
     def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:

@@ -1,0 +1,226 @@
+"""Finds the ways in which a touch is reached, and which of them hold a given lock."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from rules.go.ops import Body, Call
+from rules.go.types import owner
+from rules.locks.effects import Effects
+from rules.locks.entry import EntryLocks
+from rules.locks.graph import Edge, Frame, Graph
+from rules.locks.identity import UNKNOWN_ROOT, is_visible_outside
+from rules.locks.state import Hold
+from rules.locks.touches import Touch
+
+_MOST_CALLERS_UP = 8
+_MOST_FRAMES_SEEN = 120
+
+
+class Chain(NamedTuple):
+    """Calls that lead down to a function, outermost first."""
+
+    edges: tuple[Edge, ...] = ()
+    hold: Hold | None = None
+    started: Edge | None = None
+    """The `go` that the outermost function runs in."""
+
+
+@dataclass(slots=True)
+class Cover:
+    """The ways in which code is reached, as to one lock. Construction is not among them."""
+
+    locked: list[Chain] = field(default_factory=list)
+    bare: list[Chain] = field(default_factory=list)
+    unknown: bool = False
+
+
+class Covers:
+    def __init__(
+        self,
+        effects: Effects,
+        graph: Graph,
+        entry: EntryLocks,
+        promised: Mapping[Body, Mapping[str, bool]],
+    ) -> None:
+        """`promised` gives the locks that a function's contract says its callers hold."""
+        self._identity, self.flows = effects.identity, effects.flows
+        self._graph, self._entry, self.promised = graph, entry, promised
+        # Where a method only takes the lock, callers outside the tree can hold it.
+        wrappers = (self.flows[body] for body in effects.unbalanced if body.is_method)
+        outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
+        self._offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
+        self.of = cache(self._cover)
+        self._call_holds = cache(_holds_by_call)
+        self._shared_root = cache(self._root_in_caller)
+        self._entering = cache(self._ways_in)
+
+    def _may_hold(self, frame: Frame, cls: str) -> bool:
+        return bool(self._entry.may[frame] & self._entry.bit(cls))
+
+    def of_call(self, edge: Edge, root: str, cls: str) -> Cover:
+        if hold := self._held_around(edge, cls):
+            return Cover([Chain((), hold)])
+        return self._entering(edge.caller, root, cls)
+
+    def is_construction(self, touch: Touch) -> bool:
+        if not touch.holder:
+            return _initialises_package(touch.body)
+        return self._identity.is_unshared(touch.body, touch.holder)
+
+    def surely_held(self, touch: Touch) -> int:
+        """Every lock class that is held whenever this runs, beside the state or not."""
+        mask = -1
+        for frame in self._graph.frames_of[touch.body].values():
+            for event in touch.events:
+                mask &= self._entry.surely_held(frame, event)
+        return mask
+
+    def _cover(self, touch: Touch, cls: str) -> Cover:
+        if self.is_construction(touch):
+            return Cover()
+        holds = [hold for event in touch.events if (hold := event.holding(cls))]
+        if holds:
+            return Cover([Chain((), min(holds, key=lambda hold: hold.read))])
+        if all(event.drops(cls) for event in touch.events):
+            return Cover(bare=[Chain()])
+        root = touch.holder[0] if touch.holder else ":"
+        frames = self._graph.frames_of[touch.body].values()
+        cover = Cover()
+        for frame in frames:
+            if not frame.flags or any(event in frame.events for event in touch.events):
+                found = self._entering(frame, root, cls)
+                cover.locked += found.locked
+                cover.bare += found.bare
+                cover.unknown |= found.unknown
+        return cover
+
+    def _ways_in(self, start: Frame, root: str, cls: str) -> Cover:
+        """Climbs through the callers until one holds the lock, or none of theirs can."""
+        cover = Cover()
+        pending: deque[tuple[Frame, str, tuple[Edge, ...]]] = deque([(start, root, ())])
+        seen = {start}
+        public: list[Chain] = []
+        can_be_locked = self._may_hold(start, cls)
+        while pending and (can_be_locked or not cover.bare):
+            frame, root, edges = pending.popleft()
+            if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
+                cover.unknown = True
+                break
+            if self._is_entered_bare(frame.body, cls) and not self._may_hold(frame, cls):
+                public.append(Chain(edges))
+            for edge, outer in self._climb(frame, root, edges, cls, cover):
+                if edge.caller not in seen:
+                    seen.add(edge.caller)
+                    pending.append((edge.caller, outer, (edge, *edges)))
+        if cover.unknown and not cover.bare:
+            cover.bare += public[:1]
+        return cover
+
+    def _climb(
+        self, frame: Frame, root: str, edges: tuple[Edge, ...], cls: str, cover: Cover
+    ) -> Iterator[tuple[Edge, str]]:
+        body = frame.body
+        may_hold = self._may_hold(frame, cls)
+        if cls in frame.flow.expects:
+            cover.locked.append(Chain(edges))
+            return
+        if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
+            cover.locked.append(Chain(edges))
+            return
+        if body.parent and not (frame.started_by or may_hold) and self._is_made_under(body, cls):
+            cover.unknown = True
+            return
+        is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
+        if not is_passed_in and not may_hold:
+            cover.bare.append(Chain(edges))
+            return
+        unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
+        cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
+        cover.unknown |= len(unjoined) < len(frame.started_by)
+        if not (frame.callers or frame.started_by):
+            takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
+            if takes_it or self._is_entered_bare(body, cls):
+                cover.bare.append(Chain(edges))
+            else:
+                cover.unknown = True
+        for edge in frame.callers:
+            outer = self._shared_root(edge, root)
+            if outer is None:
+                continue
+            if edge.call.name == "sync:Once.Do" and not edge.event.holds and cls:
+                cover.unknown = True
+                continue
+            if hold := self._held_around(edge, cls):
+                cover.locked.append(Chain((edge, *edges), hold))
+            elif edge.event.drops(cls):
+                cover.bare.append(Chain((edge, *edges)))
+            elif edge.doubt or (outer == UNKNOWN_ROOT and may_hold and is_passed_in):
+                self._guess(edge, (edge, *edges), cls, cover)
+            else:
+                yield edge, outer
+
+    def _root_in_caller(self, edge: Edge, root: str) -> str | None:
+        """None if the caller is still constructing the object, or the package."""
+        caller = edge.caller.body
+        if root == ":":
+            return None if _initialises_package(caller) else root
+        outer = self._identity.to_caller((root,), edge.invocation)
+        if not outer:
+            return UNKNOWN_ROOT
+        return None if self._identity.is_unshared(caller, outer) else outer[0]
+
+    def _is_made_under(self, closure: Body, cls: str) -> bool:
+        """A closure that is written inside a region may well be called there, unseen."""
+        assert closure.parent is not None
+        events = self.flows[closure.parent].events
+        before = [event for event in events if event.op.line <= closure.line][-2:]
+        if any(event.holding(cls) for event in before):
+            return True
+        return closure.parent.parent is not None and self._is_made_under(closure.parent, cls)
+
+    def _guess(self, edge: Edge, edges: tuple[Edge, ...], cls: str, cover: Cover) -> None:
+        """Past a doubtful call, a lock is still evidence but its absence is not."""
+        if self._may_hold(edge.caller, cls):
+            cover.locked.append(Chain(edges))
+        elif not self._may_hold(edge.callee, cls) and self._is_entry_point(edge.callee.body):
+            cover.bare.append(Chain(edges[1:]))
+        else:
+            cover.unknown = True
+
+    def _held_around(self, edge: Edge, cls: str) -> Hold | None:
+        """A call that is locked on some paths counts as locked: the others may be impossible."""
+        if hold := edge.event.holding(cls):
+            return hold
+        return self._call_holds(edge.caller).get((edge.call, cls))
+
+    def _is_entered_bare(self, body: Body, cls: str) -> bool:
+        can_be_held_outside = cls in self._offered and owner(body.key) == owner(cls)
+        return self._is_entry_point(body) and not can_be_held_outside
+
+    def _is_entry_point(self, body: Body) -> bool:
+        name = body.name.rpartition(".")[2]
+        is_public = body.parent is None and (name[:1].isupper() or name == "main")
+        return is_public and not self.promised.get(body)
+
+
+def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
+    return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
+
+
+def _initialises_package(body: Body) -> bool:
+    return body.parent is None and body.name.partition(".")[0] == "init"
+
+
+def _is_joined_under(go: Edge, cls: str) -> bool:
+    """The starter keeps the lock until the goroutine has finished."""
+    hold = go.event.holding(cls)
+    later = (event for event in go.caller.events if event.op.line > go.call.line)
+    return hold is not None and any(
+        hold in event.holds and isinstance(event.op, Call) and event.op.name.endswith("Group.Wait")
+        for event in later
+    )
