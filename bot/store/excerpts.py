@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from bot.store.database import Connection, Database, lock, metadata, now
 from bot.store.redaction import redacted
 
+_MOST_LISTED = 200
+
 excerpts = sa.Table(
     "finding_excerpts",
     metadata,
@@ -52,6 +54,13 @@ def find(
     place = {"repo_id": repo_id, "pull": pull, "fingerprint": fingerprint}
     content = connection.scalar(sa.select(excerpts.c.content).filter_by(**place))
     return json.loads(content) if content else None
+
+
+def of_pull(connection: Connection, repo_id: int, pull: int) -> dict[str, dict[str, Any]]:
+    """By fingerprint, newest first."""
+    query = excerpts.select().filter_by(repo_id=repo_id, pull=pull)
+    rows = connection.execute(query.order_by(excerpts.c.stored.desc()).limit(_MOST_LISTED))
+    return {row.fingerprint: json.loads(row.content) for row in rows}
 
 
 def installations(database: Database) -> set[int]:

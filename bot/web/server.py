@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from bot.errors import LocksightError
 from bot.jobs.queue import JobQueue
@@ -39,6 +40,15 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+class _SharedLog(Logger):  # type: ignore[misc]
+    """Gunicorn's own lines, such as for a worker that was killed, in the same JSON as the rest."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
+
+
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
     def __init__(self, services: Services, listener: int, with_worker: bool) -> None:
         self._services = services
@@ -56,6 +66,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             "threads": 16,
             "graceful_timeout": DRAIN_SECONDS + 5,
             "loglevel": "warning",
+            "logger_class": _SharedLog,
             "control_socket_disable": True,
             "worker_exit": self._stop_worker,
         }

@@ -83,4 +83,4 @@ def _record_a_story(database, repo):
             {"key": "SHIP-2", "url": "javascript:alert(1)", "reason": "its parent"},
         ],
     }
-    opened.keep_excerpts({"sleep": excerpt})
+    opened.keep_excerpts({"sleep": excerpt, "past-the-cap": excerpt})

@@ -9,7 +9,7 @@ from bot.store.audit_search import Filter
 
 def addresses(repo):
     pull = f"/{repo.full_name}/pull/1"
-    pages = ["", "/overview", pull, f"{pull}/finding/sleep"]
+    pages = ["", "/overview", pull, f"{pull}/finding/sleep", f"{pull}/finding/past-the-cap"]
     return [root + page for root in ("/audit", "/api/audit") for page in pages] + [
         "/api/audit/export"
     ]

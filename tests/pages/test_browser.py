@@ -53,7 +53,7 @@ def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
     tab_to(page, "Sign in with GitHub")
     press(page, "Enter")
     assert page.url == timeline
-    assert page.locator("ul .badge").all_inner_texts() == ["dismissed", "fixed"]
+    assert page.locator("ul .badge").all_inner_texts() == ["dismissed", "fixed", "check only"]
     assert "by owner: <img src=x" in page.locator("main").inner_text()
 
     tab_to(page, "finding/sleep")

@@ -26,7 +26,10 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader]) -> None:
 
     @blueprint.get(f"/api/audit{PULL_ROUTE}")
     def timeline_json(owner: str, name: str, number: int) -> dict[str, Any]:
-        return _paged(reader().timeline(f"{owner}/{name}", number))
+        source, repo = reader(), f"{owner}/{name}"
+        page = source.timeline(repo, number)
+        unposted = source.unposted(page, source.finding_entries(repo, number))
+        return _paged(page) | {"unposted": unposted}
 
     @blueprint.get(f"/api/audit{FINDING_ROUTE}")
     def finding_json(owner: str, name: str, number: int, fingerprint: str) -> dict[str, Any]:

@@ -70,12 +70,13 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Set
     @blueprint.get(f"/audit{PULL_ROUTE}")
     def timeline_page(owner: str, name: str, number: int) -> bytes:
         source, repo = reader(), f"{owner}/{name}"
-        page = source.timeline(repo, number)
+        page, logged = source.timeline(repo, number), source.finding_entries(repo, number)
         return render(
             "timeline",
             repo=page.entries[0]["repo"],
             number=number,
-            findings=_latest_states(source.finding_entries(repo, number)),
+            findings=_latest_states(logged),
+            unposted=source.unposted(page, logged),
             events=_by_delivery(reversed(page.entries)),
             older=older_address(page),
         )
@@ -83,7 +84,7 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Set
     @blueprint.get(f"/audit{FINDING_ROUTE}")
     def finding_page(owner: str, name: str, number: int, fingerprint: str) -> bytes:
         story = reader().finding(f"{owner}/{name}", number, fingerprint)
-        recorded = next(iter(_latest_states(story.entries)), {"state": "open"})
+        recorded = next(iter(_latest_states(story.entries)), {"state": "check only"})
         return render(
             "finding",
             repo=f"{owner}/{name}",

@@ -60,6 +60,18 @@ class Reader:
         wanted = replace(self._of_pull(repo, number), action="finding")
         return list(audit_search.stream(self.database, wanted))
 
+    def unposted(self, timeline: Page, logged: list[Entry]) -> list[dict[str, Any]]:
+        """The findings that only a check run showed: past the comment cap, or in a quiet trial."""
+        newest, names = timeline.entries[0], ("rule", "path", "line", "head")
+        with self.database.reading() as connection:
+            kept = excerpts.of_pull(connection, newest["repo_id"], newest["pull"])
+        posted = {entry["details"].get("fingerprint") for entry in logged}
+        return [
+            {"fingerprint": fingerprint} | {name: excerpt[name] for name in names}
+            for fingerprint, excerpt in kept.items()
+            if fingerprint not in posted
+        ]
+
     def finding(self, repo: str, number: int, fingerprint: str) -> FindingStory:
         wanted = self._of_pull(repo, number)
         entries: list[Entry] = []
