@@ -14,6 +14,7 @@ ALLOWED, REFUSED = "command.allowed", "command.refused"
 _WINDOW_MINUTES = 10
 _MAX_REPEATS = 3
 _MAX_COMMANDS = 10
+_MAX_REFUSALS = 5
 
 
 class Pace:
@@ -27,13 +28,15 @@ class Pace:
             if entry["actor"] == actor and datetime.fromisoformat(entry["time"]) > since
         ]
 
-    def require_calm(self, command: Command) -> None:
+    def require_calm(self, command: Command, thread: int | None) -> None:
         done = [each for each in self._recent if "cause" not in each]
-        repeats = [each for each in done if Command(each["command"], each["argument"]) == command]
-        others = [each for each in done if each["command"] != "ignore"]
-        if len(repeats) >= _MAX_REPEATS or len(others) >= _MAX_COMMANDS:
+        given = [(Command(each["command"], each["argument"]), each["thread"]) for each in done]
+        # One maintainer may rightly dismiss many findings.
+        others = [each for each in done if "ignore" not in (each["command"], command.name)]
+        if given.count((command, thread)) >= _MAX_REPEATS or len(others) >= _MAX_COMMANDS:
             reply = f"That is too many commands; please try again in {_WINDOW_MINUTES} minutes."
             raise Refused("rate limited", reply)
 
     def has_been_told(self, refusal: Refused) -> bool:
-        return any(each.get("cause") == refusal.cause for each in self._recent)
+        told = {each["reason"] for each in self._recent if "cause" in each}
+        return str(refusal) in told or len(told) >= _MAX_REFUSALS

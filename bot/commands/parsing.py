@@ -60,7 +60,7 @@ class _Html:
 
 
 def _spoken_lines(body: str) -> Iterator[str]:
-    html, quotes, block = _Html(), 0, ""
+    html, quotes, is_text = _Html(), 0, False
     for token in MarkdownIt("commonmark").enable("table").parse(body):
         if token.tag == "blockquote":
             quotes += token.nesting
@@ -68,9 +68,10 @@ def _spoken_lines(body: str) -> Iterator[str]:
             html.read(token.content)
         elif token.type == "inline":
             lines = _text_of(token, html).split("\n")
-            if not quotes and block == "paragraph_open":
+            if not quotes and is_text:
                 yield from lines
-        block = token.type
+        # A line of dashes further down turns a paragraph into a heading.
+        is_text = token.type == "paragraph_open" or token.markup in ("-", "=")
 
 
 def _text_of(paragraph: Token, html: _Html) -> str:

@@ -22,10 +22,9 @@ def run_commands(commands: Sequence[Command], request: Request) -> None:
     pace = Pace([entry for entry in history if entry["details"] not in own], request.actor)
     effects, replies = [], []
     for position, command in enumerate(commands):
-        facts = {"command": command.name, "argument": command.argument}
+        facts = {"command": command.name, "argument": command.argument, "thread": request.thread}
         try:
-            if command.name != "ignore":  # One maintainer may rightly dismiss many findings.
-                pace.require_calm(command)
+            pace.require_calm(command, request.thread)
             effect = decide(command, request)
         except Refused as refusal:
             action, facts = REFUSED, facts | {"cause": refusal.cause, "reason": str(refusal)}

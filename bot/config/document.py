@@ -71,8 +71,7 @@ def _plain(node: yaml.Node, location: Location, lines: dict[Location, int]) -> A
         if (inner := (*location, key.value)) in lines:
             raise Unreadable(line, f"`{key.value}` is already set on line {lines[inner]}.")
         lines[inner] = line
-        if (item := _plain(value, inner, lines)) is not None:
-            mapping[key.value] = item
+        mapping[key.value] = _plain(value, inner, lines)
     return mapping
 
 

@@ -23,7 +23,14 @@ _SECTIONS: dict[Location, Any] = {
     ("jira",): Jira,
     ("jira", "pinned"): Pin,
 }
+_COLLECTIONS = {
+    each.name
+    for section in _SECTIONS.values()
+    for each in fields(section)
+    if each.name != "issue" and not isinstance(each.default, str | int | float)
+}
 _EXPECTED = {
+    "string": "text",
     "bool": "true or false",
     "int": "a whole number",
     "float": "a number",
@@ -54,7 +61,7 @@ def parse(content: bytes, source: str) -> Config:
         document = read_document(content)
     except Unreadable as error:
         raise ConfigError(source, [(error.line, error.problem)]) from None
-    data = {} if document.data is None else document.data
+    data = {} if document.data is None else _without_empty_collections(document.data)
     problems = [*_unknown_rules(data)]
     try:
         config = _adapter().validate_python(_with_rule_switches(data))
@@ -85,6 +92,16 @@ def json_schema() -> dict[str, Any]:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     close = get_close_matches(word.lower(), list(choices), n=1)
     return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def _without_empty_collections(data: Any) -> Any:
+    """A list whose items are commented out is empty, but an empty `fail_on` is a mistake."""
+    if isinstance(data, list):
+        return [_without_empty_collections(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    kept = (key for key, value in data.items() if value is not None or key not in _COLLECTIONS)
+    return {key: _without_empty_collections(data[key]) for key in kept}
 
 
 def _with_rule_switches(data: Any) -> Any:
@@ -150,7 +167,7 @@ def _describe(detail: Any) -> str:
     if kind == "literal_error":
         choices = re.findall("'(.+?)'", detail["ctx"]["expected"])
         problem = _must_be(location, f"one of {', '.join(choices)}", given)
-        return problem + did_you_mean(str(given), choices)
+        return problem + did_you_mean(str(given or ""), choices)
     if kind == "string_pattern_mismatch":
         return _must_be(location, f"like `{_EXAMPLES[location[-1]]}`", given)
     expected = _EXPECTED.get(kind.partition("_")[0], detail["msg"].removeprefix("Input should be "))

@@ -52,4 +52,11 @@ def _show(console: Console, number: int, scene: Scene) -> None:
         text = Markdown(_HTML.sub("", body))
         console.print(Panel(text, title=Text(place), title_align="left", border_style="yellow"))
     if not posts:
-        console.print("No comment.", style="green")
+        console.print("No new comment.", style="green")
+    for comment in scene.pull.comments:
+        if comment.body.startswith(f"**Fixed in [{scene.commit[:7]}]"):
+            console.print(
+                f"An earlier comment now says: Fixed in {scene.commit[:7]}.", style="green"
+            )
+    check = scene.pull.repo.check_runs[-1]
+    console.print(f"Check: {check.title} ({check.conclusion})")

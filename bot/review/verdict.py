@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -49,13 +51,21 @@ class Verdict:
         ]
 
     @property
+    def unchecked(self) -> list[Finding]:
+        """Files that were not analysed must not slip through a gate, so each needs a dismissal."""
+        gaps = _gaps(self.result) if self.config.is_gate else []
+        return [
+            g for g in gaps if self.config.paths(g.path) and g.fingerprint not in self.dismissals
+        ]
+
+    @property
     def dismissed(self) -> list[tuple[Finding, Dismissal]]:
         found = (f for f in every_finding(self.result) if f.fingerprint in self.dismissals)
         return [(finding, self.dismissals[finding.fingerprint]) for finding in found]
 
     @property
     def undecided(self) -> list[Finding]:
-        return [*self.open, *(each.finding for each in self.hidden)]
+        return [*self.open, *(each.finding for each in self.hidden), *self.unchecked]
 
     @property
     def blocking(self) -> list[Finding]:
@@ -68,4 +78,18 @@ class Verdict:
 
 
 def every_finding(result: Result) -> list[Finding]:
-    return [*result.report.findings, *(each.finding for each in result.report.suppressed)]
+    """All that can be dismissed."""
+    report = result.report
+    return [*report.findings, *(each.finding for each in report.suppressed), *_gaps(result)]
+
+
+def _gaps(result: Result) -> list[Finding]:
+    message = "This file was not fully analysed."
+    return [
+        Finding("not-analysed", "error", path, 1, "", "", message, _digest(path))
+        for path in dict.fromkeys(each.path for each in result.report.skipped)
+    ]
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

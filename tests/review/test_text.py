@@ -4,13 +4,18 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from bot.config import Config
+from bot.github.checks import MAX_SUMMARY_BYTES
 from bot.review.anchors import Anchor
+from bot.review.reconcile import Discussion
 from bot.review.result import IssueLink, Permalinks, Result
+from bot.review.text.check import ConfigTrouble, reviewed
 from bot.review.text.escape import code, prose
 from bot.review.text.marker import Marker, read_markers
 from bot.review.text.posts import Bodies
 from bot.review.text.summary import render_markdown
-from rules.report import Report, Skipped, Step, Suggestion
+from bot.review.verdict import Verdict
+from rules.report import RegionChange, Report, Skipped, Step, Suggestion, Suppressed, Suppression
 from tests.support import finding
 
 RESULT = Result(
@@ -43,7 +48,9 @@ def test_a_comment_reads_headline_evidence_advice_links_trace_rule():
         "1. [`a.go:10`](https://git.example/o/r/blob/abc/a.go#L10) sleeps",
         "</details>",
         "<sub>`blocking-under-lock` · warning · `/locksight ignore REASON`</sub>",
-        '<!-- locksight:v1 {"fingerprint": "f1", "aliases": ["f2"]} -->',
+        '<!-- locksight:v1 {"fingerprint": "f1", "aliases": ["f2"], '
+        '"rule": "blocking-under-lock", "path": "a.go", "line": 10, '
+        '"base": "main", "state": "open"} -->',
     ]
 
 
@@ -105,3 +112,21 @@ def test_what_was_skipped_is_not_called_clean():
     text = render_markdown(Result(Report(skipped=(Skipped("big.go", "too large"),))))
     assert "1 file not fully analysed" in text
     assert "- `big.go`: too large" in text
+
+
+def test_a_huge_check_fits_githubs_limit_in_bytes_and_keeps_every_section():
+    def many(**fields):
+        return tuple(finding(line=n, message="é" * 900, **fields) for n in range(1, 300))
+
+    ignore = Suppression("a.go", 1, "f", "locksight:ignore", (), "@all " * 500, added=True)
+    report = Report(
+        findings=many() + many(path="n.go", severity="note"),
+        skipped=tuple(Skipped(f"{n}.go", "é" * 900) for n in range(300)),
+        suppressed=tuple(Suppressed(each, ignore) for each in many(path="s.go")),
+        fixed=many(),
+        regions=(RegionChange("a.go", 1, "f", "T.mu", "widened"),) * 999,
+    )
+    verdict = Verdict.of(Result(report, {}, RESULT.permalinks), Config())
+    summary = reviewed(verdict, Discussion(), ConfigTrouble(), "").summary
+    assert len(summary.encode()) <= MAX_SUMMARY_BYTES
+    assert (summary.count("### "), "@all" in summary) == (6, False)

@@ -50,7 +50,7 @@ def pull_json(pull: Pull) -> Json:
         "draft": pull.draft,
         "user": account(pull.author),
         "html_url": pull.web_url,
-        "base": {"ref": pull.base, "sha": pull.repo.git.branch(pull.base), "repo": repo},
+        "base": {"ref": pull.base, "sha": pull.base_commit(), "repo": repo},
         "head": {"ref": f"change-{pull.number}", "sha": pull.head, "repo": source},
     }
 

@@ -132,6 +132,8 @@ class Pull:
     conversation: list[Remark] = field(default_factory=list)
     draft: bool = False
     from_fork: bool = False
+    merged_onto: str | None = None
+    """The base's tip before the merge."""
     body: str | None = None
     id: int = field(default_factory=new_id)
 
@@ -148,6 +150,13 @@ class Pull:
         answer.in_reply_to = first.id
         self.comments.append(answer)
         return answer
+
+    def merge(self) -> None:
+        self.state, self.merged_onto = "closed", self.base_commit()
+        self.repo.git.set_branch(self.base, self.head)
+
+    def base_commit(self) -> str:
+        return self.merged_onto or self.repo.git.branch(self.base)
 
     def push(self, commit: str) -> None:
         """Move the head, and the comments with their lines."""

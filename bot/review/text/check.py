@@ -149,7 +149,8 @@ def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
             for f in report.fixed
         ),
     ]
-    skipped = (f"{code(each.path)}: {_brief(each.reason)}" for each in report.skipped)
+    ids = {gap.path: f" · ID {code(short_id(gap))}" for gap in verdict.unchecked}
+    skipped = (f"{code(s.path)}: {_brief(s.reason)}{ids.get(s.path, '')}" for s in report.skipped)
     regions = (
         f"{place(each.path, each.line, links)} {code(each.lock)} in {code(each.function)}: "
         f"{plain(each.change)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import signal
 import tempfile
 
 import click
@@ -26,6 +27,8 @@ def run_setup(known: Preliminaries, host: str, port: int) -> int:
     """Returns the port once the App's settings are stored, for the real server to take over."""
     _require_writable(known)
     configure_logging()
+    # As a container's first process, it would otherwise ignore this.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     token = secrets.token_urlsafe(32)
     with listen(host, port) as listener:
         port = int(listener.getsockname()[1])

@@ -1,0 +1,85 @@
+"""From no credentials to a review, as an operator goes through it."""
+
+import html
+import re
+import stat
+
+import pytest
+import requests
+
+from bot.demo.github.webhooks import installation_event, pull_request_event
+from bot.settings import Preliminaries
+from bot.web.setup.choices import Choices
+from tests.support import CLEAN_GO, open_pull
+
+UNSET = ("APP_ID", "PRIVATE_KEY", "WEBHOOK_SECRET", "JIRA_URL", "JIRA_PROJECTS")
+FORM = {"name": "L", "public_url": "https://l.example/", "github_url": "https://github.com"}
+
+
+def test_one_link_leads_to_a_working_app_and_then_closes(own_stage):
+    stage, world = own_stage, own_stage.github.world
+    stage.serve(**{f"LOCKSIGHT_{name}": "" for name in UNSET})
+    root = stage.server_url
+    link = stage.wait_for(lambda: re.search(r"http\S+/setup\?token=\S+", stage.log()), "a link")[0]
+    form = {
+        "name": "Locks",
+        "organisation": "acme",
+        "public_url": root,
+        "resolve_threads": "on",
+        "jira_url": f"{stage.jira.url}/browse/SHIP-1",
+        "jira_projects": "ship, ops",
+    }
+    with requests.Session() as browser:
+        for path in ("/setup", "/setup?token=guess", "/setup/done?code=1&state=guess"):
+            assert browser.get(root + path).status_code == 403
+        assert browser.post(f"{root}/setup", form).status_code == 403
+        assert "Contents" in browser.get(link).text
+        assert browser.post(link, form | {"jira_projects": ""}).status_code == 422
+
+        page = browser.post(link, form).text
+        action, manifest = map(html.unescape, re.findall(r'(?:action|value)="(.*?)"', page))
+        assert action.startswith(f"{stage.github.url}/organizations/acme/settings/apps/new?state=")
+        ending = browser.post(action, {"manifest": manifest})
+        assert ending.url == f"{stage.github.url}/apps/locksight/installations/new"
+
+    stage.wait_for(lambda: stage.log().count('"listening"') == 2, "the real server")
+    assert requests.get(link, timeout=60).status_code == 404
+    stored = stage.folder / "data" / "app.env"
+    assert stat.S_IMODE(stored.stat().st_mode) == 0o600
+    assert f'JIRA_URL="{stage.jira.url}"\nLOCKSIGHT_JIRA_PROJECTS="SHIP,OPS"' in stored.read_text()
+    assert world.app.permissions["contents"] == "write"
+
+    repo = world.create_repo("acme/parcel")
+    pull = open_pull(repo, {"box.go": CLEAN_GO}, {"box.go": f"{CLEAN_GO}\n"})
+    stage.deliver(pull_request_event(pull, "opened"))
+    (run,) = repo.check_runs
+    assert (run.conclusion, run.details_url) == ("success", f"{root}/audit/acme/parcel/pull/1")
+
+    clones = stage.folder / "cache" / "clones"
+    assert len([*clones.glob("*.git")]) == 1
+    installation_event(repo.installation, "deleted").send(world.app)
+    stage.wait_for(lambda: stage.audit_entries(action="installation.deleted"), "the removal")
+    assert [*clones.glob("*.git")] == []
+
+
+def test_a_personal_app_asks_only_to_read_contents():
+    choices = Choices.from_form(FORM, Preliminaries())
+    assert choices.problems() == {}
+    assert choices.registration_url() == "https://github.com/settings/apps/new"
+    assert choices.manifest("")["default_permissions"]["contents"] == "read"
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("public_url", "http://localhost:8000"),
+        ("public_url", "l.example"),
+        ("github_url", "https://[x"),
+        ("public_url", "https://l.example/${HOME}"),
+        ("organisation", "acme/parcel"),
+        ("jira_projects", "SHIP-42"),
+        ("name", ""),
+    ],
+)
+def test_a_mistake_in_the_form_is_put_to_its_field(field, value):
+    assert [*Choices.from_form(FORM | {field: value}, Preliminaries()).problems()] == [field]
