@@ -9,7 +9,7 @@ from rules.go import syntax as go
 from rules.go.bind_expressions import BASIC, ExpressionBinder
 from rules.go.builder import NO_VALUE, extend
 from rules.go.constants import number
-from rules.go.ops import MADE_TOKEN, READER_TOKEN, Call, ChannelOp, LockOp, Value
+from rules.go.ops import MADE_TOKEN, READER_TOKEN, TYPE_TOKEN, Call, ChannelOp, LockOp, Value
 from rules.go.syntax import UNKNOWN, Type, spell
 from rules.go.types import pointee
 
@@ -161,7 +161,12 @@ class CallBinder(ExpressionBinder, ABC):
         type_ = Type("named", entry.result or chain) if chain else UNKNOWN
         if entry.result and self.types.lock_inside(type_):
             type_ = Type("pointer", "", (type_,))
-        first = Value(type_, (op.result,), self.unit.node((op.result,)) + "#0", None, op.result)
+        # What a dependency's function returns is of its own type, and none of the tree's.
+        is_own_type = op.dispatch == "foreign" and chain
+        source = (
+            TYPE_TOKEN + pointee(type_).name if is_own_type else f"{self.unit.node((op.result,))}#0"
+        )
+        first = Value(type_, (op.result,), source, None, op.result)
         self.unit.results[op.result] = (op, 0)
         if "makes_error" in entry.traits:
             first.truth = True

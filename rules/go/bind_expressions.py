@@ -12,6 +12,7 @@ from rules.go.ops import (
     FUNCTION_TOKEN,
     MADE_TOKEN,
     METHOD_TOKEN,
+    TYPE_TOKEN,
     Assign,
     ChannelOp,
     Constant,
@@ -110,7 +111,8 @@ class ExpressionBinder(Builder, ABC):
                 return self.closure(function)
             case go.Assertion(operand, written):
                 inner = self.value(operand)
-                return Value(self.resolve(written), inner.path, inner.source, aliased=inner.aliased)
+                source = "" if inner.source.startswith(TYPE_TOKEN) else inner.source
+                return Value(self.resolve(written), inner.path, source, aliased=inner.aliased)
         return NO_VALUE
 
     def imported(self, expr: go.Expr) -> str | None:

@@ -119,7 +119,7 @@ class ValueFlow:
         if call.dispatch == "static":
             return [Target(self.bodies[call.name])] if call.name in self.bodies else []
         found = self.dispatch(call, self.tokens(_deciding_source(call)))
-        if found or call.dispatch != "method":
+        if found or call.dispatch != "method" or any(self.foreign_methods(call)):
             return found
         return self.dispatch(call, self._implementations(self._interface(call)))
 
