@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
 from rules.inputs import Cache, Options, Progress
 from rules.report import Report, Skipped
+
+_GENERATED = re.compile(rb"Code generated .*DO NOT EDIT")
 
 
 def head_tree(repository: Repository, head: str | None) -> Tree:
@@ -50,6 +53,7 @@ def review_change(
             cache=cache,
             progress=progress,
         )
+        left_out |= _newly_called_generated(before, after, renames, options)
     return _disclosing(report, left_out)
 
 
@@ -69,6 +73,21 @@ def _leave_out_of_both(before: Tree, after: Tree, renames: Mapping[str, str]) ->
     }
     after.files = {p: blob for p, blob in after.files.items() if p not in left_out}
     return left_out
+
+
+def _newly_called_generated(
+    before: Tree, after: Tree, renames: Mapping[str, str], options: Options
+) -> dict[str, str]:
+    """Generated code draws no findings, so that one line would hide a whole file's."""
+    pairs = ((old, renames.get(old, old)) for old in before.files)
+    return {
+        new: "this change marks it as generated"
+        for old, new in pairs
+        if after.files.get(new) not in (None, before.files[old])
+        and options.reports_on(new)
+        and _GENERATED.search(after.read(new).partition(b"\npackage ")[0])
+        and not _GENERATED.search(before.read(old))
+    }
 
 
 def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:

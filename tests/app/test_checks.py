@@ -6,7 +6,9 @@ from bot.config import CONFIG_PATH
 from bot.demo.github.interception import failure
 from bot.demo.github.webhooks import merge_group_event, rerun_event
 from bot.demo.github.world import CheckRun
+from bot.github.pulls import MAX_LISTED_FILES, PullFile, may_touch
 from bot.store.audit import AuditTrail, Subject
+from rules import is_source
 from tests.support import CLEAN_GO, SLEEPY_GO, open_pull, push
 
 GATE = {CONFIG_PATH: "fail_on: warning\n", "box.go": CLEAN_GO}
@@ -125,3 +127,9 @@ def test_no_run_is_left_in_progress(server, visitor, repo):
     server.github.traffic.after_next(f"{repo.full_name}.*/files", lambda: push(pull, {"B": ""}))
     server.deliver(rerun_event(repo, repo.check_runs[0]))
     assert [run.conclusion for run in repo.check_runs] == ["cancelled", "cancelled"]
+
+
+def test_a_list_of_files_that_github_cut_short_rules_nothing_out():
+    listed = [PullFile(filename="a.md", status="added")]
+    assert not may_touch(listed, is_source)
+    assert may_touch(listed * MAX_LISTED_FILES, is_source)

@@ -1,5 +1,7 @@
 """Seven pushes that get a retry wrong in two ways, and an eighth that repairs it."""
 
+import pytest
+
 from bot.demo.github.webhooks import pull_request_event
 from bot.demo.story import BASE, PUSHES, project_files
 from bot.review.text.marker import read_markers
@@ -52,6 +54,7 @@ def test_in_order_each_problem_has_one_thread(visitor, repo, monkeypatch):
     assert "### Lock regions" in repo.check_runs[0].summary
 
 
+@pytest.mark.slow
 def test_out_of_order_only_the_present_head_counts(server, repo):
     deliveries, heads = [], []
     late = {4: [4, 2], 7: [3, 7, 1, 6, 5]}  # After which push each event arrives.

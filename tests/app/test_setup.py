@@ -16,6 +16,7 @@ UNSET = ("APP_ID", "PRIVATE_KEY", "WEBHOOK_SECRET", "JIRA_URL", "JIRA_PROJECTS")
 FORM = {"name": "L", "public_url": "https://l.example/", "github_url": "https://github.com"}
 
 
+@pytest.mark.slow
 def test_one_link_leads_to_a_working_app_and_then_closes(own_stage):
     stage, world = own_stage, own_stage.github.world
     stage.serve(**{f"LOCKSIGHT_{name}": "" for name in UNSET})

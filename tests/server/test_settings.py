@@ -4,7 +4,7 @@ import pytest
 
 from bot.errors import LocksightError
 from bot.settings import load_settings
-from bot.web.server import _listen
+from bot.web.server import listen
 from tests.support import run_cli
 
 
@@ -72,4 +72,4 @@ def test_a_taken_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(LocksightError, match=f"Cannot listen on 127.0.0.1:{port}: Address"):
-            _listen("127.0.0.1", port)
+            listen("127.0.0.1", port)
