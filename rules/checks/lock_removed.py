@@ -109,9 +109,11 @@ def _blind_write_back(
             if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
                 continue
             writes = [w for w in section.blind_writes() if old.wrote(cls, w.location.anchor)]
-            if not writes or not new.relies_on_state(cls, gap[-1].line):
-                continue
+            # Deleting, or adding to what is there, does not undo what others did meanwhile.
+            writes = [w for w in writes if isinstance(w.op, Access) and w.op.value is not None]
             gap = new.slowest(gap)
+            if not (writes and gap and new.relies_on_state(cls, gap[-1].line)):
+                continue
             write, calls = writes[0], wording.names(wording.last_names(call.text) for call in gap)
             line = write.line if write.body is body else section.op.line
             hazard = Hazard(

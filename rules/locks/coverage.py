@@ -79,15 +79,21 @@ class Coverage:
                     found[work] = min(level, found.get(work, LOCKED))
         return self._levels[cls]
 
-    def counts(self, cls: str) -> Counter[tuple[Work | None, int]]:
-        return Counter((_work(event), level) for _, event, level in self._events(cls) if level)
+    def _covered(self, cls: str) -> Counter[Work | None]:
+        """How much cover each piece of work has, summed over its occurrences."""
+        total: Counter[Work | None] = Counter()
+        for _, event, level in self._events(cls):
+            total[_work(event)] += level
+        return total
 
     def freed_from(self, old: Coverage, cls: str) -> list[tuple[Body, Event]]:
-        before = old.levels(cls)
+        """Work that has lost cover. One more use, beside those that kept theirs, is new code."""
+        before, lost = old.levels(cls), old._covered(cls) - self._covered(cls)
         return [
             (body, event)
             for body, event, level in self._events(cls)
             if level < before.get(_work(event), UNLOCKED)
+            and _work(event) in lost
             and (level == UNLOCKED or type(event.op) is Call or getattr(event.op, "write", False))
         ]
 
@@ -110,10 +116,10 @@ class Coverage:
         """The calls that `body` makes among the freed, also from closures that it runs."""
         run = {body, *(e.callee.body for frame in self._frames(body) for e in frame.calls)}
         calls = (event.op for b, event in freed if b in run)
-        found = [call for call in calls if type(call) is Call and self.is_work(body, call)]
+        found = [call for call in calls if type(call) is Call and self.is_work(call)]
         return sorted(found, key=lambda call: call.line)
 
-    def is_work(self, body: Body, call: Call) -> bool:
+    def is_work(self, call: Call) -> bool:
         """Something that takes time or has effects, unlike formatting or arithmetic."""
         analysis = self._analysis
         if analysis.types.catalog.wait_kind(call.name):
@@ -129,8 +135,8 @@ class Coverage:
         frames = [frame for body in self.unit.bodies for frame in self._frames(body)]
         slow = {event.op for frame in frames for event, _ in waiting.own.get(frame, ())}
         slow |= {e.call for frame in frames for e in frame.calls if waiting.through(e, "", 1)}
-        methods = [call for call in calls if call.has_receiver]
-        return [call for call in calls if call in slow] or (methods or calls)[-2:]
+        with_effects = [call for call in calls if call.has_receiver or call.dispatch == "value"]
+        return [call for call in calls if call in slow] or with_effects[-2:]
 
     def relies_on_state(self, cls: str, before: int) -> bool:
         """Whether the function looked at state that others write, before the gap."""
@@ -171,7 +177,7 @@ class Coverage:
         if first is None:
             return False
         earlier = [c for c in frame.body.calls if c.line < first and c.mode == "now"]
-        earlier = [call for call in earlier if self.is_work(frame.body, call) and call.has_receiver]
+        earlier = [call for call in earlier if self.is_work(call) and call.has_receiver]
         slow = {event.op for event, _ in analysis.waiting.own.get(frame, ())}
         slow |= {edge.call for edge in frame.calls if analysis.waiting.through(edge, "", 1)}
         return not earlier and all(op.line >= first for op in slow)
