@@ -12,7 +12,7 @@ test: lint
 
 # Also the slow tests, and none may be skipped for want of PostgreSQL or Chromium.
 test-all: lint
-	REQUIRE_PROGRAMS=1 $(BIN)/pytest -m '' $(ARGS)
+	REQUIRE_PROGRAMS=1 $(BIN)/pytest -m '' --durations=15 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

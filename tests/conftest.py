@@ -38,6 +38,9 @@ def stage(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(stage):
     """The shared stage, with `locksight serve` running on it."""
+    from bot.demo.past import file_issues
+
+    file_issues(stage.jira)  # First, or the server would cache searches that find nothing.
     stage.serve()
     return stage
 
