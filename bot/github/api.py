@@ -72,7 +72,7 @@ class Api:
             return reply["data"]
         kinds = {error.get("type") for error in errors}
         message = f"GitHub refused a GraphQL query: {str(errors[0].get('message'))[:300]}"
-        if "RATE_LIMITED" in kinds:
+        if kinds & {"RATE_LIMITED", "RATE_LIMIT"} or _asks_for_a_pause(headers):
             raise TemporaryError(message, retry_after=_rate_limit_wait(headers))
         raise GitHubError(message, 403 if "FORBIDDEN" in kinds else 400)
 
@@ -105,6 +105,11 @@ class Api:
         except (requests.RequestException, ValueError) as error:
             cause = type(error).__name__
             raise TemporaryError(f"GitHub did not answer {verb} {path} ({cause}).") from None
+        except (RuntimeError, AssertionError):  # How PyGithub refuses a foreign redirect or link.
+            raise LocksightError(
+                f"GitHub points to another address for {verb} {path}. "
+                "Set LOCKSIGHT_GITHUB_API_URL to the one by which it knows itself."
+            ) from None
 
 
 def _parse(kind: type[R], data: Any, path: str) -> R:
@@ -121,12 +126,17 @@ def _translate(error: GithubException, request: str) -> LocksightError:
     headers = error.headers or {}
     if error.status == 429 or isinstance(error, RateLimitExceededException):
         return TemporaryError(message, retry_after=_rate_limit_wait(headers))
-    if error.status == 403 and "retry-after" in headers:
+    # PyGithub knows a rate limit only by its wording, which GitHub changes.
+    if error.status == 403 and (_asks_for_a_pause(headers) or "rate limit" in reasons.lower()):
         return TemporaryError(message, retry_after=_rate_limit_wait(headers))
     # The next attempt takes a new token, which cures a 401 for one that expired.
     if error.status >= 500 or error.status == 401:
         return TemporaryError(message)
     return GitHubError(message, error.status)
+
+
+def _asks_for_a_pause(headers: Mapping[str, str]) -> bool:
+    return "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0"
 
 
 def _rate_limit_wait(headers: Mapping[str, str]) -> float:

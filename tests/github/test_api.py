@@ -1,10 +1,11 @@
 import time
 
 import pytest
+from flask import jsonify
 
 from bot.demo.github.interception import failure
 from bot.demo.github.world import Comment
-from bot.errors import TemporaryError
+from bot.errors import LocksightError, TemporaryError
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryName
 from bot.github.pulls import get_pull, list_files
@@ -32,6 +33,8 @@ def test_a_failed_post_is_sent_once(stage, access, pull):
         (429, "Slow down", {}, 60),
         (403, "You have exceeded a secondary rate limit.", {}, 60),
         (403, "Wait", {"Retry-After": "5"}, 5),
+        (403, "API rate limit already exceeded", {}, 60),
+        (403, "Reworded", {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1"}, 1),
         (401, "Bad credentials", {}, None),
     ],
 )
@@ -48,6 +51,35 @@ def test_an_exhausted_rate_limit_is_waited_out(stage, access):
     with pytest.raises(TemporaryError) as refusal:
         get_pull(access, 1)
     assert 2000 < refusal.value.retry_after <= 3001
+
+
+@pytest.mark.parametrize(("kind", "remaining"), [("RATE_LIMITED", "1"), ("REWORDED", "0")])
+def test_graphqls_rate_limit_is_waited_out_despite_its_200(stage, access, kind, remaining):
+    def exhausted():
+        return jsonify(errors=[{"type": kind}]), 200, {"X-RateLimit-Remaining": remaining}
+
+    stage.github.traffic.before_next("graphql", exhausted)
+    with pytest.raises(TemporaryError) as refusal:
+        access.api.graphql("query Viewer { viewer { login } }")
+    assert refusal.value.retry_after == 60
+
+
+def test_a_redirected_write_is_not_taken_for_done(stage, access, pull):
+    moved = failure(307, "Moved Permanently", {"Location": f"{stage.github.url}/api/v3/moved"})
+    stage.github.traffic.before_next(f"POST .*/{access.name}/pulls/1/reviews", moved)
+    with pytest.raises(TemporaryError):
+        post_review(access, get_pull(access, 1), "text", [])
+
+
+def test_a_github_that_knows_itself_by_another_address_names_the_setting(stage, access, pull):
+    def linked():
+        return jsonify([]), 200, {"Link": f'<{stage.jira.url}/next>; rel="next"'}
+
+    redirected = failure(301, "Moved", {"Location": stage.jira.url.replace("http:", "https:")})
+    for reply in (linked, redirected):
+        stage.github.traffic.before_next(access.name, reply)
+        with pytest.raises(LocksightError, match="LOCKSIGHT_GITHUB_API_URL"):
+            list_comments(access, 1)
 
 
 def test_every_page_is_read(access, pull):
