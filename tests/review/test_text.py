@@ -108,6 +108,11 @@ def test_foreign_text_stays_text(text):
         assert not re.search(r"@\w|(?<!&)#\d|GH-\d|://", words)
 
 
+def test_a_mention_in_code_stays_quiet_when_an_email_reply_drops_the_backticks():
+    assert code("@team/a.go") == "`@\u200bteam/a.go`"
+    assert code("mod@v2/a.go") == "`mod@v2/a.go`"
+
+
 def test_what_was_skipped_is_not_called_clean():
     text = render_markdown(Result(Report(skipped=(Skipped("big.go", "too large"),))))
     assert "1 file not fully analysed" in text

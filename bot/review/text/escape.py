@@ -9,6 +9,7 @@ _MARKUP = re.compile(r"[\\*_\[\]|~$]|^[-+#=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "&#96;"})
 _AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 _ZERO_WIDTH_SPACE = "\u200b"
 
@@ -24,7 +25,8 @@ def plain(text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = printable(text)
+    # A code span keeps a mention quiet only until someone quotes it in a reply by email.
+    text = _MENTION.sub(f"@{_ZERO_WIDTH_SPACE}", printable(text))
     ticks = _longer_than_any_backticks(text, at_least=1)
     padding = " " if "`" in text else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
