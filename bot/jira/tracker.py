@@ -98,6 +98,11 @@ class Tracker:
         return replace(self, projects=chosen) if chosen else self
 
 
+def possible_keys(text: str) -> set[str]:
+    """In any project, for where a repository's own choice of projects is not known."""
+    return {found[0].upper() for found in _KEY.finditer(text)}
+
+
 def _address(name: str, url: str) -> str:
     try:
         parts = urlsplit(url)

@@ -60,6 +60,13 @@ def test_events_that_change_nothing_are_ignored(server, pull):
         assert actions(server, delivery) == []
 
 
+def test_an_edited_description_is_reviewed_again_only_for_other_keys(server, pull):
+    pull.body = "Mends SHIP-42."
+    for before, status in ((None, "queued"), ("SHIP-4", "queued"), ("For ship-42", "ignored")):
+        delivery = pull_request_event(pull, "edited", changes={"body": {"from": before}})
+        assert post(server, delivery).json() == {"status": status}
+
+
 def test_a_change_without_go_is_neither_fetched_nor_commented_on(server, pull):
     delivery = pull_request_event(pull, "edited", changes={"base": {"ref": {"from": "old"}}})
     ending = server.deliver(delivery)
