@@ -11,3 +11,23 @@ class TemporaryError(LocksightError):
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class DatabaseError(TemporaryError):
+    """Its message holds the database's address, and so is for the operator alone."""
+
+
+def public_cause(error: Exception) -> str:
+    """For a check run or the audit log, whose readers must learn nothing of the server's inside."""
+    if isinstance(error, DatabaseError):
+        return "Locksight's database failed."
+    if isinstance(error, LocksightError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"Locksight's machine failed: {error.strerror}."
+    return f"Internal error: {type(error).__name__}."
+
+
+def is_temporary(error: Exception) -> bool:
+    """A disk that is full, or a cache deleted meanwhile, passes too."""
+    return isinstance(error, TemporaryError | OSError)

@@ -8,7 +8,7 @@ from contextlib import suppress
 import structlog
 
 from bot import metrics
-from bot.errors import LocksightError, TemporaryError
+from bot.errors import LocksightError, TemporaryError, is_temporary, public_cause
 from bot.jobs.job import Job
 from bot.jobs.queue import FAILED
 from bot.services import Services
@@ -33,15 +33,14 @@ def attempt(job: Job, number: int, services: Services) -> float | None:
                 raise LocksightError("Each worker that tried this job died, perhaps for memory.")
             job.run(services, audit)
         except (LocksightError, OSError) as error:
-            # A disk that is full, or a cache deleted meanwhile, passes too.
-            if isinstance(error, TemporaryError | OSError) and number <= len(RETRY_SECONDS):
+            if is_temporary(error) and number <= len(RETRY_SECONDS):
                 wait = max(getattr(error, "retry_after", 0) or 0, RETRY_SECONDS[number - 1])
-                return _postpone(job, audit, str(error), wait)
+                return _postpone(job, audit, error, wait)
             log.error("job failed", cause=str(error))
-            return _fail(job, services, audit, str(error))
+            return _fail(job, services, audit, public_cause(error))
         except Exception as error:
             log.exception("job crashed")
-            return _fail(job, services, audit, f"Internal error: {type(error).__name__}")
+            return _fail(job, services, audit, public_cause(error))
         finally:
             metrics.JOB_SECONDS.labels(job.kind).observe(time.monotonic() - started)
         log.info("job done")
@@ -49,11 +48,11 @@ def attempt(job: Job, number: int, services: Services) -> float | None:
         return None
 
 
-def _postpone(job: Job, audit: AuditTrail, cause: str, wait: float) -> float:
-    log.warning("job postponed", cause=cause, seconds=wait)
+def _postpone(job: Job, audit: AuditTrail, error: Exception, wait: float) -> float:
+    log.warning("job postponed", cause=str(error), seconds=wait)
     metrics.JOBS.labels(job.kind, "postponed").inc()
     with suppress(TemporaryError):  # The database may be the cause, and the job must outlive that.
-        audit.record("job.postponed", job=job.kind, cause=cause, seconds=wait)
+        audit.record("job.postponed", job=job.kind, cause=public_cause(error), seconds=wait)
     return wait
 
 
@@ -65,6 +64,6 @@ def _fail(job: Job, services: Services, audit: AuditTrail, cause: str) -> float 
     try:
         audit.record(FAILED, job=job.kind, cause=cause)
     except TemporaryError as error:
-        return _postpone(job, audit, str(error), RETRY_SECONDS[1])
+        return _postpone(job, audit, error, RETRY_SECONDS[1])
     metrics.JOBS.labels(job.kind, "failed").inc()
     return None

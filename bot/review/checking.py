@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from bot.config import Config
-from bot.errors import LocksightError, TemporaryError
+from bot.errors import LocksightError, is_temporary, public_cause
 from bot.github import checks
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
@@ -41,12 +41,10 @@ def running_check(
     try:
         yield check
     except Exception as error:
-        is_known = isinstance(error, LocksightError)
-        cause = str(error) if is_known else f"Internal error: {type(error).__name__}."
-        is_temporary = isinstance(error, TemporaryError)
+        outcome = text.failed(public_cause(error), check.config, is_temporary=is_temporary(error))
         # If GitHub is what failed, the next attempt takes the run over.
         with suppress(LocksightError):
-            check.complete(text.failed(cause, check.config, is_temporary=is_temporary))
+            check.complete(outcome)
         raise
 
 

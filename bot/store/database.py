@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolExhausted
 
-from bot.errors import LocksightError, TemporaryError
+from bot.errors import DatabaseError, LocksightError
 
 metadata = sa.MetaData()
 Connection = sa.Connection
@@ -64,9 +64,9 @@ class Database:
                 yield connection
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
-            raise TemporaryError(f"The database at {self._url} failed: {cause}") from error
+            raise DatabaseError(f"The database at {self._url} failed: {cause}") from error
         except PoolExhausted:
-            raise TemporaryError(f"The database at {self._url} is overloaded.") from None
+            raise DatabaseError(f"The database at {self._url} is overloaded.") from None
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

@@ -109,6 +109,8 @@ def test_a_database_outage_is_answered_with_503_and_loses_no_running_job(cluster
         cluster.wait_for(lambda: "job postponed" in cluster.log()[earlier:], "the job to notice")
 
     running.assert_reviewed_once()
+    told = "".join(run.summary for run in running.pull.repo.check_runs)
+    assert ("database failed" in told, "127.0.0.1" in told) == (True, False)
     assert (get(cluster, "/readyz").status_code, refused.send()) == (200, 202)
     refused.assert_reviewed_once()
 
