@@ -14,6 +14,7 @@ from bot.store import audit, chores
 
 CHORE = "redelivery"
 _KEPT_BY_GITHUB = timedelta(days=3)
+_KEPT_BY_ENTERPRISE_SERVER = timedelta(days=7)
 # An attempt can show up in GitHub's list some minutes after its time.
 _OVERLAP = timedelta(minutes=10)
 _FIRST_PAUSE = timedelta(minutes=1)
@@ -28,7 +29,8 @@ log = structlog.get_logger(__name__)
 def ask_for_missed_deliveries(services: Services, *, at_once: bool = False) -> None:
     """`at_once` skips the growing pause between two requests for one delivery."""
     now = datetime.now(UTC)
-    horizon = now - _KEPT_BY_GITHUB
+    is_enterprise_server = services.settings.github_api_url.endswith("/api/v3")
+    horizon = now - (_KEPT_BY_ENTERPRISE_SERVER if is_enterprise_server else _KEPT_BY_GITHUB)
     since = max(chores.done_until(services.database, CHORE) or horizon, horizon)
     with services.github.api() as api:
         by_guid: dict[str, list[DeliveryAttempt]] = {}

@@ -1,11 +1,13 @@
 """A server is killed, and the next one finishes and tidies up what it left."""
 
 import threading
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bot.store import excerpts
+from bot.jobs import redelivery
+from bot.store import chores, excerpts
 from bot.store.audit import AuditTrail, Subject
 from bot.store.database import Database
 from tests.faults import Case, on_jobs, silence_heartbeats
@@ -41,6 +43,7 @@ def test_nothing_is_lost_or_doubled_by_kill_9(stage):
         case.released.set()
     missed = Case(stage, fault=False)
     assert missed.send() == 0
+    prolong_the_downtime(stage, days=6)  # The stand-in is addressed as an Enterprise Server.
     on_jobs(stage, "UPDATE JOBS SET recovery_attempts = 4", deadly)
     on_jobs(stage, "UPDATE JOBS SET completed_at = 1", finished)
     leftovers = leave_things_past_their_time(stage)
@@ -74,6 +77,12 @@ def test_an_analysis_past_its_cap_ends_as_a_clear_check_result(own_stage):
     (run,) = case.pull.repo.check_runs
     assert (run.status, run.conclusion != "success") == ("completed", True)
     assert "memory" in run.summary
+
+
+def prolong_the_downtime(stage, days):
+    attempts, start = stage.github.deliveries.attempts, datetime.now(UTC) - timedelta(days=days)
+    attempts[:] = [replace(attempt, time=start) for attempt in attempts]
+    chores.mark_done_until(stage.database, redelivery.CHORE, start - timedelta(minutes=1))
 
 
 def leave_things_past_their_time(stage):
