@@ -9,9 +9,9 @@ import structlog
 from dbos import DBOS
 
 from bot.jobs import redelivery
+from bot.jobs.removal import forget_removed
 from bot.services import Services
-from bot.store import audit_search, chores, excerpts, heartbeats
-from bot.store.audit_search import Filter
+from bot.store import chores, excerpts, heartbeats
 
 _ROUND = timedelta(minutes=2)
 _PRUNE_EVERY = timedelta(hours=1)
@@ -55,17 +55,7 @@ def _prune(services: Services, just_started: bool) -> None:
 
 
 def _forget_removed(services: Services, _just_started: bool) -> None:
-    """The removal's own job reaches one worker's disk, and may overlap a last review."""
-    database = services.database
-    removals = list(audit_search.stream(database, Filter(action="installation.deleted")))
-    removed = {entry["installation"] for entry in removals}
-    for installation in removed & excerpts.installations(database):
-        excerpts.forget(database, installation)
-    for repo_id in services.clones.repository_ids() if removed else ():
-        # By its latest entry, since the App may have been installed again.
-        latest = audit_search.newest(database, Filter(visible_repo_ids=frozenset({repo_id})), 1)
-        if latest and latest[0]["installation"] in removed:
-            services.clones.remove(repo_id)
+    forget_removed(services.database, services.clones)
 
 
 def _trim_clones(services: Services, _just_started: bool) -> None:

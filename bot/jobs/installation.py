@@ -27,6 +27,10 @@ class FollowInstallation(InstallationJob):
     def subject(self) -> Subject:
         return Subject(self.actor, self.installation, delivery=self.delivery)
 
+    def is_owed(self, services: Services) -> bool:
+        is_removal = self.change in ("deleted", "repositories_removed")
+        return is_removal and bool(self._ever_fetched(services))
+
     def serve(self, services: Services, audit: AuditTrail) -> None:
         named = {repository.id for repository in self.repositories}
         if self.change == "deleted":
@@ -36,7 +40,12 @@ class FollowInstallation(InstallationJob):
             self._delete_clones(services, named)
             excerpts.forget(services.database, self.installation, named)
         names = [repository.full_name for repository in self.repositories[:_MAX_NAMES_AUDITED]]
-        audit.record(f"installation.{self.change}", owner=self.account, repositories=names)
+        audit.record(
+            f"installation.{self.change}",
+            owner=self.account,
+            repositories=names,
+            repository_ids=sorted(named),
+        )
 
     def _ever_fetched(self, services: Services) -> set[int]:
         """The event need not list them."""

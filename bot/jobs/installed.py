@@ -33,9 +33,13 @@ class InstallationJob(Job):
     @abstractmethod
     def serve(self, services: Services, audit: AuditTrail) -> None: ...
 
+    def is_owed(self, services: Services) -> bool:
+        """Whether it must be served even if its owner is no longer among the allowed."""
+        return False
+
     def run(self, services: Services, audit: AuditTrail) -> None:
         # The webhook lets a job through when it cannot tell in time.
-        if services.owners.includes(self.owner()):
+        if services.owners.includes(self.owner()) or self.is_owed(services):
             self.serve(services, audit)
         else:
             self.note_ignored(services)

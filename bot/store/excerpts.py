@@ -68,6 +68,11 @@ def installations(database: Database) -> set[int]:
         return set(connection.scalars(sa.select(excerpts.c.installation).distinct()))
 
 
+def repository_ids(database: Database) -> set[int]:
+    with database.reading() as connection:
+        return set(connection.scalars(sa.select(excerpts.c.repo_id).distinct()))
+
+
 def expire(database: Database, older_than: timedelta) -> int:
     with database.transaction() as connection:
         old = excerpts.c.stored < now(connection) - older_than

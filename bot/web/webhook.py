@@ -34,7 +34,8 @@ def routes(services: Services, queue: JobQueue) -> Blueprint:
         if not jobs:
             return {"status": "ignored"}, 200
         try:
-            if services.owners.surely_excludes(jobs[0].owner()):
+            is_stranger = services.owners.surely_excludes(jobs[0].owner())
+            if is_stranger and not any(job.is_owed(services) for job in jobs):
                 jobs[0].note_ignored(services)
                 return {"status": "ignored"}, 200
             is_new = queue.accept(delivery, f"{event}.{payload.get('action')}", jobs)

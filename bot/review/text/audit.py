@@ -26,6 +26,15 @@ _WORDINGS: dict[str, tuple[str, ...]] = {
     "finding.dismissed": ("Dismissed {rule} at {path}: {reason}", "Dismissed {rule} at {path}"),
     "command.allowed": ("Ran /locksight {command}: {reason}", "Ran /locksight {command}"),
     "command.refused": ("Refused /locksight {command}: {reason}",),
+    "check.refused": ("No check run for {head:.8}. {cause}",),
+    "tracker.unavailable": ("Links may be lacking: Jira {cause}",),
+    "installation.created": ("Installed by {owner} on {repositories}", "Installed by {owner}"),
+    "installation.deleted": ("Uninstalled by {owner}",),
+    "installation.suspended": ("Suspended for {owner}",),
+    "installation.unsuspended": ("No longer suspended for {owner}",),
+    "installation.permissions_accepted": ("{owner} accepted new permissions",),
+    "installation.repositories_added": ("Added to {repositories}",),
+    "installation.repositories_removed": ("Removed from {repositories}",),
     "installation.ignored": ("Ignored {owner}, who is not among the allowed owners",),
     "job.postponed": ("Trying again in {seconds:.0f} s. {cause}",),
     "job.failed": ("Gave up. {cause}",),
@@ -36,7 +45,11 @@ _LONGEST = 400
 
 
 def sentence(action: str, details: Mapping[str, Any]) -> str:
-    known = {name: value for name, value in details.items() if value not in (None, "", [], {})}
+    known = {
+        name: ", ".join(map(str, value)) if isinstance(value, list) else value
+        for name, value in details.items()
+        if value not in (None, "", [], {})
+    }
     for wording in _WORDINGS.get(action, ()):
         try:
             return _shortened(wording.format_map(known))
