@@ -79,7 +79,8 @@ def _record_a_story(database, repo):
         "code": code_around(fault, {"a.go": SLEEPY_GO.splitlines()}),
         "trace": [{"path": "a.go", "line": 21, "note": "`b.mu` is locked here"}],
         "issues": [
-            {"key": "SHIP-1", "url": "http://127.0.0.1/browse/SHIP-1", "reason": "in the title"},
+            {"key": "SHIP-1", "url": "http://127.0.0.1/browse/SHIP-1", "reason": "in the title"}
+            | {"title": "Count faster", "status": "Open"},
             {"key": "SHIP-2", "url": "javascript:alert(1)", "reason": "its parent"},
         ],
     }

@@ -4,6 +4,7 @@ import pytest
 import requests
 
 from bot.store import audit_search
+from bot.store.audit import AuditTrail, Subject
 from bot.store.audit_search import Filter
 
 
@@ -115,3 +116,15 @@ def test_pages_follow_on_without_gap_or_overlap(site, admin):
 def test_a_bad_filter_is_named(site, admin, query, cause):
     reply = admin.get(f"{site.url}/api/audit?{query}")
     assert (reply.status_code, cause in reply.json()["error"]) == (400, True)
+
+
+def test_a_timeline_follows_its_repository_through_a_renaming(site, admin):
+    for repo_id, name, action in (
+        (7, "example/new", "deleted.since"),
+        (8, "example/old", "before"),
+        (8, "example/new", "after"),
+    ):
+        AuditTrail(site.database, Subject(repo_id=repo_id, repo=name, pull=1)).record(action)
+    for name in ("old", "new"):
+        entries = admin.get(f"{site.url}/api/audit/example/{name}/pull/1").json()["entries"]
+        assert [entry["action"] for entry in entries] == ["after", "before"]

@@ -69,6 +69,7 @@ def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
     assert style(shaded.first, "backgroundColor") != style(plain, "backgroundColor")
     assert "b.mu is locked here" in page.locator(".trace").inner_text()
     assert page.get_by_role("link", name="SHIP-").all_inner_texts() == ["SHIP-1"]
+    assert "SHIP-1 Count faster\nOpen; in the title" in page.locator("main").inner_text()
     assert page.locator("main img").count() == 0
 
     page.goto(f"{timeline}/finding/expired")

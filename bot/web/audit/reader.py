@@ -93,7 +93,10 @@ class Reader:
             return audit_search.page(connection, wanted, size, _number("before", 2**63 - 1))
 
     def _of_pull(self, repo: str, number: int) -> Filter:
-        return Filter(repo=repo, pull=number, visible_repo_ids=self.viewer.repo_ids)
+        """By the id of the repository that last had this name: names change, and are reused."""
+        named = Filter(repo=repo, pull=number, visible_repo_ids=self.viewer.repo_ids)
+        (latest,) = audit_search.newest(self.database, named, 1) or abort(404, _NOT_FOUND)
+        return Filter(pull=number, visible_repo_ids=frozenset({latest["repo_id"]}))
 
     def _asked_for(self) -> Filter:
         asked = asked_filters()
