@@ -52,6 +52,7 @@ class Catalog:
     def __init__(self, blocking_calls: tuple[str, ...], lock_types: tuple[str, ...]) -> None:
         data = tomllib.loads(Path(__file__).with_name("library.toml").read_text(encoding="utf-8"))
         self._data = data
+        self.extensions = blocking_calls, lock_types
         self._traits = [(trait, _compile(data[trait])) for trait in _TRAITS]
         self._traits.append(("locks", _compile(lock_types, [r"\*"])))
         self._waits: list[tuple[re.Pattern[str], dict[str, Any]]] = [

@@ -14,7 +14,8 @@ from rules.inputs import Options, SourceTree
 from rules.report import SEVERITY_RANK, Finding, Suggestion
 
 
-def word(faults: list[Fault], tree: SourceTree) -> list[tuple[Finding, Fault]]:
+def word(faults: list[Fault], tree: SourceTree | None) -> list[Finding]:
+    """Without the `tree` there are no suggestions."""
     found = []
     for members in group(faults):
         first = members[0]
@@ -32,9 +33,9 @@ def word(faults: list[Fault], tree: SourceTree) -> list[tuple[Finding, Fault]]:
             fingerprint=_digest(*identity),
             aliases=aliases,
             comments=_comments(first, finding),
-            suggestion=_suggestion(first, tree),
+            suggestion=_suggestion(first, tree) if tree else None,
         )
-        found.append((finding, first))
+        found.append(finding)
     return found
 
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from rules.go.ops import Unit
 from rules.locks.analysis import Analysis
-from rules.locks.coverage import Coverage, changed_units
+from rules.locks.coverage import Coverage, altered_functions
 from rules.locks.identity import class_name
+from rules.locks.precedent import Holding
 from rules.report import RegionChange
 
 
-def region_changes(base: Analysis, head: Analysis) -> Iterator[RegionChange]:
-    for before, after in changed_units(base, head):
-        old, new = Coverage(base, before), Coverage(head, after)
-        for cls in dict.fromkeys(old.classes + new.classes):
-            if change := _change(old, new, cls):
-                yield _region(after, new, cls, change)
+def region_changes(head: Analysis, old_functions: Container[str]) -> Iterator[RegionChange]:
+    for holdings, new in altered_functions(head):
+        for cls in dict.fromkeys([*holdings, *new.classes]):
+            if change := _change(holdings.get(cls), new.holding(cls)):
+                yield _region(new.unit, new, cls, change)
     for body, flow in head.flows.items():
-        if flow.acquires and body.unit.key not in base.values.bodies and body.parent is None:
+        if flow.acquires and body.unit.key not in old_functions and body.parent is None:
             new = Coverage(head, body.unit)
             yield from (_region(body.unit, new, cls, "added") for cls in new.classes)
 
@@ -29,15 +29,13 @@ def _region(unit: Unit, coverage: Coverage, cls: str, change: str) -> RegionChan
     return RegionChange(top.file, line, top.name, class_name(cls), change)
 
 
-def _change(old: Coverage, new: Coverage, cls: str) -> str | None:
-    before, after = old.regions(cls), new.regions(cls)
-    if not before or not after:
-        return "removed" if before else "added"
-    if before != after:
-        return "split" if after > before else "merged"
-    wrote, writes = (sum(h.lock.cls == cls and not h.read for h in c.holds) for c in (old, new))
-    if wrote != writes:
-        return "upgraded" if writes > wrote else "downgraded"
-    if new.freed_from(old, cls):
+def _change(old: Holding | None, new: Holding) -> str | None:
+    if not old or not new.regions:
+        return "removed" if old else "added"
+    if old.regions != new.regions:
+        return "split" if new.regions > old.regions else "merged"
+    if old.write_regions != new.write_regions:
+        return "upgraded" if new.write_regions > old.write_regions else "downgraded"
+    if new.freed_from(old):
         return "narrowed"
-    return "widened" if old.freed_from(new, cls) else None
+    return "widened" if old.freed_from(new) else None

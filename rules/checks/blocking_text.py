@@ -54,8 +54,8 @@ class Stall:
     bound: float = 0
     """Like `seconds`, but infinite for a known wait in an unknown number of turns."""
     standoff: Standoff | None = None
-    earlier: tuple[Stall, ...] = ()
-    """What the same function already waited for under this lock, before the change."""
+    earlier: tuple[tuple[str, float | None], ...] = ()
+    """The kind and length of what the function already waited for under this lock, in the base."""
 
     def route(self, analysis: Analysis) -> Route | None:
         if self.edge is None:
@@ -168,10 +168,10 @@ def _each_attempt(analysis: Analysis, first: Stall) -> str:
 def _already(first: Stall) -> str:
     if not first.earlier:
         return ""
-    shorter = [s.seconds for s in first.earlier if s.wait.kind == first.wait.kind and s.seconds]
+    shorter = [seconds for kind, seconds in first.earlier if kind == first.wait.kind and seconds]
     if shorter:
         return f"Before this change it already waited here, for up to {duration(max(shorter))}."
-    waits = listed(_NOUNS[stall.wait.kind] for stall in first.earlier)
+    waits = listed(_NOUNS[kind] for kind, _ in first.earlier)
     return f"Before this change the lock was already held through {waits}; this wait is new."
 
 

@@ -7,8 +7,8 @@ from rules.checks import unguarded_access, wording, write_under_read_lock
 from rules.checks.fault import Check, Fault
 from rules.go.ops import Access, Body, Call, Test, Unit
 from rules.locks.analysis import Analysis
-from rules.locks.coverage import Coverage, changed_units
-from rules.locks.identity import class_name
+from rules.locks.coverage import Coverage, altered_functions
+from rules.locks.precedent import Holding
 from rules.locks.sections import Section
 from rules.locks.state import Event
 from rules.report import Finding, Step
@@ -56,14 +56,12 @@ class Hazard(NamedTuple):
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
-    base = analysis.base
     races: list[Fault] | None = None
-    for before, after in changed_units(base, analysis) if base else ():
-        assert base is not None
-        old, new = Coverage(base, before), Coverage(analysis, after)
-        for cls in old.classes:
+    for holdings, new in altered_functions(analysis):
+        after = new.unit
+        for cls, old in holdings.items():
             freed = new.freed_from(old, cls)
-            if not freed and not new.is_split_from(old, cls):
+            if not freed and new.holding(cls).regions <= old.regions:
                 continue
             if races is None:
                 races = [*unguarded_access.find(analysis), *write_under_read_lock.find(analysis)]
@@ -99,16 +97,16 @@ def _unlocked_state(
 
 
 def _blind_write_back(
-    analysis: Analysis, old: Coverage, new: Coverage, cls: str, freed: list[tuple[Body, Event]]
+    analysis: Analysis, old: Holding, new: Coverage, cls: str, freed: list[tuple[Body, Event]]
 ) -> Found:
-    lock = new.lock_text(cls) or class_name(cls)
+    lock = new.holding(cls).text
     for body in new.unit.bodies:
         work = new.work_in(body, freed)
         for section in analysis.sections.of(body):
             gap = [call for call in work if call.line < section.op.line]
             if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
                 continue
-            writes = [w for w in section.blind_writes() if old.wrote(cls, w.location.anchor)]
+            writes = [w for w in section.blind_writes() if w.location.anchor in old.written]
             # Deleting, or adding to what is there, does not undo what others did meanwhile.
             writes = [w for w in writes if isinstance(w.op, Access) and w.op.value is not None]
             gap = new.slowest(gap)
@@ -145,12 +143,12 @@ def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
     return any(type(op) is Access or (type(op) is Call and op.has_receiver) for op in looked)
 
 
-def _early_start(old: Coverage, new: Coverage, cls: str) -> Found:
-    if not any(start.waits for start in old.starts(cls)):
+def _early_start(old: Holding, new: Coverage, cls: str) -> Found:
+    if not old.holds_back_goroutine:
         return
     for start in new.starts(cls):
-        if not start.waits and start.does_old_work(old, cls):
-            edge, lock = start.edge, old.lock_text(cls) or class_name(cls)
+        if not start.waits and start.does_old_work(old):
+            edge, lock = start.edge, old.text
             holder = f"`{start.holder.name}`" if start.holder else "its starter"
             hazard = Hazard(
                 f"This goroutine no longer waits for {holder} to release `{lock}`.",

@@ -41,11 +41,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         touch, cls = exposure.touch, exposure.cls
         base, cause = analysis.base, (exposure.body.unit.key, cls)
         # A change that adds the first locked write exposes every old reader at once.
-        if (
-            base
-            and base.guards.candidates(touch.location)
-            and not base.guards.guard(touch.location)
-        ):
+        if base and touch.location.anchor in base.guardable and touch.location not in base.guards:
             cause = (touch.location.anchor, cls)
         yield Fault(
             RULE,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import msgspec
+
 from rules.go import syntax as go
 from rules.go.bind_statements import StatementBinder
 from rules.go.builder import NO_VALUE, new_block
@@ -13,6 +15,8 @@ from rules.go.syntax import Type
 from rules.go.types import Types
 from rules.limits import MAX_CALL_DEPTH
 
+_BODIES = msgspec.msgpack.Decoder(list[list[go.Stmt] | None])
+
 
 class Binder:
     def __init__(self, types: Types) -> None:
@@ -20,7 +24,15 @@ class Binder:
         self._variables: dict[str, Value] = {}
         self._depth = 0
 
-    def bind(self, key: str, function: go.Function, source: Source) -> Unit:
+    def bind(self, source: Source) -> list[Unit]:
+        bodies = _BODIES.decode(source.file.bodies)
+        return [
+            self._unit(key, msgspec.structs.replace(function, body=body), source)
+            for key, function, body in zip(source.keys, source.file.functions, bodies, strict=True)
+            if body is not None
+        ]
+
+    def _unit(self, key: str, function: go.Function, source: Source) -> Unit:
         unit = Unit(key, source, frozenset(function.reassigned))
         binder = _FunctionBinder(self, unit)
         binder.stored = frozenset(function.stored)

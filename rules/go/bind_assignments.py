@@ -85,7 +85,7 @@ class AssignmentBinder(CallBinder, ABC):
         known = self.variables.get(name)
         if known is None:
             self.body.locals.add(name)
-        type_ = declared or (known.type if known and known.type is not UNKNOWN else value.type)
+        type_ = declared or (known.type if known and known.type != UNKNOWN else value.type)
         node = self.unit.node((name,))
         self.flow(value, node, type_)
         self.emit(Assign(self.line, name, value, uses))

@@ -27,6 +27,8 @@ _MARSHALLERS = {
     "gopkg.in/yaml.v2:Marshal": "MarshalYAML",
     "gopkg.in/yaml.v3:Marshal": "MarshalYAML",
 }
+_FORMATTERS = ("Error", "String")
+IMPLICIT_METHODS = frozenset({*_FORMATTERS, *_MARSHALLERS.values()})
 _FOREIGN_RESULTS = 3
 
 
@@ -186,7 +188,7 @@ class CallBinder(ExpressionBinder, ABC):
         return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
 
     def _format(self, op: Call, args: list[Value]) -> None:
-        methods = [_MARSHALLERS[op.name]] if op.name in _MARSHALLERS else ["Error", "String"]
+        methods = (_MARSHALLERS[op.name],) if op.name in _MARSHALLERS else _FORMATTERS
         verbs: list[str] = []
         for arg in args:
             verb = verbs.pop(0) if verbs else "v"

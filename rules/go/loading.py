@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-import threading
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
+from contextlib import ExitStack
 
 import msgspec
 
+from rules.forking import Aside, usable_cores
+from rules.go.shelf import LOWERED, Shelf
 from rules.go.syntax import File
 from rules.inputs import Cache, Progress, SourceTree
 
 _UNBUILT_FOLDERS = {"vendor", "testdata"}
-_BYTES_WORTH_A_FORK = 400_000
+_BYTES_WORTH_A_FORK = 100_000
 _MOST_PROCESSES = 4
 
 
@@ -28,67 +26,68 @@ def is_analysed(path: str, *, include_tests: bool) -> bool:
     )
 
 
-@cache
-def _format() -> str:
-    """Changes whenever lowering does, so that no stale entry is ever read."""
-    here = Path(__file__).parent
-    sources = [here / "syntax.py", here / "parsing.py", here.parent / "limits.py"]
-    sources += sorted(here.glob("lower*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
 class Loader:
     """Lowers each blob once, however many trees hold it."""
 
     def __init__(self, cache: Cache | None, progress: Progress | None) -> None:
-        self._cache = cache
+        self._shelf = Shelf(cache, LOWERED) if cache else None
         self._progress = progress
         self._files: dict[str, File] = {}
         self._decoder = msgspec.msgpack.Decoder(File)
 
-    def load(self, tree: SourceTree, *, include_tests: bool) -> dict[str, File]:
-        blobs = {
-            path: blob
-            for path, blob in sorted(tree.files.items())
-            if is_analysed(path, include_tests=include_tests)
+    def load(self, *trees: SourceTree, include_tests: bool) -> list[dict[str, File]]:
+        wanted = [
+            (tree, [p for p in sorted(tree.files) if is_analysed(p, include_tests=include_tests)])
+            for tree in trees
+        ]
+        missing = {
+            tree.files[path]: (tree, path)
+            for tree, paths in wanted
+            for path in paths
+            if not self._recall(tree.files[path])
         }
-        missing = {blob: path for path, blob in blobs.items() if not self._recall(blob)}
-        sources = [tree.read(path) for path in missing.values()]
-        for done, (blob, packed) in enumerate(zip(missing, _lower_all(sources), strict=True), 1):
+        sources = {blob: tree.read(path) for blob, (tree, path) in missing.items()}
+        for done, (blob, packed) in enumerate(_lower_all(sources), 1):
             self._files[blob] = self._decoder.decode(packed)
-            if self._cache:
-                self._cache.put(f"{_format()}-{blob}", packed)
+            if self._shelf:
+                self._shelf.put(blob, packed)
             if self._progress:
                 self._progress("Parsing", done, len(missing))
-        return {path: self._files[blob] for path, blob in blobs.items()}
+        return [{path: self._files[tree.files[path]] for path in paths} for tree, paths in wanted]
 
     def _recall(self, blob: str) -> bool:
-        if blob in self._files:
-            return True
-        packed = self._cache.get(f"{_format()}-{blob}") if self._cache else None
-        if packed is None:
-            return False
-        try:
+        if blob not in self._files and self._shelf and (packed := self._shelf.get(blob)):
             self._files[blob] = self._decoder.decode(packed)
-        except msgspec.DecodeError:
-            return False
-        return True
+        return blob in self._files
+
+
+def _lower_all(sources: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    is_much = sum(map(len, sources.values())) >= _BYTES_WORTH_A_FORK
+    count = min(usable_cores(), _MOST_PROCESSES, len(sources)) if is_much else 1
+    own, *others = _shares(sources, count)
+    with ExitStack() as stack:
+        asides = [stack.enter_context(Aside(share, fork=True)) for share in others]
+        answers = [aside.ask(_lower_share) for aside in asides]
+        yield from ((blob, _lower_packed(source)) for blob, source in own.items())
+        for answer in answers:
+            yield from answer().items()
+
+
+def _shares(sources: dict[str, bytes], count: int) -> list[dict[str, bytes]]:
+    shares: list[dict[str, bytes]] = [{} for _ in range(count)]
+    loads = [0] * count
+    for blob in sorted(sources, key=lambda blob: -len(sources[blob])):
+        lightest = loads.index(min(loads))
+        shares[lightest][blob] = sources[blob]
+        loads[lightest] += len(sources[blob])
+    return shares
+
+
+def _lower_share(sources: dict[str, bytes]) -> dict[str, bytes]:
+    return {blob: _lower_packed(source) for blob, source in sources.items()}
 
 
 def _lower_packed(source: bytes) -> bytes:
     from rules.go.lower import lower  # A warm cache never needs the parser.
 
     return msgspec.msgpack.encode(lower(source))
-
-
-def _lower_all(sources: list[bytes]) -> Iterator[bytes]:
-    processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
-    can_fork = hasattr(os, "fork") and threading.active_count() == 1
-    if processes < 2 or not can_fork or sum(map(len, sources)) < _BYTES_WORTH_A_FORK:
-        yield from map(_lower_packed, sources)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    with ProcessPoolExecutor(processes, get_context("fork")) as pool:
-        yield from pool.map(_lower_packed, sources, chunksize=4)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 
+import msgspec
 from tree_sitter import Node
 
 from rules.go import syntax as go
@@ -13,7 +14,6 @@ from rules.go.lower_statements import StatementLowering, specs
 from rules.go.parsing import declarations, end_line, line, parse, parts, text
 from rules.limits import MAX_FILE_BYTES, TooComplex
 
-_WORD = re.compile(r"\w+")
 _PACKAGE_CLAUSE = re.compile(rb"^package\s", re.M)
 _GENERATED = re.compile(rb"^// Code generated .* DO NOT EDIT\.?\r?$", re.M)
 _CONSTRAINT = re.compile(rb"^(?:\xef\xbb\xbf)?//(go:build| \+build) (.*)$", re.M)
@@ -39,6 +39,10 @@ def lower(source: bytes) -> go.File:
             file.problems.append(f"the declaration on line {line(node)} {limit}")
     file.assigned = sorted(set(file.assigned))
     file.comments = [] if file.generated else comments(root)
+    file.mentions = " ".join(sorted(lowering.mentioned))
+    file.bodies = msgspec.msgpack.encode([function.body for function in file.functions])
+    for function in file.functions:
+        function.body = None
     return file
 
 
@@ -85,7 +89,6 @@ class _FileLowering(StatementLowering):
 
     def _finish(self, function: go.Function, node: Node) -> None:
         function.checksum = zlib.crc32(node.text or b"")
-        function.mentions = " ".join(dict.fromkeys(_WORD.findall(text(node))))
         function.reassigned = [name for name, count in self.assignments.items() if count > 1]
         function.stored = sorted(self.stored)
         self.file.functions.append(function)
@@ -110,6 +113,7 @@ class _FileLowering(StatementLowering):
         """A variable's initial value becomes a function, as it can hold closures and channels."""
         if all(isinstance(value, go.Literal) for value in values):
             return
+        self.mentioned.update(names)
         assign = go.Assign([go.Name(name, line(spec)) for name in names], values, line(spec))
         self._finish(
             go.Function(f"init.{names[0]}", [], [], line(spec), end_line(spec), [assign]), spec

@@ -41,14 +41,16 @@ class ExpressionLowering(TypeLowering, ABC):
             return go.Local(unique)
         if name in self.local_types:
             return go.TypeName(self.local_types[name])
-        return go.Name(DISGUISED.get(name, name), node.start_point[0] + 1)
+        self.mentioned.add(name := DISGUISED.get(name, name))
+        return go.Name(name, node.start_point[0] + 1)
 
     def _compound(self, node: Node, kind: str) -> go.Expr:
         field = node.child_by_field_name
         match kind:
             case "selector_expression":
                 base = self.expression(field("operand"))
-                return go.Selector(base, text(field("field")), node.end_point[0] + 1)
+                self.mentioned.add(name := text(field("field")))
+                return go.Selector(base, name, node.end_point[0] + 1)
             case "call_expression":
                 function = self.expression(field("function"))
                 at = function.line if isinstance(function, go.Selector) else line(node)
@@ -98,7 +100,8 @@ class ExpressionLowering(TypeLowering, ABC):
                 return self._name(text(node), node)
             case "qualified_type":
                 package = self._name(text(field("package")), node)
-                return go.Selector(package, text(field("name")), line(node))
+                self.mentioned.add(name := text(field("name")))
+                return go.Selector(package, name, line(node))
             case "generic_type":
                 index = parts(parts(field("type_arguments"))[0])[0]
                 return go.Index(self._as_value(parts(node)[0]), self._as_value(index), line(node))
@@ -116,6 +119,9 @@ class ExpressionLowering(TypeLowering, ABC):
             value = self.expression(element)
             keys.append(key if key.isidentifier() else "")
             values.append(value)
+        self.mentioned.update(filter(None, keys))
+        if type_ and (not all(keys) or any(type(v) is go.Composite and not v.type for v in values)):
+            self.mentioned.update("{" + name.rpartition(".")[2] for name in go.names_in(type_))
         if not any(keys) and all(isinstance(value, go.Literal) for value in values):
             keys, values = keys[:8], values[:8]
         return go.Composite(type_, keys, values, line(body))

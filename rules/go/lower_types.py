@@ -21,6 +21,7 @@ class TypeLowering:
     def __init__(self, file: File) -> None:
         self.file = file
         self.hoisted: Counter[str] = Counter()
+        self.mentioned: set[str] = set()
         self.begin_declaration("")
 
     def begin_declaration(self, owner: str) -> None:
@@ -57,12 +58,13 @@ class TypeLowering:
         kind = node.type
         field = node.child_by_field_name
         if kind in ("type_identifier", "identifier"):
-            name = text(node)
+            self.mentioned.add(name := text(node))
             return self.local_types.get(name) or Type("named", name)
         if kind == "pointer_type":
             return Type("pointer", "", (self.type(parts(node)[0], hint),))
         if kind == "qualified_type":
-            return Type("imported", f"{text(field('package'))}.{text(field('name'))}")
+            self.mentioned.add(name := text(field("name")))
+            return Type("imported", f"{text(field('package'))}.{name}")
         if kind in _ELEMENT_KINDS:
             return Type(_ELEMENT_KINDS[kind], "", (self.type(field("element"), hint),))
         if kind == "map_type":

@@ -33,6 +33,8 @@ class Source:
     imports: dict[str, str] = field(default_factory=dict)
     dot_imports: list[str] = field(default_factory=list)
     types: dict[Type, Type] = field(default_factory=dict)
+    keys: list[str] = field(default_factory=list)
+    """The qualified name of each of the file's functions."""
     is_test_double: bool = False
     in_usual_build: bool = True
 
@@ -96,6 +98,7 @@ class Program:
             while key in self.functions:
                 key += "+"
             self.functions[key] = (function, source)
+            source.keys.append(key)
 
     def _link_imports(self, source: Source) -> None:
         for alias, path in source.file.imports:

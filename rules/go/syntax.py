@@ -24,6 +24,11 @@ class Type(Struct, frozen=True, cache_hash=True, array_like=True, gc=False):
 UNKNOWN = Type("unknown")
 
 
+def names_in(type_: Type) -> list[str]:
+    inner = [name for arg in type_.args for name in names_in(arg)]
+    return [type_.name, *inner] if type_.name else inner
+
+
 class Node(Struct, array_like=True, tag_field="node", gc=False):
     pass
 
@@ -218,6 +223,7 @@ class Function(Struct, array_like=True, gc=False):
     line: int
     end: int
     body: list[Stmt] | None = None
+    """A top-level function's is in `File.bodies`."""
     receiver: str = ""
     variadic: bool = False
     reassigned: list[str] = []
@@ -226,8 +232,6 @@ class Function(Struct, array_like=True, gc=False):
     """Names of the fields that are assigned. Top-level functions only."""
     checksum: int = 0
     """Of its text. Top-level functions only."""
-    mentions: str = ""
-    """Every word in it, with spaces between. Top-level functions only."""
 
 
 class Field(Struct, array_like=True, gc=False):
@@ -279,6 +283,13 @@ class File(Struct, array_like=True, gc=False):
     assigned: list[str] = []
     """Package variables that this file assigns or takes the address of: `name` or `pkg.name`."""
     problems: list[str] = []
+    mentions: str = ""
+    """The names that it uses, apart from locals, with spaces between.
+
+    `{Name` stands for the order of a type's fields, on which a literal without keys relies.
+    """
+    bodies: bytes = b""
+    """One for each function, encoded, since only a file that has to be bound needs them."""
 
 
 def spell(expr: Expr) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from rules.go.ops import Unit
@@ -21,6 +21,7 @@ from rules.locks.guards import Guards
 from rules.locks.identity import Identity
 from rules.locks.nesting import Nesting, nestings
 from rules.locks.order import Order
+from rules.locks.precedent import Precedent
 from rules.locks.reach import Reach
 from rules.locks.sections import Sections
 from rules.locks.signals import Signals
@@ -31,11 +32,14 @@ from rules.locks.waits import Wait, Waits
 
 class Analysis:
     def __init__(
-        self, types: Types, units: Iterable[Unit], options: Options, base: Analysis | None = None
+        self,
+        types: Types,
+        units: Iterable[Unit],
+        options: Options,
+        base: Callable[[], Precedent] | None = None,
     ) -> None:
         self.options = options
-        self.base = base
-        """In a review, the tree before the change."""
+        self._base = base
         self.types = types
         self.program = types.program
         self.values = ValueFlow(types, units)
@@ -45,6 +49,11 @@ class Analysis:
         self.flows = self.effects.flows
         self.graph = Graph(self.effects)
         self.entry = EntryLocks(self.graph)
+
+    @cached_property
+    def base(self) -> Precedent | None:
+        """In a review, the tree before the change. Asking may wait for its analysis."""
+        return self._base() if self._base else None
 
     @cached_property
     def contracts(self) -> Contracts:
@@ -89,8 +98,7 @@ class Analysis:
 
     @cached_property
     def exposures(self) -> list[Exposure]:
-        earlier = self.base.guards if self.base else None
-        return list(Exposures(self.goroutines, self.entry, self.touches, self.guards, earlier))
+        return list(Exposures(self.goroutines, self.entry, self.touches, self.guards, self.base))
 
     @cached_property
     def sections(self) -> Sections:

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body, Call, LockOp, Unit
 from rules.locks.analysis import Analysis
 from rules.locks.graph import Edge, Frame
+from rules.locks.identity import class_name
+from rules.locks.precedent import Holding, Work
 from rules.locks.state import Event
 
-UNLOCKED, READ_LOCKED, LOCKED = range(3)
-Work = tuple[str, bool]
 
-
-def changed_units(base: Analysis, head: Analysis) -> Iterator[tuple[Unit, Unit]]:
-    """The functions that both revisions have, with different text."""
-    for key, (function, _) in head.program.functions.items():
-        old, new = base.values.bodies.get(key), head.values.bodies.get(key)
-        if old and new and base.program.functions[key][0].checksum != function.checksum:
-            yield old.unit, new.unit
+def altered_functions(head: Analysis) -> Iterator[tuple[dict[str, Holding], Coverage]]:
+    """For each function whose text the change alters: how it held its locks, and how it does."""
+    for key, holdings in head.base.holdings.items() if head.base else ():
+        if body := head.values.bodies.get(key):
+            yield holdings, Coverage(head, body.unit)
 
 
 def _work(event: Event) -> Work | None:
     op = event.op
     if type(op) is Access:
-        return next(step for step in reversed(op.path) if step[0] != "["), op.write
+        field = next(step for step in reversed(op.path) if step[0] != "[")
+        return "write" if op.write else "read", field
     if type(op) is Call and op.mode != "go":
-        return op.name or op.text, False
+        return "call", op.name or op.text
     return None
 
 
@@ -39,9 +37,9 @@ class Start(NamedTuple):
     holder: Body | None
     waits: bool
 
-    def does_old_work(self, old: Coverage, cls: str) -> bool:
-        events = self.edge.callee.events
-        return any(old.levels(cls).get(_work(e)) for e in events if type(e.op) is Call)
+    def does_old_work(self, old: Holding) -> bool:
+        levels = old.levels()
+        return any(levels.get(_work(e)) for e in self.edge.callee.events if type(e.op) is Call)
 
 
 class Coverage:
@@ -51,7 +49,6 @@ class Coverage:
         self._flows = [analysis.flows[body] for body in unit.bodies]
         self.holds = [hold for flow in self._flows for hold in flow.acquires.values()]
         self.classes = list(dict.fromkeys(hold.lock.cls for hold in self.holds))
-        self._levels: dict[str, dict[Work | None, int]] = {}
 
     def _frames(self, body: Body) -> list[Frame]:
         return list(self._analysis.graph.frames_of[body].values())
@@ -70,47 +67,23 @@ class Coverage:
                     best[event.op] = (flow.body, event, level)
             yield from best.values()
 
-    def levels(self, cls: str) -> dict[Work | None, int]:
-        """For each piece of work, the weakest cover that it ever runs under."""
-        if cls not in self._levels:
-            found = self._levels[cls] = {}
-            for _, event, level in self._events(cls):
-                if work := _work(event):
-                    found[work] = min(level, found.get(work, LOCKED))
-        return self._levels[cls]
-
-    def _covered(self, cls: str) -> Counter[Work | None]:
-        """How much cover each piece of work has, summed over its occurrences."""
-        total: Counter[Work | None] = Counter()
-        for _, event, level in self._events(cls):
-            total[_work(event)] += level
-        return total
-
-    def freed_from(self, old: Coverage, cls: str) -> list[tuple[Body, Event]]:
-        """Work that has lost cover. One more use, beside those that kept theirs, is new code."""
-        before, lost = old.levels(cls), old._covered(cls) - self._covered(cls)
-        return [
-            (body, event)
-            for body, event, level in self._events(cls)
-            if level < before.get(_work(event), UNLOCKED)
-            and _work(event) in lost
-            and (level == UNLOCKED or type(event.op) is Call or getattr(event.op, "write", False))
-        ]
-
-    def is_split_from(self, old: Coverage, cls: str) -> bool:
-        return self.regions(cls) > old.regions(cls)
-
-    def regions(self, cls: str) -> int:
-        return sum(hold.lock.cls == cls for hold in self.holds)
-
-    def lock_text(self, cls: str) -> str | None:
-        ops = (hold.op for hold in self.holds if hold.lock.cls == cls)
-        return next((op.text for op in ops if isinstance(op, LockOp) and "." in op.text), None)
-
-    def wrote(self, cls: str, anchor: str) -> bool:
+    def holding(self, cls: str) -> Holding:
+        holds = [hold for hold in self.holds if hold.lock.cls == cls]
+        texts = (h.op.text for h in holds if isinstance(h.op, LockOp) and "." in h.op.text)
         sections = (s for body in self.unit.bodies for s in self._analysis.sections.of(body))
         own = (s for s in sections if s.lock.cls == cls and not s.is_call)
-        return any(t.write and t.location.anchor == anchor for s in own for t in s.touches)
+        return Holding(
+            next(texts, class_name(cls)),
+            len(holds),
+            sum(not hold.read for hold in holds),
+            [(work, level) for _, e, level in self._events(cls) if (work := _work(e))],
+            {touch.location.anchor for section in own for touch in section.touches if touch.write},
+            any(start.waits for start in self.starts(cls)),
+        )
+
+    def freed_from(self, old: Holding, cls: str) -> list[tuple[Body, Event]]:
+        freed = self.holding(cls).freed_from(old)
+        return [(body, e) for body, e, level in self._events(cls) if (_work(e), level) in freed]
 
     def work_in(self, body: Body, freed: list[tuple[Body, Event]]) -> list[Call]:
         """The calls that `body` makes among the freed, also from closures that it runs."""

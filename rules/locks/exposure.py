@@ -11,9 +11,8 @@ from rules.locks.cover import Chain
 from rules.locks.entry import EntryLocks
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guard, Guards
+from rules.locks.precedent import Precedent
 from rules.locks.touches import Location, Touch, Touches
-
-_MOST_LAPSES = 3
 
 
 class Exposure(NamedTuple):
@@ -37,7 +36,7 @@ class Exposures:
         entry: EntryLocks,
         touches: Touches,
         guards: Guards,
-        base: Guards | None,
+        base: Precedent | None,
     ) -> None:
         self._goroutines, self._entry, self._touches = goroutines, entry, touches
         self._guards, self._base = guards, base
@@ -46,7 +45,7 @@ class Exposures:
         for location, touches in self._touches.at.items():
             guard = self._guards.guard(location)
             if guard is None and self._base and any(touch.write for touch in touches):
-                earlier = self._base.guard(location) if self._base.candidates(location) else None
+                earlier = self._base.guards.get(location)
                 if earlier and set(earlier.classes) <= set(self._guards.candidates(location)):
                     guard = Guard(earlier.classes, None)
             if guard:
@@ -70,28 +69,13 @@ class Exposures:
         covered = guards.covered(location, guard)
         uses = len({*covered, *(touch for touch, *_ in blamed)})
         astray = {body.unit for _, _, _, body, _ in blamed}
-        is_kept = self._is_kept(guards, location, covered, len(astray)) or self._was_kept(location)
+        earlier = self._base.guards.get(location) if self._base else None
+        is_kept = guards.is_kept(location, covered, len(astray)) or bool(
+            earlier and earlier.was_kept
+        )
         for touch, cls, chain, body, line in blamed:
             is_clear = guard.declared or (is_kept and not self._is_doubtful(touch, cls, writes))
             yield Exposure(touch, cls, guard, chain, body, line, len(covered), uses, is_clear)
-
-    @staticmethod
-    def _is_kept(guards: Guards, location: Location, covered: list[Touch], astray: int) -> bool:
-        """Whether the code mostly keeps to the guard, so that a lapse is unlikely to be meant."""
-        locked = len({touch.body.unit for touch in covered})
-        if location.elements and guards.is_map(location):
-            return astray <= min(2 * locked, 2 * _MOST_LAPSES)
-        has_reader = any(not touch.write for touch in covered) or locked > 1
-        return has_reader and astray <= min(1 + locked // 2, _MOST_LAPSES)
-
-    def _was_kept(self, location: Location) -> bool:
-        """Before the change nearly every use held the guard, however many don't now."""
-        base = self._base
-        guard = base.guard(location) if base and base.candidates(location) else None
-        if base is None or guard is None:
-            return False
-        astray = {touch.body.unit for touch in base.uncovered(location, guard)}
-        return self._is_kept(base, location, base.covered(location, guard), len(astray))
 
     def _is_doubtful(self, touch: Touch, cls: str, writes: list[Touch]) -> bool:
         guards, location, source = self._guards, touch.location, touch.body.unit.source

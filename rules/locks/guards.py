@@ -10,9 +10,11 @@ from typing import NamedTuple
 from rules.go import syntax as go
 from rules.locks.cover import Covers
 from rules.locks.effects import Effects
+from rules.locks.precedent import EarlierGuard
 from rules.locks.touches import Location, Touch, Touches
 
 _NO_LOCK = ""
+_MOST_LAPSES = 3
 
 
 class Guard(NamedTuple):
@@ -57,9 +59,23 @@ class Guards:
         touches = self._touches.at.get(location, ())
         return [t for t in touches if any(self.cover(t, cls).locked for cls in guard.classes)]
 
-    def uncovered(self, location: Location, guard: Guard) -> list[Touch]:
-        touches = self._touches.at.get(location, ())
-        return [t for t in touches if all(self.cover(t, cls).bare for cls in guard.classes)]
+    def is_kept(self, location: Location, covered: list[Touch], astray: int) -> bool:
+        """Whether the code mostly keeps to the guard, so that a lapse is unlikely to be meant."""
+        locked = len({touch.body.unit for touch in covered})
+        if location.elements and self.is_map(location):
+            return astray <= min(2 * locked, 2 * _MOST_LAPSES)
+        has_reader = any(not touch.write for touch in covered) or locked > 1
+        return has_reader and astray <= min(1 + locked // 2, _MOST_LAPSES)
+
+    def as_precedent(self) -> dict[Location, EarlierGuard]:
+        found = {}
+        for location, touches in self._touches.at.items():
+            if guard := self.guard(location):
+                bare = (t for t in touches if all(self.cover(t, cls).bare for cls in guard.classes))
+                astray = len({touch.body.unit for touch in bare})
+                is_kept = self.is_kept(location, self.covered(location, guard), astray)
+                found[location] = EarlierGuard(guard.classes, is_kept)
+        return found
 
     def _live_writes(self, location: Location) -> list[Touch]:
         """Those that can run after construction."""

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import rules
-from tests.rules.harness import Tree, comments, review, scan
-from tests.rules.samples import SLEEPY
+from tests.rules.harness import comments, review, scan
 
 HERE = Path(__file__).parent
 NAMES = [*(name.replace("-", "_") for name in rules.RULES if name != "lock-removed"), "idioms"]
@@ -106,37 +105,3 @@ def test_output_does_not_depend_on_the_hash_seed():
     }
     assert len(outputs) == 1
     assert b"double-lock" in outputs.pop()
-
-
-class Memory(dict):
-    put = dict.__setitem__
-
-    def __bool__(self):
-        return True
-
-
-@each_source
-def test_a_warm_cache_gives_the_same_report_without_writing(source):
-    cache, expected = Memory(), scan(source)
-    assert rules.scan(Tree(source), cache=cache) == expected
-    assert len(cache) == 1
-    cache.put = lambda key, value: pytest.fail("the entry was not used")
-    assert rules.scan(Tree(source), cache=cache) == expected
-
-
-DAMAGE = {
-    "empty": lambda entry: b"",
-    "cut short": lambda entry: entry[: len(entry) // 2],
-    "another shape": lambda entry: b"\x01",
-    "invalid text": lambda entry: entry.replace(b"Sleep", b"\xffleep"),
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-def test_a_damaged_cache_entry_is_rebuilt(damage):
-    cache = Memory()
-    expected = rules.scan(Tree(SLEEPY), cache=cache)
-    [(key, entry)] = cache.items()
-    cache[key] = damage(entry)
-    assert rules.scan(Tree(SLEEPY), cache=cache) == expected
-    assert cache[key] == entry

@@ -1,0 +1,96 @@
+"""Puts a second core to work, on data that a forked process inherits instead of receiving it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar
+
+Subject = TypeVar("Subject")
+Answer = TypeVar("Answer")
+Arguments = ParamSpec("Arguments")
+_KILLED = "A process of the analysis was killed. It may have run out of memory."
+
+
+def usable_cores() -> int:
+    """One where forking is impossible, or unsafe because another thread may hold a lock."""
+    if not hasattr(os, "fork") or threading.active_count() > 1:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Aside(Generic[Subject]):
+    """Answers questions about `subject`: in a forked copy meanwhile, or else here on demand."""
+
+    def __init__(self, subject: Subject, *, fork: bool) -> None:
+        self._subject = subject
+        self._child = 0
+        self._awaited: deque[list[Any]] = deque()
+        if not fork:
+            return
+        questions, answers = os.pipe(), os.pipe()
+        self._child = os.fork()
+        incoming, outgoing = (answers, questions) if self._child else (questions, answers)
+        os.close(incoming[1])
+        os.close(outgoing[0])
+        self._incoming, self._outgoing = os.fdopen(incoming[0], "rb"), os.fdopen(outgoing[1], "wb")
+        if not self._child:
+            self._serve()
+
+    def ask(
+        self,
+        question: Callable[Concatenate[Subject, Arguments], Answer],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Callable[[], Answer]:
+        """Returns at once, with a function that waits for the answer."""
+        if not self._child:
+            return cache(partial(question, self._subject, *args, **kwargs))
+        with suppress(BrokenPipeError):  # Waiting for the answer says why.
+            self._send((question, args, kwargs))
+        slot: list[Any] = []
+        self._awaited.append(slot)
+        return partial(self._wait, slot)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._child:
+            os.kill(self._child, signal.SIGKILL)
+            os.waitpid(self._child, 0)
+            self._incoming.close()
+            with suppress(BrokenPipeError):
+                self._outgoing.close()
+
+    def _wait(self, slot: list[Any]) -> Any:
+        while not slot:
+            try:
+                self._awaited.popleft().append(pickle.load(self._incoming))
+            except (EOFError, pickle.UnpicklingError):
+                raise ChildProcessError(_KILLED) from None
+        if isinstance(slot[0], BaseException):
+            raise slot[0]
+        return slot[0]
+
+    def _send(self, message: object) -> None:
+        self._outgoing.write(pickle.dumps(message))
+        self._outgoing.flush()
+
+    def _serve(self) -> NoReturn:
+        """Ends when the parent does, as the pipe then closes."""
+        try:
+            while True:
+                question, args, kwargs = pickle.load(self._incoming)
+                try:
+                    self._send(question(self._subject, *args, **kwargs))
+                except Exception as error:
+                    self._send(error)
+        finally:
+            os._exit(0)
