@@ -35,6 +35,8 @@ def listen(host: str, port: int) -> socket.socket:
         raise LocksightError(
             f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
         ) from None
+    # Gunicorn sets this too late for those who connect while it starts: each reply would lag 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     shown_host = f"[{host}]" if ":" in host else host
     log.info("listening", url=f"http://{shown_host}:{listener.getsockname()[1]}")
     return listener

@@ -1,5 +1,6 @@
 """From a delivery to the audit log, through the real server."""
 
+import socket
 import uuid
 
 import pytest
@@ -7,6 +8,7 @@ import requests
 
 from bot.demo.github.interception import failure
 from bot.demo.github.webhooks import Delivery, pull_request_event
+from bot.web.server import listen
 from tests.support import open_pull
 
 
@@ -27,6 +29,13 @@ def actions(server, delivery):
 
 def test_the_server_is_alive(server):
     assert requests.get(f"{server.server_url}/healthz", timeout=60).json() == {"status": "ok"}
+
+
+def test_a_connection_made_during_the_start_sends_without_delay():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 @pytest.mark.parametrize("signature", [None, "", f"sha256={'0' * 64}", "sha256=é"])
