@@ -61,6 +61,12 @@ def deliveries_with(stage, action):
     return Counter(entry["delivery"] for entry in stage.audit_entries(action=action))
 
 
+def busy_workers(stage):
+    query = "SELECT count(DISTINCT executor_id) FROM dbos.workflow_status WHERE status = 'PENDING'"
+    with stage.database.reading() as connection:
+        return connection.exec_driver_sql(query).scalar()
+
+
 def seconds_to_takeover(stage, killed_at):
     lines = (json.loads(line) for line in stage.log().splitlines() if "jobs taken over" in line)
     times = (datetime.fromisoformat(line["timestamp"]).timestamp() - killed_at for line in lines)
@@ -84,6 +90,7 @@ def run(stage, pull_count, delivery_count):
         sending = sender.submit(send_all, stage.server_url, requests)
         middle = events[delivery_count // 2].guid
         stage.wait_for(lambda: stage.audit_entries(delivery=middle), "half of the deliveries")
+        stage.wait_for(lambda: busy_workers(stage) == 2, "both workers to hold a job")
         stage.kill(doomed)
         killed_at = time.time()
         statuses, milliseconds = zip(*sending.result(), strict=True)

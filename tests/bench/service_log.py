@@ -76,8 +76,8 @@ def invented_rows(count):
 
 
 def fill(database, rows, count):
-    for _ in range(count // 10_000):
-        batch = list(islice(rows, 10_000))
+    wanted = islice(rows, count)
+    while batch := list(islice(wanted, 10_000)):
         with database.writing() as connection:
             connection.execute(audit.audit_log.insert(), batch)
 
