@@ -12,7 +12,8 @@ _WORDINGS: dict[str, tuple[str, ...]] = {
     "review.fetched": ("Fetched {head:.8}; the merge base is {merge_base:.8}",),
     "review.analysed": ("Analysed {head:.8}; findings: {findings}",),
     "review.finished": (
-        "Finished {head:.8} in {seconds:.1f} s: {outcome}; standing: {faults}, new: {posted}",
+        "Finished {head:.8} in {seconds:.1f} s. Faults: {faults}, new comments: {posted}, "
+        "check: {conclusion}",
         "Finished {head:.8} in {seconds:.1f} s: {outcome}",
     ),
     "review.skipped": ("Not reviewed: {reason}",),
