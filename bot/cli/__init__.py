@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -58,6 +60,10 @@ def locksight() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["review"], ["scan"]):
+        # Collecting an analysis's millions of objects, just before the exit, takes half a second.
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         locksight(prog_name="locksight")
     except Exception:

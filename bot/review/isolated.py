@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import re
@@ -70,6 +71,7 @@ def _cause_of_death(status: int, complaint: bytes) -> str:
 
 
 def _answer() -> None:
+    gc.disable()
     change, options, cache_dir, limits = pickle.load(sys.stdin.buffer)
     # This process outlives a worker that is killed, so it keeps a clock of its own.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
@@ -85,3 +87,4 @@ def _answer() -> None:
     except LocksightError as error:
         outcome = str(error)
     pickle.dump(outcome, sys.stdout.buffer)
+    gc.freeze()  # Or the exit would first collect the analysis's millions of objects.

@@ -15,7 +15,7 @@ from rules.go.program import Source
 from rules.go.syntax import Type, names_in
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
@@ -39,13 +39,13 @@ class Surface:
             value = binder.package_variable(key)
             known = value.constant, value.truth, value.unread, bool(value.path)
             facts[variable.name].append(f"{key}{told(value.type)}{known}{key in types.guardable}")
-        self._facts = {name: _digest(" ".join(found)) for name, found in facts.items()}
+        self._facts = {name: digest(" ".join(found)) for name, found in facts.items()}
 
     def fingerprint(self, source: Source) -> str:
         own = source.package, source.keys, source.imports, source.dot_imports
         foreign = [package in self._program.packages for package in source.dot_imports]
         declared = (f"{source.package}:{declared.name}" for declared in source.file.types)
-        return _digest(
+        return digest(
             f"{self._types.catalog.extensions}{own}{foreign}"
             + "".join(self._type(Type("named", name)) for name in declared)
             + "".join(filter(None, map(self._facts.get, source.file.mentions.split())))
@@ -54,7 +54,7 @@ class Surface:
     def _type_with_shapes(self, type_: Type) -> str:
         """A value of this type can be used without naming the type, or those that it is made of."""
         shapes = (self._shape(name)[0] for name in self._with_parts(names_in(type_)))
-        return _digest(_spell(type_) + "".join(shapes))
+        return digest(_spell(type_) + "".join(shapes))
 
     def _with_parts(self, names: list[str]) -> list[str]:
         for name in names:

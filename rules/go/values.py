@@ -45,14 +45,15 @@ class ValueFlow:
         self._successors: defaultdict[str, list[str]] = defaultdict(list)
         self._watchers: defaultdict[str, list[tuple[Body, Call]]] = defaultdict(list)
         self._pending: list[tuple[str, set[str]]] = []
-        self._linked: set[tuple[Call, Target]] = set()
+        self._linked: defaultdict[Call, set[Target]] = defaultdict(set)
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
         self._declared = cache(self._declaring_interface)
+        self._settled: dict[tuple[str, str, int, str], list[Target]] = {}
         self._solve()
 
     def tokens(self, source: str) -> set[str] | frozenset[str]:
-        return {source} if source.startswith("=") else self._tokens.get(source, _NOTHING)
+        return {source} if source[:1] == "=" else self._tokens.get(source, _NOTHING)
 
     def objects(self, source: str) -> set[str]:
         """The tokens that stand for channels, locks and the like, without those for their types."""
@@ -76,7 +77,8 @@ class ValueFlow:
                     unresolved.append((body, call))
         self._propagate()
         for body, call in unresolved:
-            self._link(body, call, self.targets(call))
+            if not self._linked.get(call):
+                self._link(body, call, self._dynamic_targets(call))
         self._propagate()
 
     def _connect(self, source: str, node: str) -> None:
@@ -97,8 +99,8 @@ class ValueFlow:
 
     def _link(self, caller: Body, call: Call, targets: Iterable[Target]) -> None:
         for target in targets:
-            if (call, target) not in self._linked:
-                self._linked.add((call, target))
+            if target not in self._linked[call]:
+                self._linked[call].add(target)
                 self._pass(call, target)
                 returned = max((len(op.values) for op in target.body.returns), default=0)
                 for position in range(returned):
@@ -118,6 +120,12 @@ class ValueFlow:
         """The types really stored there, else every implementation in the tree."""
         if call.dispatch == "static":
             return [Target(self.bodies[call.name])] if call.name in self.bodies else []
+        key = call.name, _deciding_source(call), len(call.args), self._interface(call)
+        if key not in self._settled:
+            self._settled[key] = self._dynamic_targets(call)
+        return self._settled[key]
+
+    def _dynamic_targets(self, call: Call) -> list[Target]:
         found = self.dispatch(call, self.tokens(_deciding_source(call)))
         if found or call.dispatch != "method" or any(self.foreign_methods(call)):
             return found

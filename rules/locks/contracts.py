@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from rules.go.values import ValueFlow
 
 _ANNOTATION = re.compile(r"\+(\w+)(?::[ \t]*([^\s,]+))?")
 _LOCK = r"(?:[\w.']+ ){0,3}?[\w.]*(?:lock|mutex|mu|mtx)s?\b"
+_OBLIGES = re.compile("(?i)must|should|expected")
 _MUST_NOT_HOLD = re.compile(
     rf"(?i)(?:must|should) not (?:be )?(?:called|invoked) (?:while |with )?(?:holding )?({_LOCK})"
     rf"|(?:must|should) (?:be called without holding|not hold) ({_LOCK})"
@@ -55,6 +56,16 @@ def _annotations(comment: Comment) -> Iterator[tuple[str, str, int]]:
             yield from (
                 (m[1], m[2] or "", comment.line + offset) for m in _ANNOTATION.finditer(row)
             )
+
+
+@lru_cache(maxsize=256)
+def _demand(sentence: str) -> tuple[str, bool]:
+    """The words that name a lock, if any, and whether it must be held or must not."""
+    forbids = _MUST_NOT_HOLD.search(sentence)
+    match = forbids or _MUST_HOLD.search(sentence)
+    if match is None or _HEDGE.search(sentence):
+        return "", False
+    return next(group for group in match.groups() if group), not forbids
 
 
 class Contracts:
@@ -120,13 +131,10 @@ class Contracts:
 
     def _read_prose(self, body: Body, comment: Comment) -> Iterator[Contract]:
         for sentence in re.split(r"(?<=[.;])\s|\s(?=[A-Z][a-z]+ )", " ".join(comment.lines)):
-            forbids = _MUST_NOT_HOLD.search(sentence)
-            match = forbids or _MUST_HOLD.search(sentence)
-            if match and not _HEDGE.search(sentence):
-                phrase = next(group for group in match.groups() if group)
-                if cls := self._named_lock(body, phrase):
-                    write = not forbids and "write lock" in phrase.lower()
-                    yield Contract(cls, not forbids, write, comment.line, "", False, body.params[0])
+            phrase, held = _demand(sentence) if _OBLIGES.search(sentence) else ("", False)
+            if phrase and (cls := self._named_lock(body, phrase)):
+                write = held and "write lock" in phrase.lower()
+                yield Contract(cls, held, write, comment.line, "", False, body.params[0])
 
     def _named_lock(self, body: Body, phrase: str) -> str | None:
         """The receiver's lock, if the phrase names that and nothing else."""

@@ -58,6 +58,7 @@ class Covers:
         self._call_holds = cache(_holds_by_call)
         self._shared_root = cache(self._root_in_caller)
         self._entering = cache(self._ways_in)
+        self._made_under = cache(self._is_made_under)
 
     def _may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
@@ -132,7 +133,7 @@ class Covers:
         if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
             cover.locked.append(Chain(edges))
             return
-        if body.parent and not (frame.started_by or may_hold) and self._is_made_under(body, cls):
+        if body.parent and not (frame.started_by or may_hold) and self._made_under(body, cls):
             cover.unknown = True
             return
         is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
@@ -194,9 +195,8 @@ class Covers:
 
     def _held_around(self, edge: Edge, cls: str) -> Hold | None:
         """A call that is locked on some paths counts as locked: the others may be impossible."""
-        if hold := edge.event.holding(cls):
-            return hold
-        return self._call_holds(edge.caller).get((edge.call, cls))
+        held = self._call_holds(edge.caller)
+        return (edge.event.holding(cls) or held.get((edge.call, cls))) if held else None
 
     def _is_entered_bare(self, body: Body, cls: str) -> bool:
         can_be_held_outside = cls in self._offered and owner(body.key) == owner(cls)

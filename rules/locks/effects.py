@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
@@ -20,9 +21,12 @@ class Effects:
         self.identity = identity
         self.values = identity.values
         self.flows: dict[Body, Flow] = {}
+        self.callers: defaultdict[Body, list[Body]] = defaultdict(list)
         self.unbalanced: set[Body] = set()
+        self.calling_unbalanced: set[Body] = set()
         self.hold = cache(self._hold)
         self.invocations = cache(self._invocations)
+        self._functions = cache(lambda source: self.values.functions(self.values.tokens(source)))
         self._tested_by_closures = cache(_tested_by_closures)
 
     def _hold(self, body: Body, op: LockOp) -> Hold:
@@ -31,14 +35,14 @@ class Effects:
 
     def _invocations(self, body: Body, call: Call) -> list[Invocation]:
         """Where the call goes, and the functions that it hands to a library."""
-        targets = self.identity.targets(call)
+        targets = self.identity.targets(call) if call.dispatch != "foreign" else ()
         if targets or call.dispatch == "value":
             return [Invocation(body, call, target, call.callee) for target in targets]
         return [
             Invocation(body, call, target, arg, indirect=True)
             for arg in call.args
             if arg.source
-            for target in self.values.functions(self.values.tokens(arg.source))
+            for target in self._functions(arg.source)
         ]
 
     def flags(self, body: Body) -> list[str]:
@@ -70,6 +74,8 @@ class Effects:
 
     def of_call(self, body: Body, call: Call) -> tuple[tuple[Outcome, ...], Releases]:
         """The outcomes in the caller's terms, and locks that the call may take over."""
+        if body not in self.calling_unbalanced:
+            return _NO_EFFECT
         invocations = self.invocations(body, call)
         effective = [i for i in invocations if i.target.body in self.unbalanced]
         if not effective:
@@ -121,7 +127,7 @@ class Effects:
         """Lock classes with unseen holders: held for a result, or across a whole collection."""
         called = {
             i.target.body
-            for body in self.flows
+            for body in {caller for body in self.unbalanced for caller in self.callers[body]}
             for call in body.calls
             if call.dispatch == "method"
             for i in self.invocations(body, call)

@@ -20,6 +20,7 @@ from rules.locks.state import Event, Exit, Facts, Flow, Hold, Misstep, State
 
 Way = tuple[State, Facts]
 _SILENT = (ops.Assign, ops.Alias, ops.Copy)
+_ONLY_RECORDED = (ops.Test, ops.Jump, ops.Select)
 _RELEASED = "released "
 
 
@@ -41,7 +42,7 @@ class _Walk:
         self.body = body
         self.effects = effects
         self.flow = Flow(body)
-        self.events: dict[tuple[Op, tuple[Hold, ...], tuple[Hold, ...]], Event] = {}
+        self.events: dict[Op, list[Event]] = {op: [] for block in body.blocks for op in block.ops}
         self.exits: dict[tuple[Op, State], Exit] = {}
         tests = Counter(key for block in body.blocks for _, key, truth in block.exits if truth)
         self.remembered = {key for key, count in tests.items() if count > 1 or " " not in key}
@@ -60,6 +61,10 @@ class _Walk:
             queued.remove(block.index)
             ways = list(states[block.index].items())
             for op in block.ops:
+                if type(op) in _ONLY_RECORDED or (type(op) is ops.Access and not op.write):
+                    for state, facts in ways:
+                        self._record(op, block, state, facts)
+                    continue
                 ways = [after for way in ways for after in self._step(op, block, *way)]
                 if len(ways) > 4 * MAX_STATES:
                     raise TooComplex
@@ -67,8 +72,7 @@ class _Walk:
                 if _merge(states[target.index], *way) and target.index not in queued:
                     queued.add(target.index)
                     heapq.heappush(pending, target.index)
-        order = {op: n for n, op in enumerate(op for block in blocks for op in block.ops)}
-        self.flow.events = sorted(self.events.values(), key=lambda event: order[event.op])
+        self.flow.events = [event for events in self.events.values() for event in events]
         self.flow.exits = list(self.exits.values())
         self.flow.outcomes = summarise(self.flow, self.assigned)
         return self.flow
@@ -116,24 +120,26 @@ class _Walk:
         return [(state, facts)]
 
     def _record(self, op: Op, block: Block, state: State, facts: Facts) -> None:
-        key = (op, state.holds, state.dropped)
-        event = self.events.get(key)
-        if event is None:
-            known = tuple((flag, facts[flag]) for flag in self.flags if flag in facts)
-            self.events[key] = Event(op, block, state.holds, state.dropped, known)
-        elif event.conditions:
-            event.conditions = tuple(c for c in event.conditions if facts.get(c[0]) == c[1])
+        holds, dropped, _ = state
+        events = self.events[op]
+        for event in events:
+            if event.holds == holds and event.dropped == dropped:
+                if event.conditions:
+                    event.conditions = tuple(c for c in event.conditions if facts.get(c[0]) == c[1])
+                return
+        known = tuple([(f, facts[f]) for f in self.flags if f in facts]) if self.flags else ()
+        events.append(Event(op, block, holds, dropped, known))
 
     def _assign(self, op: ops.Assign, state: State, facts: Facts) -> Way:
         name, value = op.variable, op.value
         truth = _truth(value, facts)
         if name in facts and name not in self.body.locals:
             facts = {ON_ENTRY + name: facts[name], **facts}
-        facts = _forget(facts, name)
+        facts = facts and _forget(facts, name)
         if truth is not None:
             facts = {**facts, name: truth}
-        if op.rebinds and state.holds:
-            names = {name, value.variable if value.variable.startswith("%") else name}
+        names = {name, value.variable if value.variable[:1] == "%" else name}
+        if op.rebinds and state.holds and any(_mentions(h.lock, names) for h in state.holds):
             holds = (_unnamed(h) if _mentions(h.lock, names) else h for h in state.holds)
             state = state._replace(holds=tuple(dict.fromkeys(holds)))
         return state, facts

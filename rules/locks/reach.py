@@ -71,6 +71,7 @@ class Reach(Generic[Item]):
                 self._droppers.setdefault(cls, []).append(frame)
         self._plain = self._solve(list(self.own), None, [{} for _ in range(MOST_DOUBT + 1)])
         self._masks = cache(self._masks_holding)
+        self._leading = cache(self._calls_that_lead_on)
         self.route = cache(self._route)
 
     def mask(self, items: Iterable[Item]) -> int:
@@ -138,13 +139,16 @@ class Reach(Generic[Item]):
     def below(self, edge: Edge, cls: str) -> Iterator[tuple[Item, int]]:
         """What a call leads to, each with the least doubt."""
         seen = 0
-        for doubt in range(MOST_DOUBT + 1):
+        for doubt in range(MOST_DOUBT + 1) if self._plain[-1].get(edge.callee) else ():
             mask = self.through(edge, cls, doubt)
             yield from ((i, doubt) for i in self.items(mask & ~seen) if self._frees(i) != cls)
             seen = mask
 
+    def _calls_that_lead_on(self, frame: Frame, cls: str, doubt: int) -> list[tuple[Edge, int]]:
+        return [(edge, mask) for edge in frame.calls if (mask := self.through(edge, cls, doubt))]
+
     def _route(self, first: Edge, cls: str, item: Item, doubt: int) -> Route | None:
-        bit, levels = self._bits[item], self._masks(cls)
+        bit = self._bits[item]
         pending: deque[tuple[tuple[Edge, ...], int]] = deque([((first,), doubt - first.doubt)])
         seen = {(first.callee, doubt - first.doubt)}
         while pending:
@@ -153,9 +157,10 @@ class Reach(Generic[Item]):
             for event, own in self._own(frame, cls):
                 if own == item:
                     return Route(edges, frame, event)
-            for edge in frame.calls if len(edges) <= _LONGEST_CONVINCING else ():
-                key = (edge.callee, left - edge.doubt)
-                if key not in seen and self._through(edge, cls, levels, left) & bit:
+            for edge, mask in (
+                self._leading(frame, cls, left) if len(edges) <= _LONGEST_CONVINCING else ()
+            ):
+                if mask & bit and (key := (edge.callee, left - edge.doubt)) not in seen:
                     seen.add(key)
                     pending.append(((*edges, edge), key[1]))
         return None

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from rules.go.ops import Assign, Body, Call, Op, Test, Uses
+from rules.go.ops import Access, Assign, Body, Call, Op, Test, Uses
 from rules.locks.effects import Effects
-from rules.locks.identity import Invocation, Lock
+from rules.locks.identity import UNKNOWN_ROOT, Invocation, Lock
 from rules.locks.state import Event, Flow
 from rules.locks.touches import Touch, Touches
 
@@ -60,17 +60,21 @@ class Sections:
         self._touches = touches
         self.of = cache(self._sections)
         self._unlocked = cache(self._touches_without_own_lock)
+        self._callees = cache(self._only_callees)
         self._by_op = cache(self._touches_by_op)
         self._assignments = cache(_assignments)
+        self._near_locks = {body for body, flow in effects.flows.items() if flow.acquires}
+        for _ in range(_DEEPEST_CALL):
+            self._near_locks |= {c for body in self._near_locks for c in effects.callers[body]}
 
     def _sections(self, body: Body, depth: int = _DEEPEST_CALL) -> list[Section]:
         flow = self._effects.flows[body]
-        if not (depth or flow.acquires):
+        if not (flow.acquires or (depth and body in self._near_locks)):
             return []
         own: dict[Op, Section] = {}
         found = []
-        done: set[Op] = set()
-        for event in flow.events:
+        callees = dict(self._callees(body)) if depth else {}
+        for event in flow.events if flow.acquires or callees else ():
             op = event.op
             if op in flow.acquires and op not in own:
                 own[op] = Section(flow.acquires[op].lock, op, event)
@@ -78,33 +82,29 @@ class Sections:
             for hold in event.holds:
                 if (section := own.get(hold.op)) and op not in section.ops:
                     section.ops.add(op)
-                    section.touches += self._touched(body, op, hold.lock.cls)
-            if type(op) is Call and depth and op.mode == "now" and op not in done:
-                done.add(op)
-                found += self._inside(body, event, op, depth)
+                    if type(op) is Access or type(op) is Call:
+                        section.touches += self._touched(body, op, hold.lock.cls)
+            if (invocation := callees.pop(op, None)) and invocation.call.mode == "now":
+                found += self._inside(event, invocation, depth)
         return found
 
-    def _only_callee(self, body: Body, call: Call) -> Invocation | None:
-        invocations = self._effects.invocations(body, call)
-        return invocations[0] if len(invocations) == 1 and not invocations[0].indirect else None
+    def _only_callees(self, body: Body) -> dict[Op, Invocation]:
+        found = (self._effects.invocations(body, call) for call in body.calls if call.mode != "go")
+        return {only[0].call: only[0] for only in found if len(only) == 1 and not only[0].indirect}
 
-    def _inside(self, body: Body, event: Event, call: Call, depth: int) -> Iterator[Section]:
-        invocation = self._only_callee(body, call)
-        for inner in self.of(invocation.target.body, depth - 1) if invocation else ():
-            if (
-                invocation
-                and 0 < len(inner.touches) <= _MOST_TOUCHES
-                and not event.holding(inner.lock.cls)
-            ):
+    def _inside(self, event: Event, invocation: Invocation, depth: int) -> Iterator[Section]:
+        call = invocation.call
+        for inner in self.of(invocation.target.body, depth - 1):
+            if 0 < len(inner.touches) <= _MOST_TOUCHES and not event.holding(inner.lock.cls):
                 lock = self._identity.lock_to_caller(inner.lock, invocation)
-                if lock.path[0] != "?":
+                if lock.path[0] != UNKNOWN_ROOT:
                     yield Section(lock, call, event, inner.touches, {call}, True, inner.is_call)
 
     def _touched(self, body: Body, op: Op, cls: str) -> list[Touch]:
         own = [
             t for t in self._by_op(body).get(op, ()) if cls in self._guardable[t.location.anchor]
         ]
-        invocation = self._only_callee(body, op) if type(op) is Call and op.mode != "go" else None
+        invocation = self._callees(body).get(op)
         return own + self._unlocked(invocation.target.body, cls, 2) if invocation else own
 
     def _touches_by_op(self, body: Body) -> dict[Op, list[Touch]]:
@@ -116,9 +116,8 @@ class Sections:
     def _touches_without_own_lock(self, body: Body, cls: str, depth: int) -> list[Touch]:
         touches = self._touches.in_body.get(body, ())
         found = [t for t in touches if cls in self._guardable[t.location.anchor]]
-        for call in body.calls if depth > 1 else ():
-            if call.mode != "go" and (invocation := self._only_callee(body, call)):
-                found += self._unlocked(invocation.target.body, cls, depth - 1)
+        for invocation in self._callees(body).values() if depth > 1 else ():
+            found += self._unlocked(invocation.target.body, cls, depth - 1)
         return found
 
     def origins(self, body: Body, uses: Uses, before: int) -> set[Op]:

@@ -39,10 +39,13 @@ class Event(Struct, eq=False, gc=False):
     """What is then known about the flags that callers or callees care about."""
 
     def holding(self, cls: str) -> Hold | None:
-        return next((hold for hold in self.holds if hold.lock.cls == cls), None)
+        for hold in self.holds:
+            if hold.lock.cls == cls:
+                return hold
+        return None
 
     def drops(self, cls: str) -> bool:
-        return any(hold.lock.cls == cls for hold in self.dropped)
+        return bool(self.dropped) and any(hold.lock.cls == cls for hold in self.dropped)
 
 
 class Exit(NamedTuple):

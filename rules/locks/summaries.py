@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from rules.go.ops import Body
@@ -17,7 +16,7 @@ def follow_all(effects: Effects) -> None:
         body: [i.target.body for call in body.calls for i in effects.invocations(body, call)]
         for body in effects.values.bodies.values()
     }
-    callers: defaultdict[Body, list[Body]] = defaultdict(list)
+    callers = effects.callers
     for body, called in callees.items():
         for callee in called:
             callers[callee].append(body)
@@ -33,6 +32,7 @@ def follow_all(effects: Effects) -> None:
             stale.discard(body)
             if flow.outcomes != (known.outcomes if known else ()):
                 (effects.unbalanced.add if flow.outcomes else effects.unbalanced.discard)(body)
+                effects.calling_unbalanced.update(callers[body])
                 stale.update(callers[body])
         if not stale:
             break

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rules.go.ops import Access, Body, Call, Path, Value
+from rules.go.ops import Access, Body, Call, Op, Path, Value
 from rules.go.program import short
 from rules.locks.effects import Effects
 from rules.locks.identity import ANY_ELEMENT, is_field
@@ -74,6 +74,7 @@ class Touches:
         self._types = effects.values.types
         self._guardable = self._types.guardable
         self.mutations: dict[Body, dict[int, dict[str, Mutation]]] = {}
+        self._mutating: set[Op] = set()
         self._find_mutations()
         self.in_body: dict[Body, list[Touch]] = {}
         self.at: dict[Location, list[Touch]] = {}
@@ -94,6 +95,8 @@ class Touches:
         previous = None
         for event in events:
             op = event.op
+            if type(op) is not Access and op not in self._mutating:
+                continue
             if op is previous:
                 for touch in last:
                     touch.events.append(event)
@@ -122,7 +125,7 @@ class Touches:
 
     def _find_mutations(self) -> None:
         """By parameter, the writes to objects that have no lock of their own to take."""
-        callers: dict[Body, list[tuple[Body, Call]]] = {}
+        callers: dict[Body, list[tuple[Body, Call, bool]]] = {}
         pending: deque[Body] = deque()
 
         def note(body: Body, path: Path, mutation: Mutation) -> None:
@@ -145,12 +148,15 @@ class Touches:
                 op = event.op
                 if type(op) is Access and op.write and not event.holds:
                     note(body, op.path, Mutation((), body, op.line))
-                elif type(op) is Call and op.mode != "go" and not event.holds:
+                elif type(op) is Call and op.mode != "go":
                     for invocation in self._effects.invocations(body, op)[:1]:
-                        callers.setdefault(invocation.target.body, []).append((body, op))
+                        callers.setdefault(invocation.target.body, []).append(
+                            (body, op, not event.holds)
+                        )
         while pending:
-            for caller, call in callers.get(pending.popleft(), ()):
-                for arg, mutation in list(self._mutated(caller, call)):
+            for caller, call, is_bare in callers.get(pending.popleft(), ()):
+                self._mutating.add(call)
+                for arg, mutation in list(self._mutated(caller, call)) if is_bare else ():
                     note(caller, arg.path + mutation.steps, mutation)
 
     def _is_own_copy(self, body: Body, position: int, path: Path) -> bool:

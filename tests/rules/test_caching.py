@@ -39,7 +39,7 @@ def bound(sources, cache=None):
 def test_a_warm_cache_gives_the_same_report_without_writing(source):
     cache, expected = Memory(), scan(source)
     assert rules.scan(Tree(source), cache=cache) == expected
-    assert len(cache) == 2
+    assert len(cache) == 3
     cache.put = lambda key, value: pytest.fail("the entry was not used")
     assert rules.scan(Tree(source), cache=cache) == expected
 
@@ -125,10 +125,10 @@ def test_a_file_is_bound_again_when_a_type_that_it_never_names_changes(old, new)
 def test_an_unrelated_declaration_keeps_a_file_cached():
     cache = Memory()
     bound({"a.go": USER, "b.go": UNNAMED}, cache)
-    known = len(cache)
-    grown = UNNAMED.replace("all pairs", "all pairs; more int") + "func (s *server) Extra() {}"
+    cached = [key for key in cache if Tree(USER).files["a.go"] in key]
+    grown = UNNAMED.replace("all pairs", "all pairs; more int") + "func (w *wire) Extra() {}"
     bound({"a.go": USER, "b.go": grown}, cache)
-    assert len(cache) == known + 2
+    assert [key for key in cache if Tree(USER).files["a.go"] in key] == cached != []
 
 
 CHANGES = sorted((Path(__file__).parent / "reviews").glob("*.diff"))
