@@ -19,6 +19,7 @@ _TRAITS = (
     "runs_now",
     "runs_later",
     "runs_stored",
+    "drained",
     "mutates",
     "mutates_argument",
 )

@@ -9,9 +9,11 @@ from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
 from rules.locks.durations import once, total_seconds
 from rules.locks.graph import Edge, Frame
+from rules.locks.reach import Route
+from rules.locks.signals import Standoff
 from rules.locks.state import Event, Hold
 from rules.locks.waiters import Waiters
-from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, follows_stop_request
 from rules.report import Severity
 from rules.rule import Rule
 
@@ -34,8 +36,9 @@ goroutine that would end the wait needs that same lock, because then it can last
 	s.reply = reply
 }""",
     limits="""Waits inside dependencies are known only from the catalog and `blocking_calls`. A
-short wait, a semaphore, a channel with room for the value, and a mutex that exists to serialise
-that very I/O are at most notes.""",
+short wait, a semaphore, a channel with room for the value, a reply to a waiting caller, and a mutex
+that exists to serialise slow work are at most notes. So is waiting for a goroutine that has been
+told to stop, unless it needs the lock.""",
 )
 
 
@@ -84,26 +87,57 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
     if route is None or not route.is_convincing:
         return None
     if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
-        stall.standoff = analysis.signals.standoff(wait, cls, hold.read)
-        if stall.standoff and stall.doubt + stall.standoff.route.doubt <= 3:
-            return "error"
-        stall.standoff = None
-    if wait.kind in TIMED_KINDS or wait.has_timeout:
+        stall.standoff = _standoff(analysis, stall)
+    if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
-        if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
-            return "note"
+    if stall.frame.body.is_test_support:
+        return "note"
+    if stall.standoff:
+        return "error"
     is_minor = (
-        wait.is_brief
-        or (wait.has_timeout and stall.seconds is None and bool(wait.on))
-        or stall.doubt > 1
-        or waiters.serialises(cls, wait)
-        or analysis.waits.has_room(wait)
-        or analysis.signals.is_own_work(wait)
-        or stall.frame.body.unit.source.is_test_double
-        or (stall.frame.body.is_teardown and wait.kind in SIGNALLED_KINDS)
+        stall.doubt > 1
+        or waiters.serialises(cls, stall.frame.body, wait)
+        or _ends_soon(analysis, stall, route)
+        or _is_remote(analysis, stall, route)
     )
     return "note" if is_minor else "warning"
+
+
+def _standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
+    found = analysis.signals.standoff(stall.wait, stall.hold.lock.cls, stall.hold.read)
+    if found is None or stall.doubt + found.route.doubt > 3:
+        return None
+    # An ender that runs the holder's own function is a shared helper, serving another object.
+    comes_round = any(edge.callee.body is stall.frame.body for edge in found.route.edges)
+    return None if comes_round else found
+
+
+def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    wait, signals = stall.wait, analysis.signals
+    if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
+        return True
+    is_stopping = any(body.is_teardown for body in route.bodies)
+    return (
+        wait.is_brief
+        or (wait.has_timeout and stall.seconds is None and bool(wait.on))
+        or analysis.waits.has_room(wait)
+        or signals.is_own_work(wait)
+        or signals.is_reply(wait)
+        or (wait.kind in SIGNALLED_KINDS and (is_stopping or follows_stop_request(wait)))
+    )
+
+
+def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """Several calls down, some waits are the callee's ordinary business, or a rare fallback."""
+    if len(route.edges) < 2:
+        return False
+    if len(route.edges) > 3 and (stall.wait.kind in SIGNALLED_KINDS or stall.hold.read):
+        return True
+    if stall.wait.kind == "sleep":
+        each = once(stall.wait, route)
+        return stall.seconds is None and (each or math.inf) < analysis.options.min_wait_seconds
+    return stall.wait.kind == "fsync" or (stall.hold.read and stall.wait.kind not in TIMED_KINDS)
 
 
 CHECK = Check(RULE, find)

@@ -89,7 +89,9 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     if contract.declared and released and released.op is edge.call:
         return None if analysis.entry.may[edge.caller] & analysis.entry.bit(cls) else Chain()
     cover = analysis.guards.covers.of_call(edge, subject[0], cls)
-    return cover.bare[0] if cover.bare and not cover.locked else None
+    may_be_held_outside = cls in analysis.guards.covers.offered and not contract.declared
+    bare = [chain for chain in cover.bare if chain.started or not may_be_held_outside]
+    return bare[0] if bare and not cover.locked else None
 
 
 def _fault(analysis: Analysis, breach: Breach) -> Fault:

@@ -6,6 +6,7 @@ from functools import partial
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_order_instances import within_one_class
+from rules.go.types import owner
 from rules.locks.analysis import Analysis
 from rules.locks.identity import class_name
 from rules.locks.order import Site
@@ -46,6 +47,7 @@ not seen.""",
 
 Cycle = tuple[Site, ...]
 _MOST_PARTNERS = 12
+_MOST_CALLS = 5
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
@@ -87,7 +89,6 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | No
 def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
     site = cycle[0]
     doubt = sum(part.doubt for part in cycle)
-    is_unsure = doubt > (2 if len(cycle) == 2 else 0)
     only_reads = all(part.held.read and part.taken.read for part in cycle)
     return Fault(
         RULE,
@@ -98,8 +99,19 @@ def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
         site.taken.cls,
         frozenset(part.taken.cls for part in cycle),
         partial(_describe, analysis),
-        "note" if is_unsure or only_reads else "warning" if doubt else "error",
+        "note" if only_reads or _is_unsure(analysis, cycle) else "warning" if doubt else "error",
         evidence=cycle,
+    )
+
+
+def _is_unsure(analysis: Analysis, cycle: Cycle) -> bool:
+    """Guessing a call's target at both ends tends to pair two layers of one wrapper."""
+    guesses = sum(bool(site.doubt) for site in cycle)
+    routes = filter(None, map(analysis.order.route, cycle))
+    return (
+        guesses > (len(cycle) == 2)
+        or sum(len(route.edges) for route in routes) > _MOST_CALLS
+        or any(analysis.types.is_shared_base(owner(site.taken.cls)) for site in cycle)
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rules.checks import wording
 from rules.checks.fault import Fault
 from rules.go.ops import Path
+from rules.go.types import owner
 from rules.locks.analysis import Analysis
 from rules.locks.identity import UNKNOWN_ROOT, class_name
 from rules.locks.nesting import Nesting
@@ -21,6 +22,8 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault]:
     for nesting in analysis.nestings:
         frame, _ = nesting.route.first
         if nesting.is_reentry or nesting.route.doubt:
+            continue
+        if analysis.types.is_shared_base(owner(nesting.taken.cls)):
             continue
         if analysis.acquisitions.is_on_new_object(frame, nesting.held):
             continue

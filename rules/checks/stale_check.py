@@ -142,7 +142,7 @@ def _judge(
         return None
     if not isinstance(op, Access) or (write.location.elements and not op.inserts):
         return None
-    if body.unit.source.is_test_double or op.value is None or write.location.inner:
+    if body.is_test_support or op.value is None or write.location.inner:
         return "note"
     if kind == "update":
         is_setter = (

@@ -32,7 +32,8 @@ func (s *Store) Has(key string) bool {
 }""",
     limits="""A guard is a lock in the same struct (or package, for a variable) that writes hold.
 Construction, state that one goroutine owns, and reads behind a closed marker are left out. State
-that is mostly used without the lock draws only a note.""",
+that is mostly used without the lock draws only a note, and so does a use at start-up, a callback
+that is only ever registered, or a statement whose comment says why it is safe.""",
 )
 
 
@@ -98,7 +99,7 @@ def _how_reached(exposure: Exposure) -> str:
     touch = exposure.touch
     if touch.body is not exposure.body:
         verb = "writes" if touch.write else "reads"
-        return f"This call reaches `{touch.body.name}`, which {verb} it and expects the lock held."
+        return f"This call reaches `{touch.body.name}`, which {verb} it and takes no lock."
     if exposure.chain.started and not exposure.chain.edges:
         return "This runs on a goroutine of its own, which does not hold the lock."
     return ""

@@ -95,9 +95,10 @@ class AssignmentBinder(CallBinder, ABC):
             if self.types.shape(type_) != "basic":
                 self.unit.made[name] = self.unit.made.get(value.path[0], {}) if value.path else {}
         elif once and name in self.body.locals and self._is_stable(value.path):
-            bound.path, bound.aliased = value.path, len(value.path) > 1 or ":" in value.path[0]
+            bound.path = value.path
+            bound.aliased = len(value.path) if len(value.path) > 1 or ":" in value.path[0] else 0
             bound.source = value.source if declared is None and known is None else node
-            if value.path[-1][0] in "%[":
+            if value.path[-1][0] in "%[" and name.partition("'")[0] != "_":
                 self.unit.names.setdefault(value.path, name)
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))

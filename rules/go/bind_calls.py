@@ -85,6 +85,9 @@ class CallBinder(ExpressionBinder, ABC):
             callee = self.member_value(function, receiver, member)
             self.read(callee.path, call.line, callee.aliased)
             return self._value_call(call, callee, mode, mark)
+        is_foreign_value = member.kind == "foreign" and receiver.type.kind == "named"
+        if is_foreign_value and receiver.unread and not self.types.lock_inside(receiver.type):
+            self.read(receiver.path, call.line, receiver.aliased)
         dispatch = "static" if member.kind == "method" else "method"
         if member.kind == "foreign" and receiver.type.kind == "pointer":
             dispatch = "foreign"

@@ -180,7 +180,8 @@ class ExpressionBinder(Builder, ABC):
         if member.kind in ("field", "foreign"):
             path = extend(base.path, member.name) or (self.temporary(), member.name)
             if member.kind == "foreign":
-                return Value(Type("named", member.name), path, "", number(base.constant))
+                type_, constant = Type("named", member.name), number(base.constant)
+                return Value(type_, path, "", constant, "", None, True, base.aliased)
             source = base.source if member.name == "sync:Cond.L" else member.name
             return Value(member.type, path, source, None, "", None, True, base.aliased)
         if member.kind == "method":

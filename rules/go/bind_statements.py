@@ -203,7 +203,7 @@ class StatementBinder(AssignmentBinder, ABC):
         for target, type_ in zip(loop.targets, (key, self.types.element(container)), strict=False):
             name = target.name if isinstance(target, go.Local) else ""
             path = extend(over.path, f"[{name}]") if type_ is not BASIC else ()
-            values.append(Value(type_, path, over.source, aliased=True))
+            values.append(Value(type_, path, over.source, aliased=len(path)))
         return values
 
     def _jump(self, jump: go.Jump) -> None:

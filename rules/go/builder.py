@@ -85,14 +85,14 @@ class Builder:
     def alive(self) -> bool:
         return self.block.index >= 0
 
-    def read(self, path: Path, line: int, aliased: bool) -> None:
+    def read(self, path: Path, line: int, aliased: int) -> None:
         if not self._guardable.isdisjoint(path):
             access = Access(line, path, False, aliased)
             self.block.ops.append(access)
             self.used.append(access)
 
     def write(
-        self, path: Path, line: int, aliased: bool, value: Value | None = None, uses: Uses = ()
+        self, path: Path, line: int, aliased: int, value: Value | None = None, uses: Uses = ()
     ) -> None:
         if len(path) > 1 or (path and path[0] in self._guardable):
             self.emit(Access(line, path, True, aliased, uses, value))

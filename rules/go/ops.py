@@ -34,8 +34,8 @@ class Value(Struct, eq=False, gc=False):
     """True or not nil; false or nil; unknown."""
     unread: bool = False
     """A field, element or package variable that has been named but not yet loaded."""
-    aliased: bool = False
-    """The path was reached through a local copy of a reference."""
+    aliased: int = 0
+    """How many of the path's first steps were loaded earlier, into a local."""
 
 
 class Op(Struct, eq=False, gc=False):
@@ -45,7 +45,7 @@ class Op(Struct, eq=False, gc=False):
 class Access(Op):
     path: Path
     write: bool
-    aliased: bool = False
+    aliased: int = 0
     uses: Uses = ()
     value: Value | None = None
     inserts: bool = False
@@ -228,6 +228,12 @@ class Body:
         """By then an object's other users have usually been stopped, in ways that can't be seen."""
         name = self.name.rpartition(".")[2].lower()
         return self.parent is None and name in ("close", "stop", "shutdown")
+
+    @property
+    def is_test_support(self) -> bool:
+        """Part of a mock or a helper for tests, which makes no promises under load."""
+        source = self.unit.source
+        return "ForTest" in self.name or (source.is_test_double and "_test.go" not in source.path)
 
     def receives(self, root: str) -> bool:
         """Whether a root comes from outside: a parameter, or a captured variable."""

@@ -18,7 +18,7 @@ BASIC_TYPES = frozenset(
 )
 _TEST_DOUBLE_PATH = re.compile(
     r"(?:^|[/_])(?:mocks?|fakes?|stubs?|\w*mock|tests?|testing|test_?(?:utils?|helpers?|suite)|e2e)"
-    r"(?:[/_.]|$)|(?:^|/)(?:mock|fake)\w+\.go|[a-z]{3}(?<!la)test/|testutils?\.go"
+    r"(?:[/_.]|$)|(?:^|/)(?:mock|fake)\w+\.go|[a-z]{3}(?<!la)test/|/test[a-z]+/|testutils?\.go"
 )
 _TEST_DOUBLE_NAME = re.compile(r"^(?:[Mm]ock|[Ff]ake|[Ss]tub|[Dd]ummy)|(?:Mock|Fake|Stub)")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -231,6 +232,15 @@ class Types:
             if written and self.is_lock(self.program.resolve(written, source)):
                 found[source.package] = (*found.get(source.package, ()), name)
         return found
+
+    def is_shared_base(self, struct: str) -> bool:
+        """Several types embed it, so its lock's class stands for locks of different ranks."""
+        return self._embedders[struct] > 2
+
+    @cached_property
+    def _embedders(self) -> Counter[str]:
+        fields = (found for struct in self.own_locks for found in self.program.fields(struct))
+        return Counter(pointee(type_).name for field, type_ in fields if field.embedded)
 
     def _lock_fields(self, struct: str, depth: int) -> tuple[str, ...]:
         found: list[str] = []

@@ -15,7 +15,7 @@ from rules.go.values import ValueFlow
 
 _ANNOTATION = re.compile(r"\+(\w+)(?::[ \t]*([^\s,]+))?")
 _LOCK = r"(?:[\w.']+ ){0,3}?[\w.]*(?:lock|mutex|mu|mtx)s?\b"
-_OBLIGES = re.compile("(?i)must|should|expected")
+_OBLIGES = re.compile("(?i)must|should|expect|require|assume|entry")
 _MUST_NOT_HOLD = re.compile(
     rf"(?i)(?:must|should) not (?:be )?(?:called|invoked) (?:while |with )?(?:holding )?({_LOCK})"
     rf"|(?:must|should) (?:be called without holding|not hold) ({_LOCK})"
@@ -26,10 +26,13 @@ _MUST_HOLD = re.compile(
     rf"|(?:must|should) (?:only )?be (?:called|invoked) (?:with|while) ({_LOCK}) (?:is )?held"
     rf"|callers? (?:must|should) (?:already )?(?:hold|be holding) ({_LOCK})"
     rf"|({_LOCK}) (?:must|should|is expected to) (?:already )?be (?:held|locked)"
+    rf"|(?:requires|assumes|expects) (?:that )?({_LOCK}) (?:be|is|to be) (?:already )?held"
+    rf"|({_LOCK}) (?:is )?held (?:up)?on entry"
 )
 _HEDGE = re.compile(
     r"(?i)\b(?:if|unless|except|either|or|when|otherwise|after|on (?:return|exit))\b"
 )
+_MAIN_LOCK_NAMES = ("mu", "mtx", "lock", "mutex", "rwmutex")
 _FILLER = frozenset(
     {"the", "a", "its", "this", "read", "write", "lock", "locks", "mutex", "any", "that", "note"}
 )
@@ -147,7 +150,9 @@ class Contracts:
             return cls
         own_name = receiver.rpartition(":")[2].lower()
         is_own = all(word.lower() in own_name or word == body.params[0] for word in words)
-        return locks[0] if len(locks) == 1 and is_own else None
+        main = [lock for lock in locks if lock.rpartition(".")[2].lower() in _MAIN_LOCK_NAMES]
+        named = locks if len(locks) == 1 else main
+        return named[0] if len(named) == 1 and is_own else None
 
     def _resolve(self, body: Body, spelling: str) -> str | None:
         root, _, rest = spelling.partition(".")

@@ -53,7 +53,7 @@ class Covers:
         # Where a method only takes the lock, callers outside the tree can hold it.
         wrappers = (self.flows[body] for body in effects.unbalanced if body.is_method)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
-        self._offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
+        self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
         self.of = cache(self._cover)
         self._call_holds = cache(_holds_by_call)
         self._shared_root = cache(self._root_in_caller)
@@ -171,7 +171,7 @@ class Covers:
         if root == ":":
             return None if _initialises_package(caller) else root
         outer = self._identity.to_caller((root,), edge.invocation)
-        if not outer:
+        if not outer or edge.invocation.target.bound:
             return UNKNOWN_ROOT
         return None if self._identity.is_unshared(caller, outer) else outer[0]
 
@@ -199,7 +199,7 @@ class Covers:
         return (edge.event.holding(cls) or held.get((edge.call, cls))) if held else None
 
     def _is_entered_bare(self, body: Body, cls: str) -> bool:
-        can_be_held_outside = cls in self._offered and owner(body.key) == owner(cls)
+        can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
         return self._is_entry_point(body) and not can_be_held_outside
 
     def _is_entry_point(self, body: Body) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Body
 from rules.locks.cover import Chain
+from rules.locks.doubts import Doubts
 from rules.locks.entry import EntryLocks
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guard, Guards
@@ -40,6 +40,7 @@ class Exposures:
     ) -> None:
         self._goroutines, self._entry, self._touches = goroutines, entry, touches
         self._guards, self._base = guards, base
+        self._doubts = Doubts(guards, goroutines)
 
     def __iter__(self) -> Iterator[Exposure]:
         for location, touches in self._touches.at.items():
@@ -70,32 +71,14 @@ class Exposures:
         uses = len({*covered, *(touch for touch, *_ in blamed)})
         astray = {body.unit for _, _, _, body, _ in blamed}
         earlier = self._base.guards.get(location) if self._base else None
-        is_kept = guards.is_kept(location, covered, len(astray)) or bool(
-            earlier and earlier.was_kept
-        )
+        is_kept = guards.is_kept(location, covered, len(astray))
+        is_kept = is_kept and (2 * len(covered) >= uses or location.elements)
+        is_kept = is_kept or bool(earlier and earlier.was_kept)
         for touch, cls, chain, body, line in blamed:
-            is_clear = guard.declared or (is_kept and not self._is_doubtful(touch, cls, writes))
+            is_clear = guard.declared or (
+                is_kept and not self._doubts.about(touch, cls, chain, (body, line))
+            )
             yield Exposure(touch, cls, guard, chain, body, line, len(covered), uses, is_clear)
-
-    def _is_doubtful(self, touch: Touch, cls: str, writes: list[Touch]) -> bool:
-        guards, location, source = self._guards, touch.location, touch.body.unit.source
-        if cls in guards.lent or source.is_test_double:
-            return True
-        if all(
-            not w.body.unit.source.in_usual_build and w.body.file != source.path for w in writes
-        ):
-            return True
-        is_replaced = guards.live_writes(location._replace(elements=False))
-        if touch.aliased and (location.inner or is_replaced):
-            return True
-        is_behind_pointer = guards.types.field_type(location.anchor).kind != "named"
-        if location.inner and is_behind_pointer and len(writes) < 2:
-            return True
-        if location.elements and guards.is_map(location):
-            return False
-        own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
-        wrote_it = any(isinstance(op, Access) and op.value is not NO_VALUE for op in own)
-        return wrote_it or touch.body.is_teardown
 
     def _missing(self, touch: Touch, guard: Guard, touches: list[Touch]) -> str | None:
         cover = self._guards.cover

@@ -1,4 +1,4 @@
-"""Tells when some state is only ever used by one goroutine."""
+"""Tells which goroutines can run a function, and when."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cache
 
 from rules.go.ops import Body
-from rules.locks.graph import Graph
+from rules.locks.graph import Edge, Graph
 
 _MOST_FRAMES_SEEN = 60
+_START_UP = ("init", "open")
 
 
 class Goroutines:
@@ -20,6 +21,31 @@ class Goroutines:
         """Whether `body` and all the others run only in one and the same goroutine."""
         root = self._root(body)
         return root is not None and all(self._root(other) is root for other in others)
+
+    def starts(self, starter: Body, after: int, body: Body) -> bool:
+        """Whether `body` runs only as a goroutine that `starter` starts below a line."""
+        frames = self._graph.frames_of[body].values()
+        edges = [edge for frame in frames for edge in (*frame.started_by, *frame.callers)]
+        if body.parent and edges and not any(frame.started_by for frame in frames):
+            return self.starts(starter, after, body.parent)
+        return bool(edges) and all(
+            e.caller.body is starter and e in e.caller.starts and e.call.line > after for e in edges
+        )
+
+    def runs_only_at_start(self, body: Body) -> bool:
+        """Every way in leads through an `Init` or `Open`, which waits for what it starts."""
+        pending = list(self._graph.frames_of[body].values())
+        seen = set(pending)
+        while pending and len(seen) <= _MOST_FRAMES_SEEN:
+            frame = pending.pop()
+            if not frame.body.parent and frame.body.name.rpartition(".")[2].lower() in _START_UP:
+                continue
+            edges = [*frame.callers, *frame.started_by]
+            if not edges or not all(map(_is_awaited, frame.started_by)):
+                return False
+            pending += dict.fromkeys(e.caller for e in edges if e.caller not in seen)
+            seen.update(pending)
+        return not pending
 
     def _only_root(self, body: Body) -> Body | None:
         pending = list(self._graph.frames_of[body].values())
@@ -37,3 +63,8 @@ class Goroutines:
                     seen.add(edge.caller)
                     pending.append(edge.caller)
         return roots.pop() if len(roots) == 1 and not pending else None
+
+
+def _is_awaited(go: Edge) -> bool:
+    later = (call for call in go.caller.body.calls if call.line > go.call.line)
+    return any(call.name.endswith("Group.Wait") for call in later)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
+from rules.go.ops import Body
 from rules.locks.entry import EntryLocks
 from rules.locks.graph import Edge, Frame, Graph
 from rules.locks.state import Event
@@ -33,6 +34,10 @@ class Route(NamedTuple):
     def is_convincing(self) -> bool:
         """Each call adds conditions that may rule the route out, and a doubtful one adds more."""
         return len(self.edges) + self.doubt <= _LONGEST_CONVINCING
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [*(edge.caller.body for edge in self.edges), self.frame.body]
 
     @property
     def first(self) -> tuple[Frame, Event]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from rules.go.ops import MADE_TOKEN, Block, Call, ChannelOp, Op, Select, Value
+from rules.go.ops import MADE_TOKEN, Block, Call, ChannelOp, Op, Select, Unit, Value
+from rules.go.types import owner
 from rules.locks.acquisitions import Acquisitions, Taken
 from rules.locks.graph import Frame, Graph
 from rules.locks.identity import Identity
@@ -58,7 +59,18 @@ class Signals:
     def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
         names = sorted(self._values.identity(value, wait.body.unit))
         found = (signal for name in names for signal in self._signals.get((action, name), ()))
-        return [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
+        others = [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
+        getter, _ = wait.body.unit.results.get(value.path[0] if value.path else "", (None, 0))
+        if getter and getter.dispatch == "static" and getter.has_receiver and len(value.path) == 1:
+            return [lifted for s in others for lifted in _on_same_latch(s, getter, wait.body.unit)]
+        return others
+
+    def is_reply(self, wait: Wait) -> bool:
+        """It answers on a channel that the asker made for this, and is waiting on."""
+        if wait.kind != "send":
+            return False
+        enders = self.enders(wait, *wait.on[0])
+        return bool(enders) and all(self._hands_over_later(s, wait.on[0][1]) for s in enders)
 
     def is_own_work(self, wait: Wait) -> bool:
         """The function shares its work among goroutines of its own, and collects it."""
@@ -79,7 +91,8 @@ class Signals:
         found = None
         for action, value in wait.on:
             signals = self.enders(wait, action, value)
-            if action == "send" and not signals:
+            signals = [signal for signal in signals if signal.frame.body is not wait.body]
+            if action == "send" and not signals and len(wait.on) == 1:
                 closers = self.enders(wait, "receive", value)
                 signals = [signal for signal in closers if _only_cancels([signal])]
             if len(signals) > _MOST_SIGNALS:
@@ -137,6 +150,21 @@ def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
     for edge in frame.starts:
         if edge.call.name in _GROUP_STARTS:
             yield "group", edge.call.args[0], Signal(edge.callee, None)
+
+
+def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
+    """For `<-x.done.Done()` the signal is `x.done.Fire()`, not the `close` that all such share."""
+    frame, latch = signal.frame, getter.args[0].path
+    if frame.body.parent and frame.callers:
+        frame = frame.callers[0].caller
+    if len(latch) < 2 or frame.started_by or owner(frame.body.key) != owner(getter.name):
+        return [signal]
+    calls = (e for e in frame.callers if e.call.has_receiver and e.call.args[0].path)
+    return [
+        Signal(edge.caller, edge.event)
+        for edge in calls
+        if edge.caller.body.unit.node(edge.call.args[0].path) == unit.node(latch)
+    ] or [signal]
 
 
 def _only_cancels(signals: list[Signal]) -> bool:

@@ -48,7 +48,7 @@ class Touch:
     holder: Path
     """The object whose lock would guard it. Empty for a package variable."""
     write: bool
-    aliased: bool
+    aliased: int
     through: Mutation | None = None
 
     @property
@@ -60,6 +60,16 @@ class Touch:
     @property
     def line(self) -> int:
         return self.events[0].op.line
+
+    @property
+    def is_of_copy(self) -> bool:
+        """The guardable field itself was loaded earlier, and may have been replaced since."""
+        return self.aliased > len(self.holder)
+
+    @property
+    def depth(self) -> int:
+        """How many steps it goes beyond the guardable field."""
+        return len(self.path) - len(self.holder) - 1
 
     @property
     def text(self) -> str:

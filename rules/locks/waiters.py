@@ -39,17 +39,34 @@ class Waiters:
             return True
         return not holders or any(wait.kind not in kinds for kinds in holders.values())
 
-    def serialises(self, cls: str, wait: Wait) -> bool:
+    def serialises(self, cls: str, holder: Body, wait: Wait) -> bool:
+        """Whether holding the lock through such a wait is what the lock is for."""
         holders = self._kinds(cls)
-        alike = sum(wait.kind in kinds for kinds in holders.values())
-        if wait.kind in TIMED_KINDS or wait.kind in SIGNALLED_KINDS:
-            return alike == len(holders) > 1
+        if self._is_for_slow_work(cls):
+            return True
+        if wait.kind not in TIMED_KINDS and wait.kind not in SIGNALLED_KINDS:
+            return self._is_for_io(cls, wait.kind)
+        io = holders.get(holder, set()) - TIMED_KINDS - SIGNALLED_KINDS
+        if wait.kind in SIGNALLED_KINDS and any(self._is_for_io(cls, kind) for kind in io):
+            return True
+        return len(holders) > 1 and all(wait.kind in kinds for kinds in holders.values())
+
+    def _is_for_io(self, cls: str, kind: str) -> bool:
+        holders = self._kinds(cls)
+        alike = sum(kind in kinds for kinds in holders.values())
         if alike > 1 and 3 * alike >= len(holders):
             return True
-        if wait.kind == "subprocess":
+        if kind == "subprocess":
             # A lock around one value, such as a pid, keeps readers out until it is known.
             return len([*self._analysis.program.fields(owner(cls))]) == 2
-        return wait.kind in _IO_ON_OWN_HANDLE and (alike > 1 or len(holders) <= 4)
+        return kind in _IO_ON_OWN_HANDLE and (alike > 1 or len(holders) <= 4)
+
+    def _is_for_slow_work(self, cls: str) -> bool:
+        """A struct's extra mutex, which most of its users keep through a wait."""
+        holders = self._kinds(cls)
+        slow = sum(bool(kinds) or body.is_teardown for body, kinds in holders.items())
+        has_sibling = len(self._analysis.types.own_locks.get(owner(cls), ())) > 1
+        return has_sibling and 2 * slow > len(holders)
 
     def of(self, cls: str, holder: Frame, read: bool) -> list[Waiter]:
         """First those that hold another lock meanwhile, which then stalls too; then writers."""

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from rules.go.constants import number
 from rules.go.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Value
+from rules.go.types import pointee
 from rules.locks.backoff import NANOSECONDS, backoff_sleeps
 from rules.locks.graph import Frame, Graph
 from rules.locks.identity import Identity
 from rules.locks.state import Event
 
+_STOPPING = ("cancel", "close", "stop", "shutdown")
 _TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
 SIGNALLED_KINDS = frozenset({"send", "receive", "select", "group", "cond"})
@@ -128,7 +130,10 @@ class Waits:
             return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
         name = "." + op.text.rpartition(".")[2]
         is_measured = any("len (" in t.key and name[1:] in t.key for t, _ in event.block.tests)
-        brief = is_measured or self._is_brief(body, op)
+        # After a failure, the end that `Done` announces has come already.
+        has_failed = any("err" in test.key for test, _ in event.block.tests[-1:])
+        has_failed = has_failed or any(type_.name == "error" for type_ in body.param_types)
+        brief = is_measured or (has_failed and name == ".Done()") or self._is_brief(body, op)
         return Wait(body, op, op.action, op.text, on=((op.action, op.channel),), is_brief=brief)
 
     def _select(self, body: Body, op: Select) -> Wait:
@@ -158,6 +163,9 @@ class Waits:
         return any(action == "send" and self.capacity(channel) == 1 for action, channel in wait.on)
 
     def _is_brief(self, body: Body, op: ChannelOp) -> bool:
+        element = pointee(self._identity.types.element(op.channel.type))
+        if op.action == "send" and "drained" in self._catalog[element.name].traits:
+            return True
         if not self.capacity(op.channel):
             return False
         tokens = self._values.objects(op.channel.source)
@@ -175,6 +183,21 @@ class Waits:
             if type(case) is ChannelOp and case.channel.source == op.channel.source
         }
         return both_ends >= {"send", "receive"} and not set(tokens) & set(body.unit.capacities)
+
+
+def follows_stop_request(wait: Wait) -> bool:
+    """The function has closed, stopped or cancelled something, so the other side is leaving."""
+    earlier = (op for block in wait.body.blocks for op in block.ops if op.line < wait.op.line)
+    return wait.kind != "send" and any(map(_asks_to_stop, earlier))
+
+
+def _asks_to_stop(op: Op) -> bool:
+    if type(op) is ChannelOp:
+        return op.action == "close" and op.mode == "now"
+    if type(op) is not Call or op.mode != "now" or op.name.startswith("time:"):
+        return False
+    is_cancel = op.callee is not None and op.callee.type.name.startswith("context:Cancel")
+    return is_cancel or op.text.rpartition(".")[2].lower() in _STOPPING
 
 
 def seconds_of(duration: Value) -> float | None:

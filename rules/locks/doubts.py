@@ -1,0 +1,98 @@
+"""Signs that a touch without its guard is meant, or safe for a reason that can't be proved."""
+
+from __future__ import annotations
+
+import re
+
+from rules.go.builder import NO_VALUE
+from rules.go.ops import Access, Body
+from rules.locks.cover import Chain
+from rules.locks.goroutines import Goroutines
+from rules.locks.guards import Guards
+from rules.locks.touches import Touch
+
+_EXPLAINS = re.compile(
+    r"(?i)(?<!not )(?<![\w-])(?<!thread )safe (?:to|as|because|since|here)\b"
+    r"|(?:is|are|it's) safe\b|\bno (?:need (?:to|for) (?:\w+ ){0,2})?lock"
+    r"|\b(?:without|outside) (?:\w+ ){0,3}\S*(?:lock|mutex|mu)\b"
+)
+_MOST_CALLS_BELOW_A_GUARD = 2
+
+
+class Doubts:
+    def __init__(self, guards: Guards, goroutines: Goroutines) -> None:
+        self._guards = guards
+        self._goroutines = goroutines
+
+    def about(self, touch: Touch, cls: str, chain: Chain, blamed: tuple[Body, int]) -> bool:
+        return (
+            touch.body.is_test_support
+            or self._may_be_held_unseen(touch, cls, chain)
+            or self._is_weak_guard(touch, cls)
+            or self._is_other_storage(touch)
+            or self._is_ordered(touch, blamed[0])
+            or _is_explained(*blamed)
+        )
+
+    def _may_be_held_unseen(self, touch: Touch, cls: str, chain: Chain) -> bool:
+        covers = self._guards.covers
+        is_promised = cls in covers.promised.get(touch.body, ())
+        comes_from_outside = not chain.started and (not chain.edges or cls in covers.offered)
+        return cls in self._guards.lent or (is_promised and comes_from_outside)
+
+    def _is_weak_guard(self, touch: Touch, cls: str) -> bool:
+        """The lock covers the writes only in another build, or by chance from far above."""
+        writes = self._guards.live_writes(touch.location)
+        if all(
+            not w.body.unit.source.in_usual_build and w.body.file != touch.body.file for w in writes
+        ):
+            return True
+        chains = [chain for write in writes for chain in self._guards.cover(write, cls).locked]
+        return bool(chains) and all(len(c.edges) > _MOST_CALLS_BELOW_A_GUARD for c in chains)
+
+    def _is_other_storage(self, touch: Touch) -> bool:
+        """What is touched may be an old value that the writers have replaced, not changed."""
+        guards, location = self._guards, touch.location
+        writes = guards.live_writes(location)
+        is_replaced = guards.live_writes(location._replace(elements=False))
+        if touch.is_of_copy and (location.inner or is_replaced):
+            return True
+        if touch.is_of_copy and all(write.depth < touch.depth for write in writes):
+            return True
+        is_behind_pointer = guards.types.field_type(location.anchor).kind != "named"
+        return bool(location.inner) and is_behind_pointer and len(writes) < 2
+
+    def _is_ordered(self, touch: Touch, blamed: Body) -> bool:
+        """The writes have probably ended before the touch, or start after it."""
+        guards, location = self._guards, touch.location
+        if self._goroutines.runs_only_at_start(blamed):
+            return True
+        if location.elements and guards.is_map(location):
+            return False
+        writes = guards.live_writes(location)
+        own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
+        if touch.body.is_teardown or any(
+            isinstance(o, Access) and o.value is not NO_VALUE for o in own
+        ):
+            return True
+        is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
+        return not touch.write and all(
+            (is_hook and _stores_parameter(w))
+            or self._goroutines.starts(w.body, w.line, touch.body)
+            for w in writes
+        )
+
+
+def _stores_parameter(write: Touch) -> bool:
+    value = write.op.value if isinstance(write.op, Access) else None
+    return value is not None and value.variable in write.body.params
+
+
+def _is_explained(body: Body, line: int) -> bool:
+    """A comment on the statement says why it does without the lock."""
+    return any(
+        comment.covers[0] <= line <= comment.covers[1]
+        and max(body.line, line - 3) < comment.covers[0]
+        and _EXPLAINS.search(" ".join(comment.lines))
+        for comment in body.unit.source.file.comments
+    )
