@@ -9,10 +9,12 @@ from dataclasses import replace
 import rules
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
+from rules.go.loading import is_analysed
 from rules.inputs import Cache, Options, Progress
 from rules.report import Report, Skipped
 
 _GENERATED = re.compile(rb"Code generated .*DO NOT EDIT")
+_LOCK_CALL = re.compile(rb"\.(?:Try)?R?(?:Lock|Unlock)\(")
 
 
 def head_tree(repository: Repository, head: str | None) -> Tree:
@@ -45,15 +47,16 @@ def review_change(
         if before.files == after.files:
             changed = {change.head_path for change in changes}
             return _disclosing(Report(), {p: why for p, why in left_out.items() if p in changed})
+        moves = _moved_unchanged(before, after) | renames
         report = rules.review(
             before,
             after,
             options,
-            renames=_moved_unchanged(before, after) | renames,
+            renames=moves,
             cache=cache,
             progress=progress,
         )
-        left_out |= _newly_called_generated(before, after, renames, options)
+        left_out |= _hidden_as_generated(before, after, moves, options)
     return _disclosing(report, left_out)
 
 
@@ -75,19 +78,30 @@ def _leave_out_of_both(before: Tree, after: Tree, renames: Mapping[str, str]) ->
     return left_out
 
 
-def _newly_called_generated(
+def _hidden_as_generated(
     before: Tree, after: Tree, renames: Mapping[str, str], options: Options
 ) -> dict[str, str]:
     """Generated code draws no findings, so that one line would hide a whole file's."""
-    pairs = ((old, renames.get(old, old)) for old in before.files)
-    return {
-        new: "this change marks it as generated"
-        for old, new in pairs
-        if after.files.get(new) not in (None, before.files[old])
-        and options.reports_on(new)
-        and _GENERATED.search(after.read(new).partition(b"\npackage ")[0])
-        and not _GENERATED.search(before.read(old))
-    }
+    former = {renames.get(path, path): path for path in before.files}
+    hidden = {}
+    for path, blob in after.files.items():
+        old = former.get(path)
+        if (old and before.files[old] == blob) or not options.reports_on(path):
+            continue
+        if not is_analysed(path, include_tests=options.include_tests):
+            continue
+        if not _is_generated(source := after.read(path)):
+            continue
+        earlier = before.read(old) if old else b""
+        if old and not _is_generated(earlier):
+            hidden[path] = "this change marks it as generated"
+        elif _LOCK_CALL.findall(earlier) != _LOCK_CALL.findall(source):
+            hidden[path] = "it is marked as generated, and its lock calls change"
+    return hidden
+
+
+def _is_generated(source: bytes) -> bool:
+    return bool(_GENERATED.search(source.partition(b"\npackage ")[0]))
 
 
 def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:
