@@ -47,6 +47,8 @@ def group(faults: list[Fault]) -> list[list[Fault]]:
 def _shared_cause(members: list[Fault]) -> Hashable:
     """Holders that all run into one place in a callee have that place as their cause."""
     first = members[0]
+    if first.rule.id == "lock-order":
+        return first.rule.id, first.severity == "note", first.body, first.line
     if not first.lines or first.rule.id == "lock-contract":
         return None
     body, line = first.lines[0]

@@ -97,6 +97,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         return "error"
     is_minor = (
         stall.doubt > 1
+        or (stall.frame.body.is_teardown and wait.kind not in TIMED_KINDS)
         or waiters.serialises(cls, stall.frame.body, wait)
         or _ends_soon(analysis, stall, route)
         or _is_remote(analysis, stall, route)
@@ -109,8 +110,16 @@ def _standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
     if found is None or stall.doubt + found.route.doubt > 3:
         return None
     # An ender that runs the holder's own function is a shared helper, serving another object.
-    comes_round = any(edge.callee.body is stall.frame.body for edge in found.route.edges)
-    return None if comes_round else found
+    if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
+        return None
+    # So is a type that only wraps a WaitGroup, and runs whatever it is given.
+    _, awaited = stall.wait.on[0]
+    is_wrapped = len(awaited.path) > 2 and awaited.path[-1].endswith(".WaitGroup")
+    if is_wrapped and any(edge.call.dispatch == "value" for edge in found.route.edges):
+        return None
+    # A buffer of one fills only if it is sent to again and again.
+    is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
+    return None if is_one_shot else found
 
 
 def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
@@ -124,6 +133,7 @@ def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
         or analysis.waits.has_room(wait)
         or signals.is_own_work(wait)
         or signals.is_reply(wait)
+        or (signals.has_one_consumer(wait) and bool(analysis.waits.capacity(wait.on[0][1])))
         or (wait.kind in SIGNALLED_KINDS and (is_stopping or follows_stop_request(wait)))
     )
 

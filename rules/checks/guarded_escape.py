@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Access, Return, Value
+from rules.go.ops import Access, Body, Return, Value
 from rules.go.types import pointee
 from rules.locks.analysis import Analysis
 from rules.locks.state import Event, Flow, Hold
@@ -85,6 +85,7 @@ def _escapes(
             and analysis.guards.is_write_locked(touch, hold.lock.cls)
         )
         if hold and (writer := next(changing, None)):
+            is_doubtful = is_object and (depth or not writer.location.elements)
             yield Fault(
                 RULE,
                 hold.lock.cls,
@@ -92,11 +93,16 @@ def _escapes(
                 event.op.line,
                 "return",
                 found[0].anchor,
-                (body.unit.key, found[0].anchor),
+                (body.unit.key, hold.lock.cls),
                 _describe,
-                "note" if is_object and (depth or not writer.location.elements) else "warning",
+                "note" if is_doubtful or _is_finished(body) else "warning",
                 evidence=Escape(body.unit.spell(path), hold, writer),
             )
+
+
+def _is_finished(body: Body) -> bool:
+    """It has waited for the writers, or serves a test, which will have."""
+    return body.is_test_support or any(call.name.endswith("Group.Wait") for call in body.calls)
 
 
 def _depth(path: tuple[str, ...], anchor: str) -> int:
@@ -153,10 +159,14 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         Step(fault.body.file, fault.line, f"`{escape.text}` is returned, not a copy"),
         Step(writer.body.file, writer.line, "it is changed in place here"),
     ]
+    detail = f"The caller reads it with no lock, and `{writer.body.name}` changes it in place."
+    texts = (other.evidence.text for other in faults if isinstance(other.evidence, Escape))
+    if more := [text for text in texts if text != escape.text]:
+        detail += f" The same goes for {wording.names(more)}."
     return fault.finding(
         f"`{escape.text}` is returned out of `{lock}` while other code still changes it.",
         trace,
-        detail=f"The caller reads it with no lock, and `{writer.body.name}` changes it in place.",
+        detail=detail,
         advice="Return a copy that is made under the lock.",
         acquired=trace[0],
     )

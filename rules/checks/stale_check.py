@@ -151,7 +151,7 @@ def _judge(
         return "warning" if write.body is body or (is_setter and not later.is_deep) else None
     if not op.inserts:
         return "warning" if write.body is body and not first.is_call and op.value.truth else "note"
-    if _refuses(analysis, flow, first):
+    if _refuses(analysis, flow, first) and not (first.is_deep and later.is_deep):
         return "warning"
     # Filling a cache twice with equal values does no harm; two live objects for one key do.
     is_handed_out = write.body is body and any(

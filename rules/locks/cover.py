@@ -19,6 +19,18 @@ from rules.locks.touches import Touch
 
 _MOST_CALLERS_UP = 8
 _MOST_FRAMES_SEEN = 120
+_SETTERS = (
+    "Set",
+    "With",
+    "Register",
+    "Use",
+    "Enable",
+    "Disable",
+    "Init",
+    "Create",
+    "Start",
+    "Load",
+)
 
 
 class Chain(NamedTuple):
@@ -173,7 +185,8 @@ class Covers:
         outer = self._identity.to_caller((root,), edge.invocation)
         if not outer or edge.invocation.target.bound:
             return UNKNOWN_ROOT
-        return None if self._identity.is_unshared(caller, outer) else outer[0]
+        is_new = self._identity.is_unshared(caller, outer)
+        return None if is_new and _can_be_construction(edge) else outer[0]
 
     def _is_made_under(self, closure: Body, cls: str) -> bool:
         """A closure that is written inside a region may well be called there, unseen."""
@@ -210,6 +223,15 @@ class Covers:
 
 def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
     return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
+
+
+def _can_be_construction(edge: Edge) -> bool:
+    """Another package gets a finished object, which it may still configure, and else just uses."""
+    callee = edge.callee.body
+    is_own_package = edge.caller.body.unit.source.package == callee.unit.source.package
+    return (
+        is_own_package or not callee.is_method or callee.name.partition(".")[2].startswith(_SETTERS)
+    )
 
 
 def _initialises_package(body: Body) -> bool:

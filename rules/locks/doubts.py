@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from rules.go.builder import NO_VALUE
-from rules.go.ops import Access, Body
+from rules.go.ops import Access, Body, ChannelOp, Select
 from rules.locks.cover import Chain
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guards
@@ -75,12 +75,27 @@ class Doubts:
             isinstance(o, Access) and o.value is not NO_VALUE for o in own
         ):
             return True
+        if not touch.write and _follows_signal(touch):
+            return True
         is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
         return not touch.write and all(
             (is_hook and _stores_parameter(w))
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
         )
+
+
+def _follows_signal(touch: Touch) -> bool:
+    """The function first waits on a channel of the same object, which publishes the state."""
+    ops = (op for block in touch.body.blocks if not block.loop for op in block.ops)
+    waits = (op for op in ops if op.line <= touch.line and not getattr(op, "has_default", False))
+    return bool(touch.holder) and any(
+        type(case) is ChannelOp
+        and case.action == "receive"
+        and case.channel.path[:-1] == touch.holder
+        for op in waits
+        for case in (op.cases if type(op) is Select else (op,))
+    )
 
 
 def _stores_parameter(write: Touch) -> bool:

@@ -38,6 +38,9 @@ class Effects:
         targets = self.identity.targets(call) if call.dispatch != "foreign" else ()
         if targets or call.dispatch == "value":
             return [Invocation(body, call, target, call.callee) for target in targets]
+        return self.handed_over(body, call)
+
+    def handed_over(self, body: Body, call: Call) -> list[Invocation]:
         return [
             Invocation(body, call, target, arg, indirect=True)
             for arg in call.args
@@ -77,6 +80,8 @@ class Effects:
         if body not in self.calling_unbalanced:
             return _NO_EFFECT
         invocations = self.invocations(body, call)
+        if call.mode == "go":
+            invocations = invocations + self.handed_over(body, call)
         effective = [i for i in invocations if i.target.body in self.unbalanced]
         if not effective:
             return _NO_EFFECT

@@ -213,11 +213,21 @@ class Identity:
                     value.path[0] if value.path else "", [value.path]
                 )
             ]
-            self._fresh_results[key] = bool(paths) and all(
-                len(path) == 1 and self._is_new(body.unit, path[0]) for path in paths
+            self._fresh_results[key] = (
+                bool(paths)
+                and all(len(path) == 1 and self._is_new(body.unit, path[0]) for path in paths)
+                and not self._registers(body.unit, paths)
             )
             self._depth -= 1
         return self._fresh_results.get(key, False)
+
+    def _registers(self, unit: Unit, objects: list[Path]) -> bool:
+        """Whether it puts one into a guarded collection, where other goroutines will find it."""
+        return any(
+            value.path in objects and path[-1][0] == "[" and path[0] not in unit.made
+            for path, value in unit.stores
+            if not self.types.guardable.keys().isdisjoint(path)
+        )
 
 
 def _collected(unit: Unit, container: str) -> Iterator[Path]:

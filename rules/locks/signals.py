@@ -36,6 +36,12 @@ class Signal(NamedTuple):
     def line(self) -> int:
         return self.event.op.line if self.event else self.frame.body.end
 
+    @property
+    def is_consumer(self) -> bool:
+        """It is in the loop of a goroutine."""
+        frames = (self.frame, *(edge.caller for edge in self.frame.callers))
+        return bool(self.event and self.event.block.loop) and any(f.started_by for f in frames)
+
 
 class Standoff(NamedTuple):
     """Whoever would give `signal` first goes along `route` to the lock."""
@@ -71,6 +77,12 @@ class Signals:
             return False
         enders = self.enders(wait, *wait.on[0])
         return bool(enders) and all(self._hands_over_later(s, wait.on[0][1]) for s in enders)
+
+    def has_one_consumer(self, wait: Wait) -> bool:
+        """It sends to a queue that a goroutine of its own keeps emptying."""
+        enders = self.enders(wait, *wait.on[0]) if wait.kind == "send" else []
+        units = {signal.frame.body.unit for signal in enders}
+        return len(units) == 1 and any(signal.is_consumer for signal in enders)
 
     def is_own_work(self, wait: Wait) -> bool:
         """The function shares its work among goroutines of its own, and collects it."""

@@ -16,6 +16,8 @@ def follow_all(effects: Effects) -> None:
         body: [i.target.body for call in body.calls for i in effects.invocations(body, call)]
         for body in effects.values.bodies.values()
     }
+    for body, called in callees.items():
+        called += body.unit.bodies[1:] if any(call.mode == "go" for call in body.calls) else ()
     callers = effects.callers
     for body, called in callees.items():
         for callee in called:
