@@ -11,6 +11,7 @@ from types import MappingProxyType
 from rules.changes import runs
 from rules.checks import CHECKS
 from rules.inputs import Cache, Options, Progress, SourceTree, is_source
+from rules.limits import TooLarge
 from rules.report import (
     Finding,
     RegionChange,
@@ -41,6 +42,7 @@ __all__ = [
     "Suggestion",
     "Suppressed",
     "Suppression",
+    "TooLarge",
     "Waiter",
     "is_source",
     "review",

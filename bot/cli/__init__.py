@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from bot.errors import LocksightError
+from rules import TooLarge
 
 # Each command's module is loaded on use: the server's libraries alone take two seconds.
 _MODULE_OF_COMMAND = {
@@ -47,7 +48,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(2)
-        except (LocksightError, OSError) as error:
+        except (LocksightError, OSError, TooLarge) as error:
             raise _Failure(str(error)) from error
         except KeyboardInterrupt:
             sys.exit(130)

@@ -19,6 +19,7 @@ from bot.git.clones import FetchedChange
 from bot.review.analysis import review_change
 from bot.store.cache import AnalysisCache
 from rules.inputs import Options
+from rules.limits import TooLarge
 from rules.report import Report
 
 # As Python, git and tree-sitter each put it.
@@ -84,7 +85,7 @@ def _answer() -> None:
             outcome = review_change(
                 change.repository, change.merge_base, change.head, options, cache=cache
             )
-    except LocksightError as error:
+    except (LocksightError, TooLarge) as error:
         outcome = str(error)
     pickle.dump(outcome, sys.stdout.buffer)
     gc.freeze()  # Or the exit would first collect the analysis's millions of objects.

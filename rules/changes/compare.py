@@ -82,6 +82,8 @@ def compare(
                 grown.append(sighting)
         left = {sighting.number for twins in waiting.values() for sighting in twins}
         old, new = [sighting for sighting in old if sighting.number in left], unmatched
+    deadlocks = {s._replace(kind=s.kind[:-1]).key for s in old if s.kind.endswith("!")}
+    new = [sighting for sighting in new if sighting.key not in deadlocks]  # It has only eased.
     known = _Known(base)
     found = [known.weigh(sighting, faults[sighting.number]) for sighting in new]
     found += (known.recall(faults[sighting.number]) for sighting in grown)

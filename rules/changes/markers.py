@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -11,7 +12,7 @@ from operator import attrgetter
 from rules.checks import CHECKS, suppression
 from rules.checks.fault import Fault
 from rules.go.program import Program, Source
-from rules.go.syntax import Comment
+from rules.go.syntax import Comment, Function
 from rules.report import Finding, Step, Suppression
 
 _RULE_IDS = frozenset(check.rule.id for check in CHECKS)
@@ -108,16 +109,16 @@ def _finding(marker: Suppression, message: str, advice: str) -> Finding:
 
 
 def _read(source: Source) -> Iterator[Marker]:
-    for comment in source.file.comments:
+    for position, comment in enumerate(source.file.comments):
         for offset, row in enumerate(comment.lines):
             for name, rules, reason in _parse(row):
-                reason = " ".join(
-                    filter(None, (reason.strip(" \t:/-"), *_context(source, comment)))
+                function = _function_at(source, comment.covers[0])
+                context = _context(source.file.comments, position, function)
+                reason = " ".join(filter(None, (reason.strip(" \t:/-"), *context)))
+                owner = (
+                    ".".join(filter(None, (function.receiver, function.name))) if function else ""
                 )
-                line = comment.line + offset
-                shown = Suppression(
-                    source.path, line, _function_at(source, comment), name, rules, reason
-                )
+                shown = Suppression(source.path, comment.line + offset, owner, name, rules, reason)
                 yield Marker(shown, comment.covers, is_own=name == "locksight:ignore")
 
 
@@ -136,18 +137,19 @@ def _parse(row: str) -> Iterator[tuple[str, tuple[str, ...], str]]:
             yield f"+{name}", _FOREIGN_RULES.get(name, _CHECKLOCKS_RULES), reason
 
 
-def _context(source: Source, marker: Comment) -> Iterator[str]:
+def _context(comments: list[Comment], position: int, function: Function | None) -> Iterator[str]:
     """The prose around a marker, and in a comment above the statements that enclose it."""
+    marker = comments[position]
     first, last = marker.covers
-    functions = {function.line for function in source.file.functions}
-    for comment in source.file.comments:
-        is_around = comment.covers[0] <= first and last <= comment.covers[1]
-        if comment is marker or (is_around and comment.covers[0] not in functions):
+    start = function.line if function else first - 1
+    earliest = bisect_left(comments, start, hi=position, key=lambda comment: comment.covers[0])
+    for comment in comments[earliest : position + 2]:
+        if comment is marker or (start < comment.covers[0] <= first and last <= comment.covers[1]):
             yield from (row for row in comment.lines if not any(_parse(row)) and row[:1] != "+")
 
 
-def _function_at(source: Source, comment: Comment) -> str:
-    for function in source.file.functions:
-        if function.line <= comment.covers[0] <= function.end:
-            return ".".join(filter(None, (function.receiver, function.name)))
-    return ""
+def _function_at(source: Source, line: int) -> Function | None:
+    functions = source.file.functions
+    position = bisect_left(functions, line, key=attrgetter("end"))
+    found = functions[position] if position < len(functions) else None
+    return found if found and found.line <= line else None

@@ -6,6 +6,7 @@ from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.locks.analysis import Analysis
 from rules.locks.nesting import Nesting
+from rules.locks.reach import Route
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
 
@@ -41,11 +42,9 @@ def find(analysis: Analysis) -> Iterator[Fault]:
     for nesting in analysis.nestings:
         frame, event = nesting.route.first
         inner = nesting.route.frame.body
-        # A wrapper around an interface seems to call itself, but wraps some other object.
-        is_delegation = nesting.route.doubt and inner is frame.body
         # Coming round a loop with the lock still held is a leak, and is reported as one.
         is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
-        if nesting.is_reentry and not is_next_turn and not is_delegation:
+        if nesting.is_reentry and not is_next_turn and not _is_delegation(nesting.route):
             yield Fault(
                 RULE,
                 nesting.taken.cls,
@@ -59,6 +58,14 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                 evidence=nesting,
                 lines=((inner, nesting.route.event.op.line),),
             )
+
+
+def _is_delegation(route: Route) -> bool:
+    """A wrapper around an interface or a hook seems to call itself, but wraps something else."""
+    bodies = route.bodies
+    loop = route.edges[bodies.index(bodies[-1]) :]
+    is_hook = bool(loop) and loop[-1].call.dispatch == "value" and bodies[-1].parent is not None
+    return is_hook or any(edge.doubt for edge in loop)
 
 
 def _severity(analysis: Analysis, nesting: Nesting) -> Severity:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
 from rules.checks.mends import Mend
-from rules.go.ops import Body, Call, Jump, LockOp
+from rules.go.ops import Access, Body, Call, Jump, LockOp
 from rules.locks.analysis import Analysis
 from rules.locks.outcomes import are_told_apart, differ_by_flag
 from rules.locks.state import Exit, Flow, Hold
@@ -101,6 +101,8 @@ def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool
     if any(isinstance(h.op, LockOp) and h.op.mode == "defer" for h in way.holds):
         return False
     free = [other for other in flow.exits if all(h.lock.cls != hold.lock.cls for h in other.holds)]
+    if _is_noted_for_later(analysis, flow, way, hold):
+        return False
     if not free:
         return way.results[-1:] == (True,) and flow.body.result_types[-1].name == "error"
     if all(differ_by_flag(flow.body, way, other) for other in free) and not _is_early(way, flow):
@@ -108,6 +110,21 @@ def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool
     if all(are_told_apart(flow.body, way, other) for other in free if other.op is not way.op):
         return not _is_handed_over(analysis, flow, way, hold)
     return True
+
+
+def _is_noted_for_later(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
+    """It records that it keeps the lock, and another function unlocks if it finds that record."""
+    if way.results[-1:] == (True,):
+        return False
+    touches = analysis.touches.in_body.get(flow.body, ())
+    written = {t.path[-1] for t in touches if t.write and any(hold in e.holds for e in t.events)}
+    for other in analysis.flows.values() if written else ():
+        release = other.expects.get(hold.lock.cls)
+        if release and all(own.lock.cls != hold.lock.cls for own in other.acquires.values()):
+            tests = (test for e in other.events if e.op is release.op for test, _ in e.block.tests)
+            if any(type(u) is Access and u.path[-1] in written for t in tests for u in t.uses):
+                return True
+    return False
 
 
 def _is_early(way: Exit, flow: Flow) -> bool:

@@ -58,11 +58,10 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         else:
             ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
         for back in ways_back:
-            weight = order.weight((held, taken))
-            if weight and all(weight <= order.weight(pair) for pair in back):
-                for site in order.convincing((held, taken)):
-                    if cycle := _close(analysis, site, [order.convincing(pair) for pair in back]):
-                        yield _fault(analysis, cycle)
+            is_rarer = all(order.weight((held, taken)) <= order.weight(pair) for pair in back)
+            for site in order.convincing((held, taken)):
+                if cycle := _close(analysis, site, [order.convincing(pair) for pair in back]):
+                    yield _fault(analysis, cycle, is_rarer)
     yield from within_one_class(analysis, RULE)
 
 
@@ -86,7 +85,8 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | No
     return tuple(cycle)
 
 
-def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
+def _fault(analysis: Analysis, cycle: Cycle, is_rarer: bool) -> Fault:
+    """The usual direction is kept as a note, so that it is not new once it becomes the rarer."""
     site = cycle[0]
     doubt = sum(part.doubt for part in cycle)
     only_reads = all(part.held.read and part.taken.read for part in cycle)
@@ -99,7 +99,11 @@ def _fault(analysis: Analysis, cycle: Cycle) -> Fault:
         site.taken.cls,
         frozenset(part.taken.cls for part in cycle),
         partial(_describe, analysis),
-        "note" if only_reads or _is_unsure(analysis, cycle) else "warning" if doubt else "error",
+        "note"
+        if only_reads or not is_rarer or _is_unsure(analysis, cycle)
+        else "warning"
+        if doubt
+        else "error",
         evidence=cycle,
     )
 
@@ -111,8 +115,15 @@ def _is_unsure(analysis: Analysis, cycle: Cycle) -> bool:
     return (
         guesses > (len(cycle) == 2)
         or sum(len(route.edges) for route in routes) > _MOST_CALLS
+        or any(_is_parameter(analysis, site.taken.cls) for site in cycle)
         or any(analysis.types.is_shared_base(owner(site.taken.cls)) for site in cycle)
     )
+
+
+def _is_parameter(analysis: Analysis, cls: str) -> bool:
+    """A helper's parameter stands for whichever lock it is given."""
+    function, _, name = cls.partition("|")
+    return function in analysis.values.bodies and name in analysis.values.bodies[function].params
 
 
 def _steps(analysis: Analysis, site: Site) -> tuple[list[Step], str]:

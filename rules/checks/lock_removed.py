@@ -106,6 +106,8 @@ def _blind_write_back(
             gap = [call for call in work if call.line < section.op.line]
             if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
                 continue
+            if any(not hold.read and hold.op.line <= gap[-1].line for hold in section.event.holds):
+                continue  # Another lock has taken over, and spans the gap.
             writes = [w for w in section.blind_writes() if w.location.anchor in old.written]
             # Deleting, or adding to what is there, does not undo what others did meanwhile.
             writes = [w for w in writes if isinstance(w.op, Access) and w.op.value is not None]

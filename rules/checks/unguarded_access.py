@@ -112,6 +112,8 @@ def _evidence(exposure: Exposure) -> str:
         return declared if exposure.guard.declared else "Before this change that lock covered it."
     verb = "changes" if any(write.location[1:]) else "writes"
     told = f"`{write.body.name}` {verb} it under that lock"
+    if write is exposure.touch:
+        told = "Its other callers hold that lock"
     if 2 < exposure.uses > exposure.locked:
         told += f", and {exposure.locked} of its {exposure.uses} uses hold it"
     return f"{told}."

@@ -95,6 +95,8 @@ class _FunctionBinder(StatementBinder):
             self.declare(result.name, self.resolve(result.type), zeroed=result.name[0] != "_")
         self.statements(function.body or [])
         self.leave([], function.end)
+        for undeclared in (block for block in self.labels.values() if block.index < 0):
+            self.start(undeclared)
 
     def closure(self, function: go.Function) -> Value:
         key = f"{self.unit.key}${len(self.unit.bodies)}"

@@ -63,6 +63,7 @@ class StatementBinder(AssignmentBinder, ABC):
                     self.emit(self._send(statement))
                 case go.Label(name):
                     block = self.labels.setdefault(name, new_block())
+                    block = new_block() if block.index >= 0 else block  # It is declared twice.
                     self.link(block)
                     self.start(block)
 

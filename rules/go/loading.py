@@ -11,6 +11,7 @@ from rules.forking import Aside, usable_cores
 from rules.go.shelf import LOWERED, Shelf
 from rules.go.syntax import File
 from rules.inputs import Cache, Progress, SourceTree
+from rules.limits import MAX_TREE_BYTES, TooLarge
 
 _UNBUILT_FOLDERS = {"vendor", "testdata"}
 _BYTES_WORTH_A_FORK = 100_000
@@ -46,7 +47,13 @@ class Loader:
             for path in paths
             if not self._recall(tree.files[path])
         }
-        sources = {blob: tree.read(path) for blob, (tree, path) in missing.items()}
+        sources: dict[str, bytes] = {}
+        size = sum(file.size for file in self._files.values())
+        for blob, (tree, path) in missing.items():
+            sources[blob] = tree.read(path)
+            if (size := size + len(sources[blob])) > MAX_TREE_BYTES:
+                limit = f"{MAX_TREE_BYTES >> 20} MiB"
+                raise TooLarge(f"The tree has more than {limit} of Go source to analyse.")
         for done, (blob, packed) in enumerate(_lower_all(sources), 1):
             self._files[blob] = self._decoder.decode(packed)
             if self._shelf:

@@ -12,7 +12,7 @@ from rules.go import syntax as go
 from rules.go.lower_comments import comments
 from rules.go.lower_statements import StatementLowering, specs
 from rules.go.parsing import declarations, end_line, line, parse, parts, text
-from rules.limits import MAX_FILE_BYTES, TooComplex
+from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS, TooComplex
 
 _PACKAGE_CLAUSE = re.compile(rb"^package\s", re.M)
 _GENERATED = re.compile(rb"^// Code generated .* DO NOT EDIT\.?\r?$", re.M)
@@ -22,11 +22,13 @@ _LONGEST_GENERATED_BODY = 24
 
 
 def lower(source: bytes) -> go.File:
-    if len(source) > MAX_FILE_BYTES:
-        return go.File(problems=[f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"])
     clause = _PACKAGE_CLAUSE.search(source)
     header = source[: clause.start()] if clause else b""
     file = go.File(constraint=_constraint(header), generated=bool(_GENERATED.search(header)))
+    if problem := _refusal(source):
+        file.problems.append(problem)
+        return file
+    file.size = len(source)
     root = parse(source)
     lowering = _FileLowering(file)
     for node in declarations(root):
@@ -44,6 +46,14 @@ def lower(source: bytes) -> go.File:
     for function in file.functions:
         function.body = None
     return file
+
+
+def _refusal(source: bytes) -> str:
+    if len(source) > MAX_FILE_BYTES:
+        return f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"
+    if sum(map(source.count, b"\n,;([{")) > MAX_FILE_PARTS:
+        return f"the file has more than {MAX_FILE_PARTS:,} lines, commas and brackets"
+    return ""
 
 
 def _constraint(header: bytes) -> str:

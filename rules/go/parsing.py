@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 import tree_sitter_go
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Range
 
 GO = Language(tree_sitter_go.language())
 
@@ -40,10 +40,13 @@ def declarations(root: Node) -> Iterator[Node]:
     if not root.has_error:
         yield from parts(root)
         return
-    row = root.start_point[0]
-    for chunk in _DECLARATION_START.split(root.text or b""):
-        yield from parts(Parser(GO).parse(b"\n" * row + chunk + b"\n").root_node)
-        row += chunk.count(b"\n")
+    source = b"\n" * root.start_point[0] + (root.text or b"") + b"\n"
+    row = start = 0
+    for chunk in _DECLARATION_START.split(source):
+        end, last_row = start + len(chunk), row + chunk.count(b"\n")
+        parser = Parser(GO, included_ranges=[Range((row, 0), (last_row, 0), start, end)])
+        yield from parts(parser.parse(source).root_node)
+        row, start = last_row, end
 
 
 def text(node: Node | None) -> str:

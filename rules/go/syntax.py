@@ -283,6 +283,7 @@ class File(Struct, array_like=True, gc=False):
     assigned: list[str] = []
     """Package variables that this file assigns or takes the address of: `name` or `pkg.name`."""
     problems: list[str] = []
+    size: int = 0
     mentions: str = ""
     """The names that it uses, apart from locals, with spaces between.
 

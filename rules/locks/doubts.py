@@ -65,7 +65,7 @@ class Doubts:
     def _is_ordered(self, touch: Touch, blamed: Body) -> bool:
         """The writes have probably ended before the touch, or start after it."""
         guards, location = self._guards, touch.location
-        if self._goroutines.runs_only_at_start(blamed):
+        if self._goroutines.runs_only_at_start(blamed) or _follows_join(touch):
             return True
         if location.elements and guards.is_map(location):
             return False
@@ -83,6 +83,13 @@ class Doubts:
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
         )
+
+
+def _follows_join(touch: Touch) -> bool:
+    """The function has waited for the goroutines that do all the writing."""
+    calls = touch.body.calls
+    is_joined = any(call.name.endswith("Group.Wait") and call.line < touch.line for call in calls)
+    return is_joined and not touch.holder and any(call.mode == "go" for call in calls)
 
 
 def _follows_signal(touch: Touch) -> bool:

@@ -42,7 +42,8 @@ class Waiters:
     def serialises(self, cls: str, holder: Body, wait: Wait) -> bool:
         """Whether holding the lock through such a wait is what the lock is for."""
         holders = self._kinds(cls)
-        is_stream = wait.kind == "socket" and holder.name.endswith((".Read", ".Write"))
+        is_stream = holder.name.partition(".")[2].lower() in ("read", "write")
+        is_stream &= wait.kind == "socket" or (wait.kind == "select" and len(holders) == 1)
         if is_stream or self._is_for_slow_work(cls):
             return True
         if wait.kind not in TIMED_KINDS and wait.kind not in SIGNALLED_KINDS:

@@ -3,7 +3,7 @@
 import pytest
 
 import rules
-from rules.limits import MAX_FILE_BYTES
+from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS
 from tests.rules.harness import Tree, comments, drawn, mismatches, scan
 from tests.rules.samples import DRAIN, HEAD, SLEEPY, locked, method
 
@@ -74,6 +74,8 @@ def conditional_locks(count):
 
 REFUSED = {
     "huge file": lambda: "// " + "x" * MAX_FILE_BYTES,
+    "dense file": lambda: "func f() {" + "g(1);" * MAX_FILE_PARTS + "}",
+    "broken all over": lambda: "func f( {\n" * 5000,
     "nested blocks": lambda: "func f() " + "{\n" * 4000 + "}\n" * 4000,
     "conditional locks": lambda: conditional_locks(60),
     "binary": lambda: "".join(map(chr, range(256))) * 4,
@@ -86,6 +88,8 @@ SURVIVED = {
     "circular constants": lambda: "const a = c\nconst c = a\nfunc f() { time.Sleep(a) }",
     "wild constants": lambda: "func f() { time.Sleep(1 << 99999999999); time.Sleep(1 / 0) }",
     "infinite sleep": lambda: locked("time.Sleep(1e999)"),
+    "label declared twice": lambda: locked("again: b.n++", "again: b.n--", "goto again"),
+    "label never declared": lambda: locked("if b.n > 0 { goto nowhere }"),
     "stray jumps": lambda: method("goto nowhere", "break", "continue", "fallthrough"),
 }
 
@@ -116,6 +120,13 @@ def test_absurd_input(name):
     assert [f.function for f in comments(report) if f.path == "a.go"] == ["Box.Drain"]
     if name in REFUSED:
         assert {skipped.path for skipped in report.skipped} == {"b.go"}
+
+
+def test_a_tree_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("rules.go.loading.MAX_TREE_BYTES", len(SLEEPY))
+    assert drawn(scan({"a.go": SLEEPY, "vendor/b.go": HEAD})) == ["blocking-under-lock"]
+    with pytest.raises(rules.TooLarge, match="Go source"):
+        scan({"a.go": SLEEPY, "b/b.go": HEAD})
 
 
 @pytest.mark.parametrize("path", ["a_test.go", "vendor/x/a.go", "x/testdata/a.go"])
