@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 
 from tree_sitter import Node
@@ -12,6 +13,8 @@ from rules.go.parsing import DISGUISED, line, parts, text
 
 _KEYWORD_VALUES = {"true": True, "false": False, "nil": None}
 _LONGEST_STRING = 200
+_NUMBERS = re.compile(rb"(?:[\s{},:-]++|\d[\w.]*+|//.*+)*+")
+_TABLE_SAMPLE = 8
 NOTHING = go.Name("_", 0)
 
 
@@ -111,7 +114,8 @@ class ExpressionLowering(TypeLowering, ABC):
 
     def _composite(self, body: Node, type_: go.Type | None) -> go.Expr:
         keys, values = [], []
-        for element in parts(body):
+        is_table = body.named_child_count > _TABLE_SAMPLE and _NUMBERS.fullmatch(body.text or b"")
+        for element in parts(body)[:_TABLE_SAMPLE] if is_table else parts(body):
             key = ""
             if element.type == "keyed_element":
                 name, element = parts(element)
@@ -123,7 +127,7 @@ class ExpressionLowering(TypeLowering, ABC):
         if type_ and (not all(keys) or any(type(v) is go.Composite and not v.type for v in values)):
             self.mentioned.update("{" + name.rpartition(".")[2] for name in go.names_in(type_))
         if not any(keys) and all(isinstance(value, go.Literal) for value in values):
-            keys, values = keys[:8], values[:8]
+            keys, values = keys[:_TABLE_SAMPLE], values[:_TABLE_SAMPLE]
         return go.Composite(type_, keys, values, line(body))
 
 

@@ -22,7 +22,7 @@ from rules.go.ops import (
     Value,
 )
 from rules.go.syntax import Type
-from rules.go.types import Types, owner
+from rules.go.types import Member, Types, owner
 
 _NOTHING: frozenset[str] = frozenset()
 _DEEPEST_PROMOTION = 2
@@ -48,6 +48,7 @@ class ValueFlow:
         self._linked: defaultdict[Call, set[Target]] = defaultdict(set)
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
+        self._method = cache(self._method_of_token)
         self._declared = cache(self._declaring_interface)
         self._settled: dict[tuple[str, str, int, str], list[Target]] = {}
         self._solve()
@@ -139,14 +140,14 @@ class ValueFlow:
         found: list[Target] = []
         method, interface = call.name.rpartition(".")[2], self._interface(call)
         for token in sorted(tokens):
-            if not token.startswith(TYPE_TOKEN) or not self._fits(token[2:], interface):
-                continue
-            member = self.types.member(Type("named", token[2:]), method)
+            member = self._method(token, interface, method)
             if member and member.kind == "method" and member.name in self.bodies:
                 found.append(Target(self.bodies[member.name], member.steps))
             elif member and member.steps and depth < _DEEPEST_PROMOTION:
                 inner = self.dispatch(call, self.tokens(member.steps[-1]), depth + 1)
                 found += (Target(t.body, member.steps + t.steps) for t in inner)
+        if not found:
+            return found
         unique = {target.body: target for target in reversed(found)}
         return [t for t in reversed(unique.values()) if _accepts(t, len(call.args))]
 
@@ -171,6 +172,10 @@ class ValueFlow:
         receiver = self.types.underlying(receiver)
         declared = receiver.name if receiver.name in self.program.types else owner(method)
         return declared if declared in self.program.types else ""
+
+    def _method_of_token(self, token: str, interface: str, method: str) -> Member | None:
+        fits = token.startswith(TYPE_TOKEN) and self._fits(token[2:], interface)
+        return self.types.member(Type("named", token[2:]), method) if fits else None
 
     def _type_fits(self, type_name: str, interface: str) -> bool:
         found = self.program.types.get(type_name)

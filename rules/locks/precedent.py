@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rules.locks.touches import Location
 
-UNLOCKED, READ_LOCKED, LOCKED = range(3)
+UNLOCKED = 0
+"""The least cover. A read lock gives 1, and a write lock 2."""
 Work = tuple[str, str]
 """A read, write or call, and of what."""
 

@@ -158,7 +158,7 @@ class Touches:
                 op = event.op
                 if type(op) is Access and op.write and not event.holds:
                     note(body, op.path, Mutation((), body, op.line))
-                elif type(op) is Call and op.mode != "go":
+                elif type(op) is Call and op.mode != "go" and op.dispatch != "foreign":
                     for invocation in self._effects.invocations(body, op)[:1]:
                         callers.setdefault(invocation.target.body, []).append(
                             (body, op, not event.holds)
