@@ -82,7 +82,7 @@ def describe(analysis: Analysis, waiters: Waiters, faults: Sequence[Fault]) -> F
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),
-        _each_attempt(analysis, first),
+        _each_attempt(analysis, first) or _other_waits(first, own),
         _already(first),
         cause,
         _other_holders(first, everything),
@@ -163,6 +163,11 @@ def _each_attempt(analysis: Analysis, first: Stall) -> str:
         if doubt < 2 and wait.kind not in SIGNALLED_KINDS
     ]
     return f"Each attempt makes {_NOUNS[kinds[0]]}." if kinds else ""
+
+
+def _other_waits(first: Stall, own: list[Stall]) -> str:
+    others = [_NOUNS[stall.wait.kind] for stall in own if stall.wait.kind != first.wait.kind]
+    return f"It is also held through {listed(others)}." if others else ""
 
 
 def _already(first: Stall) -> str:

@@ -126,6 +126,7 @@ def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
     wait, signals = stall.wait, analysis.signals
     if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
         return True
+    is_bounded = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
     is_stopping = any(body.is_teardown for body in route.bodies)
     return (
         wait.is_brief
@@ -133,7 +134,7 @@ def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
         or analysis.waits.has_room(wait)
         or signals.is_own_work(wait)
         or signals.is_reply(wait)
-        or (signals.has_one_consumer(wait) and bool(analysis.waits.capacity(wait.on[0][1])))
+        or (signals.has_one_consumer(wait) and is_bounded)
         or (wait.kind in SIGNALLED_KINDS and (is_stopping or follows_stop_request(wait)))
     )
 
@@ -142,7 +143,11 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
     """Several calls down, some waits are the callee's ordinary business, or a rare fallback."""
     if len(route.edges) < 2:
         return False
-    if len(route.edges) > 3 and (stall.wait.kind in SIGNALLED_KINDS or stall.hold.read):
+    if len(route.edges) > 3 and stall.wait.kind in SIGNALLED_KINDS:
+        return True
+    if stall.hold.read and (
+        len(route.edges) > 3 or analysis.acquisitions.is_gate(stall.hold.lock.cls)
+    ):
         return True
     if stall.wait.kind == "sleep":
         each = once(stall.wait, route)

@@ -47,7 +47,7 @@ not seen.""",
 
 Cycle = tuple[Site, ...]
 _MOST_PARTNERS = 12
-_MOST_CALLS = 5
+_MOST_CALLS = 6
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:

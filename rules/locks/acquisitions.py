@@ -45,6 +45,10 @@ class Acquisitions:
     def has_writer(self, cls: str) -> bool:
         return any(not taken.hold.read for taken in self.of_class.get(cls, ()))
 
+    def is_gate(self, cls: str) -> bool:
+        """Whole operations share it, so that one function, such as a sweep, can run alone."""
+        return len({t.frame.body for t in self.of_class[cls] if not t.hold.read}) == 1
+
     def _shared(self) -> Iterator[tuple[Frame, Event, Taken]]:
         for cls, acquisitions in self.of_class.items():
             for frame, event, hold in acquisitions:

@@ -38,7 +38,9 @@ class Doubts:
         covers = self._guards.covers
         is_promised = cls in covers.promised.get(touch.body, ())
         comes_from_outside = not chain.started and (not chain.edges or cls in covers.offered)
-        return cls in self._guards.lent or (is_promised and comes_from_outside)
+        guard = self._guards.guard(touch.location)
+        is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
+        return is_lent or (is_promised and comes_from_outside)
 
     def _is_weak_guard(self, touch: Touch, cls: str) -> bool:
         """The lock covers the writes only in another build, or by chance from far above."""
@@ -80,6 +82,7 @@ class Doubts:
         is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
         return not touch.write and all(
             (is_hook and _stores_parameter(w))
+            or _publishes(w)
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
         )
@@ -103,6 +106,14 @@ def _follows_signal(touch: Touch) -> bool:
         for op in waits
         for case in (op.cases if type(op) is Select else (op,))
     )
+
+
+def _publishes(write: Touch) -> bool:
+    """The writer goes on to close a channel of the object, to say that it is complete."""
+    later = (op for block in write.body.blocks for op in block.ops if op.line > write.line)
+    closed = (op.channel for op in later if type(op) is ChannelOp and op.action == "close")
+    is_filling = _stores_parameter(write) and not write.body.is_teardown
+    return is_filling and any(channel.path[:-1] == write.holder != () for channel in closed)
 
 
 def _stores_parameter(write: Touch) -> bool:

@@ -55,6 +55,9 @@ class Goroutines:
             if frame.started_by:
                 if frame.body.parent and any(edge.event.block.loop for edge in frame.started_by):
                     return None
+                starters = [body for body, _ in {(e.caller.body, e.call) for e in frame.started_by}]
+                if len(starters) > len(set(starters)):
+                    return None
                 roots.add(frame.body)
             elif not frame.callers:
                 return None

@@ -97,8 +97,12 @@ class Guards:
         counts = Counter({cls: len(found) for cls, found in locked.items() if found})
         if not counts:
             return None
-        best, most = counts.most_common(1)[0]
-        classes = tuple(cls for cls, count in counts.most_common() if 2 * count > most)
+        uses = self._touches.at[location]
+        # Among equals, the lock that is taken last is the one that was taken for this state.
+        innermost = Counter(t.events[0].holds[-1].lock.cls for t in uses if t.events[0].holds)
+        ranked = sorted(counts, key=lambda cls: (-counts[cls], -innermost[cls]))
+        best = ranked[0]
+        classes = tuple(cls for cls in ranked if 2 * counts[cls] > counts[best])
         direct = (write for write in locked[best] if write.events[0].holding(best))
         return Guard(classes, next(direct, locked[best][0]))
 

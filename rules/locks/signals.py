@@ -80,7 +80,7 @@ class Signals:
 
     def has_one_consumer(self, wait: Wait) -> bool:
         """It sends to a queue that a goroutine of its own keeps emptying."""
-        enders = self.enders(wait, *wait.on[0]) if wait.kind == "send" else []
+        enders = [signal for on in wait.on if on[0] == "send" for signal in self.enders(wait, *on)]
         units = {signal.frame.body.unit for signal in enders}
         return len(units) == 1 and any(signal.is_consumer for signal in enders)
 
