@@ -7,11 +7,12 @@ import pickle
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar
 
+Item = TypeVar("Item")
 Subject = TypeVar("Subject")
 Answer = TypeVar("Answer")
 Arguments = ParamSpec("Arguments")
@@ -23,6 +24,17 @@ def usable_cores() -> int:
     if not hasattr(os, "fork") or threading.active_count() > 1:
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shares(sizes: Mapping[Item, int], count: int) -> list[list[Item]]:
+    """Splits work into parts of nearly equal size."""
+    parts: list[list[Item]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for item in sorted(sizes, key=lambda item: -sizes[item]):
+        lightest = loads.index(min(loads))
+        parts[lightest].append(item)
+        loads[lightest] += sizes[item]
+    return parts
 
 
 class Aside(Generic[Subject]):

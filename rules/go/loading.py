@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import msgspec
 
-from rules.forking import Aside, usable_cores
+from rules.forking import Aside, shares, usable_cores
 from rules.go.shelf import LOWERED, Shelf
 from rules.go.syntax import File
 from rules.inputs import Cache, Progress, SourceTree
@@ -71,23 +71,14 @@ class Loader:
 def _lower_all(sources: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
     is_much = sum(map(len, sources.values())) >= _BYTES_WORTH_A_FORK
     count = min(usable_cores(), _MOST_PROCESSES, len(sources)) if is_much else 1
-    own, *others = _shares(sources, count)
+    parts = shares({blob: len(source) for blob, source in sources.items()}, count)
+    own, *others = ({blob: sources[blob] for blob in part} for part in parts)
     with ExitStack() as stack:
         asides = [stack.enter_context(Aside(share, fork=True)) for share in others]
         answers = [aside.ask(_lower_share) for aside in asides]
         yield from ((blob, _lower_packed(source)) for blob, source in own.items())
         for answer in answers:
             yield from answer().items()
-
-
-def _shares(sources: dict[str, bytes], count: int) -> list[dict[str, bytes]]:
-    shares: list[dict[str, bytes]] = [{} for _ in range(count)]
-    loads = [0] * count
-    for blob in sorted(sources, key=lambda blob: -len(sources[blob])):
-        lightest = loads.index(min(loads))
-        shares[lightest][blob] = sources[blob]
-        loads[lightest] += len(sources[blob])
-    return shares
 
 
 def _lower_share(sources: dict[str, bytes]) -> dict[str, bytes]:

@@ -10,21 +10,17 @@ from tree_sitter import Node
 
 from rules.go import syntax as go
 from rules.go.lower_comments import comments
+from rules.go.lower_header import build_constraint, is_generated
 from rules.go.lower_statements import StatementLowering, specs
 from rules.go.parsing import declarations, end_line, line, parse, parts, text
 from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS, TooComplex
 
-_PACKAGE_CLAUSE = re.compile(rb"^package\s", re.M)
-_GENERATED = re.compile(rb"^// Code generated .* DO NOT EDIT\.?\r?$", re.M)
-_CONSTRAINT = re.compile(rb"^(?:\xef\xbb\xbf)?//(go:build| \+build) (.*)$", re.M)
 # Generated client stubs are short and lead to real waits; the long functions are marshalling.
 _LONGEST_GENERATED_BODY = 24
 
 
 def lower(source: bytes) -> go.File:
-    clause = _PACKAGE_CLAUSE.search(source)
-    header = source[: clause.start()] if clause else b""
-    file = go.File(constraint=_constraint(header), generated=bool(_GENERATED.search(header)))
+    file = go.File(constraint=build_constraint(source), generated=is_generated(source))
     if problem := _refusal(source):
         file.problems.append(problem)
         return file
@@ -54,16 +50,6 @@ def _refusal(source: bytes) -> str:
     if sum(map(source.count, b"\n,;([{")) > MAX_FILE_PARTS:
         return f"the file has more than {MAX_FILE_PARTS:,} lines, commas and brackets"
     return ""
-
-
-def _constraint(header: bytes) -> str:
-    match = _CONSTRAINT.search(header)
-    if match is None:
-        return ""
-    expression = match[2].decode(errors="replace").strip()
-    if match[1] == b"go:build":
-        return expression
-    return " || ".join(option.replace(",", " && ") for option in expression.split())
 
 
 class _FileLowering(StatementLowering):

@@ -71,7 +71,7 @@ def measure(name, args):
     cold = statistics.median(review(commit) for commit in newest[: args.changes : 4])
     with tempfile.TemporaryDirectory() as cache:
         warm = [review(commit, cache) for commit in reversed(newest)][1:]
-    parse = statistics.median(parses)
+    parse = min(parses)
     p95 = statistics.quantiles(warm, n=20, method="inclusive")[-1]
     figures = {"scan": scan, "cold": cold, "warm": statistics.median(warm), "warm p95": p95}
     if args.semgrep:

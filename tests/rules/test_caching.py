@@ -12,12 +12,11 @@ import rules
 from rules.changes import runs
 from rules.changes.revision import Revision
 from rules.forking import Aside
-from rules.go import loading
+from rules.go import loading, units
 from rules.go.packing import pack, unpack
-from rules.go.units import Units
 from tests.rules.harness import Tree, review, scan, sides
 from tests.rules.samples import SLEEPY
-from tests.rules.test_properties import SOURCES, each_source, join, split
+from tests.rules.test_properties import each_source, join, split
 
 
 class Memory(dict):
@@ -31,7 +30,7 @@ def bound(sources, cache=None):
     tree = Tree(sources)
     [files] = loading.Loader(cache, None).load(tree, include_tests=False)
     revision = Revision(tree, files, rules.Options())
-    revision.bind(Units(cache, None))
+    revision.bind(units.Units(cache, None))
     return revision.units
 
 
@@ -46,10 +45,10 @@ def test_a_warm_cache_gives_the_same_report_without_writing(source):
 
 @each_source
 def test_unpacking_loses_nothing(source):
-    units = bound(source)
-    copies = unpack(pack(units), units[0].source)
-    assert pack(copies) == pack(units)
-    for unit, copy in zip(units, copies, strict=True):
+    originals = bound(source)
+    copies = unpack(pack(originals), originals[0].source)
+    assert pack(copies) == pack(originals)
+    for unit, copy in zip(originals, copies, strict=True):
         for body, twin in zip(unit.bodies, copy.bodies, strict=True):
             assert [repr(b.ops) for b in body.blocks] == [repr(b.ops) for b in twin.blocks]
 
@@ -131,18 +130,18 @@ def test_an_unrelated_declaration_keeps_a_file_cached():
     assert [key for key in cache if Tree(USER).files["a.go"] in key] == cached != []
 
 
+PADDING = {f"p{n}/a.go": SLEEPY + "\n" * n for n in range(4)}
 CHANGES = sorted((Path(__file__).parent / "reviews").glob("*.diff"))
 
 
 @pytest.mark.parametrize("change", CHANGES, ids=lambda path: path.stem)
 def test_a_forked_review_equals_one_in_a_single_process(change, monkeypatch):
-    base, head = (
-        {"a.go": side, "other/a.go": SOURCES["lock_leak"]} for side in sides(change.read_text())
-    )
+    base, head = ({"a.go": side, **PADDING} for side in sides(change.read_text()))
     expected = review(base, head), review(head, base)
     monkeypatch.setattr(runs, "_FUNCTIONS_WORTH_A_FORK", 0)
     monkeypatch.setattr(loading, "_BYTES_WORTH_A_FORK", 0)
-    for module in (runs, loading):
+    monkeypatch.setattr(units, "_BYTES_WORTH_A_FORK", range(10**9))
+    for module in (runs, loading, units):
         monkeypatch.setattr(module, "usable_cores", lambda: 3)
     assert (review(base, head), review(head, base)) == expected
 
