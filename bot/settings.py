@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
@@ -10,6 +12,7 @@ from urllib.parse import urlsplit
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from dotenv import dotenv_values
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -23,6 +26,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bot import folders
 from bot.errors import LocksightError
+from bot.typed_text import decode
 
 _PREFIX = "LOCKSIGHT_"
 
@@ -46,9 +50,7 @@ Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolut
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=_PREFIX, env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
-    )
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, extra="ignore")
 
     app_id: str
     private_key: SecretStr = SecretStr("")
@@ -99,12 +101,12 @@ class Settings(BaseSettings):
         if not pem and self.private_key_file:
             name = f"{name}_FILE"
             try:
-                pem = self.private_key_file.read_text("utf-8-sig", errors="replace")
+                pem = decode(self.private_key_file.read_bytes())
             except OSError as error:
                 raise ValueError(
                     f"{name}: cannot read {error.filename}: {error.strerror}"
                 ) from None
-        pem = pem.replace("\\n", "\n").strip()
+        pem = re.sub(r"(?:\\r|\r)?(?:\\n|\n)", "\n", pem).strip()
         try:
             key = load_pem_private_key(pem.encode(), password=None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -116,7 +118,7 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     try:
-        return Settings(_env_file=_settings_files())
+        return Settings(**_from_files(*_settings_files()))
     except ValidationError as error:
         # Pydantic's own text quotes the values, which are secrets.
         problems = "; ".join(_describe(problem) for problem in error.errors())
@@ -141,7 +143,7 @@ class Preliminaries(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        return cls(_env_file=".env")
+        return cls(**_from_files(Path(".env")))
 
     @property
     def stored(self) -> Path:
@@ -161,6 +163,21 @@ def _settings_files() -> tuple[Path, ...]:
     """The later wins. What `/setup` stored is never mixed with another App's settings."""
     known = Preliminaries.load()
     return (Path(".env"),) if known.app_id else (known.stored, Path(".env"))
+
+
+def _from_files(*files: Path) -> dict[str, Any]:
+    """The settings that the environment leaves open."""
+    found: dict[str, str | None] = {}
+    for file in filter(Path.exists, files):
+        if not file.is_dir():  # A virtual environment may go by that name.
+            values = dotenv_values(stream=StringIO(decode(file.read_bytes()), newline=None))
+            found |= {name.upper(): value for name, value in values.items() if value}
+    taken = {name.upper() for name, value in os.environ.items() if value}
+    return {
+        name.removeprefix(_PREFIX).lower(): value
+        for name, value in found.items()
+        if name.startswith(_PREFIX) and name not in taken
+    }
 
 
 def load_database_url() -> str:

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from bot.config import CONFIG_PATH, MAX_BYTES, ConfigError, load_config
+from bot.config import MAX_BYTES, ConfigError, ConfigFile, find_config
+from bot.git.process import GitError
 from bot.git.repository import Repository
 
 
-def config_in_folder(folder: Path) -> bytes | None:
-    """The tree under review may hold a link to a file that is none of its business."""
-    file = folder.resolve() / CONFIG_PATH
-    return read_config(file) if file.is_file() and file.resolve() == file else None
+def config_in_folder(folder: Path) -> ConfigFile:
+    def read(path: str) -> bytes | None:
+        """The tree under review may hold a link to a file that is none of its business."""
+        file = folder.resolve() / path
+        return read_config(file) if file.is_file() and file.resolve() == file else None
+
+    return find_config(read)
 
 
-def config_at(repository: Repository, treeish: str) -> bytes | None:
-    entry = repository.git("ls-tree", "--full-tree", treeish, "--", CONFIG_PATH).split()
-    if not entry or not entry[0].startswith(b"100"):
-        return None
-    return repository.git("cat-file", "blob", entry[2].decode())
+def config_at(repository: Repository, treeish: str) -> ConfigFile:
+    def read(path: str) -> bytes | None:
+        entry = repository.git("ls-tree", "--full-tree", treeish, "--", path).split()
+        if not entry or not entry[0].startswith(b"100"):
+            return None
+        return repository.git("cat-file", "blob", entry[2].decode())
+
+    return find_config(read)
 
 
 def read_config(file: Path) -> bytes:
@@ -30,16 +38,31 @@ def read_config(file: Path) -> bytes:
 
 def config_for_review(
     repository: Repository, target: str, merge_base: str, head: str | None
-) -> bytes | None:
+) -> ConfigFile:
     """The target's, as in the App. An edit to the file is checked, and does not apply yet."""
     current = config_at(repository, target)
     proposed = config_at(repository, head) if head else config_in_folder(repository.root)
     if proposed != current and proposed != config_at(repository, merge_base):
-        load_config(proposed)
+        proposed.load()
         try:
-            load_config(current)
+            current.load()
         except ConfigError:
-            click.echo(f"The base's {CONFIG_PATH} is broken, so the defaults apply.", err=True)
-            return None
-        click.echo(f"The base's settings apply; try yours with --config {CONFIG_PATH}.", err=True)
+            click.echo(f"The base's {current.path} is broken, so the defaults apply.", err=True)
+            return ConfigFile()
+        click.echo(f"The base's settings apply; try yours with --config {proposed.path}.", err=True)
     return current
+
+
+def config_for_scan(folder: Path, revision: str | None) -> tuple[ConfigFile, str]:
+    """The folder's own or else its repository's, and how that one's paths to the folder begin."""
+    own = ConfigFile() if revision else config_in_folder(folder)
+    if own.content is None:
+        with suppress(GitError, ValueError):
+            repository = Repository.containing(folder)
+            if repository.bare:
+                return config_at(repository, repository.commit(revision or "HEAD")), ""
+            prefix = "".join(f"{n}/" for n in folder.resolve().relative_to(repository.root).parts)
+            if revision:
+                return config_at(repository, repository.commit(revision)), prefix
+            return config_in_folder(repository.root), prefix
+    return own, ""

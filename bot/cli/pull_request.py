@@ -15,21 +15,21 @@ import click
 
 from bot.cli.linking import local_tracker, warn_of_trouble
 from bot.cli.reporting import Reporting
-from bot.config import CONFIG_PATH, Config
+from bot.config import Config, ConfigFile
 from bot.errors import LocksightError
 from bot.folders import cache_dir
 from bot.git.clones import Clones
 from bot.git.trees import RevisionTree
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
-from bot.github.pulls import PullFile, PullRequest, get_pull, list_files, may_touch
+from bot.github.pulls import PullFile, PullRequest, get_pull, list_files
 from bot.github.with_token import token_access
-from bot.review.anchors import Diff
+from bot.review.comments.anchors import Diff
+from bot.review.comments.posting import Outdated
+from bot.review.comments.reconcile import reconcile
 from bot.review.configuring import governing_config
 from bot.review.isolated import Limits
 from bot.review.pipeline import Reviewer
-from bot.review.posting import Outdated
-from bot.review.reconcile import reconcile
 from bot.review.text.summary import counted
 from bot.review.verdict import Verdict
 from bot.settings import api_root, web_root
@@ -121,9 +121,8 @@ def _config(
     repository: RepositoryAccess, pull: PullRequest, files: list[PullFile], reporting: Reporting
 ) -> Config:
     if reporting.config_file:
-        return reporting.config(lambda: None)
-    edited_at = pull.head.sha if may_touch(files, lambda path: path == CONFIG_PATH) else None
-    config, trouble = governing_config(repository, pull.base.ref, edited_at)
+        return reporting.config(ConfigFile)
+    config, trouble = governing_config(repository, pull.base.ref, pull.head.sha, files)
     if error := trouble.proposed or trouble.standing:
         raise error
     return reporting.switched(config)

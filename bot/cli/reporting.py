@@ -14,7 +14,7 @@ import click
 from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
 from bot.cli.terminal import render_text
-from bot.config import Config, load_config
+from bot.config import Config, ConfigFile, load_config
 from bot.errors import LocksightError
 from bot.folders import cache_dir
 from bot.git.trees import Tree
@@ -68,11 +68,11 @@ class Reporting:
     config_file: Path | None
     no_cache: bool
 
-    def config(self, in_repository: Callable[[], bytes | None]) -> Config:
+    def config(self, in_repository: Callable[[], ConfigFile]) -> Config:
         """`--config`, or else the repository's file; `--enable` and `--disable` win over both."""
         if self.config_file:
             return self.switched(load_config(read_config(self.config_file), str(self.config_file)))
-        return self.switched(load_config(in_repository()))
+        return self.switched(in_repository().load())
 
     def switched(self, config: Config) -> Config:
         enabled = {find_rule(name).id for name in self.enable}

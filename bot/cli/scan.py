@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bot.cli.configuring import config_at, config_in_folder
+from bot.cli.configuring import config_for_scan
 from bot.cli.linking import link_tree
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
@@ -35,11 +36,16 @@ def scan(folder: Path, rev: str | None, suppressions: bool, **shared: Any) -> No
     if suppressions and reporting.output_format not in ("text", "json", "markdown"):
         raise LocksightError("--suppressions prints text, json or markdown.")
     with _open_tree(folder, rev) as tree:
-        config = reporting.config(lambda: _config_of(tree, folder))
+        file, prefix = config_for_scan(folder, rev)
+        config = reporting.config(lambda: file)
+        options = config.options()
+        if prefix and not reporting.config_file:
+            from_root = options.reports_on
+            options = replace(options, reports_on=lambda path: from_root(prefix + path))
         if not (tree.left_out or any(path.endswith(".go") for path in tree.files)):
             click.echo(f"There are no Go files in {folder.resolve()}.", err=True)
         with reporting.cache() as cache, showing_progress() as progress:
-            report = scan_tree(tree, config.options(), cache=cache, progress=progress)
+            report = scan_tree(tree, options, cache=cache, progress=progress)
         if suppressions:
             from bot.cli.suppressions import list_suppressions
 
@@ -47,12 +53,6 @@ def scan(folder: Path, rev: str | None, suppressions: bool, **shared: Any) -> No
             sys.exit(list_suppressions(report, config, output_format, refresh=refresh))
         result = link_tree(report, config, folder, rev, refresh=reporting.no_cache)
         reporting.finish(result, lambda: nullcontext(tree))
-
-
-def _config_of(tree: Tree, folder: Path) -> bytes | None:
-    if isinstance(tree, RevisionTree):
-        return config_at(Repository.containing(folder), tree.treeish)
-    return config_in_folder(folder)
 
 
 def _open_tree(folder: Path, revision: str | None) -> Tree:

@@ -10,9 +10,9 @@ from bot.github import reviews
 from bot.github.api import GitHubError
 from bot.github.conversation import can_write
 from bot.github.pulls import PullRequest
-from bot.review.rounds import Rounds
+from bot.review.app.rounds import Rounds
+from bot.review.comments.threads import own_threads
 from bot.review.text.marker import Marker
-from bot.review.threads import own_threads
 
 
 class Refused(Exception):

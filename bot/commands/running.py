@@ -11,7 +11,7 @@ from bot.commands.parsing import Command
 from bot.commands.request import Effect, Refused, Request
 from bot.github import conversation
 from bot.github.api import GitHubError
-from bot.review.ledger import DISMISSED
+from bot.review.app.ledger import DISMISSED
 
 
 def run_commands(commands: Sequence[Command], request: Request) -> None:

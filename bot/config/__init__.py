@@ -2,20 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from bot.config.model import Config, Jira, Pin
 from bot.errors import LocksightError
 
-__all__ = ["CONFIG_PATH", "MAX_BYTES", "Config", "ConfigError", "Jira", "Pin", "load_config"]
+__all__ = [
+    "CONFIG_PATH",
+    "CONFIG_PATHS",
+    "MAX_BYTES",
+    "Config",
+    "ConfigError",
+    "ConfigFile",
+    "Jira",
+    "Pin",
+    "find_config",
+    "load_config",
+]
 
 CONFIG_PATH = ".github/locksight.yml"
+CONFIG_PATHS = (CONFIG_PATH, ".github/locksight.yaml")
 MAX_BYTES = 64 * 2**10
 
 
 class ConfigError(LocksightError):
     def __init__(self, source: str, problems: list[tuple[int, str]]) -> None:
         super().__init__("\n".join(f"{source}:{line}: {problem}" for line, problem in problems))
+        self.source = source
         self.problems = problems
         """Each with its line."""
+
+
+class ConfigFile(NamedTuple):
+    content: bytes | None = None
+    path: str = CONFIG_PATH
+
+    def load(self) -> Config:
+        return load_config(self.content, self.path)
+
+
+def find_config(read: Callable[[str], bytes | None]) -> ConfigFile:
+    files = (ConfigFile(read(path), path) for path in CONFIG_PATHS)
+    return next((file for file in files if file.content is not None), ConfigFile())
 
 
 def load_config(content: bytes | None, source: str = CONFIG_PATH) -> Config:

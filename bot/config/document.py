@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
+from bot.typed_text import decode
+
 Location = tuple[str | int, ...]
 
 _MAX_VALUES = 10_000
+_MAX_CHARACTERS = 256 * 2**10
 _MAX_DEPTH = 8
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
@@ -34,7 +36,7 @@ class Document:
 
 
 def read_document(content: bytes) -> Document:
-    text, document = _decode(content), Document()
+    text, document = decode(content).replace("\N{NO-BREAK SPACE}", " "), Document()
     try:
         root = yaml.compose(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -42,17 +44,14 @@ def read_document(content: bytes) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Unreadable(line, "This line holds a control character.") from None
+    except (ValueError, OverflowError):
+        raise Unreadable(1, "This is not valid YAML: an escape names no character.") from None
     except RecursionError:
         raise Unreadable(1, "The file is nested too deeply.") from None
     document.data = None if root is None else _plain(root, (), document.lines)
+    if _characters(document.data) > _MAX_CHARACTERS:
+        raise Unreadable(1, "The file is too large once its aliases are expanded.")
     return document
-
-
-def _decode(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Every valid value is ASCII or a path, so a stray byte is most likely in a comment.
-    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _plain(node: yaml.Node, location: Location, lines: dict[Location, int]) -> Any:
@@ -73,6 +72,12 @@ def _plain(node: yaml.Node, location: Location, lines: dict[Location, int]) -> A
         lines[inner] = line
         mapping[key.value] = _plain(value, inner, lines)
     return mapping
+
+
+def _characters(data: Any) -> int:
+    if isinstance(data, dict):
+        return _characters([*data, *data.values()])
+    return sum(map(_characters, data)) if isinstance(data, list) else len(data or "")
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> Unreadable:

@@ -14,9 +14,9 @@ from typing import Self
 
 from bot.git.process import GitError, split_names, start_git
 from bot.git.repository import Repository
+from rules.go.loading import is_analysed
 from rules.inputs import is_source
-
-MAX_FILE_BYTES = 16 * 2**20
+from rules.limits import MAX_FILE_BYTES
 
 
 class Tree(ABC):
@@ -39,7 +39,7 @@ class Tree(ABC):
         self.close()
 
     def _fits(self, path: str, size: int) -> bool:
-        if size > MAX_FILE_BYTES:
+        if size > MAX_FILE_BYTES and is_analysed(path, include_tests=True):
             self.left_out[path] = f"larger than {MAX_FILE_BYTES // 2**20} MiB"
         return size <= MAX_FILE_BYTES
 

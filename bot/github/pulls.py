@@ -16,9 +16,15 @@ MAX_LISTED_FILES = 3000
 CommitId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40,64}$")]
 
 
+class Storage(Resource):
+    size: int = 0
+    """In KiB."""
+
+
 class Branch(Resource):
     ref: str
     sha: CommitId
+    repo: Storage | None = None
 
 
 class PullRequest(Resource):

@@ -10,9 +10,9 @@ import structlog
 
 from bot.github.app import RepositoryName
 from bot.jobs.job import Job
+from bot.review.app.rounds import Rounds
 from bot.review.isolated import Limits
 from bot.review.pipeline import Reviewer
-from bot.review.rounds import Rounds
 from bot.services import Services
 from bot.store import audit as audit_log
 from bot.store.audit import AuditTrail, Subject

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from bot.github.checks import own_runs
 from bot.jobs.installed import PullJob, RepositoryJob
 from bot.jobs.queue import JobQueue
-from bot.review.merge_queue import MergeGroup
+from bot.review.app.merge_queue import MergeGroup
 from bot.services import Services
 from bot.store.audit import AuditTrail
 

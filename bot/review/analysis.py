@@ -10,10 +10,10 @@ import rules
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
 from rules.go.loading import is_analysed
+from rules.go.lower_header import is_generated
 from rules.inputs import Cache, Options, Progress
 from rules.report import Report, Skipped
 
-_GENERATED = re.compile(rb"Code generated .*DO NOT EDIT")
 _LOCK_CALL = re.compile(rb"\.(?:Try)?R?(?:Lock|Unlock)\(")
 
 
@@ -43,10 +43,12 @@ def review_change(
         if change.base_path and change.head_path and change.base_path != change.head_path
     }
     with RevisionTree(repository, merge_base) as before, head_tree(repository, head) as after:
+        known = {*before.files, *before.left_out}
         left_out = _leave_out_of_both(before, after, renames)
+        untouched = known - {change.head_path for change in changes}
+        left_out = {path: why for path, why in left_out.items() if path not in untouched}
         if before.files == after.files:
-            changed = {change.head_path for change in changes}
-            return _disclosing(Report(), {p: why for p, why in left_out.items() if p in changed})
+            return _disclosing(Report(), left_out)
         moves = _moved_unchanged(before, after) | renames
         report = rules.review(
             before,
@@ -90,18 +92,14 @@ def _hidden_as_generated(
             continue
         if not is_analysed(path, include_tests=options.include_tests):
             continue
-        if not _is_generated(source := after.read(path)):
+        if not is_generated(source := after.read(path)):
             continue
         earlier = before.read(old) if old else b""
-        if old and not _is_generated(earlier):
+        if old and not is_generated(earlier):
             hidden[path] = "this change marks it as generated"
         elif _LOCK_CALL.findall(earlier) != _LOCK_CALL.findall(source):
             hidden[path] = "it is marked as generated, and its lock calls change"
     return hidden
-
-
-def _is_generated(source: bytes) -> bool:
-    return bool(_GENERATED.search(source.partition(b"\npackage ")[0]))
 
 
 def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from bot.config import CONFIG_PATH, Config, ConfigError, load_config
+from collections.abc import Sequence
+
+from bot.config import CONFIG_PATHS, Config, ConfigError, ConfigFile, find_config
 from bot.github.app import RepositoryAccess
 from bot.github.contents import read_file
+from bot.github.pulls import PullFile, may_touch
 from bot.review.text.check import ConfigTrouble
 
 # An unreadable file may have asked for a gate, or for quiet, so assume both.
@@ -12,19 +15,23 @@ _CAUTIOUS = Config(fail_on="warning", comments=False)
 
 
 def governing_config(
-    repository: RepositoryAccess, branch: str, edited_at: str | None
+    repository: RepositoryAccess, branch: str, head: str, files: Sequence[PullFile] = ()
 ) -> tuple[Config, ConfigTrouble]:
-    """`edited_at` is the change's last commit, if it may have touched the file."""
-    current = read_file(repository, CONFIG_PATH, f"refs/heads/{branch}")
+    """The file is also read at `head`, to check it, unless `files` show that it is untouched."""
+
+    def at(revision: str) -> ConfigFile:
+        return find_config(lambda path: read_file(repository, path, revision))
+
+    current = at(f"refs/heads/{branch}")
     config, standing = _load(current)
-    proposed = read_file(repository, CONFIG_PATH, edited_at) if edited_at else current
+    proposed = at(head) if may_touch(files, CONFIG_PATHS.__contains__) else current
     if proposed == current:
         return config, ConfigTrouble(standing=standing)
     return config, ConfigTrouble(proposed=_load(proposed)[1], is_edited=True)
 
 
-def _load(content: bytes | None) -> tuple[Config, ConfigError | None]:
+def _load(file: ConfigFile) -> tuple[Config, ConfigError | None]:
     try:
-        return load_config(content), None
+        return file.load(), None
     except ConfigError as error:
         return _CAUTIOUS, error

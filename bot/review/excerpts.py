@@ -28,7 +28,7 @@ def excerpts_of(change: FetchedChange, result: Result) -> dict[str, dict[str, An
     paths = {each.path for each in faults} | {f.acquired.path for f in faults if f.acquired}
     with RevisionTree(change.repository, change.head) as tree:
         sources = {
-            path: tree.read(path).decode(errors="replace").removesuffix("\n").split("\n")
+            path: tree.read(path).decode("utf-8-sig", "replace").removesuffix("\n").split("\n")
             for path in paths & tree.files.keys()
         }
     return {

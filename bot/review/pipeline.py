@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from bot.config import Config
+from bot.errors import LocksightError
 from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, may_touch
 from bot.jira.tracker import Tracker
+from bot.review.auditing import Audit
 from bot.review.excerpts import excerpts_of
 from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
-from bot.review.reconcile import Audit
 from bot.review.result import Result
 from rules.inputs import is_source
 from rules.report import Report
 
 _MAX_SKIPPED_AUDITED = 50
+_MAX_REPOSITORY_GIB = 10
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,18 @@ class Reviewer:
         return result
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
-        remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
-        change = self.clones.fetch_pull(remote, pull.number, pull.base.ref, pull.head.sha)
+        if pull.base.repo and pull.base.repo.size > _MAX_REPOSITORY_GIB * 2**20:
+            raise LocksightError(f"The repository is larger than {_MAX_REPOSITORY_GIB} GiB.")
+        change = self.fetch_commit(repository, pull.number, pull.base.ref, pull.head.sha)
         if pull.state == "open":
             return change
         # Once merged, the head may be in its base branch, and the change would seem empty.
         clone = change.repository
         base = clone.commit(pull.base.sha)
         return replace(change, base=base, merge_base=clone.merge_base(base, change.head))
+
+    def fetch_commit(
+        self, repository: RepositoryAccess, number: int, branch: str, head: str
+    ) -> FetchedChange:
+        remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
+        return self.clones.fetch_pull(remote, number, branch, head)

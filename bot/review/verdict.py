@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.config import Config
+from bot.review.comments.threads import pair
 from bot.review.result import Result
 from bot.review.text.marker import Marker
-from bot.review.threads import pair
 from rules.report import Finding, Suppressed
 
 

@@ -2,7 +2,9 @@
 
 import re
 
-from bot.config import CONFIG_PATH
+import pytest
+
+from bot.config import CONFIG_PATH, CONFIG_PATHS
 from bot.demo.github.interception import failure
 from bot.demo.github.webhooks import merge_group_event, rerun_event
 from bot.demo.github.world import CheckRun
@@ -95,12 +97,13 @@ def test_both_rerun_buttons_find_a_forks_pull_request(server, visitor, repo):
     assert [each.conclusion for each in repo.check_runs] == ["success"] * 3
 
 
-def test_a_mistake_in_the_config_fails_the_change_that_makes_it(visitor, repo):
-    pull = open_pull(repo, {"README.md": ""}, {CONFIG_PATH: "tests: true\nfailon: error\n"})
+@pytest.mark.parametrize("path", CONFIG_PATHS)
+def test_a_mistake_in_the_config_fails_the_change_that_makes_it(visitor, repo, path):
+    pull = open_pull(repo, {"README.md": ""}, {path: "tests: true\nfailon: error\n"})
     check = visitor.review(pull)
     assert check.conclusion == "failure"
     assert "Line 2: `failon` is not a setting. Did you mean `fail_on`?" in check.summary
-    assert [(note["path"], note["start_line"]) for note in check.annotations] == [(CONFIG_PATH, 2)]
+    assert [(note["path"], note["start_line"]) for note in check.annotations] == [(path, 2)]
 
 
 def test_a_broken_config_on_the_base_passes_only_the_change_that_mends_it(visitor, repo):
@@ -133,3 +136,10 @@ def test_a_list_of_files_that_github_cut_short_rules_nothing_out():
     listed = [PullFile(filename="a.md", status="added")]
     assert not may_touch(listed, is_source)
     assert may_touch(listed * MAX_LISTED_FILES, is_source)
+
+
+def test_a_huge_repository_is_refused_unfetched(server, visitor, repo):
+    repo.size_kib = 11 * 2**20
+    check = visitor.review(open_pull(repo, GATE, {"box.go": SLEEPY_GO}))
+    assert (check.conclusion, "larger than 10 GiB" in check.summary) == ("failure", True)
+    assert server.github.traffic.matching(f"{repo.full_name}.git") == []

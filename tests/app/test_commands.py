@@ -109,3 +109,13 @@ def test_a_reply_whose_receipt_was_lost_is_not_repeated(server, visitor, pull):
     visitor.say(pull, "dev", "/locksight help")
     assert len(visitor.replies(pull)) == 1
     assert len(server.audit_entries(repo_id=pull.repo.id, action="command.allowed")) == 1
+
+
+def test_someone_elses_copy_of_a_marker_does_not_stand_for_the_reply(server, visitor, pull):
+    visitor.say(pull, "dev", "/locksight help")
+    command, answer = pull.conversation
+    pull.conversation[1] = Remark("dev", answer.body)
+    command.reactions.clear()
+    assert comment_event(pull, command).send(server.github.world.app) == 202
+    server.wait_for(lambda: command.reactions, "a reaction")
+    assert len(visitor.replies(pull)) == 1

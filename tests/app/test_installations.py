@@ -1,12 +1,18 @@
+import os
 import re
+from unittest import mock
 
 import pytest
 
 from bot.demo.github.webhooks import installation_event, pull_request_event
 from bot.git.clones import Clones
+from bot.github.app import RepositoryName
 from bot.github.owners import Owners
 from bot.jobs.removal import forget_removed
+from bot.jobs.review import ReviewPull
 from bot.review.text.audit import sentence
+from bot.services import Services
+from bot.settings import Settings
 from bot.store import excerpts
 from bot.store.audit import AuditTrail, Subject
 from tests.support import open_pull
@@ -83,3 +89,17 @@ def test_the_setting_replaces_the_apps_owner(github_app):
     for allowed, served in (((), "Example"), (("ACME",), "acme"), (("*",), "Example acme")):
         owners = Owners(allowed, github_app)
         assert [login for login in ("Example", "acme") if owners.includes(login)] == served.split()
+
+
+def test_a_job_that_got_past_the_webhook_checks_its_owner_again(server):
+    repo = server.github.world.create_repo("intruder/parcel")
+    with mock.patch.dict(os.environ, server.environment()):
+        services = Services.configured_by(Settings())
+    name = RepositoryName(id=repo.id, full_name=repo.full_name)
+    job = ReviewPull(
+        delivery="d", actor="dev", installation=repo.installation.id, repository=name, number=1
+    )
+    job.run(services, AuditTrail(services.database, job.subject()))
+    services.database.close()
+    entries = server.audit_entries(installation=repo.installation.id)
+    assert [entry["action"] for entry in entries] == ["installation.ignored"]

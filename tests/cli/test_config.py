@@ -59,6 +59,8 @@ def test_nothing_means_the_defaults(content):
         ("blocking_calls: [Call]", 1, "like `example.com/rpc.Client.Call`"),
         ("jira:\n  url: https://j.example", 2, "`jira.url` is not a setting"),
         ("a: &a [*a]", 1, "nested too deeply"),
+        ('a: "\\UFFFFFFFF"', 1, "an escape names no character"),
+        pytest.param(f"a: &a {'x' * 9000}\nb: [{'*a,' * 99}]", 1, "aliases", id="long aliases"),
         ("- tests", 1, "The file must be lines of `key: value`"),
     ],
 )

@@ -44,6 +44,11 @@ def test_with_nothing_configured_all_is_closed(site, browser):
     assert browser.post(f"{url}/audit/sign-in", {"token": ""}).status_code == 403
 
 
+def test_an_empty_token_opens_nothing_where_only_github_signs_in(site, stage, browser):
+    url = site.serve(**stage.github.sign_in.environment())
+    assert browser.post(f"{url}/audit/sign-in", {"token": ""}).status_code == 401
+
+
 def test_strangers_see_nothing_and_leave_no_entry(site, stage, browser, monkeypatch):
     before = newest_entry(site)
     assert statuses(browser, site.url, site.shop) == {401}

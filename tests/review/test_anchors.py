@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
+from bot.demo.github.hosting import HostedGit
 from bot.github.pulls import PullFile
-from bot.review.anchors import Anchor, Diff
+from bot.review.comments.anchors import Anchor, Diff
 from rules.report import Step, Suggestion
 from tests.support import finding
 
@@ -37,3 +40,20 @@ def test_a_comment_sits_as_near_to_the_change_as_the_diff_allows(place, trace, a
 def test_a_suggestion_draws_the_comment_to_its_line_if_the_diff_shows_that():
     assert DIFF.anchor(finding(suggestion=Suggestion("a.go", 11, "x"))) == Anchor("a.go", 11)
     assert DIFF.anchor(finding(suggestion=Suggestion("a.go", 50, "x"))) == Anchor("a.go", 10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_anchor_lies_inside_the_diff(tmp_path, seed):
+    chance, git = random.Random(seed), HostedGit(tmp_path / "repo.git")
+    odd = ("", "\f", "\r", "-- a/x", "++ b/x", "@@ -1 +1 @@", "\\ No newline", "\u2028", "\x85")
+    lines = [f"{chance.choice(odd)}{n}" for n in range(60)]
+    base = git.commit({"a.go": "\n".join(lines)}, "Before")
+    for _ in range(4):
+        at = chance.randrange(len(lines) + 1)
+        lines[at : at + chance.randrange(3)] = chance.sample(odd, chance.randrange(3))
+    [file] = git.diff(
+        base, git.commit({"a.go": "\n".join(lines) + "\n" * (seed % 2)}, "After", base)
+    )
+    diff = Diff([PullFile(filename="a.go", status="modified", patch=file.patch)])
+    for line in range(1, 70):
+        assert diff.anchor(finding(line=line)) == Anchor("a.go", line if file.shows(line) else None)

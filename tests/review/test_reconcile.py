@@ -7,9 +7,9 @@ from bot.demo.github.interception import failure
 from bot.demo.github.world import Comment, Review
 from bot.errors import TemporaryError
 from bot.github.pulls import get_pull, list_files
-from bot.review.anchors import Diff
-from bot.review.posting import Outdated
-from bot.review.reconcile import reconcile
+from bot.review.comments.anchors import Diff
+from bot.review.comments.posting import Outdated
+from bot.review.comments.reconcile import reconcile
 from bot.review.result import Permalinks, Result
 from bot.review.text.marker import Marker, read_markers, with_markers
 from bot.review.verdict import Dismissal, Verdict

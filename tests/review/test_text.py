@@ -6,8 +6,8 @@ from markdown_it import MarkdownIt
 
 from bot.config import Config
 from bot.github.checks import MAX_SUMMARY_BYTES
-from bot.review.anchors import Anchor
-from bot.review.reconcile import Discussion
+from bot.review.comments.anchors import Anchor
+from bot.review.comments.reconcile import Discussion
 from bot.review.result import IssueLink, Permalinks, Result
 from bot.review.text.check import ConfigTrouble, reviewed
 from bot.review.text.escape import code, prose

@@ -52,6 +52,22 @@ def test_the_key_may_be_a_file_or_one_line_of_a_dotenv(stage, environment, tmp_p
         assert settings.jira_projects == ("A", "B")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_a_dotenv_as_people_type_it(stage, environment, tmp_path, encoding):
+    pem = stage.github.world.app.private_key_pem().strip()
+    environment.delenv("LOCKSIGHT_PRIVATE_KEY")
+    lines = [
+        "export LOCKSIGHT_CONCURRENCY = 3  # caf\xe9",
+        "LOCKSIGHT_PRIVATE_KEY='{}'".format(pem.replace("\n", "\\r\\n")),
+        "LOCKSIGHT_APP_ID=loses to the environment",
+        "LOCKSIGHT_JIRA_URL=",
+    ]
+    (tmp_path / ".env").write_bytes("\r\n".join(lines).encode(encoding))
+    settings = load_settings()
+    assert (settings.concurrency, settings.private_key.get_secret_value()) == (3, pem)
+    assert settings.app_id == str(stage.github.world.app.id)
+
+
 @pytest.mark.parametrize(
     ("web", "api"),
     [

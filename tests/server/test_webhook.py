@@ -2,6 +2,8 @@
 
 import socket
 import uuid
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 import requests
@@ -52,6 +54,13 @@ def test_a_malformed_body_gets_400_and_no_work(server, body):
     delivery = Delivery("pull_request", body)
     assert post(server, delivery).status_code == 400
     assert actions(server, delivery) == []
+
+
+def test_an_oversized_body_gets_413_before_it_is_read(server):
+    connection = HTTPConnection(urlsplit(server.server_url).netloc, timeout=60)
+    connection.request("POST", "/webhook", headers={"Content-Length": str(26 * 2**20)})
+    assert connection.getresponse().status == 413
+    connection.close()
 
 
 def test_a_delivery_needs_its_id(server, pull):

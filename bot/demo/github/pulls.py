@@ -32,6 +32,7 @@ def repo_json(repo: Repo) -> Json:
         "full_name": repo.full_name,
         "owner": account(owner),
         "private": repo.private,
+        "size": repo.size_kib,
         "html_url": repo.web_url,
         "default_branch": "main",
     }

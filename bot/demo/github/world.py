@@ -179,6 +179,7 @@ class Repo:
     roles: dict[str, str] = field(default_factory=dict)
     """By login: admin, maintain, write, triage or read."""
     private: bool = True
+    size_kib: int = 0
     closed_issues: dict[int, str] = field(default_factory=dict)
     """Titles by number."""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from bot.review.text.escape import shortened
+
 # The first wording whose fields an entry has is used.
 _WORDINGS: dict[str, tuple[str, ...]] = {
     "delivery.accepted": ("GitHub sent {event}",),
@@ -53,11 +55,7 @@ def sentence(action: str, details: Mapping[str, Any]) -> str:
     }
     for wording in _WORDINGS.get(action, ()):
         try:
-            return _shortened(wording.format_map(known))
+            return shortened(wording.format_map(known), _LONGEST)
         except (KeyError, ValueError, TypeError):
             continue
-    return _shortened("; ".join(f"{name}: {value}" for name, value in known.items()))
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+    return shortened("; ".join(f"{name}: {value}" for name, value in known.items()), _LONGEST)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bot.config import CONFIG_PATH, Config, ConfigError
+from bot.config import Config, ConfigError
 from bot.github.checks import MAX_SUMMARY_BYTES, Annotation, Conclusion, Outcome
-from bot.review.reconcile import Discussion
+from bot.review.comments.reconcile import Discussion
 from bot.review.text.comment import place, render_finding
-from bot.review.text.escape import code, link, plain, printable, prose
+from bot.review.text.escape import code, link, plain, printable, prose, shortened
 from bot.review.text.posts import short_id
 from bot.review.text.summary import counted, tally
 from bot.review.verdict import Verdict
@@ -84,8 +84,9 @@ def _conclusion(verdict: Verdict, trouble: ConfigTrouble) -> Conclusion:
 
 def _title(verdict: Verdict, trouble: ConfigTrouble) -> str:
     skipped = {each.path for each in verdict.result.report.skipped}
+    error = trouble.proposed or trouble.standing
     parts = (
-        f"{CONFIG_PATH} is not valid" if trouble.proposed or trouble.standing else "",
+        f"{error.source} is not valid" if error else "",
         tally(verdict.open),
         f"{len(verdict.hidden)} hidden by new ignores" if verdict.hidden else "",
         f"{len(verdict.dismissed)} dismissed" if verdict.dismissed else "",
@@ -114,16 +115,19 @@ def _config_sections(trouble: ConfigTrouble) -> Iterator[str]:
     if error := trouble.proposed or trouble.standing:
         whose = "This change's" if trouble.proposed else "The base branch's"
         problems = (f"Line {line}: {prose(problem)}" for line, problem in error.problems)
-        yield _listing(f"{whose} `{CONFIG_PATH}` is not valid", problems)
+        yield _listing(f"{whose} `{error.source}` is not valid", problems)
     if trouble.standing:
         yield "Until it is mended, the default rules apply and no comment is posted."
     elif trouble.is_edited and not trouble.proposed:
-        yield f"The edit to `{CONFIG_PATH}` is valid, and applies once it is merged."
+        yield "The edit to the configuration is valid, and applies once it is merged."
 
 
 def _config_annotations(trouble: ConfigTrouble) -> Iterator[Annotation]:
-    for line, problem in trouble.proposed.problems if trouble.proposed else ():
-        yield Annotation(CONFIG_PATH, line, line, "failure", "Configuration", printable(problem))
+    if error := trouble.proposed:
+        for line, problem in error.problems:
+            yield Annotation(
+                error.source, line, line, "failure", "Configuration", printable(problem)
+            )
 
 
 def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
@@ -179,7 +183,7 @@ def _line(finding: Finding, verdict: Verdict) -> str:
 
 
 def _brief(text: str) -> str:
-    return prose(text if len(text) <= _MAX_LINE else f"{text[:_MAX_LINE]}…")
+    return prose(shortened(text, _MAX_LINE))
 
 
 def _listing(heading: str, entries: Iterable[str], shares: int = 1) -> str:

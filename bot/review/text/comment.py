@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from bot.review.result import Permalinks, Result
-from bot.review.text.escape import code, fenced, link, printable, prose
+from bot.review.text.escape import code, fenced, link, printable, prose, shortened
 from bot.review.text.related import render_related
 from rules.report import Finding
 
@@ -49,7 +49,7 @@ def place(path: str, line: int, permalinks: Permalinks | None) -> str:
 
 
 def _paragraph(text: str, limit: int = _MAX_PROSE) -> str:
-    return prose(text if len(text) <= limit else f"{text[:limit]}…")
+    return prose(shortened(text, limit))
 
 
 def _trace(finding: Finding, permalinks: Permalinks | None) -> str:

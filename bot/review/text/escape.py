@@ -19,6 +19,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
 
 
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"
+
+
 def plain(text: str) -> str:
     unlinked = _AUTOLINK.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", printable(text))
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", unlinked)).translate(_ENTITIES)

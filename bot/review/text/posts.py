@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.review.anchors import Anchor
+from bot.review.comments.anchors import Anchor
 from bot.review.result import Result
 from bot.review.text.comment import render_finding
 from bot.review.text.marker import with_markers

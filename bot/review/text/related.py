@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bot.review.result import IssueLink
-from bot.review.text.escape import link, plain, prose
+from bot.review.text.escape import link, plain, prose, shortened
 
 _MAX_TITLE = 90
 _MAX_NOTE = 160
@@ -19,11 +19,7 @@ def render_related(issues: Sequence[IssueLink]) -> str:
 
 
 def _entry(issue: IssueLink) -> str:
-    status = plain(_shortened(issue.status, _MAX_TITLE))
-    note = "; ".join(filter(None, (status, prose(_shortened(issue.reason, _MAX_NOTE)))))
-    title = plain(_shortened(issue.title, _MAX_TITLE))
+    status = plain(shortened(issue.status, _MAX_TITLE))
+    note = "; ".join(filter(None, (status, prose(shortened(issue.reason, _MAX_NOTE)))))
+    title = plain(shortened(issue.title, _MAX_TITLE))
     return " ".join(filter(None, (link(plain(issue.key), issue.url), title, f"({note})")))
-
-
-def _shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1].rstrip()}…"

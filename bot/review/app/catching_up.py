@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bot.review.ledger import Ledger
-from bot.review.reconcile import Audit, Discussion
+from bot.review.app.ledger import Ledger
+from bot.review.auditing import Audit
+from bot.review.comments.reconcile import Discussion
 from bot.review.result import Result
 
 _FACTS = ("fingerprint", "rule", "severity", "path", "line", "function", "lock")

@@ -7,21 +7,20 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
 
-from bot.config import CONFIG_PATH, Config
+from bot.config import Config
 from bot.errors import TemporaryError
-from bot.git.clones import Remote
 from bot.github.app import RepositoryAccess
-from bot.github.pulls import PullFile, PullRequest, get_pull, list_files, may_touch
-from bot.review.anchors import Diff
-from bot.review.catching_up import record_missed
-from bot.review.checking import Check, end_abandoned, running_check
+from bot.github.pulls import PullFile, PullRequest, get_pull, list_files
+from bot.review.app.catching_up import record_missed
+from bot.review.app.checking import Check, end_abandoned, running_check
+from bot.review.app.ledger import Ledger
+from bot.review.app.merge_queue import MergeGroup
+from bot.review.comments.anchors import Diff
+from bot.review.comments.posting import Outdated
+from bot.review.comments.reconcile import Discussion, reconcile
 from bot.review.configuring import governing_config
 from bot.review.isolated import review_isolated
-from bot.review.ledger import Ledger
-from bot.review.merge_queue import MergeGroup
 from bot.review.pipeline import Reviewer
-from bot.review.posting import Outdated
-from bot.review.reconcile import Discussion, reconcile
 from bot.review.result import Permalinks, Result
 from bot.review.text import check as text
 from bot.review.verdict import Verdict
@@ -97,8 +96,7 @@ class Rounds:
     def _config(
         self, pull: PullRequest, files: list[PullFile]
     ) -> tuple[Config, text.ConfigTrouble]:
-        edited_at = pull.head.sha if may_touch(files, lambda path: path == CONFIG_PATH) else None
-        return governing_config(self.repository, pull.base.ref, edited_at)
+        return governing_config(self.repository, pull.base.ref, pull.head.sha, files)
 
     def _judge(self, pull: PullRequest, files: list[PullFile], config: Config) -> Verdict:
         result = self.reviewer.examine(self.repository, pull, files, config, self.audit)
@@ -110,8 +108,7 @@ class Rounds:
         repository, reviewer = self.repository, self.reviewer
         config, trouble = governing_config(repository, group.base, head)
         check.config = config
-        remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
-        change = reviewer.clones.fetch_pull(remote, group.number, group.base, head)
+        change = reviewer.fetch_commit(repository, group.number, group.base, head)
         report = review_isolated(change, config.options(), reviewer.cache_dir, reviewer.limits)
         result = Result(report, permalinks=Permalinks(repository.web_url, head))
         inherited = self.ledger.dismissals(group.pulls(repository, change))
@@ -130,14 +127,11 @@ class Rounds:
         self, head: str, verdict: Verdict, conclusion: str, started: float, **details: Any
     ) -> None:
         result, defaults = verdict.result, asdict(Config())
+        without_faults = "incomplete" if result.report.skipped else "clean"
         self.audit.record(
             "review.finished",
             head=head,
-            outcome="faults"
-            if result.faults
-            else "incomplete"
-            if result.report.skipped
-            else "clean",
+            outcome="faults" if result.faults else without_faults,
             conclusion=conclusion,
             faults=len(result.faults),
             config={key: to for key, to in asdict(verdict.config).items() if to != defaults[key]},

@@ -11,7 +11,7 @@ from bot.errors import LocksightError, is_temporary, public_cause
 from bot.github import checks
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
-from bot.review.reconcile import Audit
+from bot.review.auditing import Audit
 from bot.review.text import check as text
 
 _NOT_A_REVIEW = (None, "skipped", "action_required", "cancelled")

@@ -9,19 +9,20 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from bot.github import reviews
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest
 from bot.github.reviews import Review, ReviewComment
 from bot.github.threads import Resolver
-from bot.review.anchors import Anchor, Diff
-from bot.review.closing import naming_its_finding, wanted_marker
-from bot.review.posting import post_findings, require_current
+from bot.review.auditing import Audit
+from bot.review.comments.anchors import Anchor, Diff
+from bot.review.comments.closing import naming_its_finding, wanted_marker
+from bot.review.comments.posting import post_findings, require_current
+from bot.review.comments.threads import Thread, own_threads, pair
 from bot.review.text.marker import Marker, framed, read_markers, unframed
 from bot.review.text.posts import Bodies
-from bot.review.threads import Thread, own_threads, pair
 from bot.review.verdict import Verdict, every_finding
 from rules.report import Finding
 
@@ -32,10 +33,6 @@ _ACTIONS = {
     "ignored": "finding.ignored",
     "withdrawn": "finding.withdrawn",
 }
-
-
-class Audit(Protocol):
-    def record(self, action: str, /, **details: Any) -> None: ...
 
 
 @dataclass(frozen=True)

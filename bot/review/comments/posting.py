@@ -10,7 +10,7 @@ from bot.github import reviews
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest, get_pull
-from bot.review.anchors import Anchor, Diff
+from bot.review.comments.anchors import Anchor, Diff
 from bot.review.text.posts import Bodies
 from rules.report import Finding
 

@@ -1,0 +1,1 @@
+"""What the App does around a review: check runs, dismissals, merge queues. Start at `rounds`."""
