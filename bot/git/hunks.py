@@ -24,7 +24,7 @@ def parse_hunks(patch: str | None) -> Hunks:
     try:
         # A dummy header, because unidiff misreads some real paths.
         files = PatchSet(f"--- a/file\n+++ b/file\n{patch or ''}")
-    except UnidiffParseError:
+    except (UnidiffParseError, ValueError):
         return Hunks()
     added, after_deletion, shown = set(), set(), set()
     for hunk in (hunk for file in files for hunk in file):

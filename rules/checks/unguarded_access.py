@@ -33,7 +33,7 @@ func (s *Store) Has(key string) bool {
     limits="""A guard is a lock in the same struct (or package, for a variable) that writes hold.
 Construction, state that one goroutine owns, and reads behind a closed marker are left out. State
 that is mostly used without the lock draws only a note, and so does a use at start-up, a callback
-that is only ever registered, or a statement whose comment says why it is safe.""",
+that is only ever registered, or code whose comment says why it is safe or who may call it.""",
 )
 
 

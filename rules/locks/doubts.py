@@ -16,6 +16,12 @@ _EXPLAINS = re.compile(
     r"|(?:is|are|it's) safe\b|\bno (?:need (?:to|for) (?:\w+ ){0,2})?lock"
     r"|\b(?:without|outside) (?:\w+ ){0,3}\S*(?:lock|mutex|mu)\b"
 )
+_RESTRICTS = re.compile(
+    r"(?i)\b(?:only|for)(?: be| used| in| on| by| for)* test(?:s|ing)\b"
+    r"|\bmust (?:only )?be called (?:only )?(?:from|within)\b"
+    r"|\bmust not be called (?:until|before)\b"
+)
+_STARTS_OR_STOPS = re.compile(r"(?:main|[Ss]tart|[Cc]leanup)$|(?:init|stop)[A-Z]")
 _MOST_CALLS_BELOW_A_GUARD = 2
 
 
@@ -32,6 +38,7 @@ class Doubts:
             or self._is_other_storage(touch)
             or self._is_ordered(touch, blamed[0])
             or _is_explained(*blamed)
+            or _has_restricted_callers(blamed[0])
         )
 
     def _may_be_held_unseen(self, touch: Touch, cls: str, chain: Chain) -> bool:
@@ -77,7 +84,8 @@ class Doubts:
             isinstance(o, Access) and o.value is not NO_VALUE for o in own
         ):
             return True
-        if not touch.write and _follows_signal(touch):
+        is_at_an_end = not blamed.parent and _STARTS_OR_STOPS.match(blamed.name.rpartition(".")[2])
+        if not touch.write and (is_at_an_end or _follows_signal(touch)):
             return True
         is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
         return not touch.write and all(
@@ -129,3 +137,9 @@ def _is_explained(body: Body, line: int) -> bool:
         and _EXPLAINS.search(" ".join(comment.lines))
         for comment in body.unit.source.file.comments
     )
+
+
+def _has_restricted_callers(body: Body) -> bool:
+    """Its doc comment keeps it for tests, or for a time or a goroutine that makes it safe."""
+    comments = body.unit.source.file.comments
+    return any(c.covers[0] == body.line and _RESTRICTS.search(" ".join(c.lines)) for c in comments)

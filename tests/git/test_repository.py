@@ -52,6 +52,10 @@ def test_hunks_tell_changed_lines_from_their_context():
     )
 
 
-@pytest.mark.parametrize("patch", [None, "", "no diff", "@@ -1,9 +1,9 @@\n cut short"])
+@pytest.mark.parametrize(
+    "patch",
+    [None, "", "no diff", "@@ -1,9 +1,9 @@\n cut short", f"@@ -1 +{'9' * 5000} @@"],
+    ids=range(5),
+)
 def test_an_unusable_patch_shows_no_lines(patch):
     assert parse_hunks(patch) == Hunks()
