@@ -101,10 +101,9 @@ def _blind_write_back(
 ) -> Found:
     lock = new.holding(cls).text
     for body in new.unit.bodies:
-        work = new.work_in(body, freed)
         for section in analysis.sections.of(body):
-            gap = [call for call in work if call.line < section.op.line]
-            if section.lock.cls != cls or not gap or _looks_again(analysis, body, section):
+            gap = new.work_before(body, section.event, freed) if section.lock.cls == cls else []
+            if not gap or _looks_again(analysis, body, section):
                 continue
             if any(not hold.read and hold.op.line <= gap[-1].line for hold in section.event.holds):
                 continue  # Another lock has taken over, and spans the gap.

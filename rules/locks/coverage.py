@@ -85,12 +85,17 @@ class Coverage:
         freed = self.holding(cls).freed_from(old)
         return [(body, e) for body, e, level in self._events(cls) if (_work(e), level) in freed]
 
-    def work_in(self, body: Body, freed: list[tuple[Body, Event]]) -> list[Call]:
-        """The calls that `body` makes among the freed, also from closures that it runs."""
-        run = {body, *(e.callee.body for frame in self._frames(body) for e in frame.calls)}
-        calls = (event.op for b, event in freed if b in run)
-        found = [call for call in calls if type(call) is Call and self.is_work(call)]
-        return sorted(found, key=lambda call: call.line)
+    def work_before(self, body: Body, later: Event, freed: list[tuple[Body, Event]]) -> list[Call]:
+        """The freed calls that can run before `later` in one pass, also from closures."""
+        blocks = {later.block}
+        for block in reversed(body.blocks[: later.block.index]):
+            if any(target in blocks for target, _, _ in block.exits):
+                blocks.add(block)
+        edges = (edge for frame in self._frames(body) for edge in frame.calls)
+        run = {edge.callee.body for edge in edges if edge.event.block in blocks}
+        calls = (event.op for b, event in freed if event.block in blocks or b in run)
+        found = (call for call in calls if type(call) is Call and call.line < later.op.line)
+        return sorted(filter(self.is_work, found), key=lambda call: call.line)
 
     def is_work(self, call: Call) -> bool:
         """Something that takes time or has effects, unlike formatting or arithmetic."""
