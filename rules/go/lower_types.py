@@ -120,12 +120,13 @@ class TypeLowering:
             fields = [field for n in parts(parts(node)[0]) for field in self._fields(n, name)]
             return TypeDecl(name, "struct", line(node), fields)
         if node.type == "interface_type":
-            methods = [
-                Field(text(n.child_by_field_name("name")), self.type(n), n.type == "type_elem", 0)
-                for n in parts(node)
-            ]
-            return TypeDecl(name, "interface", line(node), methods)
+            return TypeDecl(name, "interface", line(node), [*map(self._method, parts(node))])
         return TypeDecl(name, "defined", line(node), [], self.type(node, f"{name}.element"))
+
+    def _method(self, node: Node) -> Field:
+        name, parameters = map(node.child_by_field_name, ("name", "parameters"))
+        is_embedded = node.type == "type_elem"
+        return Field(text(name), self.type(node), is_embedded, 0, bool(parts(parameters)))
 
     def _fields(self, node: Node, owner: str) -> list[Field]:
         names = [text(name) for name in node.children_by_field_name("name")]

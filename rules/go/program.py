@@ -87,7 +87,8 @@ class Program:
             self.types.setdefault(name, (declaration, source))
             self.variants.setdefault(name, []).append((declaration, source))
         for variable in file.globals:
-            self.globals.setdefault(f"{package}:{variable.name}", (variable, source))
+            if variable.name != "_":
+                self.globals.setdefault(f"{package}:{variable.name}", (variable, source))
         for function in file.functions:
             key = f"{package}:{function.name}"
             if function.receiver:

@@ -239,6 +239,7 @@ class Field(Struct, array_like=True, gc=False):
     type: Type
     embedded: bool
     line: int
+    has_parameters: bool = False
 
 
 class TypeDecl(Struct, array_like=True, gc=False):

@@ -9,9 +9,10 @@ from functools import cache, cached_property
 
 from rules.catalog import Catalog
 from rules.go.program import Program
-from rules.go.syntax import UNKNOWN, Type
+from rules.go.syntax import UNKNOWN, Field, Type
 
 LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryRLock"})
+_MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
 LOCKER = Type("named", "sync:Locker")
 _LOCK_NAME = re.compile(r"(?:[Mm]utex|Mu|Lock|Locker)$")
 _CONTAINERS = ("slice", "array", "map", "chan")
@@ -173,7 +174,7 @@ class Types:
         return frozenset(names)
 
     def is_lock(self, type_: Type) -> bool:
-        """A library's mutex, or a type that is nothing but a wrapper around one."""
+        """A library's mutex, or a type that is nothing but a wrapper or an interface for one."""
         name = pointee(type_).name
         if name not in self._locks:
             self._locks[name] = False
@@ -185,9 +186,11 @@ class Types:
             return "locks" in self.catalog[name].traits
         if self.catalog.is_lock(name):
             return True
-        if self.program.types[name][0].kind != "struct":
+        kind, fields = self.program.types[name][0].kind, list(self.program.fields(name))
+        if kind == "interface":
+            return self._is_lock_interface(name, fields)
+        if kind != "struct":
             return False
-        fields = list(self.program.fields(name))
         locks = [field for field, field_type in fields if self.is_lock(field_type)]
         own = self.program.functions.get(f"{name}.Lock")
         if own and (len(own[0].params) > 1 or own[0].results):
@@ -198,6 +201,15 @@ class Types:
         if len(locks) == len(fields) and not extra:
             return bool(locks)
         return bool(locks) and bool(_LOCK_NAME.search(name)) and bool(own or len(fields) == 1)
+
+    def _is_lock_interface(self, name: str, members: list[tuple[Field, Type]]) -> bool:
+        """A lock that takes a key or can fail is not a mutex."""
+        return {"Lock", "Unlock"} <= self.method_names(name) and all(
+            self.is_lock(type_)
+            if member.embedded
+            else not member.has_parameters and _MUTEX_RESULTS.get(member.name) == len(type_.args)
+            for member, type_ in members
+        )
 
     def lock_inside(self, type_: Type) -> str:
         """The lock that copying a value of this type would copy too, or nothing."""
