@@ -34,11 +34,13 @@ _NOUNS = {
     "sql": "a database call",
     "kubernetes": "a Kubernetes API call",
     "dial": "a network dial",
+    "dns": "a DNS lookup",
     "socket": "network I/O",
     "fsync": "an fsync",
     "subprocess": "a subprocess",
     "configured": "a blocking call",
 }
+_CHANNEL_VERBS = {"send": "sends on", "receive": "receives from", "select": "waits for"}
 _MOST_ROUTES = 8
 
 
@@ -105,6 +107,8 @@ def _trace(analysis: Analysis, stalls: list[Stall]) -> list[Step]:
     for position, stall in enumerate({(s.event.op, s.wait): s for s in stalls}.values()):
         steps.append(wording.taken(stall.frame.body, stall.hold))
         ending = f"`{stall.wait.text}` is {_NOUNS[stall.wait.kind]}"
+        if verb := _CHANNEL_VERBS.get(stall.wait.kind):
+            ending = f"it {verb} `{stall.wait.text}` here"
         if position < _MOST_ROUTES and (route := stall.route(analysis)):
             steps += wording.route(route, ending)
         else:
@@ -129,8 +133,7 @@ def _headline(first: Stall, alike: list[Stall]) -> str:
 def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
     wait, route = first.wait, first.route(analysis)
     places = lines(stall.event.op.line for stall in alike)
-    verbs = {"send": "sends on", "receive": "receives from", "select": "waits for"}
-    action = f"{verbs.get(wait.kind, 'calls')} `{wait.text}`"
+    action = f"{_CHANNEL_VERBS.get(wait.kind, 'calls')} `{wait.text}`"
     if route and route.edges:
         text = f"From {places}, {wording.via(route)} {action}"
     elif wait.sleeps and wait.duration:

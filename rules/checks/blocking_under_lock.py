@@ -91,7 +91,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
     if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
-    if stall.frame.body.is_test_support:
+    if any(body.is_test_support for body in route.bodies):
         return "note"
     if stall.standoff:
         return "error"
@@ -151,7 +151,9 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
         return True
     if stall.wait.kind == "sleep":
         each = once(stall.wait, route)
-        return stall.seconds is None and (each or math.inf) < analysis.options.min_wait_seconds
+        if each is None:
+            return len(route.edges) + stall.doubt > 3
+        return stall.seconds is None and each < analysis.options.min_wait_seconds
     return stall.wait.kind == "fsync" or (stall.hold.read and stall.wait.kind not in TIMED_KINDS)
 
 

@@ -38,9 +38,11 @@ class Signal(NamedTuple):
 
     @property
     def is_consumer(self) -> bool:
-        """It is in the loop of a goroutine."""
+        """It is in the loop of a goroutine, or of a service that a dependency runs."""
         frames = (self.frame, *(edge.caller for edge in self.frame.callers))
-        return bool(self.event and self.event.block.loop) and any(f.started_by for f in frames)
+        is_service = not self.frame.callers and self.frame.body.name.endswith((".Serve", ".Run"))
+        is_running = is_service or any(frame.started_by for frame in frames)
+        return bool(self.event and self.event.block.loop) and is_running
 
 
 class Standoff(NamedTuple):

@@ -43,8 +43,11 @@ class Waiters:
         """Whether holding the lock through such a wait is what the lock is for."""
         holders = self._kinds(cls)
         is_stream = holder.name.partition(".")[2].lower() in ("read", "write")
-        is_stream &= wait.kind == "socket" or (wait.kind == "select" and len(holders) == 1)
-        if is_stream or self._is_for_slow_work(cls):
+        is_only_user = len(holders) == 1
+        is_stream &= wait.kind in ("socket", "dial") or (wait.kind == "select" and is_only_user)
+        is_elsewhere = wait.body.unit.source.package != holder.unit.source.package
+        takes_turns = is_only_user and is_elsewhere and wait.kind in SIGNALLED_KINDS
+        if is_stream or takes_turns or self._is_for_slow_work(cls):
             return True
         if wait.kind not in TIMED_KINDS and wait.kind not in SIGNALLED_KINDS:
             return self._is_for_io(cls, wait.kind)
