@@ -91,7 +91,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
     if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
-    if any(body.is_test_support for body in route.bodies):
+    if any(body.is_test_support for body in route.bodies) or "ForTest" in wait.text:
         return "note"
     if stall.standoff:
         return "error"
@@ -99,6 +99,7 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         stall.doubt > 1
         or (stall.frame.body.is_teardown and wait.kind not in TIMED_KINDS)
         or waiters.serialises(cls, stall.frame.body, wait)
+        or analysis.signals.admits_under(wait, cls)
         or _ends_soon(analysis, stall, route)
         or _is_remote(analysis, stall, route)
     )
@@ -144,6 +145,8 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
     if len(route.edges) < 2:
         return False
     if len(route.edges) > 3 and stall.wait.kind in SIGNALLED_KINDS:
+        return True
+    if len(route.edges) + stall.doubt > 5 and stall.wait.kind not in TIMED_KINDS:
         return True
     if stall.hold.read and (
         len(route.edges) > 3 or analysis.acquisitions.is_gate(stall.hold.lock.cls)

@@ -51,9 +51,14 @@ def find(analysis: Analysis) -> Iterator[Fault]:
 def _is_unlocked(analysis: Analysis, frame: Frame, events: list[Event], cls: str) -> bool:
     if any(event.holds for event in events) or analysis.entry.may[frame]:
         return False
-    takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-    is_private = frame.body.name.rpartition(".")[2][:1].islower()
-    return bool(takes_it or frame.callers or frame.started_by or not is_private)
+    callers = [frame]
+    for caller in callers:
+        takes_it = any(hold.lock.cls == cls for hold in caller.flow.acquires.values())
+        is_exported = caller.body.name.rpartition(".")[2][:1].isupper() and not caller.body.parent
+        if takes_it or caller.started_by or is_exported or caller.body.name == "main":
+            return True
+        callers += dict.fromkeys(e.caller for e in caller.callers if e.caller not in callers)
+    return False
 
 
 def _is_unchecked(frame: Frame, wait: Event) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rules.checks import wording
 from rules.checks.fault import Check, Fault
+from rules.go.types import owner
 from rules.locks.analysis import Analysis
+from rules.locks.graph import Edge
 from rules.locks.nesting import Nesting
 from rules.locks.reach import Route
 from rules.report import Finding, Severity, Step
@@ -65,7 +67,13 @@ def _is_delegation(route: Route) -> bool:
     bodies = route.bodies
     loop = route.edges[bodies.index(bodies[-1]) :]
     is_hook = bool(loop) and loop[-1].call.dispatch == "value" and bodies[-1].parent is not None
-    return is_hook or any(edge.doubt for edge in loop)
+    return is_hook or any(edge.doubt for edge in loop) or any(map(_wraps_itself, route.edges))
+
+
+def _wraps_itself(edge: Edge) -> bool:
+    """Of all that the wrapper's field can hold, the call is taken to reach the wrapper's type."""
+    wrapped = edge.call.args[0].path if edge.doubt and edge.call.has_receiver else ()
+    return len(wrapped) > 1 and owner(wrapped[-1]) == owner(edge.callee.body.key)
 
 
 def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
@@ -80,7 +88,10 @@ def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
     only_read = nesting.read and nesting.held.read
     if only_read and not analysis.acquisitions.has_writer(nesting.taken.cls):
         return "note"
-    return "note" if hangs_on_flag or not route.is_convincing else "error"
+    # Without some condition that ends it, this would be endless recursion, with or without a lock.
+    is_recursion = len(route.edges) > 1 and route.frame.body is route.bodies[0]
+    is_guarded = is_recursion and any(edge.event.block.tests for edge in route.edges[1:])
+    return "note" if hangs_on_flag or is_guarded or not route.is_convincing else "error"
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

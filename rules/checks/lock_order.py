@@ -111,9 +111,10 @@ def _fault(analysis: Analysis, cycle: Cycle, is_rarer: bool) -> Fault:
 def _is_unsure(analysis: Analysis, cycle: Cycle) -> bool:
     """Guessing a call's target at both ends tends to pair two layers of one wrapper."""
     guesses = sum(bool(site.doubt) for site in cycle)
-    routes = filter(None, map(analysis.order.route, cycle))
+    routes = [route for site in cycle if (route := analysis.order.route(site))]
     return (
         guesses > (len(cycle) == 2)
+        or any(edge.doubt > 1 for route in routes for edge in route.edges)
         or sum(len(route.edges) for route in routes) > _MOST_CALLS
         or any(_is_parameter(analysis, site.taken.cls) for site in cycle)
         or any(analysis.types.is_shared_base(owner(site.taken.cls)) for site in cycle)

@@ -48,11 +48,6 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                     if chain.hold and chain.hold.read and _is_unprotected(analysis, touch, chain):
                         edge = chain.edges[0] if chain.edges else None
                         body = edge.caller.body if edge else touch.body
-                        is_doubtful = any(e.doubt for e in chain.edges) or (
-                            location.elements
-                            and guards.is_slice(location)
-                            and touch.path[-1] != "[]"
-                        )
                         yield Fault(
                             RULE,
                             cls,
@@ -62,10 +57,24 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                             location.anchor,
                             (body.unit.key, cls),
                             _describe,
-                            "note" if is_doubtful else "error",
+                            "note" if _is_doubtful(analysis, touch, chain) else "error",
                             evidence=Write(touch, chain),
                             lines=((touch.body, touch.line),),
                         )
+
+
+def _is_doubtful(analysis: Analysis, touch: Touch, chain: Chain) -> bool:
+    location, through = touch.location, touch.through
+    is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"
+    # Another package's implementation may be safe for concurrent use by other means.
+    if (
+        is_interface
+        and through
+        and through.body.unit.source.package != touch.body.unit.source.package
+    ):
+        return True
+    is_element = location.elements and analysis.guards.is_slice(location)
+    return any(edge.doubt for edge in chain.edges) or (is_element and touch.path[-1] != "[]")
 
 
 def _is_unprotected(analysis: Analysis, touch: Touch, chain: Chain) -> bool:

@@ -13,6 +13,7 @@ from rules.go.ops import (
     MADE_TOKEN,
     METHOD_TOKEN,
     TYPE_TOKEN,
+    Access,
     Assign,
     ChannelOp,
     Constant,
@@ -189,7 +190,11 @@ class ExpressionBinder(Builder, ABC):
             self.unit.made[root] = {"^": base.path}
             return Value(member.type, (root,), METHOD_TOKEN + member.name, truth=True)
         forwarding = go.Evaluate(go.Call(expr, [], expr.line))
+        position = len(self.unit.bodies)
         wrapper = self.closure(go.Function("", [], [], expr.line, expr.line, [forwarding]))
+        # The receiver is read when the method value is made, not when it is called.
+        for block in self.unit.bodies[position].blocks:
+            block.ops[:] = [op for op in block.ops if type(op) is not Access]
         return Value(member.type, wrapper.path, wrapper.source, truth=True)
 
     def _unary(self, expr: go.Unary) -> Value:
@@ -200,7 +205,10 @@ class ExpressionBinder(Builder, ABC):
                 self.emit(Assign(expr.line, expr.operand.name, NO_VALUE, (), rebinds=False))
             if inner.path and self.types.lock_inside(inner.type):
                 is_new = isinstance(expr.operand, go.Composite)
-                source = (MADE_TOKEN if is_new else ADDRESS_TOKEN) + self.unit.node(inner.path)
+                member = self.types.member(inner.type, "Lock")
+                steps = member.steps if member and member.kind == "lock" and not is_new else ()
+                node = self.unit.node((*inner.path, *steps))
+                source = (MADE_TOKEN if is_new else ADDRESS_TOKEN) + node
             pointer = Type("pointer", "", (inner.type,))
             return Value(
                 pointer, inner.path, source, inner.constant, "", True, False, inner.aliased

@@ -233,7 +233,8 @@ class Body:
     def is_test_support(self) -> bool:
         """Part of a mock or a helper for tests, which makes no promises under load."""
         source = self.unit.source
-        return "ForTest" in self.name or (source.is_test_double and "_test.go" not in source.path)
+        is_named_so = any(word in self.name for word in ("ForTest", "forTest", "testHook"))
+        return is_named_so or (source.is_test_double and "_test.go" not in source.path)
 
     def receives(self, root: str) -> bool:
         """Whether a root comes from outside: a parameter, or a captured variable."""

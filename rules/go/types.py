@@ -79,7 +79,7 @@ class Types:
             return type_.kind
         if found := self.program.types.get(type_.name):
             return found[0].kind
-        if type_.name in ("any", "error"):
+        if type_.name in ("any", "error", "comparable"):
             return "interface"
         return "foreign" if ":" in type_.name else "basic"
 

@@ -22,7 +22,7 @@ from rules.go.ops import (
     Value,
 )
 from rules.go.syntax import Type
-from rules.go.types import Member, Types, owner
+from rules.go.types import Member, Types, owner, pointee
 
 _NOTHING: frozenset[str] = frozenset()
 _DEEPEST_PROMOTION = 2
@@ -50,7 +50,7 @@ class ValueFlow:
         self._fits = cache(self._type_fits)
         self._method = cache(self._method_of_token)
         self._declared = cache(self._declaring_interface)
-        self._settled: dict[tuple[str, str, int, str], list[Target]] = {}
+        self._settled: dict[tuple[str, str, int, str, tuple[Type, ...]], list[Target]] = {}
         self._solve()
 
     def tokens(self, source: str) -> set[str] | frozenset[str]:
@@ -121,7 +121,8 @@ class ValueFlow:
         """The types really stored there, else every implementation in the tree."""
         if call.dispatch == "static":
             return [Target(self.bodies[call.name])] if call.name in self.bodies else []
-        key = call.name, _deciding_source(call), len(call.args), self._interface(call)
+        signature = (call.callee.type, *(arg.type for arg in call.args)) if call.callee else ()
+        key = call.name, _deciding_source(call), len(call.args), self._interface(call), signature
         if key not in self._settled:
             self._settled[key] = self._dynamic_targets(call)
         return self._settled[key]
@@ -136,7 +137,7 @@ class ValueFlow:
         if not tokens:
             return []
         if call.dispatch == "value":
-            return [t for t in self.functions(tokens) if _accepts(t, len(call.args))]
+            return [t for t in self.functions(tokens) if self._has_signature(t, call)]
         found: list[Target] = []
         method, interface = call.name.rpartition(".")[2], self._interface(call)
         for token in sorted(tokens):
@@ -150,6 +151,19 @@ class ValueFlow:
             return found
         unique = {target.body: target for target in reversed(found)}
         return [t for t in reversed(unique.values()) if _accepts(t, len(call.args))]
+
+    def _has_signature(self, target: Target, call: Call) -> bool:
+        """All instances of a generic container share one node, whatever their functions' types."""
+        body, shape = target.body, self.types.shape
+        called = self.types.underlying(call.callee.type if call.callee else _ANY)
+        if called.kind == "func" and len(body.result_types) not in (0, len(called.args)):
+            return False
+        for arg, param in zip(call.args, body.param_types[target.bound :], strict=False):
+            given, wanted = pointee(arg.type), pointee(param)
+            shapes = {shape(given), shape(wanted)}
+            if "struct" in shapes and shapes <= {"struct", "basic"} and given.name != wanted.name:
+                return False
+        return _accepts(target, len(call.args))
 
     def functions(self, tokens: Iterable[str]) -> list[Target]:
         found = []

@@ -91,6 +91,7 @@ class Doubts:
         return not touch.write and all(
             (is_hook and _stores_parameter(w))
             or _publishes(w)
+            or (self._goroutines.is_started(touch.body) and _clears_after_handshake(w))
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
         )
@@ -122,6 +123,14 @@ def _publishes(write: Touch) -> bool:
     closed = (op.channel for op in later if type(op) is ChannelOp and op.action == "close")
     is_filling = _stores_parameter(write) and not write.body.is_teardown
     return is_filling and any(channel.path[:-1] == write.holder != () for channel in closed)
+
+
+def _clears_after_handshake(write: Touch) -> bool:
+    """A teardown waits for its goroutine's answer, and only then drops what that used."""
+    earlier = (op for block in write.body.blocks for op in block.ops if op.line < write.line)
+    return write.body.is_teardown and any(
+        type(op) is ChannelOp and op.action == "receive" for op in earlier
+    )
 
 
 def _stores_parameter(write: Touch) -> bool:

@@ -22,6 +22,9 @@ class Goroutines:
         root = self._root(body)
         return root is not None and all(self._root(other) is root for other in others)
 
+    def is_started(self, body: Body) -> bool:
+        return any(frame.started_by for frame in self._graph.frames_of[body].values())
+
     def starts(self, starter: Body, after: int, body: Body) -> bool:
         """Whether `body` runs only as a goroutine that `starter` starts below a line."""
         frames = self._graph.frames_of[body].values()

@@ -40,7 +40,7 @@ class Edge:
     event: Event
     invocation: Invocation
     doubt: int
-    """1 if the call could as well go somewhere else."""
+    """1 if the call could as well go somewhere else; 2 among streams, which wrap each other."""
 
     @property
     def call(self) -> Call:
@@ -121,6 +121,8 @@ class Graph:
         elif len(invocations) > _MOST_TARGETS:
             self.escapes.update(i.target.body for i in invocations)
             return
+        elif len(invocations) > 2 and call.name.startswith("io:"):
+            doubt = 2
         for invocation in invocations:
             callee = self._frame(invocation.target.body, *self._context(frame, event, invocation))
             edge = Edge(frame, callee, event, invocation, doubt)

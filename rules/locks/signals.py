@@ -17,7 +17,8 @@ from rules.locks.state import Event
 from rules.locks.waits import Wait
 
 _ENDS = {"send": "receive", "close": "receive", "receive": "send"}
-_ENDING_CALLS = {
+_SIGNALLING_CALLS = {
+    "sync:WaitGroup.Add": "admission",
     "sync:WaitGroup.Done": "group",
     "sync:Cond.Signal": "cond",
     "sync:Cond.Broadcast": "cond",
@@ -98,11 +99,21 @@ class Signals:
             for frame in enders
         )
 
+    def admits_under(self, wait: Wait, cls: str) -> bool:
+        """The lock is held while a WaitGroup is joined, so it keeps new members out of the wait."""
+        return bool(self._admissions(wait, cls))
+
+    def _admissions(self, wait: Wait, cls: str) -> frozenset[Op]:
+        """The acquisitions that are made to join the awaited group, by who will then leave it."""
+        joins = self.enders(wait, "admission", wait.on[0][1]) if wait.kind == "group" else ()
+        own = (s.event for s in joins if s.event and not s.frame.starts)
+        return frozenset(h.op for event in own for h in event.holds if h.lock.cls == cls)
+
     def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
         """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
         if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):
             return None
-        found = None
+        found, admissions = None, self._admissions(wait, cls)
         for action, value in wait.on:
             signals = self.enders(wait, action, value)
             signals = [signal for signal in signals if signal.frame.body is not wait.body]
@@ -113,7 +124,7 @@ class Signals:
                 continue
             by_function: dict[str, Standoff | None] = {}
             for signal in signals:
-                route = self._needs(signal.frame, signal.event, cls, _MOST_CALLERS_UP)
+                route = self._needs(signal.frame, signal.event, cls, admissions, _MOST_CALLERS_UP)
                 if route and (not route.is_convincing or self._hands_over_later(signal, value)):
                     route = None
                 key = signal.frame.body.key
@@ -133,9 +144,11 @@ class Signals:
         ]
         return any(unit[2:] == body.unit.key and root in body.locals for unit, _, root in made)
 
-    def _route_to_lock(self, frame: Frame, signal: Event | None, cls: str, up: int) -> Route | None:
+    def _route_to_lock(
+        self, frame: Frame, signal: Event | None, cls: str, harmless: frozenset[Op], up: int
+    ) -> Route | None:
         reach = self._acquisitions.reach
-        before = _ops_before(frame, signal)
+        before = _ops_before(frame, signal) - harmless
         for event, taken in reach.own.get(frame, ()):
             if taken.cls == cls and event.op in before:
                 return Route((), frame, event)
@@ -145,10 +158,12 @@ class Signals:
                     continue
                 for taken in (Taken(cls, False), Taken(cls, True)):
                     if reach.through(edge, cls, doubt) & reach.mask([taken]):
-                        return reach.route(edge, cls, taken, doubt)
+                        route = reach.route(edge, cls, taken, doubt)
+                        if route is None or route.event.op not in harmless:
+                            return route
         if not up or frame.started_by or not frame.callers or len(frame.callers) > _MOST_SIGNALS:
             return None
-        routes = [self._needs(edge.caller, edge.event, cls, up - 1) for edge in frame.callers]
+        routes = [self._needs(e.caller, e.event, cls, harmless, up - 1) for e in frame.callers]
         return routes[0] if all(routes) else None
 
 
@@ -159,8 +174,8 @@ def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
             yield _ENDS[op.action], op.channel, Signal(frame, event)
         elif type(op) is Select:
             yield from ((_ENDS[c.action], c.channel, Signal(frame, event)) for c in op.cases)
-        elif type(op) is Call and op.name in _ENDING_CALLS:
-            yield _ENDING_CALLS[op.name], op.args[0], Signal(frame, event)
+        elif type(op) is Call and op.name in _SIGNALLING_CALLS:
+            yield _SIGNALLING_CALLS[op.name], op.args[0], Signal(frame, event)
     for edge in frame.starts:
         if edge.call.name in _GROUP_STARTS:
             yield "group", edge.call.args[0], Signal(edge.callee, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from rules.locks.identity import Identity
 from rules.locks.state import Event
 
 _STOPPING = ("cancel", "close", "stop", "shutdown")
+_WAY_OUT = re.compile(r"(?i)done|quit|clos|stop|shutdown|cancel")
 _TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
 SIGNALLED_KINDS = frozenset({"send", "receive", "select", "group", "cond"})
@@ -68,7 +70,7 @@ class Waits:
                 wait = self._call(frame.body, op)
             elif type(op) is ChannelOp and op.action != "close":
                 wait = self._channel(frame.body, op, event)
-            elif type(op) is Select and not op.has_default:
+            elif type(op) is Select and op.cases and not op.has_default:
                 wait = self._select(frame.body, op)
             self._known[op] = wait
         return self._known[op]
@@ -144,7 +146,7 @@ class Waits:
             body,
             op,
             "select",
-            others[0].text if others else "select",
+            min(others, key=_is_a_way_out).text if others else "select",
             min(known, default=None),
             duration=timers[0] if timers else None,
             on=tuple((case.action, case.channel) for case in others),
@@ -183,6 +185,10 @@ class Waits:
             if type(case) is ChannelOp and case.channel.source == op.channel.source
         }
         return both_ends >= {"send", "receive"} and not set(tokens) & set(body.unit.capacities)
+
+
+def _is_a_way_out(case: ChannelOp) -> bool:
+    return case.action != "send" and bool(_WAY_OUT.search(case.text.rpartition(".")[2]))
 
 
 def follows_stop_request(wait: Wait) -> bool:
