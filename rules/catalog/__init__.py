@@ -35,6 +35,7 @@ class Entry:
     duration: int | None = None
     backoff: int | None = None
     wraps: int | None = None
+    generic: str | None = None
     result: str | None = None
     constant: float | dict[str, float] | None = None
 
@@ -62,6 +63,7 @@ class Catalog:
         ]
         self._any_wait = re.compile("|".join(calls.pattern for calls, _ in self._waits))
         self._results = [(_compile([name]), result) for name, result in data["results"].items()]
+        self._generics = [(kind, _compile(names)) for kind, names in data["generics"].items()]
         self._entries: dict[str, Entry] = {}
 
     def __getitem__(self, qualified: str) -> Entry:
@@ -90,6 +92,7 @@ class Catalog:
             duration=wait.get("duration"),
             backoff=wait.get("backoff"),
             wraps=self._data["wraps"].get(name),
+            generic=next((kind for kind, names in self._generics if names.fullmatch(name)), None),
             result=":".join(result.rsplit(".", 1)) if result else None,
             constant=self._data["constants"].get(name),
         )

@@ -9,6 +9,7 @@ from rules.go import syntax as go
 from rules.go.bind_expressions import BASIC, ExpressionBinder
 from rules.go.builder import NO_VALUE, extend
 from rules.go.constants import number
+from rules.go.generics import result_type
 from rules.go.ops import MADE_TOKEN, READER_TOKEN, TYPE_TOKEN, Call, ChannelOp, LockOp, Value
 from rules.go.syntax import UNKNOWN, Type, spell
 from rules.go.types import pointee
@@ -162,6 +163,8 @@ class CallBinder(ExpressionBinder, ABC):
             self.write_elements(op.args[0], op.line)
         elif "mutates_argument" in entry.traits and args:
             self.write_elements(args[0], op.line)
+        if entry.generic and op.args and (result := self._generic_result(op, entry.generic)):
+            return [result]
         chain = op.name if op.name.count(".", op.name.rfind(":")) < 8 else ""
         type_ = Type("named", entry.result or chain) if chain else UNKNOWN
         if entry.result and self.types.lock_inside(type_):
@@ -181,6 +184,20 @@ class CallBinder(ExpressionBinder, ABC):
             first.source = READER_TOKEN + self.unit.node(op.args[0].path)
         others = (f"{op.result}.{position}" for position in range(1, _FOREIGN_RESULTS))
         return [first, *(Value(variable=name) for name in others)]
+
+    def _generic_result(self, op: Call, kind: str) -> Value | None:
+        given = op.args[0]
+        type_ = result_type(kind, given.type, self.types)
+        if type_ is None:
+            return None
+        node = self.unit.node((op.result,))
+        self.body.locals.add(op.result)
+        if kind != "pointer":
+            self.flow(Value(source=given.source), node, given.type)
+        if kind == "copy" and given.path:
+            element = Value(self.types.element(type_), extend(given.path, "[]"))
+            self.note_store((op.result, "[]"), element)
+        return Value(type_, (op.result,), node, None, op.result)
 
     def _logs(self, op: Call, method: str) -> bool:
         """A logger of the tree's own, known by its signature and its name."""

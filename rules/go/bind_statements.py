@@ -198,7 +198,7 @@ class StatementBinder(AssignmentBinder, ABC):
         if container.kind == "chan":
             return [self.received(over)]
         if container.name in ("iter:Seq", "iter:Seq2"):
-            return [Value(type_, (self.temporary(),)) for type_ in container.args]
+            return [Value(type_, (self.temporary(),), over.source) for type_ in container.args]
         key = container.args[0] if container.kind == "map" else BASIC
         values = []
         for target, type_ in zip(loop.targets, (key, self.types.element(container)), strict=False):

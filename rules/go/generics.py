@@ -1,0 +1,19 @@
+"""Types the results of the generic functions that the catalog lists."""
+
+from __future__ import annotations
+
+from rules.go.syntax import Type
+from rules.go.types import Types, pointee
+
+_SEQUENCE = "iter:Seq"
+
+
+def result_type(kind: str, given: Type, types: Types) -> Type | None:
+    if kind in ("same", "copy"):
+        return None if given.kind == "unknown" else given
+    parts = types.underlying(pointee(given)).args
+    if not parts:
+        return None
+    if kind in ("keys", "values"):
+        return Type("named", _SEQUENCE, (parts[0 if kind == "keys" else -1],))
+    return Type("slice" if kind == "collect" else "pointer", "", parts[:1])
