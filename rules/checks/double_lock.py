@@ -106,6 +106,8 @@ def _describe(faults: Sequence[Fault]) -> Finding:
     place = wording.lines(fault.line for fault in faults if fault.body is body)
     inner = first.route.frame.body
     detail = f"It is {wording.mode(first.held)} on line {first.held.op.line}, and again on {place}"
+    if first.route.edges and first.held.op is first.route.edges[0].call:
+        detail = f"Both happen within the call on {place}"
     detail += f", through {wording.via(first.route)}." if first.route.edges else "."
     if others := [fault.body.name for fault in faults if fault.body.unit is not body.unit]:
         detail += f" The same happens in {wording.names(others)}."

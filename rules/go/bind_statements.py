@@ -11,8 +11,10 @@ from rules.go import ops
 from rules.go import syntax as go
 from rules.go.bind_assignments import AssignmentBinder
 from rules.go.bind_expressions import BASIC
+from rules.go.bind_iterators import IteratorBinder
 from rules.go.builder import NO_VALUE, extend, new_block
 from rules.go.constants import condition_key, trip_count
+from rules.go.generics import SEQUENCES
 from rules.go.ops import Block, ChannelOp, Value
 from rules.go.syntax import UNKNOWN, spell
 
@@ -29,7 +31,7 @@ class Breakable:
     next_case: Block | None = None
 
 
-class StatementBinder(AssignmentBinder, ABC):
+class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     breakables: list[Breakable]
     labels: dict[str, Block]
     results: list[go.Variable]
@@ -178,6 +180,7 @@ class StatementBinder(AssignmentBinder, ABC):
         shape = self.types.shape(over.type)
         count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
         uses = self.take_uses()
+        before, first_call = self.block, len(self.body.calls)
         with self._looping(loop, count) as breakable:
             if shape == "chan":
                 self.emit(ChannelOp(loop.line, "receive", over, spell(loop.over)))
@@ -192,12 +195,14 @@ class StatementBinder(AssignmentBinder, ABC):
                 if self.types.lock_inside(value.type) and spell(target) != "_":
                     self.emit(ops.Copy(loop.line, value.type, "range", spell(target)))
                 self.store(target, value, uses)
+        if (shape == "func" or over.type.name in SEQUENCES) and before.index >= 0:
+            self.call_iterator(loop, over, before, self.body.calls[first_call:])
 
     def _iterated(self, loop: go.Range, over: Value) -> list[Value]:
         container = self.types.underlying(over.type)
         if container.kind == "chan":
             return [self.received(over)]
-        if container.name in ("iter:Seq", "iter:Seq2"):
+        if container.name in SEQUENCES:
             return [Value(type_, (self.temporary(),), over.source) for type_ in container.args]
         key = container.args[0] if container.kind == "map" else BASIC
         values = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rules.go.syntax import Type
 from rules.go.types import Types, pointee
 
-_SEQUENCE = "iter:Seq"
+SEQUENCES = ("iter:Seq", "iter:Seq2")
 
 
 def result_type(kind: str, given: Type, types: Types) -> Type | None:
@@ -15,5 +15,5 @@ def result_type(kind: str, given: Type, types: Types) -> Type | None:
     if not parts:
         return None
     if kind in ("keys", "values"):
-        return Type("named", _SEQUENCE, (parts[0 if kind == "keys" else -1],))
+        return Type("named", SEQUENCES[0], (parts[0 if kind == "keys" else -1],))
     return Type("slice" if kind == "collect" else "pointer", "", parts[:1])
