@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import yaml
+from github import Auth
 from pydantic import Field
 
 from bot.github.api import Api
@@ -25,6 +26,11 @@ def create_app(api_url: str, code: str) -> CreatedApp:
     """`code` is what GitHub sent back for a manifest. It works once."""
     with Api(api_url, None) as api:
         return api.send(CreatedApp, "POST", f"/app-manifests/{quote(code, safe='')}/conversions")
+
+
+def set_webhook_secret(api_url: str, app: CreatedApp, secret: str) -> None:
+    with Api(api_url, Auth.AppAuth(str(app.id), app.pem)) as api:
+        api.request("PATCH", "/app/hook/config", {"secret": secret})
 
 
 def load_manifest() -> dict[str, Any]:

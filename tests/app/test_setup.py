@@ -7,9 +7,11 @@ import stat
 import pytest
 import requests
 
+from bot.demo.github.interception import failure
 from bot.demo.github.webhooks import installation_event, pull_request_event
 from bot.settings import Preliminaries
 from bot.web.setup.choices import Choices
+from bot.web.setup.pages import setup_app
 from tests.support import CLEAN_GO, open_pull
 
 UNSET = ("APP_ID", "PRIVATE_KEY", "WEBHOOK_SECRET", "JIRA_URL", "JIRA_PROJECTS")
@@ -61,6 +63,26 @@ def test_one_link_leads_to_a_working_app_and_then_closes(own_stage):
     installation_event(repo.installation, "deleted").send(world.app)
     stage.wait_for(lambda: stage.audit_entries(action="installation.deleted"), "the removal")
     assert [*clones.glob("*.git")] == []
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_an_app_that_comes_without_a_webhook_secret_is_given_one(own_stage, tmp_path, is_refused):
+    github = own_stage.github
+    github.world.app.webhook_secret = ""
+    if is_refused:
+        github.traffic.before_next("PATCH .*/app/hook/config", failure(500))
+    known = Preliminaries(data_dir=tmp_path, github_url=github.url)
+    browser = setup_app(known, "link", lambda: None).test_client()
+    page = browser.post("/setup?token=link", data=FORM | {"github_url": github.url}).text
+    action, manifest = map(html.unescape, re.findall(r'(?:action|value)="(.*?)"', page))
+    back = requests.post(action, {"manifest": manifest}, allow_redirects=False, timeout=60)
+
+    ending = browser.get(back.headers["Location"])
+
+    stored = re.search(r'WEBHOOK_SECRET="(\w{64})"', known.stored.read_text())[1]
+    assert github.world.app.webhook_secret == ("" if is_refused else stored)
+    assert ending.status_code == (502 if is_refused else 302)
+    assert ("LOCKSIGHT_WEBHOOK_SECRET" in ending.text) == is_refused
 
 
 def test_a_personal_app_asks_only_to_read_contents():

@@ -33,6 +33,13 @@ def get_hook() -> Json:
     return {"url": world().app.webhook_url, "content_type": "json", "secret": "********"}
 
 
+@routes.patch("/app/hook/config")
+def update_hook() -> Json:
+    require_app()
+    world().app.webhook_secret = fields(request.json, required=("secret",))["secret"]
+    return get_hook()
+
+
 def installation_json(installation: Installation) -> Json:
     return {
         "id": installation.id,

@@ -47,7 +47,7 @@ def convert(code: str) -> tuple[Json, int]:
     app.permissions, app.events = manifest["default_permissions"], manifest["default_events"]
     credentials = {
         "pem": app.private_key_pem(),
-        "webhook_secret": app.webhook_secret,
+        "webhook_secret": app.webhook_secret or None,
         "client_id": f"Iv1.{app.id}",
         "client_secret": secrets.token_hex(20),
     }

@@ -79,11 +79,11 @@ class Choices:
     def api_url(self, known: Preliminaries) -> str:
         return known.github_api_url.rstrip("/") or api_root(self.github_url)
 
-    def store(self, app: CreatedApp, file: Path) -> None:
+    def store(self, app: CreatedApp, webhook_secret: str, file: Path) -> None:
         settings = {
             "APP_ID": str(app.id),
             "PRIVATE_KEY": app.pem,
-            "WEBHOOK_SECRET": app.webhook_secret,
+            "WEBHOOK_SECRET": webhook_secret,
             "CLIENT_ID": app.client_id,
             "CLIENT_SECRET": app.client_secret,
             "GITHUB_URL": self.github_url,

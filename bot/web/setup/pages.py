@@ -10,12 +10,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from flask import Flask, abort, redirect, render_template, request
+from flask import Flask, abort, make_response, redirect, render_template, request
 from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response
 
 from bot.errors import LocksightError
-from bot.github.manifest import create_app
+from bot.github.manifest import create_app, set_webhook_secret
 from bot.settings import Preliminaries
 from bot.web.setup.choices import Choices, fixed_by_settings, is_local
 
@@ -26,6 +26,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _NEEDS_LINK = "Open the link that `locksight serve` printed when it last started."
+_NEEDS_SECRET = (
+    "The App is created, but has no webhook secret. In its settings on GitHub, enter the value of "
+    "LOCKSIGHT_WEBHOOK_SECRET from {file}, then install it."
+)
 
 
 def setup_app(known: Preliminaries, token: str, on_done: Callable[[], None]) -> Flask:
@@ -76,8 +80,15 @@ def setup_app(known: Preliminaries, token: str, on_done: Callable[[], None]) -> 
                 created = create_app(choices.api_url(known), request.args.get("code", ""))
             except LocksightError as error:
                 abort(502, f"{error} Reload this page, or start again from the link.")
-            choices.store(created, known.stored)
+            secret = created.webhook_secret or secrets.token_hex()
+            choices.store(created, secret, known.stored)
         response = redirect(f"{created.html_url}/installations/new")
+        try:
+            if not created.webhook_secret:
+                set_webhook_secret(choices.api_url(known), created, secret)
+        except LocksightError as error:
+            message = f"{error} {_NEEDS_SECRET.format(file=known.stored)}"
+            response = make_response(render_template("trouble.html", message=message), 502)
         response.call_on_close(on_done)
         return response
 
