@@ -13,7 +13,13 @@ from rules.locks.reach import Route
 from rules.locks.signals import Standoff
 from rules.locks.state import Event, Hold
 from rules.locks.waiters import Waiters
-from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, follows_stop_request
+from rules.locks.waits import (
+    SIGNALLED_KINDS,
+    TIMED_KINDS,
+    Wait,
+    follows_stop_request,
+    has_way_out,
+)
 from rules.report import Severity
 from rules.rule import Rule
 
@@ -144,7 +150,7 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
     """Several calls down, some waits are the callee's ordinary business, or a rare fallback."""
     if len(route.edges) < 2:
         return False
-    if len(route.edges) > 3 and stall.wait.kind in SIGNALLED_KINDS:
+    if stall.wait.kind in SIGNALLED_KINDS and (len(route.edges) > 3 or has_way_out(stall.wait)):
         return True
     if len(route.edges) + stall.doubt > 5 and stall.wait.kind not in TIMED_KINDS:
         return True
@@ -157,7 +163,8 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
         if each is None:
             return len(route.edges) + stall.doubt > 3
         return stall.seconds is None and each < analysis.options.min_wait_seconds
-    return stall.wait.kind == "fsync" or (stall.hold.read and stall.wait.kind not in TIMED_KINDS)
+    is_routine = stall.wait.kind in ("fsync", "dns")
+    return is_routine or (stall.hold.read and stall.wait.kind not in TIMED_KINDS)
 
 
 CHECK = Check(RULE, find)

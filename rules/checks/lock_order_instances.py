@@ -21,7 +21,7 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault]:
     directions: dict[str, dict[str, list[Nesting]]] = {}
     for nesting in analysis.nestings:
         frame, _ = nesting.route.first
-        if nesting.is_reentry or nesting.route.doubt:
+        if nesting.is_reentry or nesting.route.doubt or frame.body.is_test_support:
             continue
         if analysis.types.is_shared_base(owner(nesting.taken.cls)):
             continue

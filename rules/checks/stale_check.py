@@ -49,6 +49,7 @@ Filling a cache twice with a plain value is a note.""",
 
 
 _MOST_IN_A_SETTER = 3
+_MOST_CALLS_BETWEEN = 12
 
 
 class Gap(NamedTuple):
@@ -144,6 +145,8 @@ def _judge(
         return None
     if body.is_test_support or op.value is None or write.location.inner:
         return "note"
+    if _calls_between(flow, first, later) > _MOST_CALLS_BETWEEN:
+        return "note"
     if kind == "update":
         is_setter = (
             op.value.variable in write.body.params and len(later.touches) <= _MOST_IN_A_SETTER
@@ -151,18 +154,26 @@ def _judge(
         return "warning" if write.body is body or (is_setter and not later.is_deep) else None
     if not op.inserts:
         return "warning" if write.body is body and not first.is_call and op.value.truth else "note"
-    if _refuses(analysis, flow, first) and not (first.is_deep and later.is_deep):
+    is_cache = "cache" in write.location.name.lower()
+    if _refuses(analysis, flow, first) and not is_cache and not (first.is_deep and later.is_deep):
         return "warning"
     # Filling a cache twice with equal values does no harm; two live objects for one key do.
     is_handed_out = write.body is body and any(
         value.path == op.value.path for leaving in body.returns for value in leaving.values
     )
     is_live = pointee(op.value.type).name in analysis.types.own_locks or (
-        is_handed_out and "cache" not in write.location.name.lower()
+        is_handed_out and not is_cache
     )
     return (
         "warning" if op.value.type.kind == "pointer" and is_live and not later.is_deep else "note"
     )
+
+
+def _calls_between(flow: Flow, first: Section, later: Section) -> int:
+    """Many make a workflow, whose callers mostly take turns by other means."""
+    calls = flow.body.calls
+    between = (call for call in calls if first.op.line < call.line < later.op.line)
+    return sum(call.dispatch != "foreign" and not call.implicit for call in between)
 
 
 def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from rules.go.builder import NO_VALUE
-from rules.go.ops import Access, Body, ChannelOp, Select
+from rules.go.ops import Access, Body, Call, ChannelOp, Select, Test
 from rules.locks.cover import Chain
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guards
+from rules.locks.state import Flow
 from rules.locks.touches import Touch
 
 _EXPLAINS = re.compile(
@@ -22,6 +23,7 @@ _RESTRICTS = re.compile(
     r"|\bmust not be called (?:until|before)\b"
 )
 _STARTS_OR_STOPS = re.compile(r"(?:main|[Ss]tart|[Cc]leanup)$|(?:init|stop)[A-Z]")
+_SETS_UP = re.compile(r"(?:init|start)[A-Z]")
 _MOST_CALLS_BELOW_A_GUARD = 2
 
 
@@ -37,6 +39,8 @@ class Doubts:
             or self._is_weak_guard(touch, cls)
             or self._is_other_storage(touch)
             or self._is_ordered(touch, blamed[0])
+            or self._is_own_writing(touch)
+            or _is_peek(touch, cls, self._guards.covers.flows[touch.body])
             or _is_explained(*blamed)
             or _has_restricted_callers(blamed[0])
         )
@@ -69,7 +73,20 @@ class Doubts:
         if touch.is_of_copy and all(write.depth < touch.depth for write in writes):
             return True
         is_behind_pointer = guards.types.field_type(location.anchor).kind != "named"
-        return bool(location.inner) and is_behind_pointer and len(writes) < 2
+        writers = {write.body for write in writes}
+        return bool(location.inner) and is_behind_pointer and len(writers) < 2
+
+    def _is_own_writing(self, touch: Touch) -> bool:
+        """Only this function calls the setters, so it races with nobody but itself."""
+        is_lazy_start = any(test.nil_check for test in _tests_of(touch))
+        if touch.write or touch.location.elements or is_lazy_start:
+            return False
+        return all(
+            write.body is not touch.body
+            and _stores_parameter(write)
+            and self._goroutines.runs_only_below(write.body, touch.body)
+            for write in self._guards.live_writes(touch.location)
+        )
 
     def _is_ordered(self, touch: Touch, blamed: Body) -> bool:
         """The writes have probably ended before the touch, or start after it."""
@@ -85,16 +102,45 @@ class Doubts:
         ):
             return True
         is_at_an_end = not blamed.parent and _STARTS_OR_STOPS.match(blamed.name.rpartition(".")[2])
-        if not touch.write and (is_at_an_end or _follows_signal(touch)):
+        if (is_at_an_end and (not touch.write or _makes_anew(touch))) or (
+            not touch.write and _follows_signal(touch)
+        ):
             return True
         is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
         return not touch.write and all(
             (is_hook and _stores_parameter(w))
             or _publishes(w)
+            or _is_set_up(w)
             or (self._goroutines.is_started(touch.body) and _clears_after_handshake(w))
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
         )
+
+
+def _tests_of(touch: Touch) -> list[Test]:
+    return [op for op in touch.events[0].block.ops if type(op) is Test and touch.op in op.uses]
+
+
+def _is_peek(touch: Touch, cls: str, flow: Flow) -> bool:
+    """A nil check only spares the lock when there is nothing to look at under it."""
+    is_set = {(test, True) for test in _tests_of(touch) if test.nil_check}
+    return any(
+        event.op in flow.acquires
+        and flow.acquires[event.op].lock.cls == cls
+        and not is_set.isdisjoint(event.block.tests[-1:])
+        for event in (flow.events if is_set else ())
+    )
+
+
+def _makes_anew(write: Touch) -> bool:
+    value = write.op.value if isinstance(write.op, Access) else None
+    return value is not None and len(value.path) == 1 and value.path[0] in write.body.unit.made
+
+
+def _is_set_up(write: Touch) -> bool:
+    """It builds a part of the object, once, before the others run."""
+    name = write.body.name.rpartition(".")[2]
+    return not write.body.parent and bool(_SETS_UP.match(name))
 
 
 def _follows_join(touch: Touch) -> bool:
@@ -129,7 +175,9 @@ def _clears_after_handshake(write: Touch) -> bool:
     """A teardown waits for its goroutine's answer, and only then drops what that used."""
     earlier = (op for block in write.body.blocks for op in block.ops if op.line < write.line)
     return write.body.is_teardown and any(
-        type(op) is ChannelOp and op.action == "receive" for op in earlier
+        (type(op) is ChannelOp and op.action == "receive")
+        or (type(op) is Call and op.name.endswith("Group.Wait"))
+        for op in earlier
     )
 
 
@@ -149,6 +197,8 @@ def _is_explained(body: Body, line: int) -> bool:
 
 
 def _has_restricted_callers(body: Body) -> bool:
-    """Its doc comment keeps it for tests, or for a time or a goroutine that makes it safe."""
+    """Its name or doc comment keeps it for tests, or for a time or a goroutine that makes it safe."""
+    if body.name.rpartition(".")[2].lower().startswith("unsafe"):
+        return True
     comments = body.unit.source.file.comments
     return any(c.covers[0] == body.line and _RESTRICTS.search(" ".join(c.lines)) for c in comments)

@@ -14,6 +14,8 @@ from rules.locks.guards import Guard, Guards
 from rules.locks.precedent import Precedent
 from rules.locks.touches import Location, Touch, Touches
 
+_USES_THAT_SHOW_A_HABIT = 6
+
 
 class Exposure(NamedTuple):
     """`body` is where the lock is missing: the touch's own function, or one of its callers."""
@@ -72,7 +74,8 @@ class Exposures:
         astray = {body.unit for _, _, _, body, _ in blamed}
         earlier = self._base.guards.get(location) if self._base else None
         is_kept = guards.is_kept(location, covered, len(astray))
-        is_kept = is_kept and (2 * len(covered) >= uses or location.elements)
+        usual_share = 1 / 2 if uses < _USES_THAT_SHOW_A_HABIT else 3 / 4
+        is_kept = is_kept and (len(covered) >= usual_share * uses or location.elements)
         is_kept = is_kept or bool(earlier and earlier.was_kept)
         for touch, cls, chain, body, line in blamed:
             is_clear = guard.declared or (

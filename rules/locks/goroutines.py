@@ -35,6 +35,19 @@ class Goroutines:
             e.caller.body is starter and e in e.caller.starts and e.call.line > after for e in edges
         )
 
+    def runs_only_below(self, body: Body, top: Body) -> bool:
+        """Every call of `body` comes from `top`, directly or through helpers."""
+        pending = list(self._graph.frames_of[body].values())
+        seen = set(pending)
+        while pending and len(seen) <= _MOST_FRAMES_SEEN:
+            frame = pending.pop()
+            if frame.body is not top:
+                if frame.started_by or not frame.callers or frame.body in self._graph.escapes:
+                    return False
+                pending += dict.fromkeys(e.caller for e in frame.callers if e.caller not in seen)
+                seen.update(pending)
+        return not pending
+
     def runs_only_at_start(self, body: Body) -> bool:
         """Every way in leads through an `Init` or `Open`, which waits for what it starts."""
         pending = list(self._graph.frames_of[body].values())

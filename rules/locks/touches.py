@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from rules.go.ops import Access, Body, Call, Op, Path, Value
 from rules.go.program import short
+from rules.go.syntax import Type
+from rules.go.types import owner, pointee
 from rules.locks.effects import Effects
 from rules.locks.identity import ANY_ELEMENT, is_field
 from rules.locks.state import Event
@@ -147,6 +149,8 @@ class Touches:
             ):
                 return
             field = next((step for step in reversed(path[1:]) if is_field(step)), "")
+            if self._leads_back_to_own_type(body.param_types[position], path, field):
+                return
             steps = (field,) * bool(field) + (ANY_ELEMENT,) * (path[-1][0] == "[")
             known = self.mutations.setdefault(body, {}).setdefault(position, {})
             if steps and field not in known and len(known) < _MOST_MUTATIONS:
@@ -168,6 +172,12 @@ class Touches:
                 self._mutating.add(call)
                 for arg, mutation in list(self._mutated(caller, call)) if is_bare else ():
                     note(caller, arg.path + mutation.steps, mutation)
+
+    def _leads_back_to_own_type(self, given: Type, path: Path, field: str) -> bool:
+        """By way of another type it reaches some object of the parameter's, not that very one."""
+        if len(path) < 3 or path[1] == field or owner(field) != pointee(given).name:
+            return False
+        return is_field(path[1]) and pointee(self._types.field_type(path[1])).name != owner(field)
 
     def _is_own_copy(self, body: Body, position: int, path: Path) -> bool:
         by_value = self._types.shape(body.param_types[position]) in ("struct", "array")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 
-from rules.go.ops import Body
+from rules.go.ops import Body, ChannelOp
 from rules.go.types import owner
 from rules.locks.analysis import Analysis
 from rules.locks.graph import Frame
 from rules.locks.identity import class_name
-from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.report import Waiter
 
 _IO_ON_OWN_HANDLE = ("fsync", "socket")
@@ -46,8 +46,10 @@ class Waiters:
         is_only_user = len(holders) == 1
         is_stream &= wait.kind in ("socket", "dial") or (wait.kind == "select" and is_only_user)
         is_elsewhere = wait.body.unit.source.package != holder.unit.source.package
-        takes_turns = is_only_user and is_elsewhere and wait.kind in SIGNALLED_KINDS
-        if is_stream or takes_turns or self._is_for_slow_work(cls):
+        is_namesake = _last_name(cls).removesuffix("mu") == _last_name(holder.name)
+        takes_turns = is_only_user and (is_elsewhere or is_namesake)
+        takes_turns &= wait.kind in SIGNALLED_KINDS
+        if is_stream or takes_turns or self._is_for_slow_work(cls) or self._bars_close(cls, wait):
             return True
         if wait.kind not in TIMED_KINDS and wait.kind not in SIGNALLED_KINDS:
             return self._is_for_io(cls, wait.kind)
@@ -55,6 +57,12 @@ class Waiters:
         if wait.kind in SIGNALLED_KINDS and any(self._is_for_io(cls, kind) for kind in io):
             return True
         return len(holders) > 1 and all(wait.kind in kinds for kinds in holders.values())
+
+    def _bars_close(self, cls: str, wait: Wait) -> bool:
+        """The lock only keeps the channel open during a send that can be cancelled."""
+        others = [body for body in self._kinds(cls) if body is not wait.body]
+        sent_on = {channel.source for action, channel in wait.on if action == "send"}
+        return bool(others) and has_way_out(wait) and all(_closes(b, sent_on) for b in others)
 
     def _is_for_io(self, cls: str, kind: str) -> bool:
         holders = self._kinds(cls)
@@ -89,3 +97,12 @@ class Waiters:
                 waiter = Waiter(body.name, body.file, event.op.line, outer.get(body))
                 ranked.setdefault(body.name, ((body not in outer, hold.read, body.name), waiter))
         return [waiter for _, waiter in sorted(ranked.values(), key=lambda entry: entry[0])]
+
+
+def _last_name(name: str) -> str:
+    return name.rpartition(".")[2].lower()
+
+
+def _closes(body: Body, channels: set[str]) -> bool:
+    ops = (op for block in body.blocks for op in block.ops if type(op) is ChannelOp)
+    return any(op.action == "close" and op.channel.source in channels for op in ops)

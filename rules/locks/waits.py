@@ -191,15 +191,20 @@ def _is_a_way_out(case: ChannelOp) -> bool:
     return case.action != "send" and bool(_WAY_OUT.search(case.text.rpartition(".")[2]))
 
 
+def has_way_out(wait: Wait) -> bool:
+    return type(wait.op) is Select and any(map(_is_a_way_out, wait.op.cases))
+
+
 def follows_stop_request(wait: Wait) -> bool:
-    """The function has closed, stopped or cancelled something, so the other side is leaving."""
+    """The function has stopped something, or been told to stop, so the other side is leaving."""
     earlier = (op for block in wait.body.blocks for op in block.ops if op.line < wait.op.line)
     return wait.kind != "send" and any(map(_asks_to_stop, earlier))
 
 
 def _asks_to_stop(op: Op) -> bool:
     if type(op) is ChannelOp:
-        return op.action == "close" and op.mode == "now"
+        is_told = op.action == "receive" and _is_a_way_out(op) and "stop" in op.text.lower()
+        return is_told or (op.action == "close" and op.mode == "now")
     if type(op) is not Call or op.mode != "now" or op.name.startswith("time:"):
         return False
     is_cancel = op.callee is not None and op.callee.type.name.startswith("context:Cancel")

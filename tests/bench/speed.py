@@ -45,6 +45,7 @@ def run(*command, **environment):
 
 
 def ordinary_changes(name):
+    """Oldest first."""
     rows = map(json.loads, HISTORY.read_text().splitlines())
     return [row["commit"] for row in rows if (row["repo"], row["kind"]) == (name, "ordinary")]
 
@@ -52,8 +53,8 @@ def ordinary_changes(name):
 def measure(name, args):
     flat = args.clones / name.replace("/", "+")
     clone = next(f for f in (flat / "repo", flat, args.clones / name) if f.exists())
-    newest = ordinary_changes(name)[: args.changes + 1]
-    with RevisionTree(Repository.containing(clone), newest[0]) as tree:
+    commits = ordinary_changes(name)[-args.changes - 1 :]
+    with RevisionTree(Repository.containing(clone), commits[-1]) as tree:
         sources = go_files(tree)
     parses = []
 
@@ -67,10 +68,10 @@ def measure(name, args):
             "review", "--repo", clone, "--base", f"{commit}^", "--head", commit, cache=cache
         )
 
-    scan = statistics.median(locksight("scan", clone, "--rev", newest[0]) for _ in range(3))
-    cold = statistics.median(review(commit) for commit in newest[: args.changes : 4])
+    scan = statistics.median(locksight("scan", clone, "--rev", commits[-1]) for _ in range(3))
+    cold = statistics.median(review(commit) for commit in commits[1::4])
     with tempfile.TemporaryDirectory() as cache:
-        warm = [review(commit, cache) for commit in reversed(newest)][1:]
+        warm = [review(commit, cache) for commit in commits][1:]
     parse = min(parses)
     p95 = statistics.quantiles(warm, n=20, method="inclusive")[-1]
     figures = {"scan": scan, "cold": cold, "warm": statistics.median(warm), "warm p95": p95}
