@@ -15,7 +15,7 @@ from rules.go.ops import Unit
 from rules.go.program import Program
 from rules.go.syntax import File
 from rules.go.types import Types
-from rules.go.units import Units
+from rules.go.units import Unbound
 from rules.inputs import Options, Progress, SourceTree
 from rules.limits import MAX_STATES
 from rules.locks.analysis import Analysis
@@ -39,9 +39,7 @@ class Revision:
         self.program = Program(files, manifests)
         self._types = Types(self.program, load_catalog(options.blocking_calls, options.lock_types))
         self.markers = Markers(self.program)
-
-    def bind(self, units: Units) -> None:
-        self.units = units.of(self._types, self._tree.files)
+        self.unbound = Unbound(self._types, tree.files)
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -50,7 +48,8 @@ class Revision:
     @cached_property
     def faults(self) -> list[Fault]:
         found: dict[object, Fault] = {}
-        for done, check in enumerate(CHECKS, 1):
+        # The base's process gets as long as possible to answer.
+        for done, check in enumerate(sorted(CHECKS, key=lambda check: check.asks_base), 1):
             if check.rule.id not in self._options.disabled:
                 for fault in check.find(self.analysis):
                     key = fault.key, fault.body, fault.line, fault.lines

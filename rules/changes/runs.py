@@ -43,7 +43,7 @@ def scan(
         [files] = Loader(cache, progress).load(tree, include_tests=options.include_tests)
         revision = Revision(tree, files, options)
         revision.progress = progress
-        revision.bind(Units(cache, progress))
+        revision.units = Units(cache, progress).of_one(revision.unbound)
         return revision.report(revision.faults, None)
 
 
@@ -61,17 +61,16 @@ def review(
     if not any(is_analysed(p, include_tests=options.include_tests) for p in changed):
         return Report()
     with _room_to_work():
-        loader, units = Loader(cache, progress), Units(cache, progress)
+        loader = Loader(cache, progress)
         old, new = loader.load(base_tree, head_tree, include_tests=options.include_tests)
         base, head = Revision(base_tree, old, options), Revision(head_tree, new, options)
         head.progress = progress
         head.markers.mark_added(base.markers)
-        base.bind(units)
+        base.units, head.units = Units(cache, progress).of_both(base.unbound, head.unbound)
         fork = len(base.units) >= _FUNCTIONS_WORTH_A_FORK and usable_cores() > 1
         with Aside(base, fork=fork) as aside:
             head.base = aside.ask(Revision.as_precedent, _altered(base.program, head.program))
             known = aside.ask(Revision.sightings, changed)
-            head.bind(units)
             current = head.sightings(changed)
             introduced, gone = compare(known(), current, head.faults)
             fixed = aside.ask(Revision.as_fixed, [s.number for s in gone if s.severity != "note"])

@@ -68,3 +68,4 @@ class Fault:
 class Check:
     rule: Rule
     find: Callable[[Analysis], Iterable[Fault]]
+    asks_base: bool = False

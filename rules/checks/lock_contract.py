@@ -164,4 +164,4 @@ def _describe_order(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
     )
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

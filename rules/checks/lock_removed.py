@@ -184,4 +184,4 @@ def _describe(faults: Sequence[Fault]) -> Finding:
     )
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

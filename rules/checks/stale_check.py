@@ -60,7 +60,8 @@ class Gap(NamedTuple):
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
-    droppers = {body for body, flow in analysis.flows.items() if flow.expects and not flow.outcomes}
+    releasers = (body for body, flow in analysis.flows.items() if flow.expects)
+    near_a_drop = {caller for body in releasers for caller in analysis.effects.callers[body]}
     for body, flow in analysis.flows.items():
         if flow.acquires or len(body.calls) > 1:
             readers: dict[tuple[str, ...], list[Section]] = {}
@@ -70,7 +71,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                     earlier.append(section)
                 elif others := [first for first in earlier if first.op is not section.op]:
                     yield from _between(analysis, flow, others, section)
-        if flow.acquires and droppers:
+        if flow.acquires and body in near_a_drop:
             yield from _across_calls(analysis, flow)
 
 

@@ -119,4 +119,4 @@ def _evidence(exposure: Exposure) -> str:
     return f"{told}."
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

@@ -12,7 +12,7 @@ from rules.go.builder import NO_VALUE, new_block
 from rules.go.ops import FUNCTION_TOKEN, Body, Copy, Unit, Value
 from rules.go.program import Source
 from rules.go.syntax import Type
-from rules.go.types import Types
+from rules.go.types import Types, pointee
 from rules.limits import MAX_CALL_DEPTH
 
 _BODIES = msgspec.msgpack.Decoder(list[list[go.Stmt] | None])
@@ -55,7 +55,7 @@ class Binder:
         if variable.value is not None:
             scratch = _FunctionBinder(self, Unit(key, source, frozenset()))
             scratch.body, scratch.iota = Body(key, scratch.unit, 0, 0, [], []), variable.iota
-            initial = scratch.value(variable.value)
+            initial = scratch.value(self._without_elements(variable.value, source))
         type_ = program.resolve(variable.type, source) if variable.type else initial.type
         if variable.constant:
             return Value(type_, (), "", initial.constant)
@@ -64,6 +64,14 @@ class Binder:
         if key in program.reassigned:
             return Value(type_, (key,), key, unread=True)
         return Value(type_, (key,), key, initial.constant, "", initial.truth or None, True)
+
+    def _without_elements(self, value: go.Expr, source: Source) -> go.Expr:
+        """Only a dependency's struct, such as a back-off, is known by what it is filled with."""
+        if type(value) is go.Composite and value.type:
+            type_ = self.types.program.resolve(value.type, source)
+            if self.types.shape(pointee(type_)) != "foreign":
+                return go.Composite(value.type, [], [], value.line)
+        return value
 
 
 class _FunctionBinder(StatementBinder):

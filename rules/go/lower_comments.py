@@ -10,7 +10,7 @@ from rules.go.parsing import end_line, line, text
 from rules.go.syntax import Comment
 
 _OF_INTEREST = re.compile(
-    rb"(?://|/\*)[^\n]*?(?:[Ll]ock|LOCK|[Hh][eo]ld|[Mm]utex|[Ss]afe"
+    rb"/[/*][^\n]*?(?=[A-Zbfhlmns])(?:[Ll]ock|LOCK|[Hh][eo]ld|[Mm]utex|[Ss]afe"
     rb"|be (?:called|used)|[Ff]or test|[A-Z][A-Z]-\d|nolint)"
 )
 _CONTAINERS = {

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 _MODULE = re.compile(r'^\W*module\s+"?([^\s"]+)', re.M)
-_LOCAL_REPLACE = re.compile(r'"?([^\s"]+)"?(?:[ \t]+v\S+)?[ \t]*=>[ \t]*"?(\.[^\s"]*)')
+_LOCAL_REPLACE = re.compile(r'(?<![^\s"])([^\s"]+)"?(?:[ \t]+v\S+)?[ \t]*=>[ \t]*"?(\.[^\s"]*)')
 _MAJOR_VERSION = re.compile(r"[/.]v\d+$")
 
 
@@ -24,7 +24,8 @@ class Modules:
             if declared := _MODULE.search(manifest):
                 self._prefixes[folder] = "" if declared[1] == "std" else declared[1]
                 self._roots.setdefault(self._prefixes[folder], folder)
-            for module, target in _LOCAL_REPLACE.findall(manifest):
+            replacements = "\n".join(row for row in manifest.split("\n") if "=>" in row)
+            for module, target in _LOCAL_REPLACE.findall(replacements):
                 self._roots.setdefault(module, _join(folder, target))
         if "" not in self._prefixes:
             self._prefixes[""] = self._infer_prefix(imports)

@@ -18,6 +18,36 @@ from rules.inputs import Cache, Progress
 
 # In a very large tree, a second process would cost too much memory.
 _BYTES_WORTH_A_FORK = range(500_000, 32_000_000)
+Bound = tuple[str, list[Unit], bytes | None]
+"""A file's path and functions, and those packed, if another process made them."""
+
+
+class Unbound:
+    def __init__(self, types: Types, blobs: Mapping[str, str]) -> None:
+        self.binder, self.blobs = Binder(types), blobs
+        self.sources = {path: s for path, s in types.program.sources.items() if s.keys}
+        """The files that have functions."""
+
+    @property
+    def key(self) -> str:
+        types = self.binder.types
+        manifests = sorted(path for path in self.blobs if not path.endswith(".go"))
+        files = [(path, self.blobs[path]) for path in (*types.program.sources, *manifests)]
+        return digest(f"{types.catalog.extensions}{files}")
+
+    def file_keys(self) -> dict[str, str]:
+        """Two files with the same key bind alike."""
+        fingerprint = Surface(self.binder).fingerprint
+        return {p: f"{self.blobs[p]}-{fingerprint(source)}" for p, source in self.sources.items()}
+
+    def bind_packed(self, paths: list[str]) -> dict[str, bytes]:
+        return {path: pack(self.binder.bind(self.sources[path])) for path in paths}
+
+    def is_worth_a_fork(self, paths: list[str]) -> bool:
+        return sum(self.sizes(paths).values()) in _BYTES_WORTH_A_FORK and usable_cores() > 1
+
+    def sizes(self, paths: list[str]) -> dict[str, int]:
+        return {path: len(self.sources[path].file.bodies) for path in paths}
 
 
 class Units:
@@ -26,29 +56,44 @@ class Units:
         self._progress = progress
         self._known: dict[tuple[str, str], list[Unit]] = {}
 
-    def of(self, types: Types, blobs: Mapping[str, str]) -> list[Unit]:
-        binder, sources = Binder(types), types.program.sources
-        keys = {p: f"{blobs[p]}-{found}" for p, found in self._fingerprints(binder, blobs).items()}
+    def of_one(self, tree: Unbound) -> list[Unit]:
+        if self._shelf:
+            return self._assemble(tree, self._file_keys(tree))
+        bound = {path: units for path, units, _ in self._bind(tree, list(tree.sources))}
+        return [unit for path in tree.sources for unit in bound[path]]
+
+    def of_both(self, base: Unbound, head: Unbound) -> tuple[list[Unit], list[Unit]]:
+        """While the base is read or bound, a second process sees to what is new in the head."""
+        keys, sources = self._stored_keys(head), head.sources
+        changed = [path for path in sources if head.blobs[path] != base.blobs.get(path)]
+        fork = keys is None and head.is_worth_a_fork(list(sources))
+        with Aside(head, fork=fork) as aside:
+            new_keys = aside.ask(Unbound.file_keys)
+            new_files = aside.ask(Unbound.bind_packed, changed if fork else [])
+            before = self._assemble(base, self._file_keys(base))
+            keys = self._store_keys(head, new_keys()) if keys is None else keys
+            for path, packed in new_files().items():
+                self._keep(keys[path], (path, unpack(packed, sources[path]), packed))
+        return before, self._assemble(head, keys)
+
+    def _assemble(self, tree: Unbound, keys: dict[str, str]) -> list[Unit]:
+        sources = tree.sources
         missing = [path for path, key in keys.items() if not self._recall(sources[path], key)]
-        for done, (path, units, packed) in enumerate(_bind_all(binder, missing), 1):
-            self._known[path, keys[path]] = units
-            if self._shelf:
-                self._shelf.put(keys[path], packed or pack(units))
-            if self._progress:
-                self._progress("Resolving", done, len(missing))
+        for bound in self._bind(tree, missing):
+            self._keep(keys[bound[0]], bound)
         return [unit for place in keys.items() for unit in self._known[place]]
 
-    def _fingerprints(self, binder: Binder, blobs: Mapping[str, str]) -> dict[str, str]:
-        """They are kept too, since a review's base has mostly been seen before."""
-        sources = binder.types.program.sources
-        key = digest(f"{binder.types.catalog.extensions}{list(sources)}{sorted(blobs.items())}")
-        if self._shelf and (packed := self._shelf.get(key)):
-            found = msgspec.msgpack.decode(packed, type=list[str])
-        else:
-            found = list(map(Surface(binder).fingerprint, sources.values()))
-            if self._shelf:
-                self._shelf.put(key, msgspec.msgpack.encode(found))
-        return {path: f for path, f in zip(sources, found, strict=True) if sources[path].keys}
+    def _bind(self, tree: Unbound, paths: list[str]) -> Iterator[Bound]:
+        for done, bound in enumerate(_bind_all(tree, paths), 1):
+            yield bound
+            if self._progress:
+                self._progress("Resolving", done, len(paths))
+
+    def _keep(self, key: str, bound: Bound) -> None:
+        path, units, packed = bound
+        self._known[path, key] = units
+        if self._shelf:
+            self._shelf.put(key, packed or pack(units))
 
     def _recall(self, source: Source, key: str) -> bool:
         place = source.path, key
@@ -56,20 +101,29 @@ class Units:
             self._known[place] = unpack(packed, source)
         return place in self._known
 
+    def _file_keys(self, tree: Unbound) -> dict[str, str]:
+        """They are kept too, since a review's base has mostly been seen before."""
+        return self._stored_keys(tree) or self._store_keys(tree, tree.file_keys())
 
-def _bind_all(binder: Binder, paths: list[str]) -> Iterator[tuple[str, list[Unit], bytes | None]]:
+    def _stored_keys(self, tree: Unbound) -> dict[str, str] | None:
+        packed = self._shelf.get(tree.key) if self._shelf else None
+        if not packed:
+            return None
+        return dict(zip(tree.sources, msgspec.msgpack.decode(packed, type=list[str]), strict=True))
+
+    def _store_keys(self, tree: Unbound, keys: dict[str, str]) -> dict[str, str]:
+        if self._shelf:
+            self._shelf.put(tree.key, msgspec.msgpack.encode(list(keys.values())))
+        return keys
+
+
+def _bind_all(tree: Unbound, paths: list[str]) -> Iterator[Bound]:
     """A second process takes two fifths, since its share has to be packed and unpacked."""
-    sources = binder.types.program.sources
-    sizes = {path: len(sources[path].file.bodies) for path in paths}
-    fork = sum(sizes.values()) in _BYTES_WORTH_A_FORK and usable_cores() > 1
-    theirs = [path for part in shares(sizes, 5)[3:] for path in part] if fork else []
-    with Aside(binder, fork=fork) as aside:
-        answer = aside.ask(_bind_packed, theirs)
-        for path in sorted(sizes.keys() - theirs):
-            yield path, binder.bind(sources[path]), None
+    sources, fork = tree.sources, tree.is_worth_a_fork(paths)
+    theirs = [path for part in shares(tree.sizes(paths), 5)[3:] for path in part] if fork else []
+    with Aside(tree, fork=fork) as aside:
+        answer = aside.ask(Unbound.bind_packed, theirs)
+        for path in sorted(set(paths).difference(theirs)):
+            yield path, tree.binder.bind(sources[path]), None
         for path, packed in answer().items():
             yield path, unpack(packed, sources[path]), packed
-
-
-def _bind_packed(binder: Binder, paths: list[str]) -> dict[str, bytes]:
-    return {path: pack(binder.bind(binder.types.program.sources[path])) for path in paths}

@@ -48,8 +48,10 @@ class ValueFlow:
         self._linked: defaultdict[Call, set[Target]] = defaultdict(set)
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
-        self._method = cache(self._method_of_token)
+        self._members = cache(self._members_of)
         self._declared = cache(self._declaring_interface)
+        self._inlets = cache(self._carrying_params)
+        self._result_count = cache(_most_results)
         self._settled: dict[tuple[str, str, int, str, tuple[Type, ...]], list[Target]] = {}
         self._solve()
 
@@ -69,7 +71,7 @@ class ValueFlow:
         for body in self.bodies.values():
             for call in body.calls:
                 if call.dispatch == "static":
-                    if callee := self.bodies.get(call.name):
+                    if (callee := self.bodies.get(call.name)) and self._inlets(callee, False):
                         self._pass(call, Target(callee))
                 elif source := _deciding_source(call):
                     self._watchers[source].append((body, call))
@@ -103,24 +105,31 @@ class ValueFlow:
             if target not in self._linked[call]:
                 self._linked[call].add(target)
                 self._pass(call, target)
-                returned = max((len(op.values) for op in target.body.returns), default=0)
-                for position in range(returned):
+                for position in range(self._result_count(target.body)):
                     result = f"{caller.unit.node((call.result,))}#{position}"
                     self._connect(f"{target.body.key}#{position}", result)
 
     def _pass(self, call: Call, target: Target) -> None:
-        body = target.body
-        last = len(body.params) - 1
-        for position, arg in enumerate(call.args if body.params else (), target.bound):
-            type_ = body.param_types[min(position, last)]
-            if self.types.carries(type_) and type_.args[:1] != (_ANY,):
+        for start, end, node in self._inlets(target.body, target.bound):
+            for arg in call.args[start:end]:
                 for source in sources(arg, self.types):
-                    self._connect(source, f"{body.unit.key}|{body.params[min(position, last)]}")
+                    self._connect(source, node)
+
+    def _carrying_params(self, body: Body, bound: bool) -> list[tuple[int, int | None, str]]:
+        """Each parameter that is worth following, with the arguments that go into it."""
+        last = len(body.params) - 1
+        return [
+            (max(n - bound, 0), None if n == last else n - bound + 1, f"{body.unit.key}|{name}")
+            for n, (name, type_) in enumerate(zip(body.params, body.param_types, strict=True))
+            if self.types.carries(type_) and type_.args[:1] != (_ANY,)
+        ]
 
     def targets(self, call: Call) -> list[Target]:
         """The types really stored there, else every implementation in the tree."""
         if call.dispatch == "static":
             return [Target(self.bodies[call.name])] if call.name in self.bodies else []
+        if call.dispatch == "foreign":
+            return []
         signature = (call.callee.type, *(arg.type for arg in call.args)) if call.callee else ()
         key = call.name, _deciding_source(call), len(call.args), self._interface(call), signature
         if key not in self._settled:
@@ -139,12 +148,10 @@ class ValueFlow:
         if call.dispatch == "value":
             return [t for t in self.functions(tokens) if self._has_signature(t, call)]
         found: list[Target] = []
-        method, interface = call.name.rpartition(".")[2], self._interface(call)
-        for token in sorted(tokens):
-            member = self._method(token, interface, method)
-            if member and member.kind == "method" and member.name in self.bodies:
+        for member in self._members(frozenset(tokens), self._interface(call), call.name):
+            if member.kind == "method" and member.name in self.bodies:
                 found.append(Target(self.bodies[member.name], member.steps))
-            elif member and member.steps and depth < _DEEPEST_PROMOTION:
+            elif member.steps and depth < _DEEPEST_PROMOTION:
                 inner = self.dispatch(call, self.tokens(member.steps[-1]), depth + 1)
                 found += (Target(t.body, member.steps + t.steps) for t in inner)
         if not found:
@@ -187,9 +194,11 @@ class ValueFlow:
         declared = receiver.name if receiver.name in self.program.types else owner(method)
         return declared if declared in self.program.types else ""
 
-    def _method_of_token(self, token: str, interface: str, method: str) -> Member | None:
-        fits = token.startswith(TYPE_TOKEN) and self._fits(token[2:], interface)
-        return self.types.member(Type("named", token[2:]), method) if fits else None
+    def _members_of(self, tokens: frozenset[str], interface: str, method: str) -> list[Member]:
+        name = method.rpartition(".")[2]
+        types = (token[2:] for token in sorted(tokens) if token.startswith(TYPE_TOKEN))
+        fitting = (Type("named", type_) for type_ in types if self._fits(type_, interface))
+        return [member for type_ in fitting if (member := self.types.member(type_, name))]
 
     def _type_fits(self, type_name: str, interface: str) -> bool:
         found = self.program.types.get(type_name)
@@ -251,6 +260,10 @@ def _deciding_source(call: Call) -> str:
     if call.callee is not None:
         return call.callee.source
     return call.args[0].source if call.dispatch == "method" else ""
+
+
+def _most_results(body: Body) -> int:
+    return max((len(op.values) for op in body.returns), default=0)
 
 
 def _accepts(target: Target, count: int) -> bool:

@@ -30,12 +30,14 @@ class Acquisitions:
     def __init__(self, graph: Graph, entry: EntryLocks, identity: Identity) -> None:
         self._identity = identity
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
+        self._written: set[str] = set()
         for frame in graph.frames:
             for event in frame.events if frame.flow.acquires else ():
                 op = event.op
                 if type(op) is LockOp and op.action == "lock" and op in frame.flow.acquires:
                     hold = frame.flow.acquires[op]
                     self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
+                    self._written.update(() if hold.read else (hold.lock.cls,))
         self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
 
     def is_on_new_object(self, frame: Frame, hold: Hold) -> bool:
@@ -43,7 +45,7 @@ class Acquisitions:
         return len(path) == 2 and self._identity.is_fresh(frame.body, path[0])
 
     def has_writer(self, cls: str) -> bool:
-        return any(not taken.hold.read for taken in self.of_class.get(cls, ()))
+        return cls in self._written
 
     def is_gate(self, cls: str) -> bool:
         """Whole operations share it, so that one function, such as a sweep, can run alone."""

@@ -16,6 +16,7 @@ from rules.go.values import ValueFlow
 _ANNOTATION = re.compile(r"\+(\w+)(?::[ \t]*([^\s,]+))?")
 _LOCK = r"(?:[\w.']+ ){0,3}?[\w.]*(?:lock|mutex|mu|mtx)s?\b"
 _OBLIGES = re.compile("(?i)must|should|expect|require|assume|entry")
+_SPEAKS_OF_LOCKS = re.compile(r"(?i)(?:lock|mutex|mu|mtx)s?\b")
 _MUST_NOT_HOLD = re.compile(
     rf"(?i)(?:must|should) not (?:be )?(?:called|invoked) (?:while |with )?(?:holding )?({_LOCK})"
     rf"|(?:must|should) (?:be called without holding|not hold) ({_LOCK})"
@@ -64,6 +65,8 @@ def _annotations(comment: Comment) -> Iterator[tuple[str, str, int]]:
 @lru_cache(maxsize=256)
 def _demand(sentence: str) -> tuple[str, bool]:
     """The words that name a lock, if any, and whether it must be held or must not."""
+    if not _SPEAKS_OF_LOCKS.search(sentence):
+        return "", False
     forbids = _MUST_NOT_HOLD.search(sentence)
     match = forbids or _MUST_HOLD.search(sentence)
     if match is None or _HEDGE.search(sentence):
@@ -133,6 +136,8 @@ class Contracts:
             self.of_function[body] = contracts
 
     def _read_prose(self, body: Body, comment: Comment) -> Iterator[Contract]:
+        if not body.is_method:
+            return
         for sentence in re.split(r"(?<=[.;])\s|\s(?=[A-Z][a-z]+ )", " ".join(comment.lines)):
             phrase, held = _demand(sentence) if _OBLIGES.search(sentence) else ("", False)
             if phrase and (cls := self._named_lock(body, phrase)):
@@ -141,8 +146,6 @@ class Contracts:
 
     def _named_lock(self, body: Body, phrase: str) -> str | None:
         """The receiver's lock, if the phrase names that and nothing else."""
-        if not body.is_method:
-            return None
         receiver = pointee(body.param_types[0]).name
         locks = self._types.own_locks.get(receiver, ())
         words = [w.removesuffix("'s") for w in phrase.split() if w.lower() not in _FILLER]

@@ -71,6 +71,7 @@ class Covers:
         self._shared_root = cache(self._root_in_caller)
         self._entering = cache(self._ways_in)
         self._made_under = cache(self._is_made_under)
+        self._is_entry_point = cache(self._is_public_without_contract)
 
     def _may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
@@ -124,14 +125,16 @@ class Covers:
             if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
                 cover.unknown = True
                 break
-            if self._is_entered_bare(frame.body, cls) and not self._may_hold(frame, cls):
+            if not (public or self._may_hold(frame, cls)) and self._is_entered_bare(
+                frame.body, cls
+            ):
                 public.append(Chain(edges))
             for edge, outer in self._climb(frame, root, edges, cls, cover):
                 if edge.caller not in seen:
                     seen.add(edge.caller)
                     pending.append((edge.caller, outer, (edge, *edges)))
         if cover.unknown and not cover.bare:
-            cover.bare += public[:1]
+            cover.bare += public
         return cover
 
     def _climb(
@@ -152,10 +155,11 @@ class Covers:
         if not is_passed_in and not may_hold:
             cover.bare.append(Chain(edges))
             return
-        unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
-        cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
-        cover.unknown |= len(unjoined) < len(frame.started_by)
-        if not (frame.callers or frame.started_by):
+        if frame.started_by:
+            unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
+            cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
+            cover.unknown |= len(unjoined) < len(frame.started_by)
+        elif not frame.callers:
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
             if takes_it or self._is_entered_bare(body, cls):
                 cover.bare.append(Chain(edges))
@@ -215,7 +219,7 @@ class Covers:
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
         return self._is_entry_point(body) and not can_be_held_outside
 
-    def _is_entry_point(self, body: Body) -> bool:
+    def _is_public_without_contract(self, body: Body) -> bool:
         name = body.name.rpartition(".")[2]
         is_public = body.parent is None and (name[:1].isupper() or name == "main")
         return is_public and not self.promised.get(body)

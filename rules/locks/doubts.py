@@ -197,7 +197,7 @@ def _is_explained(body: Body, line: int) -> bool:
 
 
 def _has_restricted_callers(body: Body) -> bool:
-    """Its name or doc comment keeps it for tests, or for a time or a goroutine that makes it safe."""
+    """Its name or doc comment keeps it for tests, or for a time or goroutine that is safe."""
     if body.name.rpartition(".")[2].lower().startswith("unsafe"):
         return True
     comments = body.unit.source.file.comments

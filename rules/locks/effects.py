@@ -35,7 +35,7 @@ class Effects:
 
     def _invocations(self, body: Body, call: Call) -> list[Invocation]:
         """Where the call goes, and the functions that it hands to a library."""
-        targets = self.identity.targets(call) if call.dispatch != "foreign" else ()
+        targets = self.values.targets(call)
         if targets or call.dispatch == "value":
             return [Invocation(body, call, target, call.callee) for target in targets]
         return self.handed_over(body, call)

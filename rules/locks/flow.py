@@ -65,7 +65,10 @@ class _Walk:
                     for state, facts in ways:
                         self._record(op, block, state, facts)
                     continue
-                ways = [after for way in ways for after in self._step(op, block, *way)]
+                if len(ways) == 1:
+                    ways = self._step(op, block, *ways[0])
+                else:
+                    ways = [after for way in ways for after in self._step(op, block, *way)]
                 if len(ways) > 4 * MAX_STATES:
                     raise TooComplex
             for target, way in self._leave(block, ways):
@@ -138,8 +141,10 @@ class _Walk:
         facts = facts and _forget(facts, name)
         if truth is not None:
             facts = {**facts, name: truth}
+        if not (op.rebinds and state.holds):
+            return state, facts
         names = {name, value.variable if value.variable[:1] == "%" else name}
-        if op.rebinds and state.holds and any(_mentions(h.lock, names) for h in state.holds):
+        if any(_mentions(hold.lock, names) for hold in state.holds):
             holds = (_unnamed(h) if _mentions(h.lock, names) else h for h in state.holds)
             state = state._replace(holds=tuple(dict.fromkeys(holds)))
         return state, facts
@@ -272,8 +277,10 @@ def _forget(facts: Facts, word: str, *, whole: bool = False) -> Facts:
 
 
 def _mentions(lock: Lock, names: set[str]) -> bool:
-    keys = (step[1:-1].split() for step in lock.path if step[0] == "[")
-    return lock.path[0] in names or any(not names.isdisjoint(words) for words in keys)
+    for step in lock.path:
+        if step[0] == "[" and not names.isdisjoint(step[1:-1].split()):
+            return True
+    return lock.path[0] in names
 
 
 def _unnamed(hold: Hold) -> Hold:

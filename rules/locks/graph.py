@@ -106,7 +106,9 @@ class Graph:
                     self._connect(frame, event, event.op)
 
     def _connect(self, frame: Frame, event: Event, call: Call) -> None:
-        invocations = self._invocations(frame, call)
+        invocations = self._effects.invocations(frame.body, call)
+        if frame.bound and call.dispatch != "static":
+            invocations = self._as_bound(frame, call, invocations)
         if not invocations:
             return
         later, doubt = call.mode == "go", int(len(invocations) > 1)
@@ -129,10 +131,7 @@ class Graph:
             (frame.starts if later else frame.calls).append(edge)
             (callee.started_by if later else callee.callers).append(edge)
 
-    def _invocations(self, frame: Frame, call: Call) -> list[Invocation]:
-        usual = self._effects.invocations(frame.body, call)
-        if not frame.bound or call.dispatch == "static":
-            return usual
+    def _as_bound(self, frame: Frame, call: Call, usual: list[Invocation]) -> list[Invocation]:
         deciding = call.callee or (call.args[0] if call.dispatch == "method" else None)
         if deciding and (tokens := _bound(frame, deciding)) is not None:
             targets = self._values.dispatch(call, tokens)
@@ -153,7 +152,7 @@ class Graph:
             known = {**frame.flags, **dict(event.conditions)}
             flags = {n: truth for n, truth in known.items() if self._is_captured_flag(callee, n)}
             bound = {n: tokens for n, tokens in frame.bound.items() if n not in callee.params}
-        if invocation.indirect:
+        if invocation.indirect or not self._bindable(callee):
             return flags, bound
         for name, is_flag, arg in self._given(invocation.target, invocation.call):
             if is_flag:

@@ -77,7 +77,7 @@ class Reach(Generic[Item]):
         self._plain = self._solve(list(self.own), None, [{} for _ in range(MOST_DOUBT + 1)])
         self._masks = cache(self._masks_holding)
         self._leading = cache(self._calls_that_lead_on)
-        self.route = cache(self._route)
+        self._route_from = cache(self._shortest_route)
 
     def mask(self, items: Iterable[Item]) -> int:
         return sum({self._bits.get(item, 0) for item in items})
@@ -152,18 +152,22 @@ class Reach(Generic[Item]):
     def _calls_that_lead_on(self, frame: Frame, cls: str, doubt: int) -> list[tuple[Edge, int]]:
         return [(edge, mask) for edge in frame.calls if (mask := self.through(edge, cls, doubt))]
 
-    def _route(self, first: Edge, cls: str, item: Item, doubt: int) -> Route | None:
+    def route(self, first: Edge, cls: str, item: Item, doubt: int) -> Route | None:
+        rest = self._route_from(first.callee, cls, item, doubt - first.doubt)
+        return rest and Route((first, *rest.edges), rest.frame, rest.event)
+
+    def _shortest_route(self, start: Frame, cls: str, item: Item, doubt: int) -> Route | None:
         bit = self._bits[item]
-        pending: deque[tuple[tuple[Edge, ...], int]] = deque([((first,), doubt - first.doubt)])
-        seen = {(first.callee, doubt - first.doubt)}
+        pending: deque[tuple[tuple[Edge, ...], int]] = deque([((), doubt)])
+        seen = {(start, doubt)}
         while pending:
             edges, left = pending.popleft()
-            frame = edges[-1].callee
+            frame = edges[-1].callee if edges else start
             for event, own in self._own(frame, cls):
                 if own == item:
                     return Route(edges, frame, event)
             for edge, mask in (
-                self._leading(frame, cls, left) if len(edges) <= _LONGEST_CONVINCING else ()
+                self._leading(frame, cls, left) if len(edges) < _LONGEST_CONVINCING else ()
             ):
                 if mask & bit and (key := (edge.callee, left - edge.doubt)) not in seen:
                     seen.add(key)

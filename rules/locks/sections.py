@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from rules.go.ops import Access, Assign, Body, Call, Op, Test, Uses
+from rules.go.ops import Access, Assign, Body, Call, LockOp, Op, Test, Uses
 from rules.locks.effects import Effects
 from rules.locks.identity import UNKNOWN_ROOT, Invocation, Lock
 from rules.locks.state import Event, Flow
@@ -73,9 +73,11 @@ class Sections:
             return []
         own: dict[Op, Section] = {}
         found = []
-        callees = dict(self._callees(body)) if depth else {}
+        callees = self._locking_callees(body) if depth else {}
         for event in flow.events if flow.acquires or callees else ():
             op = event.op
+            if not event.holds and type(op) is not LockOp and op not in callees:
+                continue
             if op in flow.acquires and op not in own:
                 own[op] = Section(flow.acquires[op].lock, op, event)
                 found.append(own[op])
@@ -88,23 +90,27 @@ class Sections:
                 found += self._inside(event, invocation, depth)
         return found
 
+    def _locking_callees(self, body: Body) -> dict[Op, Invocation]:
+        return {op: i for op, i in self._callees(body).items() if i.target.body in self._near_locks}
+
     def _only_callees(self, body: Body) -> dict[Op, Invocation]:
         found = (self._effects.invocations(body, call) for call in body.calls if call.mode != "go")
         return {only[0].call: only[0] for only in found if len(only) == 1 and not only[0].indirect}
 
     def _inside(self, event: Event, invocation: Invocation, depth: int) -> Iterator[Section]:
         call = invocation.call
+        outer: dict[Lock, Lock] = {}
         for inner in self.of(invocation.target.body, depth - 1):
             if 0 < len(inner.touches) <= _MOST_TOUCHES and not event.holding(inner.lock.cls):
-                lock = self._identity.lock_to_caller(inner.lock, invocation)
+                if (lock := outer.get(inner.lock)) is None:
+                    lock = outer[inner.lock] = self._identity.lock_to_caller(inner.lock, invocation)
                 if lock.path[0] != UNKNOWN_ROOT:
                     yield Section(lock, call, event, inner.touches, {call}, True, inner.is_call)
 
     def _touched(self, body: Body, op: Op, cls: str) -> list[Touch]:
-        own = [
-            t for t in self._by_op(body).get(op, ()) if cls in self._guardable[t.location.anchor]
-        ]
-        invocation = self._callees(body).get(op)
+        own = self._by_op(body).get(op, [])
+        own = own and [touch for touch in own if cls in self._guardable[touch.location.anchor]]
+        invocation = self._callees(body).get(op) if type(op) is Call else None
         return own + self._unlocked(invocation.target.body, cls, 2) if invocation else own
 
     def _touches_by_op(self, body: Body) -> dict[Op, list[Touch]]:

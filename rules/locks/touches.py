@@ -139,6 +139,7 @@ class Touches:
         """By parameter, the writes to objects that have no lock of their own to take."""
         callers: dict[Body, list[tuple[Body, Call, bool]]] = {}
         pending: deque[Body] = deque()
+        queued: set[Body] = set()
 
         def note(body: Body, path: Path, mutation: Mutation) -> None:
             if path[0] not in body.params or path[0] in body.unit.reassigned:
@@ -155,20 +156,24 @@ class Touches:
             known = self.mutations.setdefault(body, {}).setdefault(position, {})
             if steps and field not in known and len(known) < _MOST_MUTATIONS:
                 known[field] = mutation._replace(steps=steps)
-                pending.append(body)
+                if body not in queued:
+                    queued.add(body)
+                    pending.append(body)
 
         for body, flow in self._effects.flows.items():
             for event in flow.events:
                 op = event.op
-                if type(op) is Access and op.write and not event.holds:
-                    note(body, op.path, Mutation((), body, op.line))
+                if type(op) is Access:
+                    if op.write and op.path[0] in body.params and not event.holds:
+                        note(body, op.path, Mutation((), body, op.line))
                 elif type(op) is Call and op.mode != "go" and op.dispatch != "foreign":
                     for invocation in self._effects.invocations(body, op)[:1]:
                         callers.setdefault(invocation.target.body, []).append(
                             (body, op, not event.holds)
                         )
         while pending:
-            for caller, call, is_bare in callers.get(pending.popleft(), ()):
+            queued.remove(callee := pending.popleft())
+            for caller, call, is_bare in callers.get(callee, ()):
                 self._mutating.add(call)
                 for arg, mutation in list(self._mutated(caller, call)) if is_bare else ():
                     note(caller, arg.path + mutation.steps, mutation)

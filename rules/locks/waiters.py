@@ -19,6 +19,8 @@ class Waiters:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._kinds = cache(self._kinds_by_holder)
+        self._is_for_io = cache(self._mostly_covers_io)
+        self._is_for_slow_work = cache(self._mostly_covers_waits)
 
     def _kinds_by_holder(self, cls: str) -> dict[Body, set[str]]:
         """For each function that takes the lock, the kinds of wait that it keeps it through."""
@@ -64,7 +66,7 @@ class Waiters:
         sent_on = {channel.source for action, channel in wait.on if action == "send"}
         return bool(others) and has_way_out(wait) and all(_closes(b, sent_on) for b in others)
 
-    def _is_for_io(self, cls: str, kind: str) -> bool:
+    def _mostly_covers_io(self, cls: str, kind: str) -> bool:
         holders = self._kinds(cls)
         alike = sum(kind in kinds for kinds in holders.values())
         if alike > 1 and 3 * alike >= len(holders):
@@ -74,7 +76,7 @@ class Waiters:
             return len([*self._analysis.program.fields(owner(cls))]) == 2
         return kind in _IO_ON_OWN_HANDLE and (alike > 1 or len(holders) <= 4)
 
-    def _is_for_slow_work(self, cls: str) -> bool:
+    def _mostly_covers_waits(self, cls: str) -> bool:
         """A struct's extra mutex, which most of its users keep through a wait."""
         holders = self._kinds(cls)
         slow = sum(bool(kinds) or body.is_teardown for body, kinds in holders.items())

@@ -17,6 +17,7 @@ from rules.locks.state import Event
 _STOPPING = ("cancel", "close", "stop", "shutdown")
 _WAY_OUT = re.compile(r"(?i)done|quit|clos|stop|shutdown|cancel")
 _TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
+_CAN_WAIT = frozenset({Call, ChannelOp, Select})
 TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
 SIGNALLED_KINDS = frozenset({"send", "receive", "select", "group", "cond"})
 
@@ -59,7 +60,7 @@ class Waits:
     def everywhere(self, graph: Graph) -> Iterator[tuple[Frame, Event, Wait]]:
         for frame in graph.frames:
             for event in frame.events:
-                if type(event.op) in (Call, ChannelOp, Select) and (wait := self.at(frame, event)):
+                if type(event.op) in _CAN_WAIT and (wait := self.at(frame, event)):
                     yield frame, event, wait
 
     def at(self, frame: Frame, event: Event) -> Wait | None:

@@ -56,29 +56,34 @@ def measure(name, args):
     commits = ordinary_changes(name)[-args.changes - 1 :]
     with RevisionTree(Repository.containing(clone), commits[-1]) as tree:
         sources = go_files(tree)
-    parses = []
+    parses = [bare_parse(sources)]
+
+    def times_a_parse(seconds):
+        """A shared machine's speed drifts, so each run goes by the parses just around it."""
+        parses.append(bare_parse(sources))
+        return seconds / statistics.mean(parses[-2:])
 
     def locksight(*words, cache=""):
-        parses.append(bare_parse(sources))
-        options = () if cache else ("--no-cache",)
-        return run(args.command, *words, "--format", "json", *options, LOCKSIGHT_CACHE_DIR=cache)[0]
+        words += ("--format", "json") if cache else ("--format", "json", "--no-cache")
+        return times_a_parse(run(args.command, *words, LOCKSIGHT_CACHE_DIR=cache)[0])
 
     def review(commit, cache=""):
         return locksight(
             "review", "--repo", clone, "--base", f"{commit}^", "--head", commit, cache=cache
         )
 
-    scan = statistics.median(locksight("scan", clone, "--rev", commits[-1]) for _ in range(3))
-    cold = statistics.median(review(commit) for commit in commits[1::4])
+    scans, peers = [], []
+    for _ in range(args.scans):
+        scans.append(locksight("scan", clone, "--rev", commits[-1]))
+        peers += [times_a_parse(semgrep(args.semgrep, sources))] if args.semgrep else []
+    cold = [review(commit) for commit in commits[1::4]]
     with tempfile.TemporaryDirectory() as cache:
         warm = [review(commit, cache) for commit in commits][1:]
-    parse = min(parses)
-    p95 = statistics.quantiles(warm, n=20, method="inclusive")[-1]
-    figures = {"scan": scan, "cold": cold, "warm": statistics.median(warm), "warm p95": p95}
-    if args.semgrep:
-        figures["semgrep"] = semgrep(args.semgrep, sources)
-    ratios = ", ".join(f"{work} {seconds / parse:.1f}x" for work, seconds in figures.items())
-    print(f"{name}: parse {parse:.2f} s, {ratios}", flush=True)
+    runs = {"scan": scans, "cold": cold, "warm": warm, "semgrep": peers}
+    figures = {work: statistics.median(ratios) for work, ratios in runs.items() if ratios}
+    figures["warm p95"] = statistics.quantiles(warm, n=20, method="inclusive")[-1]
+    ratios = ", ".join(f"{work} {ratio:.1f}x" for work, ratio in figures.items())
+    print(f"{name}: parse {statistics.median(parses):.2f} s, {ratios}", flush=True)
 
 
 def semgrep(command, sources):
@@ -102,6 +107,7 @@ def main():
     parser.add_argument("--clones", type=Path, help="folder of git clones, as for score.py")
     parser.add_argument("--only", default="", help="repositories whose name contains this")
     parser.add_argument("--changes", type=int, default=20)
+    parser.add_argument("--scans", type=int, default=3)
     parser.add_argument("--semgrep", help="a command to compare with; it is given a folder")
     parser.add_argument("--scale", type=Path, nargs="+", default=(), help="folders to scan")
     parser.add_argument("--command", default="locksight")

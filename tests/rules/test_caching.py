@@ -30,7 +30,7 @@ def bound(sources, cache=None):
     tree = Tree(sources)
     [files] = loading.Loader(cache, None).load(tree, include_tests=False)
     revision = Revision(tree, files, rules.Options())
-    revision.bind(units.Units(cache, None))
+    revision.units = units.Units(cache, None).of_one(revision.unbound)
     return revision.units
 
 
