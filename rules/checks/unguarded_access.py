@@ -87,20 +87,29 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         held and f"`{wording.lock_text(touch.body, held[0])}` is held here, but is not its guard.",
     )
     verb = "written" if touch.write else "read"
+    advice = f"Hold `{lock}` here{'' if touch.write else ', or use a copy taken under it'}."
+    if first.chain.started and first.is_crowded and first.chain.started.event.holding(first.cls):
+        advice = "Collect the goroutines' results, and write them after all have finished."
     return faults[0].finding(
         f"`{touch.text}` is {verb} without `{lock}`, which guards it.",
         trace,
         detail=" ".join(part for part in detail if isinstance(part, str) and part),
-        advice=f"Hold `{lock}` here{'' if touch.write else ', or use a copy taken under it'}.",
+        advice=advice,
     )
 
 
 def _how_reached(exposure: Exposure) -> str:
-    touch = exposure.touch
+    touch, go = exposure.touch, exposure.chain.started
+    if go and exposure.is_crowded:
+        told = f"`{go.caller.body.name}` starts goroutines in a loop, and they all write it at once"
+        is_held = go.event.holding(exposure.cls)
+        return (
+            f"{told}; its own hold of the lock does not keep them apart." if is_held else f"{told}."
+        )
     if touch.body is not exposure.body:
         verb = "writes" if touch.write else "reads"
         return f"This call reaches `{touch.body.name}`, which {verb} it and takes no lock."
-    if exposure.chain.started and not exposure.chain.edges:
+    if go and not exposure.chain.edges:
         return "This runs on a goroutine of its own, which does not hold the lock."
     return ""
 

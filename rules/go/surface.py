@@ -46,7 +46,7 @@ class Surface:
         foreign = [package in self._program.packages for package in source.dot_imports]
         declared = (f"{source.package}:{declared.name}" for declared in source.file.types)
         return digest(
-            f"{self._types.catalog.extensions}{own}{foreign}"
+            f"{self._types.catalog.extensions}{self._types.borrowed_mutexes}{own}{foreign}"
             + "".join(self._type(Type("named", name)) for name in declared)
             + "".join(filter(None, map(self._facts.get, source.file.mentions.split())))
         )

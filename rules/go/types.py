@@ -183,7 +183,7 @@ class Types:
 
     def _is_lock(self, name: str) -> bool:
         if name not in self.program.types:
-            return "locks" in self.catalog[name].traits
+            return name in self.borrowed_mutexes or "locks" in self.catalog[name].traits
         if self.catalog.is_lock(name):
             return True
         kind, fields = self.program.types[name][0].kind, list(self.program.fields(name))
@@ -201,6 +201,23 @@ class Types:
         if len(locks) == len(fields) and not extra:
             return bool(locks)
         return bool(locks) and bool(_LOCK_NAME.search(name)) and bool(own or len(fields) == 1)
+
+    @cached_property
+    def borrowed_mutexes(self) -> list[str]:
+        """Dependencies' types that are named so and kept by value, as no remote lock can be."""
+        program = self.program
+        written = (
+            (field.type, source)
+            for variants in program.variants.values()
+            for declaration, source in variants
+            for field in declaration.fields
+        )
+        named = (
+            program.resolve(type_, source).name
+            for type_, source in written
+            if type_.kind == "imported" and type_.name.endswith((".Mutex", ".RWMutex"))
+        )
+        return sorted({name for name in named if name not in program.types})
 
     def _is_lock_interface(self, name: str, members: list[tuple[Field, Type]]) -> bool:
         """A lock that takes a key or can fail is not a mutex."""
@@ -223,8 +240,8 @@ class Types:
         if shape == "array":
             return self.lock_inside(type_.args[0])
         if shape == "foreign" and type_ != LOCKER:
-            traits = self.catalog[type_.name].traits
-            return type_.name if "locks" in traits or "uncopyable" in traits else ""
+            is_uncopyable = self.is_lock(type_) or "uncopyable" in self.catalog[type_.name].traits
+            return type_.name if is_uncopyable else ""
         if shape != "struct":
             return ""
         inside = (self.lock_inside(field_type) for _, field_type in self.program.fields(type_.name))

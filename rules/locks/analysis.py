@@ -15,6 +15,7 @@ from rules.locks.cover import Covers
 from rules.locks.effects import Effects
 from rules.locks.entry import EntryLocks
 from rules.locks.exposure import Exposure, Exposures
+from rules.locks.fan_out import FanOut
 from rules.locks.goroutines import Goroutines
 from rules.locks.graph import Graph
 from rules.locks.guards import Guards
@@ -98,7 +99,8 @@ class Analysis:
 
     @cached_property
     def exposures(self) -> list[Exposure]:
-        return list(Exposures(self.goroutines, self.entry, self.touches, self.guards, self.base))
+        parts = self.entry, self.touches, self.guards, self.base
+        return list(Exposures(self.goroutines, FanOut(self.graph, self.identity), *parts))
 
     @cached_property
     def sections(self) -> Sections:

@@ -205,10 +205,16 @@ class Covers:
         """Past a doubtful call, a lock is still evidence but its absence is not."""
         if self._may_hold(edge.caller, cls):
             cover.locked.append(Chain(edges))
-        elif not self._may_hold(edge.callee, cls) and self._is_entry_point(edge.callee.body):
+        elif not self._may_hold(edge.callee, cls) and self._is_callback(edge):
             cover.bare.append(Chain(edges[1:]))
         else:
             cover.unknown = True
+
+    def _is_callback(self, edge: Edge) -> bool:
+        """Whoever holds it may call it at any time: it is public, or kept in a field."""
+        kept_in = edge.call.callee.path if edge.call.callee else ()
+        is_kept = edge.callee.body.parent is not None and len(kept_in) > 1
+        return is_kept or self._is_entry_point(edge.callee.body)
 
     def _held_around(self, edge: Edge, cls: str) -> Hold | None:
         """A call that is locked on some paths counts as locked: the others may be impossible."""

@@ -34,13 +34,19 @@ class Doubts:
 
     def about(self, touch: Touch, cls: str, chain: Chain, blamed: tuple[Body, int]) -> bool:
         return (
-            touch.body.is_test_support
+            self.are_stated(touch, blamed)
             or self._may_be_held_unseen(touch, cls, chain)
             or self._is_weak_guard(touch, cls)
             or self._is_other_storage(touch)
             or self._is_ordered(touch, blamed[0])
             or self._is_own_writing(touch)
             or _is_peek(touch, cls, self._guards.covers.flows[touch.body])
+        )
+
+    def are_stated(self, touch: Touch, blamed: tuple[Body, int]) -> bool:
+        """The code's own names or comments give them."""
+        return (
+            touch.body.is_test_support
             or _is_explained(*blamed)
             or _has_restricted_callers(blamed[0])
         )

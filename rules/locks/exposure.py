@@ -9,6 +9,7 @@ from rules.go.ops import Access, Body
 from rules.locks.cover import Chain
 from rules.locks.doubts import Doubts
 from rules.locks.entry import EntryLocks
+from rules.locks.fan_out import FanOut
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guard, Guards
 from rules.locks.precedent import Precedent
@@ -29,19 +30,22 @@ class Exposure(NamedTuple):
     locked: int
     uses: int
     is_clear: bool
+    is_crowded: bool = False
+    """Several goroutines that one loop starts all do it."""
 
 
 class Exposures:
     def __init__(
         self,
         goroutines: Goroutines,
+        fan_out: FanOut,
         entry: EntryLocks,
         touches: Touches,
         guards: Guards,
         base: Precedent | None,
     ) -> None:
         self._goroutines, self._entry, self._touches = goroutines, entry, touches
-        self._guards, self._base = guards, base
+        self._guards, self._base, self._fan_out = guards, base, fan_out
         self._doubts = Doubts(guards, goroutines)
 
     def __iter__(self) -> Iterator[Exposure]:
@@ -52,7 +56,19 @@ class Exposures:
                 if earlier and set(earlier.classes) <= set(self._guards.candidates(location)):
                     guard = Guard(earlier.classes, None)
             if guard:
-                yield from self._exposures(location, guard)
+                crowded = list(self._crowded(location, guard))
+                told = {exposure.touch for exposure in crowded}
+                yield from crowded
+                yield from (e for e in self._exposures(location, guard) if e.touch not in told)
+
+    def _crowded(self, location: Location, guard: Guard) -> Iterator[Exposure]:
+        """Such a write races with itself, however the state is used elsewhere."""
+        is_own_slot = location.elements and not self._guards.is_map(location)
+        for touch in () if is_own_slot else self._guards.live_writes(location):
+            if not touch.through and (chain := self._fan_out.chain_to(touch)):
+                place = touch.body, touch.line
+                is_clear = not self._doubts.are_stated(touch, place)
+                yield Exposure(touch, guard.classes[0], guard, chain, *place, 0, 0, is_clear, True)
 
     def _exposures(self, location: Location, guard: Guard) -> Iterator[Exposure]:
         guards, touches = self._guards, self._touches.at[location]
