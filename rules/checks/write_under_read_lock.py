@@ -73,6 +73,8 @@ def _is_doubtful(analysis: Analysis, touch: Touch, chain: Chain) -> bool:
         and through.body.unit.source.package != touch.body.unit.source.package
     ):
         return True
+    if analysis.goroutines.owns(touch.body, (use.body for use in analysis.touches.at[location])):
+        return True
     is_element = location.elements and analysis.guards.is_slice(location)
     return any(edge.doubt for edge in chain.edges) or (is_element and touch.path[-1] != "[]")
 

@@ -21,6 +21,7 @@ Constant = int | float | str | bool | dict[str, float | None] | None
 
 TYPE_TOKEN, FUNCTION_TOKEN, METHOD_TOKEN = "=T", "=F", "=B"
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
+_TEARDOWNS = ("close", "stop", "shutdown")
 
 
 class Value(Struct, eq=False, gc=False):
@@ -227,7 +228,7 @@ class Body:
     def is_teardown(self) -> bool:
         """By then an object's other users have usually been stopped, in ways that can't be seen."""
         name = self.name.rpartition(".")[2].lower()
-        return self.parent is None and name in ("close", "stop", "shutdown")
+        return self.parent is None and name.removesuffix("internal") in _TEARDOWNS
 
     @property
     def is_test_support(self) -> bool:

@@ -39,6 +39,7 @@ class Doubts:
             or self._is_weak_guard(touch, cls)
             or self._is_other_storage(touch)
             or self._is_ordered(touch, blamed[0])
+            or self._is_fenced_in(touch, cls)
             or self._is_own_writing(touch)
             or _is_peek(touch, cls, self._guards.covers.flows[touch.body])
         )
@@ -103,23 +104,33 @@ class Doubts:
             return False
         writes = guards.live_writes(location)
         own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
-        if touch.body.is_teardown or any(
-            isinstance(o, Access) and o.value is not NO_VALUE for o in own
-        ):
+        is_last = touch.body.is_teardown or (blamed.is_teardown and touch.write)
+        if is_last or any(isinstance(o, Access) and o.value is not NO_VALUE for o in own):
             return True
         is_at_an_end = not blamed.parent and _STARTS_OR_STOPS.match(blamed.name.rpartition(".")[2])
-        if (is_at_an_end and (not touch.write or _makes_anew(touch))) or (
-            not touch.write and _follows_signal(touch)
-        ):
+        if touch.write:
+            return (bool(is_at_an_end) or blamed.name.endswith(".Run")) and _makes_anew(touch)
+        if is_at_an_end or _follows_signal(touch):
             return True
         is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
-        return not touch.write and all(
+        return all(
             (is_hook and _stores_parameter(w))
             or _publishes(w)
             or _is_set_up(w)
             or (self._goroutines.is_started(touch.body) and _clears_after_handshake(w))
             or self._goroutines.starts(w.body, w.line, touch.body)
             for w in writes
+        )
+
+    def _is_fenced_in(self, touch: Touch, cls: str) -> bool:
+        """A goroutine reads what is written only before its start, or after its answer."""
+        bare = self._guards.cover(touch, cls).bare
+        starts = {self._goroutines.start_of(chain, touch.body) for chain in bare}
+        if touch.write or len(starts) != 1 or (go := starts.pop()) is None:
+            return False
+        return not go.event.block.loop and all(
+            self._goroutines.precedes(write.body, write.line, go) or _follows_signal(write)
+            for write in self._guards.live_writes(touch.location)
         )
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from rules.go import ops
-from rules.go.ops import Body, Call, LockOp, Unit
+from rules.go.generics import SEQUENCES
+from rules.go.ops import Body, Call, LockOp, Unit, Value
 from rules.locks.identity import Identity, Invocation, Lock, is_visible_outside
 from rules.locks.state import Flow, Hold, Outcome
 
@@ -44,9 +45,19 @@ class Effects:
         return [
             Invocation(body, call, target, arg, indirect=True)
             for arg in call.args
-            if arg.source
-            for target in self._functions(arg.source)
+            if arg.source and (targets := self._functions(arg.source))
+            if not self._is_only_moved(body, call, arg)
+            for target in targets
         ]
+
+    def _is_only_moved(self, body: Body, call: Call, arg: Value) -> bool:
+        """`slices.Clone(callbacks)` and the like call none of the functions in a collection."""
+        types = self.values.types
+        is_own_iterator = bool(arg.path) and arg.path[0] in body.unit.results
+        is_collection = types.shape(arg.type) in ("slice", "array", "map") or (
+            arg.type.name in SEQUENCES and not is_own_iterator
+        )
+        return is_collection and "runs_now" in types.catalog[call.name].traits
 
     def flags(self, body: Body) -> list[str]:
         """The variables whose value can choose what this function or a closure does."""

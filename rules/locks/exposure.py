@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body
@@ -16,6 +17,7 @@ from rules.locks.precedent import Precedent
 from rules.locks.touches import Location, Touch, Touches
 
 _USES_THAT_SHOW_A_HABIT = 6
+_MOST_ASTRAY_FOR_A_TAKER = 3
 
 
 class Exposure(NamedTuple):
@@ -49,6 +51,25 @@ class Exposures:
         self._doubts = Doubts(guards, goroutines)
 
     def __iter__(self) -> Iterator[Exposure]:
+        """A lock that far more functions do without than take is for some special occasion."""
+        found = list(self._everywhere())
+        flows = self._guards.covers.flows.values()
+        takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
+        astray = _units_by_class((exposure.cls, exposure.body) for exposure in found)
+        for exposure in found:
+            is_special = astray[exposure.cls] > _MOST_ASTRAY_FOR_A_TAKER * max(
+                takers[exposure.cls], 2
+            )
+            is_proven = exposure.guard.declared or exposure.is_crowded
+            if is_special and not is_proven and not self._was_kept(exposure.touch.location):
+                exposure = exposure._replace(is_clear=False)
+            yield exposure
+
+    def _was_kept(self, location: Location) -> bool:
+        earlier = self._base.guards.get(location) if self._base else None
+        return earlier is not None and earlier.was_kept
+
+    def _everywhere(self) -> Iterator[Exposure]:
         for location, touches in self._touches.at.items():
             guard = self._guards.guard(location)
             if guard is None and self._base and any(touch.write for touch in touches):
@@ -88,11 +109,10 @@ class Exposures:
         covered = guards.covered(location, guard)
         uses = len({*covered, *(touch for touch, *_ in blamed)})
         astray = {body.unit for _, _, _, body, _ in blamed}
-        earlier = self._base.guards.get(location) if self._base else None
         is_kept = guards.is_kept(location, covered, len(astray))
         usual_share = 1 / 2 if uses < _USES_THAT_SHOW_A_HABIT else 3 / 4
         is_kept = is_kept and (len(covered) >= usual_share * uses or location.elements)
-        is_kept = is_kept or bool(earlier and earlier.was_kept)
+        is_kept = is_kept or self._was_kept(location)
         for touch, cls, chain, body, line in blamed:
             is_clear = guard.declared or (
                 is_kept and not self._doubts.about(touch, cls, chain, (body, line))
@@ -163,6 +183,10 @@ class Exposures:
             if culprit and culprit.call not in seen:
                 seen.add(culprit.call)
                 yield chain, culprit.caller.body, culprit.call.line
+
+
+def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:
+    return Counter(cls for cls, _ in {(cls, body.unit) for cls, body in pairs})
 
 
 def _tested_fields(touch: Touch) -> set[str]:

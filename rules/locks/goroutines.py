@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from functools import cache
 
 from rules.go.ops import Body
+from rules.locks.cover import Chain
 from rules.locks.graph import Edge, Graph
 
 _MOST_FRAMES_SEEN = 60
+_MOST_WRAPPERS = 4
 _START_UP = ("init", "open")
 
 
@@ -33,6 +35,29 @@ class Goroutines:
             return self.starts(starter, after, body.parent)
         return bool(edges) and all(
             e.caller.body is starter and e in e.caller.starts and e.call.line > after for e in edges
+        )
+
+    def start_of(self, chain: Chain, body: Body) -> Edge | None:
+        """The one `go` above a chain of calls to `body`."""
+        frames = [chain.edges[0].caller] if chain.edges else [*self._graph.frames_of[body].values()]
+        for _ in range(_MOST_WRAPPERS):
+            ways_in = [edge for frame in frames for edge in (*frame.started_by, *frame.callers)]
+            if chain.started or len(ways_in) != 1:
+                break
+            if ways_in[0] in ways_in[0].caller.starts:
+                return ways_in[0]
+            frames = [ways_in[0].caller]
+        return chain.started
+
+    def precedes(self, body: Body, line: int, go: Edge) -> bool:
+        """Whether a line runs only in the starter, or in a helper of it, above the `go`."""
+        if body is go.caller.body:
+            return line < go.call.line
+        frames = self._graph.frames_of[body].values()
+        edges = [edge for frame in frames for edge in frame.callers]
+        is_called_only = bool(edges) and not any(frame.started_by for frame in frames)
+        return is_called_only and all(
+            edge.caller.body is go.caller.body and edge.call.line < go.call.line for edge in edges
         )
 
     def runs_only_below(self, body: Body, top: Body) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from rules.go.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
@@ -89,8 +90,9 @@ class Identity:
         ), read
 
     def _field_holding(self, tokens: set[str], beside: str) -> str | None:
-        siblings = self.types.own_locks.get(owner(beside), ())
-        return next((lock for lock in siblings if tokens & self.values.tokens(lock)), None)
+        own_locks = self.types.own_locks
+        siblings_first = chain(own_locks.get(owner(beside), ()), *own_locks.values())
+        return next((lock for lock in siblings_first if tokens & self.values.tokens(lock)), None)
 
     def canonical(self, unit: Unit, path: Path) -> Path:
         """Looks through getters, constructors, captured variables and back pointers."""
