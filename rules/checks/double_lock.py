@@ -46,6 +46,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         inner = nesting.route.frame.body
         # Coming round a loop with the lock still held is a leak, and is reported as one.
         is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
+        is_next_turn &= not any(edge.invocation.indirect for edge in nesting.route.edges[:1])
         if nesting.is_reentry and not is_next_turn and not _is_delegation(nesting.route):
             yield Fault(
                 RULE,

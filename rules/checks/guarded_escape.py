@@ -35,8 +35,9 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results are followed. It is fine to return what writers replace instead of
-changing, a slice that is only appended to, or what the function has just taken out.""",
+    limits="""Only results are followed, also into a new struct. It is fine to return what
+writers replace instead of changing, a slice that is only appended to, or what the function has just
+taken out.""",
 )
 
 
@@ -56,7 +57,17 @@ def find(analysis: Analysis) -> Iterator[Fault]:
         if flow.acquires and not flow.outcomes and not _is_unused(analysis, flow):
             for event in flow.events:
                 for value in event.op.values if isinstance(event.op, Return) else ():
-                    yield from _escapes(analysis, writers, flow, event, value)
+                    for part in (value, *_collections_in(analysis, flow.body, value)):
+                        yield from _escapes(analysis, writers, flow, event, part)
+
+
+def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
+    """The maps and slices that a new struct is filled with."""
+    fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
+    for field, path in fields.items():
+        type_ = analysis.types.field_type(field)
+        if path and analysis.types.shape(type_) in ("map", "slice"):
+            yield Value(type_, path)
 
 
 def _escapes(

@@ -10,13 +10,14 @@ from rules.go.ops import Access, Body, Call, Jump, LockOp
 from rules.locks.analysis import Analysis
 from rules.locks.outcomes import are_told_apart, differ_by_flag
 from rules.locks.state import Exit, Flow, Hold
+from rules.locks.unreleased import Unreleased
 from rules.report import Finding, Step
 from rules.rule import Rule
 
 RULE = Rule(
     id="lock-leak",
     severity="error",
-    summary="One path leaves a lock held that the other paths release.",
+    summary="A path leaves a lock held that should have been released.",
     harm="""The next goroutine to ask for the lock waits for ever. The usual causes are an early
 `return`, `continue` or `break`, a `defer` inside a loop, and `defer mu.Lock()` for `Unlock`.""",
     bad="""func (s *Store) Add(key string) {
@@ -35,8 +36,9 @@ RULE = Rule(
 	}
 	s.items[key] = true
 }""",
-    limits="""A function that returns locked on every path, or on every successful one, is taken to
-mean it, and so is one whose callers release the lock.""",
+    limits="""A function that returns locked on every successful path is taken to mean it, and so is
+one whose callers release the lock. One that never unlocks is reported only if nothing else could
+do so for it, and its name or comment does not say that it locks.""",
 )
 
 
@@ -46,9 +48,11 @@ class Leak(NamedTuple):
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
+    unreleased = Unreleased(analysis)
     for flow in analysis.flows.values():
         seen: set[object] = set()
-        for kind, line, hold in _leaks(analysis, flow):
+        forgotten = (("never", hold.op.line, hold) for hold in unreleased.of(flow))
+        for kind, line, hold in [*_leaks(analysis, flow)] or forgotten:
             if (line, hold.op) not in seen:
                 seen.add((line, hold.op))
                 releases = flow.releases.get(hold.op, ())
@@ -197,6 +201,10 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
         mend = Mend("RLock" if hold.read else "Lock", unlock, "replace")
+    elif fault.kind == "never":
+        message = f"`{lock}` is never released, so its next user waits for ever."
+        detail = f"No path through `{body.name}` unlocks it, and no caller does."
+        advice, mend = f"Defer `{unlock}` after taking it.", None
     elif fault.kind in ("defer in loop", "next turn"):
         message = f"`{lock}` is still held when the loop comes round to lock it again."
         advice, mend = "Unlock at the end of each turn, or move the body into a function.", None

@@ -1,17 +1,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from rules.checks.fault import Check, Fault
-from rules.go.builder import NO_VALUE
-from rules.go.ops import Access, Call, LockOp, Op, Path, Return, Test
+from rules.checks.stale_check_uses import Gap, across_calls, after_relocking
+from rules.go.ops import Access, Body, Op, Return
 from rules.go.types import pointee
 from rules.locks.analysis import Analysis
 from rules.locks.identity import class_name
 from rules.locks.sections import Section
-from rules.locks.state import Event, Flow
-from rules.locks.touches import Touch
+from rules.locks.state import Flow
+from rules.locks.touches import Location, Touch
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
 
@@ -42,21 +41,16 @@ the same gap.""",
 	}
 	return s.byKey[key]
 }""",
-    limits="""The later hold must write the very field that the earlier one read, without looking
-at it first. Nothing is reported under an outer lock, or when one goroutine does all the writing.
-Filling a cache twice with a plain value is a note.""",
+    limits="""The later hold must write the very field that the earlier one read, or use an entry
+of it that others remove, without looking at it first. Nothing is reported under an outer lock, or
+when one goroutine does all the writing. Filling a cache twice with a plain value is a note, and so
+is a check that lies a long workflow before its action.""",
 )
 
 
 _MOST_IN_A_SETTER = 3
 _MOST_CALLS_BETWEEN = 12
-
-
-class Gap(NamedTuple):
-    text: str
-    read: Step
-    retaken: Step
-    acted: Step
+_MOST_CALLS_BEFORE_A_USE = 3
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
@@ -67,12 +61,46 @@ def find(analysis: Analysis) -> Iterator[Fault]:
             readers: dict[tuple[str, ...], list[Section]] = {}
             for section in analysis.sections.of(body):
                 earlier = readers.setdefault(section.object, [])
+                others = [first for first in earlier if first.op is not section.op]
+                if others and not section.is_call:
+                    yield from _uses(analysis, flow, others[-1], section)
                 if not any(touch.write for touch in section.touches):
                     earlier.append(section)
-                elif others := [first for first in earlier if first.op is not section.op]:
+                elif others:
                     yield from _between(analysis, flow, others, section)
         if flow.acquires and body in near_a_drop:
-            yield from _across_calls(analysis, flow)
+            yield from (_fault(body, gap, "warning") for gap in across_calls(analysis, flow))
+
+
+def _fault(body: Body, gap: Gap, severity: Severity) -> Fault:
+    cause = (body.unit.key, gap.cls)
+    place = body, gap.line, gap.kind, gap.target
+    return Fault(RULE, gap.cls, *place, cause, _describe, severity, evidence=gap)
+
+
+def _uses(analysis: Analysis, flow: Flow, first: Section, later: Section) -> Iterator[Fault]:
+    for gap in after_relocking(analysis, flow, first, later):
+        written = (Location(gap.target), Location(gap.target, elements=True))
+        writers = [w.body for place in written for w in analysis.guards.live_writes(place)]
+        if not _is_alone(analysis, flow.body, first, later, writers):
+            is_far = _calls_between(flow, first, later) > _MOST_CALLS_BEFORE_A_USE or first.is_deep
+            is_doubtful = is_far or flow.body.is_test_support
+            yield _fault(flow.body, gap, "note" if is_doubtful else "warning")
+
+
+def _is_alone(
+    analysis: Analysis, body: Body, first: Section, later: Section, writers: list[Body]
+) -> bool:
+    """Nobody can get in between: the object is new, or an outer lock or one goroutine owns it."""
+    entry, outer = analysis.entry, -1
+    for frame in analysis.graph.frames_of[body].values():
+        for event in (first.event, later.event):
+            outer &= entry.surely_held(frame, event)
+    return (
+        analysis.identity.is_fresh(body, later.lock.path[0])
+        or any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer))
+        or analysis.goroutines.owns(body, writers)
+    )
 
 
 def _between(
@@ -102,14 +130,16 @@ def _between(
                 continue
             if severity := _judge(analysis, flow, first, later, write, kind):
                 gap = Gap(
+                    kind,
+                    later.lock.cls,
+                    anchor,
+                    write.line if own_write else later.op.line,
                     write.text,
                     Step(body.file, read.line, f"`{write.text}` is read here, under the lock"),
                     Step(body.file, later.op.line, "the lock is taken again here"),
                     Step(write.body.file, write.line, "it is written here, with no second look"),
                 )
-                line = write.line if own_write else later.op.line
-                cls, cause = later.lock.cls, (body.unit.key, later.lock.cls)
-                yield Fault(RULE, cls, body, line, kind, anchor, cause, _describe, severity, 0, gap)
+                yield _fault(body, gap, severity)
             break
 
 
@@ -127,20 +157,10 @@ def _judge(
     analysis: Analysis, flow: Flow, first: Section, later: Section, write: Touch, kind: str
 ) -> Severity | None:
     body, op = flow.body, write.op
-    if analysis.identity.is_fresh(
-        body, later.lock.path[0]
-    ) or analysis.guards.covers.is_construction(write):
+    writers = [other.body for other in analysis.guards.live_writes(write.location)]
+    if analysis.guards.covers.is_construction(write):
         return None
-    outer = -1
-    for frame in analysis.graph.frames_of[body].values():
-        for event in (first.event, later.event):
-            outer &= analysis.entry.surely_held(frame, event)
-    entry = analysis.entry
-    if any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer)):
-        return None
-    if analysis.goroutines.owns(
-        body, (w.body for w in analysis.guards.live_writes(write.location))
-    ):
+    if _is_alone(analysis, body, first, later, writers):
         return None
     if not isinstance(op, Access) or (write.location.elements and not op.inserts):
         return None
@@ -194,68 +214,6 @@ def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
     return False
 
 
-def _across_calls(analysis: Analysis, flow: Flow) -> Iterator[Fault]:
-    """A field is tested, a callee drops the lock, and the field is then followed or written."""
-    body = flow.body
-    checked: dict[Path, Test] = {}
-    dropped: dict[Path, tuple[Test, Call]] = {}
-    for event in (event for event in flow.events if event.holds or type(event.op) is LockOp):
-        op = event.op
-        deciding = {test for test, _ in event.block.tests} if checked else set()
-        if type(op) is Test:
-            for path in (use.path for use in op.uses if type(use) is Access):
-                checked[path] = op
-                dropped.pop(path, None)
-        elif type(op) is LockOp and not event.holds:
-            checked, dropped = {}, {}
-        elif type(op) is Call:
-            for path, test in checked.items():
-                if test in deciding and _drops_guard(analysis, op, path):
-                    dropped.setdefault(path, (test, op))
-        path, kind = _relied_on(op)
-        if path in dropped and dropped[path][1] is not op and dropped[path][0] in deciding:
-            test, call = dropped.pop(path)
-            if _can_go_stale(analysis, event, test, path, kind):
-                text, cls = body.unit.spell(path), event.holds[-1].lock.cls
-                gap = Gap(
-                    text,
-                    Step(body.file, test.line, f"`{text}` is tested here"),
-                    Step(body.file, call.line, f"`{call.text}` releases and retakes the lock"),
-                    Step(body.file, op.line, "it is used here, with no second look"),
-                )
-                cause = (body.unit.key, cls)
-                yield Fault(
-                    RULE, cls, body, op.line, kind, path[-1], cause, _describe, evidence=gap
-                )
-
-
-def _relied_on(op: Op) -> tuple[Path, str]:
-    if type(op) is Call and op.has_receiver and not op.args[0].aliased:
-        return op.args[0].path, "drop"
-    if type(op) is not Access or op.aliased:
-        return (), ""
-    return (op.path, "check") if op.write and len(op.path) == 2 else (op.path[:-1], "drop")
-
-
-def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
-    beside = analysis.types.guardable.get(path[-1], ())
-    targets = analysis.identity.targets(call)
-    return len(targets) == 1 and any(
-        cls in analysis.flows[targets[0].body].expects for cls in beside
-    )
-
-
-def _can_go_stale(analysis: Analysis, event: Event, test: Test, path: Path, kind: str) -> bool:
-    if kind == "check":
-        stored = event.op.value if isinstance(event.op, Access) else None
-        return stored is not None and stored is not NO_VALUE and stored.truth is not False
-    found = analysis.touches.locate(path)
-    writes = analysis.guards.live_writes(found[0]) if found else []
-    values = (write.op.value for write in writes if isinstance(write.op, Access))
-    is_set = test.nil_check and (test, True) in event.block.tests
-    return is_set and any(value and value.truth is False for value in values)
-
-
 _WORDS = {
     "update": (
         "`{}` is overwritten with a value computed during an earlier hold of `{}`.",
@@ -266,6 +224,16 @@ _WORDS = {
         "`{}` is checked in one hold of `{}` and written in another.",
         "Two goroutines can both pass the check, and both act on it.",
         "Check again after taking the lock, or check and write in one hold.",
+    ),
+    "amount": (
+        "`{}` is checked in one hold of `{}` and changed in another.",
+        "Two goroutines can both pass the check, and together go past the limit.",
+        "Check again after taking the lock, or check and change it in one hold.",
+    ),
+    "entry": (
+        "An entry of `{}` is used on the strength of a check from an earlier hold of `{}`.",
+        "Another goroutine can remove it in between, and then this panics.",
+        "Check again after taking the lock, or check and use it in one hold.",
     ),
     "drop": (
         "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",

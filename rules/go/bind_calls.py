@@ -29,7 +29,8 @@ _MARSHALLERS = {
     "gopkg.in/yaml.v3:Marshal": "MarshalYAML",
 }
 _FORMATTERS = ("Error", "String")
-IMPLICIT_METHODS = frozenset({*_FORMATTERS, *_MARSHALLERS.values()})
+_SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
+IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *_MARSHALLERS.values()})
 _FOREIGN_RESULTS = 3
 
 
@@ -87,12 +88,19 @@ class CallBinder(ExpressionBinder, ABC):
             self.read(callee.path, call.line, callee.aliased)
             return self._value_call(call, callee, mode, mark)
         is_foreign_value = member.kind == "foreign" and receiver.type.kind == "named"
-        if is_foreign_value and receiver.unread and not self.types.lock_inside(receiver.type):
+        is_copied = member.kind == "method" and self._copies_receiver(member.name, receiver)
+        if (is_foreign_value or is_copied) and receiver.unread and not self._has_lock(receiver):
             self.read(receiver.path, call.line, receiver.aliased)
         dispatch = "static" if member.kind == "method" else "method"
         if member.kind == "foreign" and receiver.type.kind == "pointer":
             dispatch = "foreign"
         return self._finish(call, mode, mark, dispatch, member.name, member.type, receiver)
+
+    def _copies_receiver(self, method: str, receiver: Value) -> bool:
+        return self.types.shape(receiver.type) == "struct" and self.program.takes_value(method)
+
+    def _has_lock(self, value: Value) -> bool:
+        return bool(self.types.lock_inside(value.type))
 
     def _lock(self, call: go.Call, function: go.Selector, lock: Value, mode: str) -> list[Value]:
         name = function.name
@@ -208,7 +216,8 @@ class CallBinder(ExpressionBinder, ABC):
         return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
 
     def _format(self, op: Call, args: list[Value]) -> None:
-        methods = (_MARSHALLERS[op.name],) if op.name in _MARSHALLERS else _FORMATTERS
+        formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
+        methods = (_MARSHALLERS[op.name],) if op.name in _MARSHALLERS else formatters
         verbs: list[str] = []
         for arg in args:
             verb = verbs.pop(0) if verbs else "v"

@@ -158,6 +158,14 @@ class Program:
             for member in declaration.fields:
                 yield member, self.resolve(member.type, source)
 
+    def takes_value(self, function_key: str) -> bool:
+        """Whether it is a method with a value receiver."""
+        function, _ = self.functions[function_key]
+        return (
+            bool(function.receiver and function.params)
+            and function.params[0].type.kind != "pointer"
+        )
+
     def is_test_double(self, key: str, source: Source) -> bool:
         return source.is_test_double or bool(_TEST_DOUBLE_NAME.search(short(key)))
 

@@ -34,7 +34,8 @@ class Surface:
                 facts[field.name].append(name + told(type_))
         for key, (function, _) in program.functions.items():
             spread = function.params[-1].type if function.variadic and function.params else ""
-            facts[function.name].append(f"{key}{told(types.signature(key))}{spread}")
+            manner = spread, program.takes_value(key)
+            facts[function.name].append(f"{key}{told(types.signature(key))}{manner}")
         for key, (variable, _) in program.globals.items():
             value = binder.package_variable(key)
             known = value.constant, value.truth, value.unread, bool(value.path)

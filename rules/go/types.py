@@ -9,7 +9,7 @@ from functools import cache, cached_property
 
 from rules.catalog import Catalog
 from rules.go.program import Program
-from rules.go.syntax import UNKNOWN, Field, Type
+from rules.go.syntax import UNKNOWN, Call, Field, Type
 
 LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryRLock"})
 _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
@@ -108,6 +108,16 @@ class Types:
     def _field_type(self, field: str) -> Type:
         type_name, _, name = field.rpartition(".")
         return next((t for f, t in self.program.fields(type_name) if f.name == name), UNKNOWN)
+
+    def declared_type(self, name: str) -> Type:
+        """Of a field, or of a package variable as far as its declaration spells it."""
+        if name not in self.program.globals:
+            return self.field_type(name)
+        variable, source = self.program.globals[name]
+        value = variable.value
+        made = value.args[0] if isinstance(value, Call) and value.args else value
+        written = variable.type or getattr(made, "type", None)
+        return self.program.resolve(written, source) if written else UNKNOWN
 
     def _member(self, type_: Type, name: str) -> Member | None:
         level: list[tuple[Type, tuple[str, ...]]] = [(type_, ())]

@@ -148,7 +148,8 @@ class Covers:
         if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
             cover.locked.append(Chain(edges))
             return
-        if body.parent and not (frame.started_by or may_hold) and self._made_under(body, cls):
+        is_loose = body.parent and not (frame.started_by or may_hold or _is_called_in_place(frame))
+        if is_loose and self._made_under(body, cls):
             cover.unknown = True
             return
         is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
@@ -233,6 +234,10 @@ class Covers:
 
 def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
     return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
+
+
+def _is_called_in_place(closure: Frame) -> bool:
+    return any(edge.call.text == "func" for edge in closure.callers)
 
 
 def _can_be_construction(edge: Edge) -> bool:

@@ -79,7 +79,7 @@ class Doubts:
             return True
         if touch.is_of_copy and all(write.depth < touch.depth for write in writes):
             return True
-        is_behind_pointer = guards.types.field_type(location.anchor).kind != "named"
+        is_behind_pointer = guards.types.declared_type(location.anchor).kind != "named"
         writers = {write.body for write in writes}
         return bool(location.inner) and is_behind_pointer and len(writers) < 2
 

@@ -17,7 +17,7 @@ from rules.locks.precedent import Precedent
 from rules.locks.touches import Location, Touch, Touches
 
 _USES_THAT_SHOW_A_HABIT = 6
-_MOST_ASTRAY_FOR_A_TAKER = 3
+_ASTRAY_FOR_EACH_TAKER = 3
 
 
 class Exposure(NamedTuple):
@@ -57,7 +57,7 @@ class Exposures:
         takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
         astray = _units_by_class((exposure.cls, exposure.body) for exposure in found)
         for exposure in found:
-            is_special = astray[exposure.cls] > _MOST_ASTRAY_FOR_A_TAKER * max(
+            is_special = astray[exposure.cls] >= _ASTRAY_FOR_EACH_TAKER * max(
                 takers[exposure.cls], 2
             )
             is_proven = exposure.guard.declared or exposure.is_crowded

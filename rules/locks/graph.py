@@ -10,8 +10,8 @@ from rules.go.builder import sources
 from rules.go.ops import Body, Call, Value
 from rules.go.values import Target
 from rules.locks.effects import Effects
-from rules.locks.identity import Invocation
-from rules.locks.state import Event, Flow
+from rules.locks.identity import UNKNOWN_ROOT, Invocation
+from rules.locks.state import Event, Flow, Hold
 
 Tokens = frozenset[str]
 _MOST_FRAMES = 48
@@ -126,10 +126,29 @@ class Graph:
         elif len(invocations) > 2 and call.name.startswith("io:"):
             doubt = 2
         for invocation in invocations:
-            callee = self._frame(invocation.target.body, *self._context(frame, event, invocation))
-            edge = Edge(frame, callee, event, invocation, doubt)
-            (frame.starts if later else frame.calls).append(edge)
-            (callee.started_by if later else callee.callers).append(edge)
+            flags, bound = self._context(frame, event, invocation)
+            if bound and not later and not doubt:
+                self._lift_locked_callbacks(frame, event, invocation, bound)
+            callee = self._frame(invocation.target.body, flags, bound)
+            _link(Edge(frame, callee, event, invocation, doubt), later=later)
+
+    def _lift_locked_callbacks(
+        self, frame: Frame, event: Event, helper: Invocation, bound: dict[str, Tokens]
+    ) -> None:
+        """In `withLock(&s.mu, work)` only the caller knows the lock, so it calls `work` itself."""
+        given = {name: arg for name, _, arg in self._given(helper.target, helper.call)}
+        for name, hold in _callbacks_under_given_lock(self._effects.flows[helper.target.body]):
+            lock = self._effects.identity.lock_to_caller(hold.lock, helper)
+            if lock.path[0] == UNKNOWN_ROOT or name not in given:
+                continue
+            holds = (*event.holds, Hold(lock, hold.read, helper.call))
+            locked = Event(event.op, event.block, holds, event.dropped, event.conditions)
+            targets = self._values.functions(bound.get(name, ()))
+            for target in targets:
+                lifted = Invocation(frame.body, helper.call, target, given[name], indirect=True)
+                callee = self._frame(target.body, *self._context(frame, event, lifted))
+                _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
+            bound[name] = frozenset()
 
     def _as_bound(self, frame: Frame, call: Call, usual: list[Invocation]) -> list[Invocation]:
         deciding = call.callee or (call.args[0] if call.dispatch == "method" else None)
@@ -178,6 +197,20 @@ class Graph:
             return frozenset()
         tokens = frozenset(t for s in sources(arg, self._types) for t in self._values.tokens(s))
         return tokens or None
+
+
+def _link(edge: Edge, *, later: bool) -> None:
+    (edge.caller.starts if later else edge.caller.calls).append(edge)
+    (edge.callee.started_by if later else edge.callee.callers).append(edge)
+
+
+def _callbacks_under_given_lock(flow: Flow) -> Iterator[tuple[str, Hold]]:
+    params = {(name,) for name in flow.body.params}
+    for event in flow.events if flow.acquires else ():
+        op, holds = event.op, event.holds
+        called = op.callee.path if type(op) is Call and op.callee and op.mode != "go" else ()
+        if called in params and len(holds) == 1 and holds[0].lock.path in params:
+            yield called[0], holds[0]
 
 
 def _bound(frame: Frame, value: Value) -> Tokens | None:

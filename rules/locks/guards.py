@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rules.go import syntax as go
 from rules.locks.cover import Covers
 from rules.locks.effects import Effects
 from rules.locks.precedent import EarlierGuard
@@ -42,14 +41,9 @@ class Guards:
         return self._guardable.get(location.anchor, ())
 
     def is_map(self, location: Location) -> bool:
-        field = location.inner or location.anchor
-        if field not in self.types.program.globals:
-            return self.types.shape(self.types.field_type(field)) == "map"
-        variable = self.types.program.globals[field][0]
-        value = variable.value
-        made = value.args[0] if isinstance(value, go.Call) and value.args else value
-        written = variable.type or getattr(made, "type", None)
-        return written is not None and written.kind == "map"
+        return (
+            self.types.shape(self.types.declared_type(location.inner or location.anchor)) == "map"
+        )
 
     def is_slice(self, location: Location) -> bool:
         field_type = self.types.field_type(location.inner or location.anchor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body, Call, Op, Path, Value
@@ -69,6 +69,11 @@ class Touch:
         return self.aliased > len(self.holder)
 
     @property
+    def steps(self) -> Path:
+        """From the guardable field on."""
+        return self.path[len(self.holder) :]
+
+    @property
     def depth(self) -> int:
         """How many steps it goes beyond the guardable field."""
         return len(self.path) - len(self.holder) - 1
@@ -94,6 +99,24 @@ class Touches:
             for touch in self._touches(body, flow.events):
                 self.in_body.setdefault(body, []).append(touch)
                 self.at.setdefault(touch.location, []).append(touch)
+        for touch in list(self._of_parts()):
+            self.at[touch.location].append(touch)
+
+    def _of_parts(self) -> Iterator[Touch]:
+        """To copy or replace a struct is to read or write each field of it."""
+        parts: dict[Path, dict[Location, None]] = {}
+        for location, touches in self.at.items():
+            for steps in {t.steps for t in touches} if location.inner else ():
+                if not location.elements and all(map(self._is_struct, steps[:-1])):
+                    for end in range(1, len(steps)):
+                        parts.setdefault(steps[:end], {})[location] = None
+        for touches in self.in_body.values():
+            for whole in touches:
+                for location in () if whole.through else parts.get(whole.steps, ()):
+                    yield replace(whole, location=location)
+
+    def _is_struct(self, step: str) -> bool:
+        return self._types.shape(self._types.declared_type(step)) == "struct"
 
     def locate(self, path: Path) -> tuple[Location, Path] | None:
         for position in range(len(path) - 1, -1, -1):

@@ -1,0 +1,80 @@
+"""Tells a forgotten unlock from a function whose job is to return with the lock held."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from rules.go.ops import Body, LockOp, Unit
+from rules.go.types import owner
+from rules.locks.analysis import Analysis
+from rules.locks.state import Flow, Hold
+
+_MEANS_TO_KEEP = re.compile(r"(?i)lock|acquire|begin|hold|pause|freeze|suspend|enter|exit|^main$")
+_SAYS_SO = re.compile(r"(?i)\b(?:never|not|don't|caller|must)\b.*(?:unlock|releas)|for ?ever")
+
+
+class Unreleased:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._paired: set[str] = set()
+        self._freed_for_others: set[str] = set()
+        self._freed_in: set[tuple[Unit, str]] = set()
+        for flow in analysis.flows.values():
+            if flow.acquires or flow.expects or flow.releases:
+                self._note_releases(flow)
+
+    def _note_releases(self, flow: Flow) -> None:
+        own = {op for op in flow.releases if op in flow.acquires}
+        self._paired.update(hold.lock.cls for op, hold in flow.acquires.items() if op in own)
+        paired = {release for op in own for release in flow.releases[op]}
+        for event in flow.events:
+            op = event.op
+            if type(op) is LockOp and op.action == "unlock" and op not in paired:
+                cls = self._analysis.effects.hold(flow.body, op).lock.cls
+                is_retaken = cls in flow.expects and not flow.outcomes
+                if is_retaken or self._is_taken_in(flow.body.unit, cls):
+                    self._freed_in.add((flow.body.unit, cls))
+                else:
+                    self._freed_for_others.add(cls)
+
+    def _is_taken_in(self, unit: Unit, cls: str) -> bool:
+        flows = (self._analysis.flows[body] for body in unit.bodies)
+        return any(hold.lock.cls == cls for flow in flows for hold in flow.acquires.values())
+
+    def of(self, flow: Flow) -> Iterator[Hold]:
+        """What it takes and leaves on every path, while all other users pair that lock."""
+        for hold in flow.acquires.values():
+            cls = hold.lock.cls
+            if hold.op in flow.releases or cls in self._freed_for_others or cls not in self._paired:
+                continue
+            is_taken_twice = sum(other.lock == hold.lock for other in flow.acquires.values()) > 1
+            if is_taken_twice or (flow.body.unit, cls) in self._freed_in:
+                continue
+            is_left = flow.exits and all(hold in way.holds for way in flow.exits)
+            is_plain = type(hold.op) is LockOp and hold.op.mode == "now" and not flow.missteps
+            if (
+                is_left
+                and is_plain
+                and self._does_work(flow, hold)
+                and not self._is_meant(flow.body)
+            ):
+                yield hold
+
+    def _does_work(self, flow: Flow, hold: Hold) -> bool:
+        touches = self._analysis.touches.in_body.get(flow.body, ())
+        beside = (
+            t for t in touches if owner(t.location.anchor) == owner(hold.lock.cls) or not t.holder
+        )
+        return any(hold in event.holds for touch in beside for event in touch.events)
+
+    def _is_meant(self, body: Body) -> bool:
+        comments = body.unit.source.file.comments
+        nearby = (c for c in comments if body.line <= c.covers[0] <= body.end)
+        return (
+            body.is_teardown
+            or body in self._analysis.contracts.of_function
+            or any(type_.kind == "func" for type_ in body.result_types)
+            or bool(_MEANS_TO_KEEP.search(re.sub("(?i)block", "", body.name.rpartition(".")[2])))
+            or any(_SAYS_SO.search(" ".join(comment.lines)) for comment in nearby)
+        )
