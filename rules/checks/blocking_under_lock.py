@@ -87,6 +87,8 @@ def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | Non
         return None
     if hold.read and not analysis.acquisitions.has_writer(cls):
         return None
+    if wait.frees and wait.frees not in analysis.acquisitions.of_class:
+        return None  # The Cond's lock goes by another name, and may well be this one.
     if not waiters.exist(cls, wait):
         return None
     route = stall.route(analysis)
@@ -150,7 +152,8 @@ def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
     """Several calls down, some waits are the callee's ordinary business, or a rare fallback."""
     if len(route.edges) < 2:
         return False
-    if stall.wait.kind in SIGNALLED_KINDS and (len(route.edges) > 3 or has_way_out(stall.wait)):
+    is_for_readiness = has_way_out(stall.wait) and analysis.signals.is_latch(stall.wait)
+    if stall.wait.kind in SIGNALLED_KINDS and (len(route.edges) > 3 or is_for_readiness):
         return True
     if len(route.edges) + stall.doubt > 5 and stall.wait.kind not in TIMED_KINDS:
         return True

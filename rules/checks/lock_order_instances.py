@@ -21,7 +21,7 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault]:
     directions: dict[str, dict[str, list[Nesting]]] = {}
     for nesting in analysis.nestings:
         frame, _ = nesting.route.first
-        if nesting.is_reentry or nesting.route.doubt or frame.body.is_test_support:
+        if nesting.is_reentry or nesting.route.doubt:
             continue
         if analysis.types.is_shared_base(owner(nesting.taken.cls)):
             continue
@@ -48,8 +48,12 @@ def _holders(nestings: list[Nesting]) -> int:
 
 
 def _gates(analysis: Analysis, nesting: Nesting) -> bool:
-    """Whether a write lock of the same object serialises the whole thing."""
-    _, event = nesting.route.first
+    """Whether an outer write lock, of the function or around a closure, serialises it all."""
+    frame, event = nesting.route.first
+    entry = analysis.entry
+    outer = entry.must[frame] & ~(entry.bit(nesting.taken.cls) * 3) if frame.body.parent else 0
+    if any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer)):
+        return True
     others = (hold for hold in event.holds if hold.lock.cls != nesting.taken.cls)
     return any(not hold.read and hold.op.line < nesting.held.op.line for hold in others)
 

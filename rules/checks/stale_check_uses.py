@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Call, LockOp, Op, Path, Test
 from rules.locks.analysis import Analysis
+from rules.locks.identity import is_field
 from rules.locks.sections import Section
 from rules.locks.state import Event, Flow
 from rules.locks.touches import Touch
@@ -85,7 +86,8 @@ def _follows(op: Op, entry: Path) -> bool:
     """It goes through the entry, which must not be nil."""
     if type(op) is Call and op.has_receiver:
         return op.args[0].path == entry and op.args[0].type.kind == "pointer"
-    return type(op) is Access and len(op.path) > len(entry) and op.path[: len(entry)] == entry
+    path = op.path if type(op) is Access else ()
+    return path[: len(entry)] == entry and any(map(is_field, path[len(entry) : len(entry) + 1]))
 
 
 def across_calls(analysis: Analysis, flow: Flow) -> Iterator[Gap]:

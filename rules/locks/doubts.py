@@ -6,6 +6,7 @@ import re
 
 from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Body, Call, ChannelOp, Select, Test
+from rules.go.types import owner
 from rules.locks.cover import Chain
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guards
@@ -24,6 +25,7 @@ _RESTRICTS = re.compile(
 )
 _STARTS_OR_STOPS = re.compile(r"(?:main|[Ss]tart|[Cc]leanup)$|(?:init|stop)[A-Z]")
 _SETS_UP = re.compile(r"(?:init|start)[A-Z]")
+_SORTING = frozenset({"Len", "Less", "Swap"})
 _MOST_CALLS_BELOW_A_GUARD = 2
 
 
@@ -36,6 +38,7 @@ class Doubts:
         return (
             self.are_stated(touch, blamed)
             or self._may_be_held_unseen(touch, cls, chain)
+            or self._serves_a_library(blamed[0])
             or self._is_weak_guard(touch, cls)
             or self._is_other_storage(touch)
             or self._is_ordered(touch, blamed[0])
@@ -59,6 +62,12 @@ class Doubts:
         guard = self._guards.guard(touch.location)
         is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
         return is_lent or (is_promised and comes_from_outside)
+
+    def _serves_a_library(self, body: Body) -> bool:
+        """A sort calls it under its caller's lock, and a decoder on an object that is new."""
+        name = body.name.rpartition(".")[2]
+        is_sortable = _SORTING.issubset(self._guards.types.method_names(owner(body.unit.key)))
+        return (name in _SORTING and is_sortable) or name.startswith("Unmarshal")
 
     def _is_weak_guard(self, touch: Touch, cls: str) -> bool:
         """The lock covers the writes only in another build, or by chance from far above."""

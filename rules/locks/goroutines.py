@@ -11,7 +11,7 @@ from rules.locks.graph import Edge, Graph
 
 _MOST_FRAMES_SEEN = 60
 _MOST_WRAPPERS = 4
-_START_UP = ("init", "open")
+_START_UP = ("init", "initialize", "onstart", "open")
 
 
 class Goroutines:

@@ -81,6 +81,11 @@ class Signals:
         enders = self.enders(wait, *wait.on[0])
         return bool(enders) and all(self._hands_over_later(s, wait.on[0][1]) for s in enders)
 
+    def is_latch(self, wait: Wait) -> bool:
+        """Its channels are only ever closed, after which it no longer waits."""
+        enders = [signal for on in wait.on for signal in self.enders(wait, *on)]
+        return bool(enders) and _only_cancels(enders)
+
     def has_one_consumer(self, wait: Wait) -> bool:
         """It sends to a queue that a goroutine of its own keeps emptying."""
         enders = [signal for on in wait.on if on[0] == "send" for signal in self.enders(wait, *on)]
