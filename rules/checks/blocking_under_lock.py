@@ -43,8 +43,9 @@ goroutine that would end the wait needs that same lock, because then it can last
 }""",
     limits="""Waits inside dependencies are known only from the catalog and `blocking_calls`. A
 short wait, a semaphore, a channel with room for the value, a reply to a waiting caller, and a mutex
-that exists to serialise slow work are at most notes. So is waiting for a goroutine that has been
-told to stop, or for a WaitGroup that is joined under the lock, unless a member needs it again.""",
+that exists to serialise slow work, or to keep a channel open during a send, are at most notes. So
+is waiting for a goroutine that has been told to stop, or for a WaitGroup that is joined under the
+lock, unless a member needs it again.""",
 )
 
 

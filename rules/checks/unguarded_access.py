@@ -32,8 +32,11 @@ func (s *Store) Has(key string) bool {
 }""",
     limits="""A guard is a lock in the same struct (or package, for a variable) that writes hold.
 Construction, state that one goroutine owns, and reads behind a closed marker are left out. State
-that is mostly used without the lock draws only a note, and so does a use at start-up, a callback
-that is only ever registered, or code whose comment says why it is safe or who may call it.""",
+that is often used without the lock draws only a note, and so does a use at start-up, a callback
+that is only ever registered, a nil check that only spares the lock, a goroutine's read of what is
+written before its start or after its answer, or code whose name or comment says why it is safe or
+who may call it. Local variables, and what a method with a pointer receiver reads in an object that
+has no lock of its own, are not followed.""",
 )
 
 

@@ -121,6 +121,26 @@ def test_a_file_is_bound_again_when_a_type_that_it_never_names_changes(old, new)
     assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
 
 
+CALLER = """package app
+import "example.org/kit"
+func run(s *server, mu *kit.Mutex) { s.limits.Check(); mu.Lock() }
+"""
+CALLED = """package app
+import ("sync"; "example.org/kit")
+type server struct { mu sync.Mutex; limits limits }
+type limits struct { n int }
+func (l *limits) Check() {}
+type other struct { guard *kit.Mutex }
+"""
+
+
+@pytest.mark.parametrize(("old", "new"), [("l *limits", "l limits"), ("*kit", "kit")])
+def test_a_file_is_bound_again_when_a_pointer_elsewhere_becomes_a_value(old, new):
+    cache, edited = Memory(), {"a.go": CALLER, "b.go": CALLED.replace(old, new)}
+    before = pack(bound({"a.go": CALLER, "b.go": CALLED}, cache)[:1])
+    assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
+
+
 def test_an_unrelated_declaration_keeps_a_file_cached():
     cache = Memory()
     bound({"a.go": USER, "b.go": UNNAMED}, cache)

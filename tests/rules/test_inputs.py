@@ -51,6 +51,10 @@ ORDINARY = {
     },
     "nested module": {"x/go.mod": "module other.org/x\n", **two_packages("other.org/x", "x/")},
     "go.mod as typed": {"go.mod": '// a\r\nmodule "b.org/c" // d\r\n', **two_packages("b.org/c")},
+    "replaced module": {
+        "go.mod": 'module a.org/b\nreplace (\n\t"old.org/x" v1.0.0 => ./x // fork\n)\n',
+        **two_packages("old.org/x", "x/"),
+    },
     "new of a value": after("func f() (*int, []int) { return new(1 + 2), *new([]int) }"),
     "one-line group": after("const (a = 1; c = 2)"),
     "generic method": after("func (b *Box) Map[T any](t T) T { return t }"),
