@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from rules.go.builder import NO_VALUE
-from rules.go.ops import Access, Body, Call, ChannelOp, Select, Test
+from rules.go.ops import Body
 from rules.go.types import owner
 from rules.locks.cover import Chain
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guards
+from rules.locks.orderings import Orderings
 from rules.locks.state import Flow
 from rules.locks.touches import Touch
 
@@ -23,8 +23,6 @@ _RESTRICTS = re.compile(
     r"|\bmust (?:only )?be called (?:only )?(?:from|within)\b"
     r"|\bmust not be called (?:until|before)\b"
 )
-_STARTS_OR_STOPS = re.compile(r"(?:main|[Ss]tart|[Cc]leanup)$|(?:init|stop)[A-Z]")
-_SETS_UP = re.compile(r"(?:init|start)[A-Z]")
 _SORTING = frozenset({"Len", "Less", "Swap"})
 _MOST_CALLS_BELOW_A_GUARD = 2
 
@@ -32,7 +30,7 @@ _MOST_CALLS_BELOW_A_GUARD = 2
 class Doubts:
     def __init__(self, guards: Guards, goroutines: Goroutines) -> None:
         self._guards = guards
-        self._goroutines = goroutines
+        self._orderings = Orderings(guards, goroutines)
 
     def about(self, touch: Touch, cls: str, chain: Chain, blamed: tuple[Body, int]) -> bool:
         return (
@@ -41,9 +39,7 @@ class Doubts:
             or self._serves_a_library(blamed[0])
             or self._is_weak_guard(touch, cls)
             or self._is_other_storage(touch)
-            or self._is_ordered(touch, blamed[0])
-            or self._is_fenced_in(touch, cls)
-            or self._is_own_writing(touch)
+            or self._orderings.keep_apart(touch, cls, blamed[0])
             or _is_peek(touch, cls, self._guards.covers.flows[touch.body])
         )
 
@@ -92,124 +88,16 @@ class Doubts:
         writers = {write.body for write in writes}
         return bool(location.inner) and is_behind_pointer and len(writers) < 2
 
-    def _is_own_writing(self, touch: Touch) -> bool:
-        """Only this function calls the setters, so it races with nobody but itself."""
-        is_lazy_start = any(test.nil_check for test in _tests_of(touch))
-        if touch.write or touch.location.elements or is_lazy_start:
-            return False
-        return all(
-            write.body is not touch.body
-            and _stores_parameter(write)
-            and self._goroutines.runs_only_below(write.body, touch.body)
-            for write in self._guards.live_writes(touch.location)
-        )
-
-    def _is_ordered(self, touch: Touch, blamed: Body) -> bool:
-        """The writes have probably ended before the touch, or start after it."""
-        guards, location = self._guards, touch.location
-        if self._goroutines.runs_only_at_start(blamed) or _follows_join(touch):
-            return True
-        if location.elements and guards.is_map(location):
-            return False
-        writes = guards.live_writes(location)
-        own = (w.op for w in writes if w.body is touch.body and w.line < touch.line)
-        is_last = touch.body.is_teardown or (blamed.is_teardown and touch.write)
-        if is_last or any(isinstance(o, Access) and o.value is not NO_VALUE for o in own):
-            return True
-        is_at_an_end = not blamed.parent and _STARTS_OR_STOPS.match(blamed.name.rpartition(".")[2])
-        if touch.write:
-            return (bool(is_at_an_end) or blamed.name.endswith(".Run")) and _makes_anew(touch)
-        if is_at_an_end or _follows_signal(touch):
-            return True
-        is_hook = guards.types.shape(guards.types.field_type(location.anchor)) == "func"
-        return all(
-            (is_hook and _stores_parameter(w))
-            or _publishes(w)
-            or _is_set_up(w)
-            or (self._goroutines.is_started(touch.body) and _clears_after_handshake(w))
-            or self._goroutines.starts(w.body, w.line, touch.body)
-            for w in writes
-        )
-
-    def _is_fenced_in(self, touch: Touch, cls: str) -> bool:
-        """A goroutine reads what is written only before its start, or after its answer."""
-        bare = self._guards.cover(touch, cls).bare
-        starts = {self._goroutines.start_of(chain, touch.body) for chain in bare}
-        if touch.write or len(starts) != 1 or (go := starts.pop()) is None:
-            return False
-        return not go.event.block.loop and all(
-            self._goroutines.precedes(write.body, write.line, go) or _follows_signal(write)
-            for write in self._guards.live_writes(touch.location)
-        )
-
-
-def _tests_of(touch: Touch) -> list[Test]:
-    return [op for op in touch.events[0].block.ops if type(op) is Test and touch.op in op.uses]
-
 
 def _is_peek(touch: Touch, cls: str, flow: Flow) -> bool:
     """A nil check only spares the lock when there is nothing to look at under it."""
-    is_set = {(test, True) for test in _tests_of(touch) if test.nil_check}
+    is_set = {(test, True) for test in touch.tests if test.nil_check}
     return any(
         event.op in flow.acquires
         and flow.acquires[event.op].lock.cls == cls
         and not is_set.isdisjoint(event.block.tests[-1:])
         for event in (flow.events if is_set else ())
     )
-
-
-def _makes_anew(write: Touch) -> bool:
-    value = write.op.value if isinstance(write.op, Access) else None
-    return value is not None and len(value.path) == 1 and value.path[0] in write.body.unit.made
-
-
-def _is_set_up(write: Touch) -> bool:
-    """It builds a part of the object, once, before the others run."""
-    name = write.body.name.rpartition(".")[2]
-    return not write.body.parent and bool(_SETS_UP.match(name))
-
-
-def _follows_join(touch: Touch) -> bool:
-    """The function has waited for the goroutines that do all the writing."""
-    calls = touch.body.calls
-    is_joined = any(call.name.endswith("Group.Wait") and call.line < touch.line for call in calls)
-    return is_joined and not touch.holder and any(call.mode == "go" for call in calls)
-
-
-def _follows_signal(touch: Touch) -> bool:
-    """The function first waits on a channel of the same object, which publishes the state."""
-    ops = (op for block in touch.body.blocks if not block.loop for op in block.ops)
-    waits = (op for op in ops if op.line <= touch.line and not getattr(op, "has_default", False))
-    return bool(touch.holder) and any(
-        type(case) is ChannelOp
-        and case.action == "receive"
-        and case.channel.path[:-1] == touch.holder
-        for op in waits
-        for case in (op.cases if type(op) is Select else (op,))
-    )
-
-
-def _publishes(write: Touch) -> bool:
-    """The writer goes on to close a channel of the object, to say that it is complete."""
-    later = (op for block in write.body.blocks for op in block.ops if op.line > write.line)
-    closed = (op.channel for op in later if type(op) is ChannelOp and op.action == "close")
-    is_filling = _stores_parameter(write) and not write.body.is_teardown
-    return is_filling and any(channel.path[:-1] == write.holder != () for channel in closed)
-
-
-def _clears_after_handshake(write: Touch) -> bool:
-    """A teardown waits for its goroutine's answer, and only then drops what that used."""
-    earlier = (op for block in write.body.blocks for op in block.ops if op.line < write.line)
-    return write.body.is_teardown and any(
-        (type(op) is ChannelOp and op.action == "receive")
-        or (type(op) is Call and op.name.endswith("Group.Wait"))
-        for op in earlier
-    )
-
-
-def _stores_parameter(write: Touch) -> bool:
-    value = write.op.value if isinstance(write.op, Access) else None
-    return value is not None and value.variable in write.body.params
 
 
 def _is_explained(body: Body, line: int) -> bool:

@@ -57,9 +57,8 @@ class Exposures:
         takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
         astray = _units_by_class((exposure.cls, exposure.body) for exposure in found)
         for exposure in found:
-            is_special = astray[exposure.cls] >= _ASTRAY_FOR_EACH_TAKER * max(
-                takers[exposure.cls], 2
-            )
+            cls = exposure.cls
+            is_special = astray[cls] >= _ASTRAY_FOR_EACH_TAKER * max(takers[cls], 2)
             is_proven = exposure.guard.declared or exposure.is_crowded
             if is_special and not is_proven and not self._was_kept(exposure.touch.location):
                 exposure = exposure._replace(is_clear=False)

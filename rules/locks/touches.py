@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rules.go.ops import Access, Body, Call, Op, Path, Value
+from rules.go.ops import Access, Body, Call, Op, Path, Test, Value
 from rules.go.program import short
 from rules.go.syntax import Type
 from rules.go.types import owner, pointee
@@ -62,6 +62,11 @@ class Touch:
     @property
     def line(self) -> int:
         return self.events[0].op.line
+
+    @property
+    def tests(self) -> list[Test]:
+        """Those that look at what it reads."""
+        return [op for op in self.events[0].block.ops if type(op) is Test and self.op in op.uses]
 
     @property
     def is_of_copy(self) -> bool:

@@ -44,28 +44,26 @@ class Unreleased:
 
     def of(self, flow: Flow) -> Iterator[Hold]:
         """What it takes and leaves on every path, while all other users pair that lock."""
-        for hold in flow.acquires.values():
-            cls = hold.lock.cls
-            if hold.op in flow.releases or cls in self._freed_for_others or cls not in self._paired:
-                continue
-            is_taken_twice = sum(other.lock == hold.lock for other in flow.acquires.values()) > 1
-            if is_taken_twice or (flow.body.unit, cls) in self._freed_in:
-                continue
-            is_left = flow.exits and all(hold in way.holds for way in flow.exits)
-            is_plain = type(hold.op) is LockOp and hold.op.mode == "now" and not flow.missteps
-            if (
-                is_left
-                and is_plain
+        for op, hold in flow.acquires.items():
+            is_forgotten = (
+                op.mode == "now"
+                and op not in flow.releases
+                and not self._has_other_releaser(flow, hold.lock.cls)
+                and _is_simply_left(flow, hold)
                 and self._does_work(flow, hold)
-                and not self._is_meant(flow.body)
-            ):
+            )
+            if is_forgotten and not self._is_meant(flow.body):
                 yield hold
+
+    def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
+        """If nobody pairs the lock, its releases may lie outside the tree."""
+        is_freed = cls in self._freed_for_others or (flow.body.unit, cls) in self._freed_in
+        return is_freed or cls not in self._paired
 
     def _does_work(self, flow: Flow, hold: Hold) -> bool:
         touches = self._analysis.touches.in_body.get(flow.body, ())
-        beside = (
-            t for t in touches if owner(t.location.anchor) == owner(hold.lock.cls) or not t.holder
-        )
+        struct = owner(hold.lock.cls)
+        beside = (t for t in touches if owner(t.location.anchor) == struct or not t.holder)
         return any(hold in event.holds for touch in beside for event in touch.events)
 
     def _is_meant(self, body: Body) -> bool:
@@ -78,3 +76,9 @@ class Unreleased:
             or bool(_MEANS_TO_KEEP.search(re.sub("(?i)block", "", body.name.rpartition(".")[2])))
             or any(_SAYS_SO.search(" ".join(comment.lines)) for comment in nearby)
         )
+
+
+def _is_simply_left(flow: Flow, hold: Hold) -> bool:
+    is_taken_once = sum(other.lock == hold.lock for other in flow.acquires.values()) == 1
+    is_left = bool(flow.exits) and all(hold in way.holds for way in flow.exits)
+    return is_taken_once and is_left and not flow.missteps
