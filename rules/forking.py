@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -55,6 +56,10 @@ class Aside(Generic[Subject]):
         if not self._child:
             self._serve()
 
+    @property
+    def is_forked(self) -> bool:
+        return bool(self._child)
+
     def ask(
         self,
         question: Callable[Concatenate[Subject, Arguments], Answer],
@@ -65,7 +70,7 @@ class Aside(Generic[Subject]):
         if not self._child:
             return cache(partial(question, self._subject, *args, **kwargs))
         with suppress(BrokenPipeError):  # Waiting for the answer says why.
-            self._send((question, args, kwargs))
+            self._send(pickle.dumps((question, args, kwargs)))
         slot: list[Any] = []
         self._awaited.append(slot)
         return partial(self._wait, slot)
@@ -91,18 +96,43 @@ class Aside(Generic[Subject]):
             raise slot[0]
         return slot[0]
 
-    def _send(self, message: object) -> None:
-        self._outgoing.write(pickle.dumps(message))
+    def _send(self, message: bytes) -> None:
+        self._outgoing.write(message)
         self._outgoing.flush()
 
     def _serve(self) -> NoReturn:
         """Ends when the parent does, as the pipe then closes."""
         try:
+            # A long answer fills the pipe until it is wanted, which must not hold up the next.
+            answers: SimpleQueue[bytes] = SimpleQueue()
+            threading.Thread(target=self._deliver, args=(answers,)).start()
             while True:
                 question, args, kwargs = pickle.load(self._incoming)
                 try:
-                    self._send(question(self._subject, *args, **kwargs))
+                    answers.put(pickle.dumps(question(self._subject, *args, **kwargs)))
                 except Exception as error:
-                    self._send(error)
+                    answers.put(pickle.dumps(error))
         finally:
             os._exit(0)
+
+    def _deliver(self, answers: SimpleQueue[bytes]) -> NoReturn:
+        try:
+            while True:
+                self._send(answers.get())
+        finally:
+            os._exit(0)
+
+
+class Tickets:
+    """A number of turns, each of which goes to whichever of the forked processes asks first."""
+
+    def __init__(self, count: int) -> None:
+        self._left, filling = os.pipe()
+        os.write(filling, bytes(count))
+        os.close(filling)
+
+    def take(self) -> bool:
+        return bool(os.read(self._left, 1))
+
+    def close(self) -> None:
+        os.close(self._left)

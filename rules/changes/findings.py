@@ -6,16 +6,36 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from rules.changes.grouping import group
 from rules.checks.fault import Fault
+from rules.checks.mends import Mend
 from rules.go.program import short
 from rules.inputs import Options, SourceTree
 from rules.report import SEVERITY_RANK, Finding, Suggestion
 
 
-def word(faults: list[Fault], tree: SourceTree | None) -> list[Finding]:
-    """Without the `tree` there are no suggestions."""
+class Draft(NamedTuple):
+    """A finding, and how its line could be mended."""
+
+    finding: Finding
+    mend: Mend | None
+
+    def with_suggestion(self, tree: SourceTree) -> Finding:
+        finding = self.finding
+        if self.mend is None:
+            return finding
+        try:
+            line = tree.read(finding.path).split(b"\n")[finding.line - 1].decode()
+        except UnicodeDecodeError:
+            return finding
+        if mended := self.mend.apply(line.removesuffix("\r")):
+            return replace(finding, suggestion=Suggestion(finding.path, finding.line, mended))
+        return finding
+
+
+def word(faults: list[Fault]) -> list[Draft]:
     found = []
     for members in group(faults):
         first = members[0]
@@ -33,9 +53,8 @@ def word(faults: list[Fault], tree: SourceTree | None) -> list[Finding]:
             fingerprint=_digest(*identity),
             aliases=aliases,
             comments=_comments(first, finding),
-            suggestion=_suggestion(first, tree) if tree else None,
         )
-        found.append(finding)
+        found.append(Draft(finding, first.mend))
     return found
 
 
@@ -67,14 +86,3 @@ def _comments(fault: Fault, finding: Finding) -> tuple[str, ...]:
         for comment in fault.body.unit.source.file.comments
         if any(comment.covers[0] <= line <= comment.covers[1] for line in lines)
     )
-
-
-def _suggestion(fault: Fault, tree: SourceTree) -> Suggestion | None:
-    if fault.mend is None:
-        return None
-    try:
-        line = tree.read(fault.body.file).split(b"\n")[fault.line - 1].decode()
-    except UnicodeDecodeError:
-        return None
-    mended = fault.mend.apply(line.removesuffix("\r"))
-    return Suggestion(fault.body.file, fault.line, mended) if mended else None

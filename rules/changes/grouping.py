@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from rules.checks import CHECKS
+from rules.changes.sightings import Sighting
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Fault
 from rules.locks.nesting import Nesting
 from rules.locks.waits import TIMED_KINDS
 from rules.report import SEVERITY_RANK
 
-_PRECEDENCE = {check.rule.id: position for position, check in enumerate(CHECKS)}
 # Within one function and lock, the first rule is the cause of what the others see.
 _ABSORBS = {
     "lock-removed": {"stale-check", "unguarded-access", "write-under-read-lock", "lock-contract"},
@@ -23,18 +22,21 @@ _ABSORBS = {
 }
 
 
+def without_consequences(sightings: list[Sighting]) -> list[Sighting]:
+    """Leaves out what another rule's fault is the cause of."""
+    caused = {
+        (absorbed, sighting.unit, sighting.cls)
+        for sighting in sightings
+        if sighting.severity != "note"
+        for absorbed in _ABSORBS.get(sighting.rule, ())
+    }
+    return [s for s in sightings if (s.rule, s.unit, s.cls) not in caused]
+
+
 def group(faults: list[Fault]) -> list[list[Fault]]:
     """Each group is worst first. Notes that share a cause with a real finding drop out."""
-    causes = {
-        (absorbed, fault.body.unit, fault.cls)
-        for fault in faults
-        if fault.severity != "note"
-        for absorbed in _ABSORBS.get(fault.rule.id, ())
-    }
     groups: dict[Hashable, list[Fault]] = {}
     for fault in sorted(faults, key=_order):
-        if (fault.rule.id, fault.body.unit, fault.cls) in causes:
-            continue
         members = groups.setdefault((fault.rule.id, fault.cause), [])
         if not members or fault.severity != "note" or members[0].severity == "note":
             members.append(fault)
@@ -62,7 +64,6 @@ def _order(fault: Fault) -> tuple[object, ...]:
     stall = fault.evidence if isinstance(fault.evidence, Stall) else None
     return (
         SEVERITY_RANK[fault.severity],
-        _PRECEDENCE[fault.rule.id],
         bool(stall and stall.wait.kind not in TIMED_KINDS),
         -fault.bound,
         stall.doubt + bool(stall.edge) if stall else 0,

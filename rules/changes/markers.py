@@ -43,17 +43,17 @@ class Marker:
     shown: Suppression
     covers: tuple[int, int]
     is_own: bool
-    is_used: bool = False
 
 
 class Markers:
     def __init__(self, program: Program) -> None:
-        self._in_file = {
-            path: found for path, source in program.sources.items() if (found := [*_read(source)])
-        }
+        self._all = [marker for source in program.sources.values() for marker in _read(source)]
+        self._in_file: dict[str, list[tuple[int, Marker]]] = {}
+        for position, marker in enumerate(self._all):
+            self._in_file.setdefault(marker.shown.path, []).append((position, marker))
 
     def __iter__(self) -> Iterator[Marker]:
-        return (marker for markers in self._in_file.values() for marker in markers)
+        return iter(self._all)
 
     def mark_added(self, base: Markers) -> None:
         """A marker is the base's if it is in the same function, or gives the same reason."""
@@ -69,21 +69,24 @@ class Markers:
         for marker in new:
             marker.shown = replace(marker.shown, added=True)
 
-    def silencing(self, fault: Fault) -> Marker | None:
-        """An older marker is preferred, so that a new one takes no credit from it."""
-        found = [
-            marker
+    def covering(self, fault: Fault) -> tuple[int, ...]:
+        """The positions of those that silence a fault."""
+        return tuple(
+            position
             for body, line in ((fault.body, fault.line), *fault.lines)
-            for marker in self._in_file.get(body.file, ())
+            for position, marker in self._in_file.get(body.file, ())
             if marker.covers[0] <= line <= marker.covers[1]
             and (not marker.shown.rules or fault.rule.id in marker.shown.rules)
-        ]
-        for marker in found:
-            marker.is_used = True
-        return min(found, key=lambda marker: marker.shown.added, default=None)
+        )
 
-    def findings(self, disabled: frozenset[str], *, in_review: bool) -> Iterator[Finding]:
-        for marker in self:
+    def oldest(self, positions: tuple[int, ...]) -> Marker:
+        """A new marker takes no credit from one that was there before."""
+        return min((self._all[n] for n in positions), key=lambda marker: marker.shown.added)
+
+    def findings(
+        self, used: set[int], disabled: frozenset[str], *, in_review: bool
+    ) -> Iterator[Finding]:
+        for position, marker in enumerate(self._all):
             shown = marker.shown
             if in_review and not shown.added:
                 continue
@@ -95,7 +98,7 @@ class Markers:
                     f"`{unknown[0]}` is not a rule, so this ignore silences nothing.",
                     "Correct the rule's name.",
                 )
-            elif marker.is_own and can_tell and not marker.is_used:
+            elif marker.is_own and can_tell and position not in used:
                 yield _finding(shown, "This ignore silences nothing.", "Remove it.")
             elif shown.added and not re.search(r"\w\w", shown.reason):
                 advice = "Say why the code is safe, or name the ticket that will mend it."

@@ -8,18 +8,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from rules.changes.base import Base
+from rules.changes.baselines import Baselines
 from rules.changes.compare import compare
+from rules.changes.panel import convene
 from rules.changes.regions import region_changes
+from rules.changes.reporting import report
 from rules.changes.revision import Revision
-from rules.forking import Aside, usable_cores
+from rules.forking import usable_cores
 from rules.go.loading import Loader, is_analysed
-from rules.go.program import Program
 from rules.go.units import Units
 from rules.inputs import Cache, Options, Progress, SourceTree
 from rules.limits import MAX_NESTING
 from rules.report import Report
 
 _FUNCTIONS_WORTH_A_FORK = 300
+# Beyond this, a second copy of the analysis would cost too much memory.
+_MOST_FUNCTIONS_TO_SHARE = 30_000
 
 
 @contextmanager
@@ -42,9 +47,10 @@ def scan(
     with _room_to_work():
         [files] = Loader(cache, progress).load(tree, include_tests=options.include_tests)
         revision = Revision(tree, files, options)
-        revision.progress = progress
         revision.units = Units(cache, progress).of_one(revision.unbound)
-        return revision.report(revision.faults, None)
+        with convene(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as panel:
+            Baselines(cache).remember(revision, panel.sightings)
+            return report(panel, panel.sightings, None)
 
 
 def review(
@@ -61,31 +67,26 @@ def review(
     if not any(is_analysed(p, include_tests=options.include_tests) for p in changed):
         return Report()
     with _room_to_work():
-        loader = Loader(cache, progress)
-        old, new = loader.load(base_tree, head_tree, include_tests=options.include_tests)
-        base, head = Revision(base_tree, old, options), Revision(head_tree, new, options)
-        head.progress = progress
-        head.markers.mark_added(base.markers)
-        base.units, head.units = Units(cache, progress).of_both(base.unbound, head.unbound)
-        fork = len(base.units) >= _FUNCTIONS_WORTH_A_FORK and usable_cores() > 1
-        with Aside(base, fork=fork) as aside:
-            head.base = aside.ask(Revision.as_precedent, _altered(base.program, head.program))
-            known = aside.ask(Revision.sightings, changed)
-            current = head.sightings(changed)
-            introduced, gone = compare(known(), current, head.faults)
-            fixed = aside.ask(Revision.as_fixed, [s.number for s in gone if s.severity != "note"])
-            regions = region_changes(head.analysis, base.program.functions)
-            return replace(
-                head.report(introduced, changed - only_moved),
-                regions=tuple(region for region in regions if head.is_wanted(region.path)),
-                fixed=fixed(),
-            )
+        loader, baselines = Loader(cache, progress), Baselines(cache)
+        files = loader.load(base_tree, head_tree, include_tests=options.include_tests)
+        old, head = Revision(base_tree, files[0], options), Revision(head_tree, files[1], options)
+        old.units, head.units = Units(cache, progress).of_both(old.unbound, head.unbound)
+        may_fork = len(old.units) >= _FUNCTIONS_WORTH_A_FORK and usable_cores() > 1
+        with Base(old, head.program, baselines, may_fork=may_fork) as base:
+            head.base = base.precedent
+            head.markers.mark_added(old.markers)
+            fork = _can_share_rules(head, busy_cores=base.takes_a_core)
+            with convene(head, progress, fork=fork) as panel:
+                baselines.remember(head, panel.sightings)
+                regions = region_changes(head.analysis, old.program.functions)
+                wanted = tuple(region for region in regions if head.is_wanted(region.path))
+                current = head.spelt(panel.sightings, changed)
+                introduced, gone = compare(old.spelt(base.sightings(), changed), current)
+                fixed = base.as_fixed(gone)
+                found = report(panel, introduced, changed - only_moved)
+                return replace(found, regions=wanted, fixed=fixed())
 
 
-def _altered(base: Program, head: Program) -> list[str]:
-    """The functions that both revisions have, with different text."""
-    return [
-        key
-        for key, (function, _) in head.functions.items()
-        if key in base.functions and base.functions[key][0].checksum != function.checksum
-    ]
+def _can_share_rules(revision: Revision, busy_cores: int) -> bool:
+    is_worth_it = _FUNCTIONS_WORTH_A_FORK <= len(revision.units) <= _MOST_FUNCTIONS_TO_SHARE
+    return is_worth_it and usable_cores() - busy_cores > 1

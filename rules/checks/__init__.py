@@ -1,4 +1,4 @@
-"""The rules, one file each. Where two see one cause, the earlier in this list reports it."""
+"""The rules, one file each. Neighbours in the list need much the same parts of the analysis."""
 
 from rules.checks import (
     bad_unlock,

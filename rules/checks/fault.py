@@ -36,16 +36,6 @@ class Fault:
     mend: Mend | None = None
 
     @property
-    def spelling(self) -> str:
-        """What the line does, which tells two otherwise equal faults apart as lines move."""
-        words = []
-        for block in self.body.blocks:
-            if ops := [op for op in block.ops if op.line == self.line]:
-                words += [getattr(op, "text", "") for op in ops]
-                words += [test.key for test, _ in block.tests[-1:]]
-        return " ".join(words)
-
-    @property
     def key(self) -> tuple[str, str, str, str, str]:
         return self.rule.id, self.cls, self.body.unit.key, self.kind, self.target
 

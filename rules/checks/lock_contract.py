@@ -46,12 +46,16 @@ class Breach(NamedTuple):
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
+    clear = (exposure for exposure in analysis.exposures if exposure.is_clear)
+    exposing = {(edge.call, exposure.cls) for exposure in clear for edge in exposure.chain.edges}
     for body, contracts in analysis.contracts.of_function.items():
         for frame in analysis.graph.frames_of[body].values():
             for edge in (*frame.callers, *frame.started_by):
                 for contract in contracts if not edge.doubt else ():
                     if chain := _breach(analysis, edge, contract):
-                        yield _fault(analysis, Breach(edge, contract, chain))
+                        exposes = (edge.call, contract.cls) in exposing
+                        matters = exposes or _relies_on(analysis, edge, contract)
+                        yield _fault(Breach(edge, contract, chain), matters=matters)
     ranks = analysis.contracts.ranks
     for (held, taken), sites in analysis.order.sites.items() if ranks else ():
         if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):
@@ -94,10 +98,9 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     return bare[0] if bare and not cover.locked else None
 
 
-def _fault(analysis: Analysis, breach: Breach) -> Fault:
+def _fault(breach: Breach, *, matters: bool) -> Fault:
     edge, contract, _ = breach
     callee, caller = edge.callee.body, edge.caller.body
-    matters = contract.declared or _relies_on(analysis, edge, contract)
     return Fault(
         RULE,
         contract.cls,
@@ -115,17 +118,10 @@ def _fault(analysis: Analysis, breach: Breach) -> Fault:
 
 def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     """A comment can be out of date, so the body has to bear it out."""
-    if not contract.held:
+    if contract.declared or not contract.held or edge.event.holding(contract.cls):
         return True
-    blamed = (e for e in analysis.exposures if e.is_clear and e.cls == contract.cls)
-    return (
-        any(edge.call is step.call for e in blamed for step in e.chain.edges)
-        or bool(edge.event.holding(contract.cls))
-        or (
-            not edge.callee.calls
-            and any(touch.write for touch in analysis.touches.in_body.get(edge.callee.body, ()))
-        )
-    )
+    touches = analysis.touches.in_body.get(edge.callee.body, ())
+    return not edge.callee.calls and any(touch.write for touch in touches)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

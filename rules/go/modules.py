@@ -31,6 +31,11 @@ class Modules:
             self._prefixes[""] = self._infer_prefix(imports)
             self._roots.setdefault(self._prefixes[""], "")
 
+    @property
+    def layout(self) -> str:
+        """All that the manifests decide. A new version of a dependency is no part of it."""
+        return f"{self._roots}{self._prefixes}"
+
     def _infer_prefix(self, imports: Iterable[str]) -> str:
         votes: Counter[str] = Counter()
         for path in sorted(set(imports)):

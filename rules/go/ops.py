@@ -237,6 +237,15 @@ class Body:
         is_named_so = any(word in self.name for word in ("ForTest", "forTest", "testHook"))
         return is_named_so or (source.is_test_double and "_test.go" not in source.path)
 
+    def spell_line(self, line: int) -> str:
+        """What a line does, which tells it from others as lines move."""
+        words = []
+        for block in self.blocks:
+            if ops := [op for op in block.ops if op.line == line]:
+                words += [getattr(op, "text", "") for op in ops]
+                words += [test.key for test, _ in block.tests[-1:]]
+        return " ".join(words)
+
     def receives(self, root: str) -> bool:
         """Whether a root comes from outside: a parameter, or a captured variable."""
         if root in self.params:

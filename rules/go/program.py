@@ -48,7 +48,7 @@ class Program:
             for path, file in files.items()
             if file.package and file.constraint != "ignore"
         }
-        self._modules = Modules(
+        self.modules = Modules(
             manifests,
             map(posixpath.dirname, built),
             (path for file in built.values() for _, path in file.imports),
@@ -69,7 +69,7 @@ class Program:
 
     def _package_of(self, folder: str) -> str:
         if folder not in self._folder_packages:
-            package = self._modules.import_path(folder)
+            package = self.modules.import_path(folder)
             self._folder_packages[folder] = f"./{folder}" if package in self.packages else package
         return self._folder_packages[folder]
 
@@ -103,7 +103,7 @@ class Program:
 
     def _link_imports(self, source: Source) -> None:
         for alias, path in source.file.imports:
-            folder = self._modules.folder(path)
+            folder = self.modules.folder(path)
             package = path if folder is None else self._package_of(folder)
             if alias == ".":
                 source.dot_imports.append(package)

@@ -1,4 +1,4 @@
-"""Keeps lowered and bound files in the cache, so that no stale or damaged entry is ever read."""
+"""Keeps the results of a stage in the cache, so that no stale or damaged entry is ever read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from rules.inputs import Cache
 
 LOWERED = ("limits.py", "go/syntax.py", "go/parsing.py", "go/lower*.py")
 BOUND = ("limits.py", "go/*.py", "catalog/*.*")
+CHECKED = ("**/*.py", "catalog/*.toml")
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import msgspec
 
@@ -28,12 +29,12 @@ class Unbound:
         self.sources = {path: s for path, s in types.program.sources.items() if s.keys}
         """The files that have functions."""
 
-    @property
+    @cached_property
     def key(self) -> str:
+        """Two trees with the same key bind alike."""
         types = self.binder.types
-        manifests = sorted(path for path in self.blobs if not path.endswith(".go"))
-        files = [(path, self.blobs[path]) for path in (*types.program.sources, *manifests)]
-        return digest(f"{types.catalog.extensions}{files}")
+        files = [(path, self.blobs[path]) for path in types.program.sources]
+        return digest(f"{types.catalog.extensions}{types.program.modules.layout}{files}")
 
     def file_keys(self) -> dict[str, str]:
         """Two files with the same key bind alike."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property
 
 from rules.go.ops import Unit
@@ -56,6 +57,12 @@ class Analysis:
         """In a review, the tree before the change. Asking may wait for its analysis."""
         return self._base() if self._base else None
 
+    def without_base(self) -> Analysis:
+        """The same tree as a scan sees it. It shares what has been worked out so far."""
+        alone = copy(self)
+        alone.base, alone.exposures = None, self._exposures.given(None)
+        return alone
+
     @cached_property
     def contracts(self) -> Contracts:
         return Contracts(self.values)
@@ -99,8 +106,12 @@ class Analysis:
 
     @cached_property
     def exposures(self) -> list[Exposure]:
-        parts = self.entry, self.touches, self.guards, self.base
-        return list(Exposures(self.goroutines, FanOut(self.graph, self.identity), *parts))
+        return self._exposures.given(self.base)
+
+    @cached_property
+    def _exposures(self) -> Exposures:
+        parts = self.entry, self.touches, self.guards
+        return Exposures(self.goroutines, FanOut(self.graph, self.identity), *parts)
 
     @cached_property
     def sections(self) -> Sections:

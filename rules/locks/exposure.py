@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body
@@ -13,7 +14,7 @@ from rules.locks.entry import EntryLocks
 from rules.locks.fan_out import FanOut
 from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guard, Guards
-from rules.locks.precedent import Precedent
+from rules.locks.precedent import EarlierGuard, Precedent
 from rules.locks.touches import Location, Touch, Touches
 
 _USES_THAT_SHOW_A_HABIT = 6
@@ -44,42 +45,47 @@ class Exposures:
         entry: EntryLocks,
         touches: Touches,
         guards: Guards,
-        base: Precedent | None,
     ) -> None:
         self._goroutines, self._entry, self._touches = goroutines, entry, touches
-        self._guards, self._base, self._fan_out = guards, base, fan_out
+        self._guards, self._fan_out = guards, fan_out
         self._doubts = Doubts(guards, goroutines)
+        self._at = cache(self._exposures_at)
+        self._lapses = cache(self._blamed_lapses)
 
-    def __iter__(self) -> Iterator[Exposure]:
+    def given(self, base: Precedent | None) -> list[Exposure]:
         """A lock that far more functions do without than take is for some special occasion."""
-        found = list(self._everywhere())
+        earlier = base.guards if base else {}
+        kept = {location for location, guard in earlier.items() if guard.was_kept}
+        found = [
+            exposure
+            for location in self._touches.at
+            if (guard := self._guard(location, earlier.get(location)))
+            for exposure in self._at(location, guard, location in kept)
+        ]
         flows = self._guards.covers.flows.values()
         takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
         astray = _units_by_class((exposure.cls, exposure.body) for exposure in found)
-        for exposure in found:
+
+        def is_excused(exposure: Exposure) -> bool:
             cls = exposure.cls
             is_special = astray[cls] >= _ASTRAY_FOR_EACH_TAKER * max(takers[cls], 2)
             is_proven = exposure.guard.declared or exposure.is_crowded
-            if is_special and not is_proven and not self._was_kept(exposure.touch.location):
-                exposure = exposure._replace(is_clear=False)
-            yield exposure
+            return is_special and not is_proven and exposure.touch.location not in kept
 
-    def _was_kept(self, location: Location) -> bool:
-        earlier = self._base.guards.get(location) if self._base else None
-        return earlier is not None and earlier.was_kept
+        return [e._replace(is_clear=False) if is_excused(e) else e for e in found]
 
-    def _everywhere(self) -> Iterator[Exposure]:
-        for location, touches in self._touches.at.items():
-            guard = self._guards.guard(location)
-            if guard is None and self._base and any(touch.write for touch in touches):
-                earlier = self._base.guards.get(location)
-                if earlier and set(earlier.classes) <= set(self._guards.candidates(location)):
-                    guard = Guard(earlier.classes, None)
-            if guard:
-                crowded = list(self._crowded(location, guard))
-                told = {exposure.touch for exposure in crowded}
-                yield from crowded
-                yield from (e for e in self._exposures(location, guard) if e.touch not in told)
+    def _guard(self, location: Location, earlier: EarlierGuard | None) -> Guard | None:
+        guard = self._guards.guard(location)
+        if guard or not earlier or not any(touch.write for touch in self._touches.at[location]):
+            return guard
+        is_still_there = set(earlier.classes) <= set(self._guards.candidates(location))
+        return Guard(earlier.classes, None) if is_still_there else None
+
+    def _exposures_at(self, location: Location, guard: Guard, was_kept: bool) -> list[Exposure]:
+        crowded = list(self._crowded(location, guard))
+        told = {exposure.touch for exposure in crowded}
+        others = self._exposures(location, guard, was_kept)
+        return crowded + [exposure for exposure in others if exposure.touch not in told]
 
     def _crowded(self, location: Location, guard: Guard) -> Iterator[Exposure]:
         """Such a write races with itself, however the state is used elsewhere."""
@@ -90,28 +96,35 @@ class Exposures:
                 is_clear = not self._doubts.are_stated(touch, place)
                 yield Exposure(touch, guard.classes[0], guard, chain, *place, 0, 0, is_clear, True)
 
-    def _exposures(self, location: Location, guard: Guard) -> Iterator[Exposure]:
+    def _blamed_lapses(
+        self, location: Location, guard: Guard
+    ) -> list[tuple[Touch, str, Chain, Body, int]]:
         guards, touches = self._guards, self._touches.at[location]
         bare = [(touch, cls) for touch in touches if (cls := self._missing(touch, guard, touches))]
         if not bare:
-            return
+            return []
         writes = guards.live_writes(location)
         around_writes = -1
         for write in writes:
             around_writes &= guards.covers.surely_held(write)
-        blamed = [
+        return [
             (touch, cls, *blame)
             for touch, cls in bare
             if guard.declared or not self._is_safe(touch, writes, around_writes, touches)
             for blame in self._blame(touch, cls)
         ]
+
+    def _exposures(self, location: Location, guard: Guard, was_kept: bool) -> Iterator[Exposure]:
+        guards, blamed = self._guards, self._lapses(location, guard)
+        if not blamed:
+            return
         covered = guards.covered(location, guard)
         uses = len({*covered, *(touch for touch, *_ in blamed)})
         astray = {body.unit for _, _, _, body, _ in blamed}
         is_kept = guards.is_kept(location, covered, len(astray))
         usual_share = 1 / 2 if uses < _USES_THAT_SHOW_A_HABIT else 3 / 4
         is_kept = is_kept and (len(covered) >= usual_share * uses or location.elements)
-        is_kept = is_kept or self._was_kept(location)
+        is_kept = is_kept or was_kept
         for touch, cls, chain, body, line in blamed:
             is_clear = guard.declared or (
                 is_kept and not self._doubts.about(touch, cls, chain, (body, line))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -61,15 +61,13 @@ class Guards:
         has_reader = any(not touch.write for touch in covered) or locked > 1
         return has_reader and astray <= min(1 + locked // 2, _MOST_LAPSES)
 
-    def as_precedent(self) -> dict[Location, EarlierGuard]:
-        found = {}
+    def as_precedent(self) -> Iterator[tuple[Location, EarlierGuard]]:
         for location, touches in self._touches.at.items():
             if guard := self.guard(location):
                 bare = (t for t in touches if all(self.cover(t, cls).bare for cls in guard.classes))
                 astray = len({touch.body.unit for touch in bare})
                 is_kept = self.is_kept(location, self.covered(location, guard), astray)
-                found[location] = EarlierGuard(guard.classes, is_kept)
-        return found
+                yield location, EarlierGuard(guard.classes, is_kept)
 
     def _live_writes(self, location: Location) -> list[Touch]:
         """Those that can run after construction."""

@@ -56,9 +56,9 @@ class Identity:
         self.values = values
         self.types = values.types
         self.targets = cache(values.targets)
-        self._returned: dict[tuple[Body, int, Path], Path] = {}
-        self._fresh_results: dict[tuple[Body, int], bool] = {}
-        self._depth = 0
+        # Each answer is kept by the depth that it had left, so none depends on who asked first.
+        self._returned_path = cache(self._only_returned_path)
+        self._returns_new = cache(self._always_returns_new)
 
     @cached_property
     def owner_pointers(self) -> dict[str, str]:
@@ -94,11 +94,11 @@ class Identity:
         siblings_first = chain(own_locks.get(owner(beside), ()), *own_locks.values())
         return next((lock for lock in siblings_first if tokens & self.values.tokens(lock)), None)
 
-    def canonical(self, unit: Unit, path: Path) -> Path:
+    def canonical(self, unit: Unit, path: Path, depth: int = _DEEPEST_GETTER) -> Path:
         """Looks through getters, constructors, captured variables and back pointers."""
         best = path = self._shorten(path)
         for _ in range(_DEEPEST_GETTER):
-            rewritten = self._rewrite(unit, path)
+            rewritten = self._rewrite(unit, path, depth)
             if not rewritten:
                 break
             path = self._shorten(rewritten)
@@ -106,14 +106,14 @@ class Identity:
                 best = path
         return best
 
-    def _rewrite(self, unit: Unit, path: Path) -> Path:
+    def _rewrite(self, unit: Unit, path: Path, depth: int) -> Path:
         root = path[0]
         if root in unit.results:
             call, position = unit.results[root]
             targets = self.targets(call)
-            if len(targets) != 1:
+            if len(targets) != 1 or not depth:
                 return ()
-            inner = self._returned_path(targets[0].body, position, path[1:])
+            inner = self._returned_path(targets[0].body, position, path[1:], depth - 1)
             return inner and _substitute(inner, unit, call, targets[0], call.callee, False)
         if len(path) > 2 and path[1][0] == "[" and ":" not in root:
             collected = set(_collected(unit, root))
@@ -127,19 +127,14 @@ class Identity:
         first = fields.get("^" if step[0] == "^" else step)
         return first + path[2:] if first and (first[0] not in unit.made or len(path) > 2) else ()
 
-    def _returned_path(self, body: Body, position: int, rest: Path) -> Path:
-        key = (body, position, rest)
-        if key not in self._returned and self._depth < _DEEPEST_GETTER:
-            self._returned[key] = ()
-            self._depth += 1
-            paths = {
-                value.path and self.canonical(body.unit, value.path + rest)
-                for value in returned_values(body, position)
-            }
-            self._depth -= 1
-            if len(paths) == 1 and (path := paths.pop()) and is_visible_outside(body, path):
-                self._returned[key] = path
-        return self._returned.get(key, ())
+    def _only_returned_path(self, body: Body, position: int, rest: Path, depth: int) -> Path:
+        only: Path = ()
+        for value in returned_values(body, position):
+            path = value.path and self.canonical(body.unit, value.path + rest, depth)
+            if not (path and is_visible_outside(body, path)) or only not in ((), path):
+                return ()
+            only = path
+        return only
 
     def _shorten(self, path: Path) -> Path:
         """`stream.consumers[…].stream.mu` is `stream.mu`."""
@@ -190,9 +185,9 @@ class Identity:
             return False
         unit = body.unit
         roots = [root, *(path[0] for path in unit.assigned.get(root, ()) if len(path) == 1)]
-        return any(self._is_new(unit, candidate) for candidate in roots)
+        return any(self._is_new(unit, candidate, _DEEPEST_GETTER) for candidate in roots)
 
-    def _is_new(self, unit: Unit, root: str) -> bool:
+    def _is_new(self, unit: Unit, root: str, depth: int) -> bool:
         if root in unit.made:
             return True
         if root not in unit.results:
@@ -201,27 +196,20 @@ class Identity:
         targets = self.targets(call)
         if not targets:
             return call.name.endswith("Pool.Get")
-        return all(self._returns_new(target.body, position) for target in targets)
+        return depth > 0 and all(self._returns_new(t.body, position, depth - 1) for t in targets)
 
-    def _returns_new(self, body: Body, position: int) -> bool:
-        key = (body, position)
-        if key not in self._fresh_results and self._depth < _DEEPEST_GETTER:
-            self._fresh_results[key] = False
-            self._depth += 1
-            paths = [
-                path
-                for value in returned_values(body, position)
-                for path in body.unit.assigned.get(
-                    value.path[0] if value.path else "", [value.path]
-                )
-            ]
-            self._fresh_results[key] = (
-                bool(paths)
-                and all(len(path) == 1 and self._is_new(body.unit, path[0]) for path in paths)
-                and not self._registers(body.unit, paths)
-            )
-            self._depth -= 1
-        return self._fresh_results.get(key, False)
+    def _always_returns_new(self, body: Body, position: int, depth: int) -> bool:
+        unit = body.unit
+        paths = [
+            path
+            for value in returned_values(body, position)
+            for path in unit.assigned.get(value.path[0] if value.path else "", [value.path])
+        ]
+        return (
+            bool(paths)
+            and all(len(path) == 1 and self._is_new(unit, path[0], depth) for path in paths)
+            and not self._registers(unit, paths)
+        )
 
     def _registers(self, unit: Unit, objects: list[Path]) -> bool:
         """Whether it puts one into a guarded collection, where other goroutines will find it."""

@@ -47,6 +47,13 @@ class EarlierGuard(NamedTuple):
     """Nearly every use held it."""
 
 
+class Guarding(NamedTuple):
+    """The state that has a lock beside it, and that which a lock guards."""
+
+    guardable: list[str]
+    guards: list[tuple[Location, EarlierGuard]]
+
+
 class Precedent(NamedTuple):
     holdings: dict[str, dict[str, Holding]]
     """For each function whose text the change alters, by lock class."""

@@ -1,22 +1,17 @@
-"""The cache and the second process change how long an analysis takes, and nothing else."""
+"""The cache changes how long an analysis takes, and nothing else."""
 
-import os
 import random
 import re
-import signal
-from pathlib import Path
 
 import pytest
 
 import rules
-from rules.changes import runs
-from rules.changes.revision import Revision
-from rules.forking import Aside
+from rules.changes import revision
 from rules.go import loading, units
 from rules.go.packing import pack, unpack
-from tests.rules.harness import Tree, review, scan, sides
-from tests.rules.samples import SLEEPY
-from tests.rules.test_properties import each_source, join, split
+from tests.rules.harness import Tree, drawn, review, scan, sides
+from tests.rules.samples import HEAD, SLEEPY, method
+from tests.rules.test_properties import each_change, each_source, join, split
 
 
 class Memory(dict):
@@ -29,16 +24,14 @@ class Memory(dict):
 def bound(sources, cache=None):
     tree = Tree(sources)
     [files] = loading.Loader(cache, None).load(tree, include_tests=False)
-    revision = Revision(tree, files, rules.Options())
-    revision.units = units.Units(cache, None).of_one(revision.unbound)
-    return revision.units
+    return units.Units(cache, None).of_one(revision.Revision(tree, files, rules.Options()).unbound)
 
 
 @each_source
 def test_a_warm_cache_gives_the_same_report_without_writing(source):
     cache, expected = Memory(), scan(source)
     assert rules.scan(Tree(source), cache=cache) == expected
-    assert len(cache) == 3
+    assert len(cache) == 4
     cache.put = lambda key, value: pytest.fail("the entry was not used")
     assert rules.scan(Tree(source), cache=cache) == expected
 
@@ -150,31 +143,43 @@ def test_an_unrelated_declaration_keeps_a_file_cached():
     assert [key for key in cache if Tree(USER).files["a.go"] in key] == cached != []
 
 
-PADDING = {f"p{n}/a.go": SLEEPY + "\n" * n for n in range(4)}
-CHANGES = sorted((Path(__file__).parent / "reviews").glob("*.diff"))
+@each_change
+def test_a_recalled_base_gives_the_same_review(change):
+    """Each tree is first a head, whose faults depend on its base, and then a base."""
+    base, head = sides(change.read_text())
+    cache = Memory()
+    for old, new in [(base, head), (head, base), (base, head), (head, head + "\n")]:
+        assert rules.review(Tree(old), Tree(new), cache=cache) == review(old, new)
 
 
-@pytest.mark.parametrize("change", CHANGES, ids=lambda path: path.stem)
-def test_a_forked_review_equals_one_in_a_single_process(change, monkeypatch):
-    base, head = ({"a.go": side, **PADDING} for side in sides(change.read_text()))
-    expected = review(base, head), review(head, base)
-    monkeypatch.setattr(runs, "_FUNCTIONS_WORTH_A_FORK", 0)
-    monkeypatch.setattr(loading, "_BYTES_WORTH_A_FORK", 0)
-    monkeypatch.setattr(units, "_BYTES_WORTH_A_FORK", range(10**9))
-    for module in (runs, loading, units):
-        monkeypatch.setattr(module, "usable_cores", lambda: 3)
-    assert (review(base, head), review(head, base)) == expected
+@each_source
+def test_a_history_is_reviewed_alike_with_and_without_the_cache(source):
+    head, declarations = split(source)
+    chance, cache, base = random.Random(11), Memory(), source
+    for _ in range(6):
+        kept = [text for text in declarations if text.startswith("type") or chance.random() < 0.8]
+        rows = join(head, kept).split("\n")
+        new = "\n".join(row for row in rows if "ock()" not in row or chance.random() < 0.9)
+        assert rules.review(Tree(base), Tree(new), cache=cache) == review(base, new)
+        base = new
 
 
-def die(subject):
-    os.kill(os.getpid(), signal.SIGKILL)
+def test_a_recalled_base_is_not_analysed_again(monkeypatch):
+    cache, analysed = Memory(), []
+    rules.review(Tree(HEAD), Tree(SLEEPY), cache=cache)
+    real = revision.Analysis
+    monkeypatch.setattr(revision, "Analysis", lambda *args: analysed.append(args) or real(*args))
+    bumped = {"go.mod": "module example.com/app\nrequire example.org/kit v1.2.0\n", "a.go": SLEEPY}
+    grown = bumped | {"a.go": SLEEPY + method("b.n++")}
+    assert drawn(rules.review(Tree(bumped), Tree(grown), cache=cache)) == ["unguarded-access"]
+    assert len(analysed) == 1
 
 
-def test_a_forked_process_passes_on_its_errors_and_its_death():
-    with Aside("text", fork=True) as aside:
-        length, number, death = aside.ask(len), aside.ask(int), aside.ask(die)
-        with pytest.raises(ValueError, match="text"):
-            number()
-        assert length() == 4
-        with pytest.raises(ChildProcessError, match="killed"):
-            death()
+@pytest.mark.parametrize(
+    "earlier", [{"disabled": frozenset({"blocking-under-lock"})}, {"min_wait_seconds": 3600}]
+)
+def test_a_base_is_not_recalled_under_other_options(earlier):
+    cache = Memory()
+    rules.scan(Tree(SLEEPY), rules.Options(**earlier), cache=cache)
+    report = rules.review(Tree(SLEEPY), Tree(HEAD), cache=cache)
+    assert [finding.rule for finding in report.fixed] == ["blocking-under-lock"]

@@ -70,6 +70,16 @@ BROKEN = {
 }
 
 
+def recursive_getter(ways):
+    fields = "".join(f"f{n} *Node; " for n in range(ways))
+    returns = "".join(f"if k == {n} {{ return up(t, k).f{n} }}\n" for n in range(ways))
+    return (
+        f"type Node struct {{ {fields}mu sync.Mutex }}\n"
+        f"func up(t *Node, k int) *Node {{\n{returns}return t\n}}\n"
+        "func f(t *Node) { x := up(t, 1); x.mu.Lock(); x.mu.Unlock() }\n"
+    )
+
+
 def conditional_locks(count):
     fields = "".join(f"m{n} sync.Mutex\n" for n in range(count))
     steps = (f"if c({n}) {{ w.m{n}.Lock(); defer w.m{n}.Unlock() }}\n" for n in range(count))
@@ -86,6 +96,7 @@ REFUSED = {
 }
 SURVIVED = {
     "call chain": lambda: "".join(f"func f{n}() {{ f{n + 1}() }}\n" for n in range(5000)),
+    "getter that calls itself": lambda: recursive_getter(40),
     "parentheses": lambda: "var x = " + "(" * 4000 + "1" + ")" * 4000,
     "long sum": lambda: "func f() int { return 1" + " + 1" * 12000 + " }",
     "circular types": lambda: "type A B\ntype B A\ntype C struct{ C }\nfunc f(a A, c C) { c.x(a) }",

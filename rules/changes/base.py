@@ -1,0 +1,66 @@
+"""What a review needs of the tree before the change: recalled, or worked out beside the head."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Self
+
+from rules.changes.baselines import Baseline, Baselines
+from rules.changes.findings import finish
+from rules.changes.grouping import without_consequences
+from rules.changes.revision import Revision
+from rules.changes.sightings import Sighting
+from rules.forking import Aside
+from rules.go.program import Program
+from rules.locks.precedent import Precedent
+from rules.report import Finding
+
+
+class Base:
+    """With its baseline at hand, it is analysed only for altered lock regions and fixed faults."""
+
+    def __init__(
+        self, revision: Revision, head: Program, baselines: Baselines, *, may_fork: bool
+    ) -> None:
+        self._revision, self._baselines = revision, baselines
+        self._recalled = baselines.get(revision)
+        self._altered = [
+            unit
+            for unit in revision.units
+            if (function := head.functions.get(unit.key))
+            and function[0].checksum != revision.program.functions[unit.key][0].checksum
+        ]
+        locking = [u.key for u in self._altered if any(body.has_locks for body in u.bodies)]
+        self._aside = Aside(revision, fork=may_fork and bool(locking or not self._recalled))
+        self._holdings = self._aside.ask(Revision.holdings, locking)
+        if not self._recalled:
+            self._guarding = self._aside.ask(Revision.guarding)
+            self._sightings = self._aside.ask(Revision.sightings, sorted(revision.checks))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._aside.__exit__()
+
+    @property
+    def takes_a_core(self) -> bool:
+        """For as long as the head's rules run."""
+        return self._recalled is None
+
+    def precedent(self) -> Precedent:
+        holdings = {unit.key: self._holdings().get(unit.key, {}) for unit in self._altered}
+        guardable, guards = self._recalled.guarding if self._recalled else self._guarding()
+        return Precedent(holdings, set(guardable), dict(guards))
+
+    def sightings(self) -> list[Sighting]:
+        if self._recalled:
+            return self._recalled.sightings
+        self._baselines.put(self._revision, Baseline(self._guarding(), self._sightings()))
+        return self._sightings()
+
+    def as_fixed(self, gone: list[Sighting]) -> Callable[[], tuple[Finding, ...]]:
+        revision = self._revision
+        wanted = [s for s in gone if s.severity != "note" and revision.is_wanted(s.path)]
+        drafts = self._aside.ask(Revision.drafts, without_consequences(wanted))
+        return lambda: finish((draft.finding for draft in drafts()), revision.options)

@@ -1,0 +1,42 @@
+"""Keeps what the rules found in a tree, for when that tree is the base of a review."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import msgspec
+
+from rules.changes.revision import Revision
+from rules.changes.sightings import Sighting
+from rules.go.shelf import CHECKED, Shelf
+from rules.go.surface import digest
+from rules.inputs import Cache
+from rules.locks.precedent import Guarding
+
+
+class Baseline(NamedTuple):
+    guarding: Guarding
+    sightings: list[Sighting]
+
+
+class Baselines:
+    def __init__(self, cache: Cache | None) -> None:
+        self._shelf = Shelf(cache, CHECKED) if cache else None
+
+    def get(self, revision: Revision) -> Baseline | None:
+        packed = self._shelf.get(_key(revision)) if self._shelf else None
+        return msgspec.msgpack.decode(packed, type=Baseline) if packed else None
+
+    def put(self, revision: Revision, baseline: Baseline) -> None:
+        if self._shelf:
+            self._shelf.put(_key(revision), msgspec.msgpack.encode(baseline))
+
+    def remember(self, revision: Revision, sightings: list[Sighting]) -> None:
+        """For a tree that this process has analysed."""
+        if self._shelf and not self._shelf.get(_key(revision)):
+            found = sorted(revision.without_base(sightings), key=lambda sighting: sighting.rule)
+            self.put(revision, Baseline(revision.guarding(), found))
+
+
+def _key(revision: Revision) -> str:
+    return digest(f"{revision.unbound.key}{[*revision.checks]}{revision.options.min_wait_seconds}")

@@ -1,0 +1,54 @@
+"""Faults as plain data, which can be compared, cached, and passed between processes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rules.checks.blocking_text import Stall
+from rules.checks.fault import Fault
+from rules.report import Severity
+
+WaitLength = tuple[str, float | None]
+"""The kind of a wait, and its seconds if they are known."""
+
+
+class Sighting(NamedTuple):
+    """`number` is the fault's position among those that its rule finds in its tree."""
+
+    number: int
+    rule: str
+    cls: str
+    unit: str
+    kind: str
+    target: str
+    function: str
+    body: str
+    path: str
+    line: int
+    severity: Severity
+    bound: float
+    markers: tuple[int, ...]
+    """The positions of the ignore markers that cover it."""
+    wait: WaitLength | None = None
+    is_doubtful: bool = False
+    spelling: str | None = None
+    """In a changed file, what the line does."""
+    earlier: tuple[WaitLength, ...] = ()
+    """What the function already waited for under this lock, in the base."""
+
+    @classmethod
+    def of(cls, number: int, fault: Fault, markers: tuple[int, ...]) -> Sighting:
+        body, stall = fault.body, fault.evidence
+        place = body.name, body.key, body.file, fault.line
+        found = cls(number, *fault.key, *place, fault.severity, fault.bound, markers)
+        if not isinstance(stall, Stall):
+            return found
+        return found._replace(wait=(stall.wait.kind, stall.seconds), is_doubtful=bool(stall.doubt))
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self[1:6]
+
+    @property
+    def waiting_place(self) -> tuple[str, str, str, str]:
+        return self.rule, self.cls, self.kind, self.target or self.unit
