@@ -9,8 +9,6 @@ A value's `source` is a node of the value-flow graph, or a token, which starts w
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from msgspec import Struct
 
 from rules.go.program import Source, short
@@ -156,26 +154,25 @@ class Block(Struct, eq=False, gc=False):
     loop: Loop | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Unit:
+class Unit(Struct, eq=False):
     """A top-level function with its closures, which share one namespace."""
 
     key: str
     source: Source
     reassigned: frozenset[str]
-    bodies: list[Body] = field(default_factory=list)
-    made: dict[str, dict[str, Path]] = field(default_factory=dict)
+    bodies: list[Body] = []
+    made: dict[str, dict[str, Path]] = {}
     """Roots that are new objects, with what their fields were first set to."""
-    results: dict[str, tuple[Call, int]] = field(default_factory=dict)
-    assigned: dict[str, list[Path]] = field(default_factory=dict)
+    results: dict[str, tuple[Call, int]] = {}
+    assigned: dict[str, list[Path]] = {}
     """What the locals that are not plain aliases were set to."""
-    names: dict[Path, str] = field(default_factory=dict)
+    names: dict[Path, str] = {}
     """What the function calls a call's result or an element."""
-    flows: list[tuple[str, str]] = field(default_factory=list)
+    flows: list[tuple[str, str]] = []
     """From a source into a node."""
-    stores: list[tuple[Path, Value]] = field(default_factory=list)
+    stores: list[tuple[Path, Value]] = []
     """Where pointers to structs are put."""
-    capacities: dict[str, int | None] = field(default_factory=dict)
+    capacities: dict[str, int | None] = {}
     """The buffer of each channel made here, by its token."""
 
     def node(self, path: Path) -> str:
@@ -197,22 +194,21 @@ class Unit:
         return text
 
 
-@dataclass(eq=False, slots=True)
-class Body:
+class Body(Struct, eq=False):
     key: str
     unit: Unit
     line: int
     end: int
     params: list[str]
     param_types: list[Type]
-    result_types: list[Type] = field(default_factory=list)
+    result_types: list[Type] = []
     is_method: bool = False
     variadic: bool = False
     parent: Body | None = None
-    blocks: list[Block] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    returns: list[Return] = field(default_factory=list)
-    locals: set[str] = field(default_factory=set)
+    blocks: list[Block] = []
+    calls: list[Call] = []
+    returns: list[Return] = []
+    locals: set[str] = set()
     has_locks: bool = False
 
     @property

@@ -1,177 +1,191 @@
 """A file's bound functions as bytes, and back.
 
 The graph has shared parts and cycles, so each kind of object goes into a table, and references
-become positions. Tables are kept by column, which lets `map` rebuild them without a Python loop.
+become positions. The references that close cycles are stored apart, and filled in last.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import count
-from operator import attrgetter
+from sys import intern
 from typing import Any
 
 import msgspec
 
 from rules.go import ops
 from rules.go.builder import NO_VALUE
+from rules.go.columns import Column, LeftOut, Plain, Several, Shared, Structs, Tuples
 from rules.go.ops import Block, Body, Loop, Op, Unit, Value
 from rules.go.program import Source
 from rules.go.syntax import Type
 
-# A `Select` is made of `ChannelOp`s, so it comes after them.
-_OPS: tuple[type[Op], ...] = (
-    ops.Access,
-    ops.Call,
-    ops.LockOp,
-    ops.ChannelOp,
-    ops.Select,
-    ops.Assign,
-    ops.Alias,
-    ops.Test,
-    ops.Return,
-    ops.Jump,
-    ops.Copy,
-)
-_TABLE_OF_FIELD = {
-    **dict.fromkeys(("value", "callee", "lock", "channel"), "values"),
-    "path": "paths",
-    "type": "types",
+_TABLE_NAMES = ("string", "type", "path", "value", "op", "loop", "tests", "block", "use")
+_STRING, _TYPE, _PATH, _VALUE, _OP, _LOOP, _TESTS, _BLOCK, _USE = map(Shared, _TABLE_NAMES)
+
+
+def _mapping(key: Column, value: Column) -> Column:
+    return Several(dict, Tuples(key, value))
+
+
+_FIELDS: dict[str, Column] = {
+    **dict.fromkeys(("action", "dispatch", "how", "key", "keyword", "mode", "name"), _STRING),
+    **dict.fromkeys(("result", "source", "text", "variable"), _STRING),
+    **dict.fromkeys(("value", "callee", "lock", "channel"), _VALUE),
+    **dict.fromkeys(("args", "values"), Several(tuple, _VALUE)),
+    "path": _PATH,
+    "type": _TYPE,
+    "cases": Several(tuple, _OP),
+    "uses": LeftOut(()),
 }
-_TABLE_OF_TUPLE = {"args": "values", "values": "values", "cases": "ops"}
-Columns = list[list[Any]]
+_VALUES = Structs(Value, _FIELDS)
+# A `Select` is made of `ChannelOp`s, so it comes after them.
+_OPS = [
+    Structs(kind, _FIELDS)
+    for kind in (
+        *(ops.Access, ops.Call, ops.LockOp, ops.ChannelOp, ops.Select, ops.Assign),
+        *(ops.Alias, ops.Test, ops.Return, ops.Jump, ops.Copy),
+    )
+]
+_BLOCKS = Structs(
+    Block, {"ops": Several(list, _OP), "exits": LeftOut(), "tests": _TESTS, "loop": _LOOP}
+)
+_BODY_FIELDS: dict[str, Column] = {
+    **dict.fromkeys(("unit", "parent"), LeftOut()),
+    **dict.fromkeys(("param_types", "result_types"), Several(list, _TYPE)),
+    **dict.fromkeys(("calls", "returns"), Several(list, _OP)),
+    "key": _STRING,
+    "params": Several(list, _STRING),
+    "blocks": Several(list, _BLOCK),
+    "locals": Several(set, _STRING),
+}
+_UNIT_FIELDS: dict[str, Column] = {
+    "key": _STRING,
+    "source": LeftOut(),
+    "reassigned": Several(frozenset, _STRING),
+    "bodies": Several(list, Structs(Body, _BODY_FIELDS)),
+    "made": _mapping(_STRING, _mapping(_STRING, _PATH)),
+    "results": _mapping(_STRING, Tuples(_OP, Plain())),
+    "assigned": _mapping(_STRING, Several(list, _PATH)),
+    "names": _mapping(_PATH, _STRING),
+    "flows": Several(list, Tuples(_STRING, _STRING)),
+    "stores": Several(list, Tuples(_PATH, _VALUE)),
+}
+_UNITS = Structs(Unit, _UNIT_FIELDS)
+_PATHS = Several(tuple, _STRING)
+_USES = Several(tuple, _USE)
+_DECIDING_TESTS = Several(tuple, Tuples(_OP, Plain()))
+_EXITS = Several(list, Tuples(_BLOCK, _STRING, Plain()))
 
 
 class _Packed(msgspec.Struct, array_like=True, gc=False):
-    types: list[Type]
-    steps: list[str]
-    paths: list[list[int]]
-    values: Columns
-    ops: list[Columns]
-    uses: list[tuple[int, list[int]]]
-    """Positions among the ops, or from the end among `variables`."""
-    variables: list[str]
+    units: Any
+    parents: list[list[int]]
+    """For each unit's closures, positions among its bodies."""
+    blocks: Any
+    exits: Any
+    tests: Any
     loops: list[tuple[int, int, int | None, int]]
-    tests: list[list[tuple[int, bool]]]
-    units: list[Any]
+    users: list[int]
+    uses: Any
+    """Positions among the ops, or from the end among the strings."""
+    ops: list[Any]
+    values: Any
+    paths: Any
+    types: list[bytes]
+    strings: list[str]
 
 
-def _positions(*first: object) -> defaultdict[Any, int]:
-    """Gives each new key the next position."""
-    return defaultdict(count(len(first)).__next__, {key: n for n, key in enumerate(first)})
-
-
-def _convert(field: str, column: Iterable[Any], tables: dict[str, Callable[[Any], Any]]) -> Any:
-    """From objects to positions or back, as `tables` has it."""
-    if field in _TABLE_OF_FIELD:
-        return list(map(tables[_TABLE_OF_FIELD[field]], column))
-    if field in _TABLE_OF_TUPLE:
-        look_up = tables[_TABLE_OF_TUPLE[field]]
-        return [tuple(map(look_up, several)) for several in column]
-    return column
+_DECODER = msgspec.msgpack.Decoder(_Packed)
+# Files then share their types, as they do their strings, and a look-up finds them by identity.
+_decode_type = lru_cache(maxsize=2**16)(msgspec.msgpack.Decoder(Type).decode)
 
 
 def pack(units: list[Unit]) -> bytes:
-    return msgspec.msgpack.encode(_Packer(units).packed)
+    blocks = [block for unit in units for body in unit.bodies for block in body.blocks]
+    by_kind = _ops_by_kind(units, blocks)
+    found = {
+        **{name: _positions() for name in ("string", "type", "path", "tests")},
+        "value": _positions(None, NO_VALUE),
+        "op": _positions(*(op for alike in by_kind.values() for op in alike)),
+        "loop": _positions(None, *_loops(blocks)),
+        "block": _positions(*blocks),
+    }
+    tables: dict[str, Any] = {name: positions.__getitem__ for name, positions in found.items()}
+    tables["use"] = lambda use: ~found["string"][use] if type(use) is str else found["op"][use]
+    users = [op for op in found["op"] if getattr(op, "uses", None)]
+    # Each part is stored before the tables that it adds to.
+    packed = _Packed(
+        _UNITS.store(units, tables),
+        [[u.bodies.index(body.parent) for body in u.bodies if body.parent] for u in units],
+        _BLOCKS.store(blocks, tables),
+        _EXITS.store([block.exits for block in blocks], tables),
+        _DECIDING_TESTS.store(list(found["tests"]), tables),
+        [(o.line, o.end, o.count, found["loop"][o.outer]) for o in list(found["loop"])[1:]],
+        _OP.store(users, tables),
+        _USES.store([op.uses for op in users], tables),
+        [column.store(by_kind[column.kind], tables) for column in _OPS],
+        _VALUES.store(list(found["value"])[2:], tables),
+        _PATHS.store(list(found["path"]), tables),
+        list(map(msgspec.msgpack.encode, found["type"])),
+        list(found["string"]),
+    )
+    return msgspec.msgpack.encode(packed)
 
 
 def unpack(packed: bytes, source: Source) -> list[Unit]:
     data = _DECODER.decode(packed)
-    unpacker = _Unpacker(data)
-    return [unpacker.unit(source, *row) for row in data.units]
+    found: dict[str, list[Any]] = {name: [] for name in _TABLE_NAMES}
+    tables = {name: objects.__getitem__ for name, objects in found.items()}
+    found["string"] += map(intern, data.strings)
+    found["type"] += map(_decode_type, data.types)
+    found["path"] += _PATHS.load(data.paths, tables)
+    found["value"] += None, NO_VALUE, *_VALUES.load(data.values, tables)
+    for column, stored in zip(_OPS, data.ops, strict=True):
+        found["op"] += column.load(stored, tables)
+    found["use"] += found["op"] + found["string"][::-1]
+    for op, uses in zip(_OP.load(data.users, tables), _USES.load(data.uses, tables), strict=True):
+        op.uses = uses
+    found["loop"].append(None)
+    for line, end, turns, outer in data.loops:
+        found["loop"].append(Loop(line, end, turns, found["loop"][outer]))
+    found["tests"] += _DECIDING_TESTS.load(data.tests, tables)
+    found["block"] += _BLOCKS.load(data.blocks, tables)
+    for block, exits in zip(found["block"], _EXITS.load(data.exits, tables), strict=True):
+        block.exits = exits
+    units = list(_UNITS.load(data.units, tables))
+    for unit, parents in zip(units, data.parents, strict=True):
+        unit.source, unit.bodies[0].unit = source, unit
+        for position, parent in enumerate(parents, 1):
+            closure = unit.bodies[position]
+            closure.unit, closure.parent = unit, unit.bodies[parent]
+    return units
 
 
-_DECODER = msgspec.msgpack.Decoder(_Packed)
+def _positions(*first: object) -> defaultdict[Any, int]:
+    """Gives each new key the next position."""
+    return defaultdict(count(len(first)).__next__, zip(first, count()))
 
 
-class _Packer:
-    def __init__(self, units: list[Unit]) -> None:
-        by_kind = _ops_by_kind(units)
-        self._ops = _positions(*(op for found in by_kind.values() for op in found))
-        self._types, self._paths, self._tests = _positions(), _positions(), _positions()
-        self._values, self._loops = _positions(None, NO_VALUE), _positions(None)
-        self._tables: dict[str, Callable[[Any], Any]] = {
-            "types": self._types.__getitem__,
-            "paths": self._paths.__getitem__,
-            "values": self._values.__getitem__,
-            "ops": self._ops.__getitem__,
-        }
-        rows = [self._unit(unit) for unit in units]
-        op_columns = [self._columns(kind, found) for kind, found in by_kind.items()]
-        value_columns = self._columns(Value, list(self._values)[2:])
-        steps, variables = _positions(), _positions()
-        paths = [list(map(steps.__getitem__, path)) for path in self._paths]
-        uses = [
-            (n, [~variables[use] if type(use) is str else self._ops[use] for use in op.uses])
-            for op, n in self._ops.items()
-            if getattr(op, "uses", None)
-        ]
-        self.packed = _Packed(
-            list(self._types),
-            list(steps),
-            paths,
-            value_columns,
-            op_columns,
-            uses,
-            list(variables)[::-1],
-            [(o.line, o.end, o.count, self._loops[o.outer]) for o in list(self._loops)[1:]],
-            [[(self._ops[test], truth) for test, truth in tests] for tests in self._tests],
-            rows,
-        )
-
-    def _columns(self, kind: type[msgspec.Struct], objects: list[Any]) -> Columns:
-        return [
-            _convert(field, list(map(attrgetter(field), objects)), self._tables)
-            for field in (kind.__struct_fields__ if objects else ())
-            if field != "uses"
-        ]
-
-    def _loop(self, loop: Loop | None) -> int:
-        if loop not in self._loops and loop:
-            self._loop(loop.outer)
-        return self._loops[loop]
-
-    def _unit(self, unit: Unit) -> tuple[Any, ...]:
-        paths = self._paths
-        return (
-            unit.key,
-            sorted(unit.reassigned),
-            [self._body(body) for body in unit.bodies],
-            {root: {f: paths[p] for f, p in fields.items()} for root, fields in unit.made.items()},
-            {root: (self._ops[call], n) for root, (call, n) in unit.results.items()},
-            {name: [paths[path] for path in found] for name, found in unit.assigned.items()},
-            [(paths[path], name) for path, name in unit.names.items()],
-            unit.flows,
-            [(paths[path], self._values[value]) for path, value in unit.stores],
-            unit.capacities,
-        )
-
-    def _body(self, body: Body) -> tuple[Any, ...]:
-        op, blocks = self._ops.__getitem__, body.blocks
-        return (
-            (body.key, body.line, body.end, body.params, body.is_method, body.variadic),
-            [self._types[type_] for type_ in body.param_types],
-            [self._types[type_] for type_ in body.result_types],
-            body.parent and body.unit.bodies.index(body.parent),
-            [list(map(op, block.ops)) for block in blocks],
-            [self._tests[block.tests] for block in blocks],
-            [self._loop(block.loop) for block in blocks],
-            [(b.index, to.index, key, truth) for b in blocks for to, key, truth in b.exits],
-            list(map(op, body.calls)),
-            list(map(op, body.returns)),
-            sorted(body.locals),
-            body.has_locks,
-        )
+def _loops(blocks: list[Block]) -> dict[Loop, None]:
+    """Each comes after the one around it."""
+    found: dict[Loop, None] = {}
+    for block in blocks:
+        loop, nest = block.loop, []
+        while loop and loop not in found:
+            nest.append(loop)
+            loop = loop.outer
+        found.update(dict.fromkeys(reversed(nest)) if nest else ())
+    return found
 
 
-def _ops_by_kind(units: list[Unit]) -> dict[type[Op], list[Op]]:
+def _ops_by_kind(units: list[Unit], blocks: list[Block]) -> dict[type[Op], list[Op]]:
     """Those in dead code belong to no block, but can still be referred to."""
-    blocks = [block for unit in units for body in unit.bodies for block in body.blocks]
     found: list[Any] = [op for block in blocks for op in block.ops]
     found += (call for unit in units for call, _ in unit.results.values())
     found += (test for tests in dict.fromkeys(b.tests for b in blocks) for test, _ in tests)
-    by_kind: dict[type[Op], list[Op]] = {kind: [] for kind in _OPS}
+    by_kind: dict[type[Op], list[Op]] = {column.kind: [] for column in _OPS}
     seen = set()
     for op in found:
         if op not in seen and type(op) is not str:
@@ -179,87 +193,3 @@ def _ops_by_kind(units: list[Unit]) -> dict[type[Op], list[Op]]:
             by_kind[type(op)].append(op)
             found += op.cases if type(op) is ops.Select else getattr(op, "uses", ())
     return by_kind
-
-
-class _Unpacker:
-    def __init__(self, data: _Packed) -> None:
-        step = data.steps.__getitem__
-        self._types = data.types
-        self._paths = [tuple(map(step, path)) for path in data.paths]
-        self._values: list[Any] = [None, NO_VALUE]
-        self._ops: list[Any] = []
-        self._tables: dict[str, Callable[[Any], Any]] = {
-            "types": self._types.__getitem__,
-            "paths": self._paths.__getitem__,
-            "values": self._values.__getitem__,
-            "ops": self._ops.__getitem__,
-        }
-        self._values += self._objects(Value, data.values)
-        for kind, columns in zip(_OPS, data.ops, strict=True):
-            self._ops += self._objects(kind, columns)
-        used = (self._ops + data.variables).__getitem__
-        for position, uses in data.uses:
-            self._ops[position].uses = tuple(map(used, uses))
-        self._loops: list[Loop | None] = [None]
-        for line, end, turns, outer in data.loops:
-            self._loops.append(Loop(line, end, turns, self._loops[outer]))
-        self._tests = [tuple([(self._ops[n], truth) for n, truth in row]) for row in data.tests]
-
-    def _objects(self, kind: type[msgspec.Struct], columns: Columns) -> Iterable[Any]:
-        if not columns:
-            return ()
-        fields = kind.__struct_fields__
-        if "uses" in fields:
-            columns.insert(fields.index("uses"), [()] * len(columns[0]))
-        return map(kind, *map(_convert, fields, columns, [self._tables] * len(fields)))
-
-    def unit(self, source: Source, *row: Any) -> Unit:
-        key, reassigned, bodies, made, results, assigned, names, flows, stores, capacities = row
-        paths = self._paths
-        unit = Unit(
-            key,
-            source,
-            frozenset(reassigned),
-            [],
-            {
-                root: fields and {f: paths[p] for f, p in fields.items()}
-                for root, fields in made.items()
-            },
-            {root: (self._ops[call], n) for root, (call, n) in results.items()},
-            {name: [paths[path] for path in found] for name, found in assigned.items()},
-            {paths[path]: name for path, name in names},
-            list(map(tuple, flows)),
-            [(paths[path], self._values[value]) for path, value in stores],
-            capacities,
-        )
-        for body in bodies:
-            unit.bodies.append(self._body(unit, *body))
-        return unit
-
-    def _body(self, unit: Unit, *row: Any) -> Body:
-        head, given, returned, parent, held, tests, loops, exits, calls, returns, names, locks = row
-        key, line, end, params, is_method, variadic = head
-        op, type_ = self._ops.__getitem__, self._types.__getitem__
-        blocks = [
-            Block(list(map(op, held[n])), [], n, self._tests[tests[n]], self._loops[loops[n]])
-            for n in range(len(held))
-        ]
-        for start, target, condition, truth in exits:
-            blocks[start].exits.append((blocks[target], condition, truth))
-        return Body(
-            key,
-            unit,
-            line,
-            end,
-            params,
-            list(map(type_, given)),
-            list(map(type_, returned)),
-            is_method,
-            variadic,
-            None if parent is None else unit.bodies[parent],
-            blocks,
-            list(map(op, calls)),
-            list(map(op, returns)),
-            set(names),
-            locks,
-        )

@@ -170,8 +170,8 @@ def test_a_recalled_base_is_not_analysed_again(monkeypatch):
     real = revision.Analysis
     monkeypatch.setattr(revision, "Analysis", lambda *args: analysed.append(args) or real(*args))
     bumped = {"go.mod": "module example.com/app\nrequire example.org/kit v1.2.0\n", "a.go": SLEEPY}
-    grown = bumped | {"a.go": SLEEPY + method("b.n++")}
-    assert drawn(rules.review(Tree(bumped), Tree(grown), cache=cache)) == ["unguarded-access"]
+    grown = bumped | {"a.go": SLEEPY + method("b.mu.Lock()", "b.Set(1)", "b.mu.Unlock()")}
+    assert drawn(rules.review(Tree(bumped), Tree(grown), cache=cache)) == ["double-lock"]
     assert len(analysed) == 1
 
 
