@@ -50,7 +50,7 @@ class Escape(NamedTuple):
 def find(analysis: Analysis) -> Iterator[Fault]:
     writers: dict[str, list[Touch]] = {}
     for location, touches in analysis.touches.at.items():
-        if location.elements or location.inner:
+        if location.is_inside:
             in_place = (t for t in touches if t.write and not _fills_replacement(analysis, t))
             writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rules.go.builder import NO_VALUE
 from rules.go.ops import Access, Call, LockOp, Op, Path, Test
 from rules.locks.analysis import Analysis
@@ -70,7 +72,7 @@ def _reliance(analysis: Analysis, section: Section, use: Touch) -> str | None:
     if op.write or use.path[-1] == "[]":
         return None
     if guards.is_slice(location):
-        writes = guards.live_writes(location._replace(elements=False))
+        writes = guards.live_writes(replace(location, elements=False))
         return "entry" if any(_shortens(write) for write in writes) else None
     is_followed = any(_follows(other, use.path) for other in section.ops)
     deletes = (w for w in guards.live_writes(location) if getattr(w.op, "value", True) is None)

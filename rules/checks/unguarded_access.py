@@ -122,7 +122,7 @@ def _evidence(exposure: Exposure) -> str:
     if write is None:
         declared = "An annotation declares that lock as its guard."
         return declared if exposure.guard.declared else "Before this change that lock covered it."
-    verb = "changes" if any(write.location[1:]) else "writes"
+    verb = "changes" if write.location.is_inside else "writes"
     told = f"`{write.body.name}` {verb} it under that lock"
     if write is exposure.touch:
         told = "Its other callers hold that lock"

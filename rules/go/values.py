@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rules.go.builder import sources
 from rules.go.ops import (
@@ -28,7 +29,7 @@ _NOTHING: frozenset[str] = frozenset()
 _DEEPEST_PROMOTION = 2
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True, cache_hash=True, gc=False):
     body: Body
     steps: Path = ()
     """The embedded fields between the receiver as called and as the method gets it."""

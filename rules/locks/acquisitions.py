@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from rules.go.ops import LockOp
 from rules.go.types import pointee
 from rules.locks.entry import EntryLocks
@@ -15,7 +17,7 @@ from rules.locks.reach import Reach
 from rules.locks.state import Event, Hold
 
 
-class Taken(NamedTuple):
+class Taken(Struct, frozen=True, cache_hash=True, gc=False):
     cls: str
     read: bool
 

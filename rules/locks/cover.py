@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rules.go.ops import Body, Call
 from rules.go.types import owner
@@ -33,7 +33,7 @@ _SETTERS = (
 )
 
 
-class Chain(NamedTuple):
+class Chain(Struct, frozen=True, gc=False):
     """Calls that lead down to a function, outermost first."""
 
     edges: tuple[Edge, ...] = ()
@@ -42,12 +42,11 @@ class Chain(NamedTuple):
     """The `go` that the outermost function runs in."""
 
 
-@dataclass(slots=True)
-class Cover:
+class Cover(Struct, eq=False, gc=False):
     """The ways in which code is reached, as to one lock. Construction is not among them."""
 
-    locked: list[Chain] = field(default_factory=list)
-    bare: list[Chain] = field(default_factory=list)
+    locked: list[Chain] = []
+    bare: list[Chain] = []
     unknown: bool = False
 
 
@@ -67,6 +66,7 @@ class Covers:
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
         self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
         self.of = cache(self._cover)
+        self._is_unshared = cache(self._identity.is_unshared)
         self._call_holds = cache(_holds_by_call)
         self._shared_root = cache(self._root_in_caller)
         self._entering = cache(self._ways_in)
@@ -84,7 +84,7 @@ class Covers:
     def is_construction(self, touch: Touch) -> bool:
         if not touch.holder:
             return _initialises_package(touch.body)
-        return self._identity.is_unshared(touch.body, touch.holder)
+        return self._is_unshared(touch.body, touch.holder)
 
     def surely_held(self, touch: Touch) -> int:
         """Every lock class that is held whenever this runs, beside the state or not."""
@@ -97,10 +97,13 @@ class Covers:
     def _cover(self, touch: Touch, cls: str) -> Cover:
         if self.is_construction(touch):
             return Cover()
-        holds = [hold for event in touch.events if (hold := event.holding(cls))]
-        if holds:
-            return Cover([Chain((), min(holds, key=lambda hold: hold.read))])
-        if all(event.drops(cls) for event in touch.events):
+        strongest = None
+        for event in touch.events:
+            if (hold := event.holding(cls)) and (not strongest or strongest.read > hold.read):
+                strongest = hold
+        if strongest:
+            return Cover([Chain((), strongest)])
+        if touch.events[0].dropped and all(event.drops(cls) for event in touch.events):
             return Cover(bare=[Chain()])
         root = touch.holder[0] if touch.holder else ":"
         frames = self._graph.frames_of[touch.body].values()
@@ -219,8 +222,8 @@ class Covers:
 
     def _held_around(self, edge: Edge, cls: str) -> Hold | None:
         """A call that is locked on some paths counts as locked: the others may be impossible."""
-        held = self._call_holds(edge.caller)
-        return (edge.event.holding(cls) or held.get((edge.call, cls))) if held else None
+        held = self._call_holds(edge.caller).get((edge.invocation.call, cls))
+        return held and (edge.event.holding(cls) or held)
 
     def _is_entered_bare(self, body: Body, cls: str) -> bool:
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)

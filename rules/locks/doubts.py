@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from msgspec.structs import replace
+
 from rules.go.ops import Body
 from rules.go.types import owner
 from rules.locks.cover import Chain
@@ -79,7 +81,7 @@ class Doubts:
         """What is touched may be an old value that the writers have replaced, not changed."""
         guards, location = self._guards, touch.location
         writes = guards.live_writes(location)
-        is_replaced = guards.live_writes(location._replace(elements=False))
+        is_replaced = guards.live_writes(replace(location, elements=False))
         if touch.is_of_copy and (location.inner or is_replaced):
             return True
         if touch.is_of_copy and all(write.depth < touch.depth for write in writes):

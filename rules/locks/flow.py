@@ -10,6 +10,8 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from rules.go import ops
 from rules.go.ops import Block, Body, Op
 from rules.limits import MAX_STATES, TooComplex
@@ -104,7 +106,7 @@ class _Walk:
         if getattr(op, "mode", "") == "defer":
             self.defer_blocks[op] = block
             if op not in state.deferred:
-                state = state._replace(deferred=(*state.deferred, op))
+                state = replace(state, deferred=(*state.deferred, op))
             return [(state, facts)]
         if type(op) is ops.Return:
             self._return(op, block, state, facts)
@@ -123,7 +125,7 @@ class _Walk:
         return [(state, facts)]
 
     def _record(self, op: Op, block: Block, state: State, facts: Facts) -> None:
-        holds, dropped, _ = state
+        holds, dropped = state.holds, state.dropped
         events = self.events[op]
         for event in events:
             if event.holds == holds and event.dropped == dropped:
@@ -146,7 +148,7 @@ class _Walk:
         names = {name, value.variable if value.variable[:1] == "%" else name}
         if any(_mentions(hold.lock, names) for hold in state.holds):
             holds = (_unnamed(h) if _mentions(h.lock, names) else h for h in state.holds)
-            state = state._replace(holds=tuple(dict.fromkeys(holds)))
+            state = replace(state, holds=tuple(dict.fromkeys(holds)))
         return state, facts
 
     def _lock_op(self, op: ops.LockOp, state: State, facts: Facts) -> list[Way]:
@@ -165,13 +167,13 @@ class _Walk:
         facts = _forget(facts, _RELEASED + hold.lock.cls, whole=True)
         for gone in state.dropped:
             if gone.lock.cls == hold.lock.cls and gone.read == hold.read:
-                return state._replace(dropped=_without(state.dropped, gone)), facts
+                return replace(state, dropped=_without(state.dropped, gone)), facts
         for held in state.holds:
             if held.op is hold.op and held.lock in (hold.lock, _unnamed(hold).lock):
                 self.flow.missteps[Misstep("carried", hold.op, held)] = None
                 if held == hold:
                     return state, facts
-        return state._replace(holds=(*state.holds, hold)), facts
+        return replace(state, holds=(*state.holds, hold)), facts
 
     def _release(self, release: Hold, state: State, facts: Facts, *, certain: bool) -> Way:
         """A release that is not `certain` ends a hold if there is one, and is never a mistake."""
@@ -186,7 +188,7 @@ class _Walk:
                 self.flow.missteps[Misstep("mode", release.op, hold)] = None
             if same and len(alike) == 1 and lock.is_definite:
                 facts = {**facts, _RELEASED + cls: True}
-            return state._replace(holds=_without(state.holds, hold)), facts
+            return replace(state, holds=_without(state.holds, hold)), facts
         if not certain:
             return state, facts
         earlier = next((hold for hold in state.dropped if hold.lock == lock), None)
@@ -199,7 +201,7 @@ class _Walk:
                 self.flow.missteps[Misstep("twice", release.op, earlier)] = None
         elif self.effects.can_be_callers(self.body, lock):
             self.flow.expects.setdefault(cls, release)
-            state = state._replace(dropped=(*state.dropped, release))
+            state = replace(state, dropped=(*state.dropped, release))
         return state, facts
 
     def _call(self, call: ops.Call, state: State, facts: Facts) -> list[Way]:
@@ -244,7 +246,7 @@ class _Walk:
             if seen := self.exits.get((op, after)):
                 shared = {k: v for k, v in known.items() if seen.facts.get(k) == v}
                 agreed = (a if a == b else None for a, b in zip(results, seen.results, strict=True))
-                way_out = way_out._replace(facts=shared, results=tuple(agreed))
+                way_out = replace(way_out, facts=shared, results=tuple(agreed))
             self.exits[op, after] = way_out
 
 
@@ -284,7 +286,7 @@ def _mentions(lock: Lock, names: set[str]) -> bool:
 
 
 def _unnamed(hold: Hold) -> Hold:
-    return hold._replace(lock=Lock((UNKNOWN_ROOT,), hold.lock.cls))
+    return replace(hold, lock=Lock((UNKNOWN_ROOT,), hold.lock.cls))
 
 
 def _without(holds: tuple[Hold, ...], hold: Hold) -> tuple[Hold, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cache
+
+from msgspec import Struct
 
 from rules.go.builder import sources
 from rules.go.ops import Body, Call, Value
@@ -18,23 +19,21 @@ _MOST_FRAMES = 48
 _MOST_TARGETS = 16
 
 
-@dataclass(eq=False, slots=True)
-class Frame:
+class Frame(Struct, eq=False, gc=False):
     body: Body
     flow: Flow
     flags: dict[str, bool]
     bound: dict[str, Tokens]
     events: list[Event]
-    calls: list[Edge] = field(default_factory=list)
+    calls: list[Edge] = []
     """To what runs before the call returns."""
-    starts: list[Edge] = field(default_factory=list)
+    starts: list[Edge] = []
     """To what runs on another goroutine."""
-    callers: list[Edge] = field(default_factory=list)
-    started_by: list[Edge] = field(default_factory=list)
+    callers: list[Edge] = []
+    started_by: list[Edge] = []
 
 
-@dataclass(eq=False, slots=True)
-class Edge:
+class Edge(Struct, eq=False, gc=False):
     caller: Frame
     callee: Frame
     event: Event

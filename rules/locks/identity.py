@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import chain
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rules.go.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
 from rules.go.program import short
@@ -19,7 +20,7 @@ ANY_ELEMENT = "[]"
 _DEEPEST_GETTER = 6
 
 
-class Lock(NamedTuple):
+class Lock(Struct, frozen=True, cache_hash=True, gc=False):
     """An instance, `q.parent.mu`, and its class, `Queue.mu`."""
 
     path: Path
@@ -30,7 +31,7 @@ class Lock(NamedTuple):
         return self.path[0] != UNKNOWN_ROOT and ANY_ELEMENT not in self.path
 
 
-class Invocation(NamedTuple):
+class Invocation(Struct, frozen=True, gc=False):
     """One way for a call to enter a body."""
 
     caller: Body
@@ -96,7 +97,7 @@ class Identity:
 
     def canonical(self, unit: Unit, path: Path, depth: int = _DEEPEST_GETTER) -> Path:
         """Looks through getters, constructors, captured variables and back pointers."""
-        best = path = self._shorten(path)
+        best = path = self._shorten(path) if len(path) > 2 else path
         for _ in range(_DEEPEST_GETTER):
             rewritten = self._rewrite(unit, path, depth)
             if not rewritten:
@@ -156,11 +157,12 @@ class Identity:
 
     def to_caller(self, path: Path, invocation: Invocation) -> Path:
         """A callee's path in the caller's terms, or nothing if the caller can't name it."""
-        caller, call, target, function, indirect = invocation
+        unit, target = invocation.caller.unit, invocation.target
         if not is_visible_outside(target.body, path):
             return ()
-        outer = _substitute(path, caller.unit, call, target, function, indirect)
-        outer = outer and self.canonical(caller.unit, outer)
+        given = invocation.function, invocation.indirect
+        outer = _substitute(path, unit, invocation.call, target, *given)
+        outer = outer and self.canonical(unit, outer)
         return outer if len(outer) <= MAX_PATH_STEPS else ()
 
     def lock_to_caller(self, lock: Lock, invocation: Invocation) -> Lock:

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rules.limits import MAX_CALL_DEPTH
 from rules.locks.acquisitions import Acquisitions
 from rules.locks.entry import EntryLocks
@@ -62,7 +64,7 @@ def nestings(
                 if (is_relevant or len(lock.path) == 1) and route.doubt + edge.doubt <= MOST_DOUBT:
                     outer = identity.lock_to_caller(lock, edge.invocation)
                     if outer.path[0] != UNKNOWN_ROOT:
-                        pending.append((outer, read, route._replace(edges=(edge, *route.edges))))
+                        pending.append((outer, read, replace(route, edges=(edge, *route.edges))))
 
 
 def _joined_by_caller(nesting: Nesting, identity: Identity) -> Iterator[Nesting]:
@@ -71,5 +73,5 @@ def _joined_by_caller(nesting: Nesting, identity: Identity) -> Iterator[Nesting]
     for edge in route.first[0].callers if held.lock.path[0] != taken.path[0] else ():
         outer = identity.lock_to_caller(held.lock, edge.invocation)
         if outer.is_definite and outer == identity.lock_to_caller(taken, edge.invocation):
-            longer = route._replace(edges=(edge, *route.edges))
+            longer = replace(route, edges=(edge, *route.edges))
             yield Nesting(Hold(outer, held.read, edge.call), outer, nesting.read, longer)

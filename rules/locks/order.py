@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from rules.go.ops import Op
 from rules.go.types import owner
@@ -17,7 +18,7 @@ from rules.locks.state import Event, Hold
 _MOST_SITES = 60
 
 
-class Site(NamedTuple):
+class Site(Struct, frozen=True, gc=False):
     """`frame` holds one lock at `event`, which takes another: at once, or through `edge`."""
 
     frame: Frame

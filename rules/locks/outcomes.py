@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from itertools import combinations
 
+from msgspec.structs import replace
+
 from rules.go.ops import Body
 from rules.locks.identity import UNKNOWN_ROOT
 from rules.locks.state import Exit, Flow, Outcome
@@ -17,7 +19,7 @@ def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
     ways = flow.exits
     if not all(_alike(a, b) or are_told_apart(body, a, b) for a, b in combinations(ways[:40], 2)):
         least = min(ways, key=lambda way: (len(way.holds) + len(way.dropped), len(way.holds)))
-        ways = [way._replace(facts={}, results=()) for way in ways if _alike(way, least)]
+        ways = [replace(way, facts={}, results=()) for way in ways if _alike(way, least)]
     outcomes = dict.fromkeys(
         _outcome(body, way, assigned)._replace(is_exact=ways is flow.exits) for way in ways
     )

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from rules.go.ops import Body
 from rules.locks.entry import EntryLocks
@@ -19,7 +21,7 @@ _LONGEST_CONVINCING = 7
 Masks = list[dict[Frame, int]]
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True, gc=False):
     """From a function, through `edges`, to `event` in `frame`."""
 
     edges: tuple[Edge, ...]
@@ -41,7 +43,9 @@ class Route(NamedTuple):
 
     @property
     def first(self) -> tuple[Frame, Event]:
-        return (self.edges[0].caller, self.edges[0].event) if self.edges else self[1:]
+        if self.edges:
+            return self.edges[0].caller, self.edges[0].event
+        return self.frame, self.event
 
 
 class Reach(Generic[Item]):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 
-from rules.go.ops import Access, Assign, Body, Call, LockOp, Op, Test, Uses
+from msgspec import Struct
+
+from rules.go.ops import Access, Assign, Body, Call, Op, Test, Uses
 from rules.locks.effects import Effects
 from rules.locks.identity import UNKNOWN_ROOT, Invocation, Lock
 from rules.locks.state import Event, Flow
@@ -17,16 +18,15 @@ _MOST_TOUCHES = 40
 """A callee that does more than this under its lock is no mere getter or setter."""
 
 
-@dataclass(eq=False, slots=True)
-class Section:
+class Section(Struct, eq=False, gc=False):
     """One hold of a lock. `op` takes the lock, or is the call that takes and releases it."""
 
     lock: Lock
     op: Op
     event: Event
-    touches: list[Touch] = field(default_factory=list)
+    touches: list[Touch] = []
     """Of the state beside the lock, in order, helpers included."""
-    ops: set[Op] = field(default_factory=set)
+    ops: set[Op] = set()
     """The function's own operations that run inside it."""
     is_call: bool = False
     is_deep: bool = False
@@ -35,14 +35,14 @@ class Section:
     def blind_writes(self) -> Iterator[Touch]:
         """Writes of something that the section has not looked at first."""
         # `m[k] = v` loads `m`, which is no look at what is in it.
-        inside = {(t.location.anchor, t.line) for t in self.touches if any(t.location[1:])}
+        inside = {(t.location.anchor, t.line) for t in self.touches if t.location.is_inside}
         seen: set[str] = set()
         for touch in self.touches:
             anchor = touch.location.anchor
             if touch.write and anchor not in seen:
                 yield touch
             elif not touch.write and (
-                any(touch.location[1:]) or (anchor, touch.line) not in inside
+                touch.location.is_inside or (anchor, touch.line) not in inside
             ):
                 seen.add(anchor)
 
@@ -59,6 +59,7 @@ class Sections:
         self._guardable = effects.values.types.guardable
         self._touches = touches
         self.of = cache(self._sections)
+        self._steps = cache(self._own_sections_and_calls)
         self._unlocked = cache(self._touches_without_own_lock)
         self._callees = cache(self._only_callees)
         self._by_op = cache(self._touches_by_op)
@@ -68,16 +69,21 @@ class Sections:
             self._near_locks |= {c for body in self._near_locks for c in effects.callers[body]}
 
     def _sections(self, body: Body, depth: int = _DEEPEST_CALL) -> list[Section]:
-        flow = self._effects.flows[body]
-        if not (flow.acquires or (depth and body in self._near_locks)):
-            return []
-        own: dict[Op, Section] = {}
         found = []
-        callees = self._locking_callees(body) if depth else {}
+        for step in self._steps(body) if body in self._near_locks else ():
+            if isinstance(step, Section):
+                found.append(step)
+            elif depth:
+                found += self._inside(*step, depth)
+        return found
+
+    def _own_sections_and_calls(self, body: Body) -> list[Section | tuple[Event, Invocation]]:
+        flow = self._effects.flows[body]
+        own: dict[Op, Section] = {}
+        found: list[Section | tuple[Event, Invocation]] = []
+        callees = self._locking_callees(body)
         for event in flow.events if flow.acquires or callees else ():
             op = event.op
-            if not event.holds and type(op) is not LockOp and op not in callees:
-                continue
             if op in flow.acquires and op not in own:
                 own[op] = Section(flow.acquires[op].lock, op, event)
                 found.append(own[op])
@@ -86,8 +92,8 @@ class Sections:
                     section.ops.add(op)
                     if type(op) is Access or type(op) is Call:
                         section.touches += self._touched(body, op, hold.lock.cls)
-            if (invocation := callees.pop(op, None)) and invocation.call.mode == "now":
-                found += self._inside(event, invocation, depth)
+            if op in callees and (invocation := callees.pop(op)).call.mode == "now":
+                found.append((event, invocation))
         return found
 
     def _locking_callees(self, body: Body) -> dict[Op, Invocation]:

@@ -133,7 +133,8 @@ class Signals:
                 if route and (not route.is_convincing or self._hands_over_later(signal, value)):
                     route = None
                 key = signal.frame.body.key
-                by_function[key] = by_function.get(key) or (route and Standoff(signal, route))
+                if not by_function.get(key):
+                    by_function[key] = Standoff(signal, route) if route else None
             blocked = [standoff for standoff in by_function.values() if standoff]
             if blocked and (action == "group" or len(blocked) == len(by_function)):
                 found = found or blocked[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,14 +13,14 @@ Facts = dict[str, bool]
 Conditions = tuple[tuple[str, bool], ...]
 
 
-class Hold(NamedTuple):
+class Hold(Struct, frozen=True, cache_hash=True, gc=False):
     lock: Lock
     read: bool
     op: LockOp | Call
     """What took the lock or, for a caller's lock, what released it."""
 
 
-class State(NamedTuple):
+class State(Struct, frozen=True, cache_hash=True, gc=False):
     holds: tuple[Hold, ...] = ()
     dropped: tuple[Hold, ...] = ()
     """Locks that were held on entry and have been released."""
@@ -48,7 +47,7 @@ class Event(Struct, eq=False, gc=False):
         return bool(self.dropped) and any(hold.lock.cls == cls for hold in self.dropped)
 
 
-class Exit(NamedTuple):
+class Exit(Struct, frozen=True, gc=False):
     op: Return
     holds: tuple[Hold, ...]
     dropped: tuple[Hold, ...]
@@ -77,17 +76,16 @@ class Misstep(NamedTuple):
     hold: Hold
 
 
-@dataclass(eq=False, slots=True)
-class Flow:
+class Flow(Struct, eq=False, gc=False):
     body: Body
-    events: list[Event] = field(default_factory=list)
+    events: list[Event] = []
     """In source order. An operation comes once for each set of locks."""
-    acquires: dict[LockOp, Hold] = field(default_factory=dict)
-    releases: dict[Op, list[Op]] = field(default_factory=dict)
+    acquires: dict[LockOp, Hold] = {}
+    releases: dict[Op, list[Op]] = {}
     """For each operation that takes a lock, those that release it."""
-    exits: list[Exit] = field(default_factory=list)
-    missteps: dict[Misstep, None] = field(default_factory=dict)
-    expects: dict[str, Hold] = field(default_factory=dict)
+    exits: list[Exit] = []
+    missteps: dict[Misstep, None] = {}
+    expects: dict[str, Hold] = {}
     """By class, the locks that it releases without having taken them."""
     outcomes: tuple[Outcome, ...] = ()
     """Empty if every call leaves the locks as they were."""

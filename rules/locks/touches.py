@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rules.go.ops import Access, Body, Call, Op, Path, Test, Value
 from rules.go.program import short
@@ -18,13 +20,17 @@ from rules.locks.state import Event
 _MOST_MUTATIONS = 6
 
 
-class Location(NamedTuple):
+class Location(Struct, frozen=True, cache_hash=True, gc=False):
     """A guardable field or package variable, or something that it holds."""
 
     anchor: str
     inner: str = ""
     """The field, further in, of an object that has no lock of its own."""
     elements: bool = False
+
+    @property
+    def is_inside(self) -> bool:
+        return self.elements or bool(self.inner)
 
     @property
     def name(self) -> str:
@@ -40,8 +46,7 @@ class Mutation(NamedTuple):
     line: int
 
 
-@dataclass(eq=False, slots=True)
-class Touch:
+class Touch(Struct, eq=False, gc=False):
     body: Body
     events: list[Event]
     """One for each set of locks that it can run under."""
