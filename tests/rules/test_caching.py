@@ -143,6 +143,26 @@ def test_an_unrelated_declaration_keeps_a_file_cached():
     assert [key for key in cache if Tree(USER).files["a.go"] in key] == cached != []
 
 
+LAYERS = {
+    "go.mod": "module example.com/app",
+    "low/low.go": "package low\ntype Link struct{ n int }\nfunc (l *Link) Close() {}",
+    "mid/mid.go": 'package mid\nimport "example.com/app/low"\ntype Pool struct{ Link *low.Link }',
+    "top/top.go": """package top
+import "example.com/app/mid"
+func run(pool *mid.Pool) { pool.Link.Send() }""",
+    "cmd/cmd.go": 'package main\nimport _ "example.com/app/top"\ntype Link struct{ n int }',
+}
+
+
+@pytest.mark.parametrize(("path", "is_seen"), [("low/low.go", True), ("cmd/cmd.go", False)])
+def test_a_new_method_rebinds_only_the_packages_that_can_meet_it(path, is_seen):
+    cache, grown = Memory(), LAYERS | {path: LAYERS[path] + "\nfunc (l *Link) Send() {}"}
+    bound(LAYERS, cache)
+    assert [pack([u]) for u in bound(grown, cache)] == [pack([u]) for u in bound(grown)]
+    entries = [key for key in cache if Tree(LAYERS).files["top/top.go"] in key]
+    assert len(entries) == (3 if is_seen else 2)  # It is lowered once.
+
+
 @each_change
 def test_a_recalled_base_gives_the_same_review(change):
     """Each tree is first a head, whose faults depend on its base, and then a base."""
