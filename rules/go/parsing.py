@@ -9,6 +9,7 @@ import tree_sitter_go
 from tree_sitter import Language, Node, Parser, Range
 
 GO = Language(tree_sitter_go.language())
+_COMMENT = GO.id_for_node_kind("comment", True)
 
 # The grammar wants a type after `new(` and `make(`, but Go 1.26 allows a value, and both names can
 # be shadowed. A name of the same length makes an ordinary call of it and keeps every offset.
@@ -50,7 +51,7 @@ def declarations(root: Node) -> Iterator[Node]:
 
 
 def text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
+    return (node.text or b"").decode("utf-8", "replace") if node else ""
 
 
 def line(node: Node) -> int:
@@ -63,4 +64,4 @@ def end_line(node: Node) -> int:
 
 def parts(node: Node | None) -> list[Node]:
     """The named children, without comments."""
-    return [part for part in node.named_children if part.type != "comment"] if node else []
+    return [part for part in node.named_children if part.kind_id != _COMMENT] if node else []

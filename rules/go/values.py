@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -52,7 +53,9 @@ class ValueFlow:
         self._members = cache(self._members_of)
         self._declared = cache(self._declaring_interface)
         self._inlets = cache(self._carrying_params)
-        self._result_count = cache(_most_results)
+        self._outlets = cache(self._carrying_results)
+        self._fed: set[str] = set()
+        self._method_names = set[str]().union(*self.program.methods.values())
         self._settled: dict[tuple[str, str, int, str, tuple[Type, ...]], list[Target]] = {}
         self._solve()
 
@@ -67,6 +70,7 @@ class ValueFlow:
         for body in self.bodies.values():
             if body.parent is None:
                 for source, node in body.unit.flows:
+                    self._fed.add(node)
                     self._connect(source, node)
         unresolved = []
         for body in self.bodies.values():
@@ -74,21 +78,29 @@ class ValueFlow:
                 if call.dispatch == "static":
                     if (callee := self.bodies.get(call.name)) and self._inlets(callee, False):
                         self._pass(call, Target(callee))
-                elif source := _deciding_source(call):
-                    self._watchers[source].append((body, call))
-                    self._link(body, call, self.dispatch(call, self.tokens(source)))
-                if call.dispatch == "method":
-                    unresolved.append((body, call))
+                elif not self._leaves_the_tree(call):
+                    if source := _deciding_source(call):
+                        self._watchers[source].append((body, call))
+                        self._link(body, call, self.dispatch(call, self.tokens(source)))
+                    if call.dispatch == "method":
+                        unresolved.append((body, call))
         self._propagate()
         for body, call in unresolved:
             if not self._linked.get(call):
                 self._link(body, call, self._dynamic_targets(call))
         self._propagate()
 
+    def _leaves_the_tree(self, call: Call) -> bool:
+        if call.dispatch == "method":
+            return call.name.rpartition(".")[2] not in self._method_names
+        return call.dispatch == "foreign"
+
     def _connect(self, source: str, node: str) -> None:
-        if source[0] != "=":
-            self._successors[source].append(node)
-        if tokens := self.tokens(source):
+        if source[0] == "=":
+            self._pending.append((node, {source}))
+            return
+        self._successors[source].append(node)
+        if tokens := self._tokens.get(source):
             self._pending.append((node, set(tokens)))
 
     def _propagate(self) -> None:
@@ -97,7 +109,7 @@ class ValueFlow:
             known = self._tokens[node]
             if new := arriving - known:
                 known |= new
-                self._pending += ((successor, new) for successor in self._successors.get(node, ()))
+                self._pending += zip(self._successors.get(node, ()), repeat(new))
                 for body, call in self._watchers.get(node, ()):
                     self._link(body, call, self.dispatch(call, new))
 
@@ -106,9 +118,8 @@ class ValueFlow:
             if target not in self._linked[call]:
                 self._linked[call].add(target)
                 self._pass(call, target)
-                for position in range(self._result_count(target.body)):
-                    result = f"{caller.unit.node((call.result,))}#{position}"
-                    self._connect(f"{target.body.key}#{position}", result)
+                for position, node in self._outlets(target.body):
+                    self._connect(node, f"{caller.unit.node((call.result,))}#{position}")
 
     def _pass(self, call: Call, target: Target) -> None:
         for start, end, node in self._inlets(target.body, target.bound):
@@ -125,11 +136,15 @@ class ValueFlow:
             if self.types.carries(type_) and type_.args[:1] != (_ANY,)
         ]
 
+    def _carrying_results(self, body: Body) -> list[tuple[int, str]]:
+        count = max((len(op.values) for op in body.returns), default=0)
+        return [(n, node) for n in range(count) if (node := f"{body.key}#{n}") in self._fed]
+
     def targets(self, call: Call) -> list[Target]:
         """The types really stored there, else every implementation in the tree."""
         if call.dispatch == "static":
             return [Target(self.bodies[call.name])] if call.name in self.bodies else []
-        if call.dispatch == "foreign":
+        if self._leaves_the_tree(call):
             return []
         signature = (call.callee.type, *(arg.type for arg in call.args)) if call.callee else ()
         key = call.name, _deciding_source(call), len(call.args), self._interface(call), signature
@@ -261,10 +276,6 @@ def _deciding_source(call: Call) -> str:
     if call.callee is not None:
         return call.callee.source
     return call.args[0].source if call.dispatch == "method" else ""
-
-
-def _most_results(body: Body) -> int:
-    return max((len(op.values) for op in body.returns), default=0)
 
 
 def _accepts(target: Target, count: int) -> bool:

@@ -96,6 +96,9 @@ class _Walk:
                     yield target, (state, facts)
 
     def _step(self, op: Op, block: Block, state: State, facts: Facts) -> list[Way]:
+        if type(op) is ops.Call and op.mode != "defer":
+            self._record(op, block, state, facts)
+            return self._call(op, state, facts)
         if type(op) is ops.Assign:
             return [self._assign(op, state, facts)]
         if type(op) is ops.Alias:
