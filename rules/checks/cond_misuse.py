@@ -66,7 +66,7 @@ def _is_unchecked(frame: Frame, wait: Event) -> bool:
         return False
     if any(edge.event.block.loop for edge in frame.callers):
         return False
-    later = (event.op for event in frame.events if event.op.line > wait.op.line)
+    later = (op for block in frame.body.blocks for op in block.ops if op.line > wait.op.line)
     return not any(isinstance(op, Test) for op in later)
 
 

@@ -201,14 +201,10 @@ def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
     """Whether the check is there to turn a duplicate away, with an error."""
     if [type_.name for type_ in flow.body.result_types[-1:]] != ["error"]:
         return False
-    for event in flow.events:
-        op = event.op
-        if isinstance(op, Return) and op.values and op.values[-1].truth is not False:
-            tests = [
-                test
-                for test, truth in event.block.tests[-1:]
-                if truth and "err" not in test.key.lower()
-            ]
+    for block in flow.body.blocks:
+        last = block.ops[-1] if block.ops else None
+        if isinstance(last, Return) and last.values and last.values[-1].truth is not False:
+            tests = [t for t, truth in block.tests[-1:] if truth and "err" not in t.key.lower()]
             if not first.ops.isdisjoint(analysis.sections.tested(flow, tests)):
                 return True
     return False

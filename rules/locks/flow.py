@@ -21,14 +21,14 @@ from rules.locks.outcomes import ON_ENTRY, summarise
 from rules.locks.state import Event, Exit, Facts, Flow, Hold, Misstep, State
 
 Way = tuple[State, Facts]
-_SILENT = (ops.Assign, ops.Alias, ops.Copy)
+_FELT_BY_CALLERS = frozenset({ops.Call, ops.Access, ops.ChannelOp, ops.Select})
 _ONLY_RECORDED = (ops.Test, ops.Jump, ops.Select)
 _RELEASED = "released "
 
 
 def plain_flow(body: Body) -> Flow:
     """For a function that neither touches a lock nor branches on a flag."""
-    events = [Event(op, b) for b in body.blocks for op in b.ops if type(op) not in _SILENT]
+    events = [Event(op, b) for b in body.blocks for op in b.ops if type(op) in _FELT_BY_CALLERS]
     return Flow(body, events)
 
 

@@ -79,7 +79,10 @@ class Misstep(NamedTuple):
 class Flow(Struct, eq=False, gc=False):
     body: Body
     events: list[Event] = []
-    """In source order. An operation comes once for each set of locks."""
+    """In source order. An operation comes once for each set of locks.
+
+    Tests, jumps and returns are sure to be among them only in a function that handles a lock.
+    """
     acquires: dict[LockOp, Hold] = {}
     releases: dict[Op, list[Op]] = {}
     """For each operation that takes a lock, those that release it."""
