@@ -7,6 +7,8 @@ import pytest
 
 import rules
 from rules.changes import panel, runs
+from rules.changes.revision import Revision
+from rules.checks import CHECKS
 from rules.forking import Aside, Tickets
 from rules.go import loading, units
 from tests.rules.harness import Tree, review, scan, sides
@@ -15,6 +17,7 @@ from tests.rules.test_caching import Memory
 from tests.rules.test_properties import SOURCES, each_change
 
 PADDING = {f"p{n}/a.go": SLEEPY + "\n" * n for n in range(4)}
+SHARED_CACHE = Memory()
 
 
 def always_fork(monkeypatch):
@@ -44,6 +47,18 @@ def test_a_forked_scan_equals_one_in_a_single_process(monkeypatch):
     assert any(finding.suggestion for finding in expected.findings)
     always_fork(monkeypatch)
     assert scan(sources) == expected
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.rule.id)
+def test_a_check_says_whether_it_asks_the_base(check):
+    """One that did so unannounced could be run by a process that cannot reach the base."""
+    tree, asked = Tree({f"{name}/a.go": source for name, source in SOURCES.items()}), []
+    [files] = loading.Loader(SHARED_CACHE, None).load(tree, include_tests=False)
+    revision = Revision(tree, files, rules.Options())
+    revision.units = units.Units(SHARED_CACHE, None).of_one(revision.unbound)
+    revision.base = lambda: asked.append(check)
+    revision.sightings([check.rule.id])
+    assert bool(asked) == check.asks_base
 
 
 def take_all(tickets):
