@@ -8,7 +8,7 @@ from abc import ABC
 from rules.go import syntax as go
 from rules.go.bind_expressions import BASIC, ExpressionBinder
 from rules.go.builder import NO_VALUE, extend
-from rules.go.constants import number
+from rules.go.constants import amount
 from rules.go.generics import result_type
 from rules.go.ops import MADE_TOKEN, READER_TOKEN, TYPE_TOKEN, Call, ChannelOp, LockOp, Value
 from rules.go.syntax import UNKNOWN, Type, spell
@@ -280,8 +280,7 @@ class CallBinder(ExpressionBinder, ABC):
         source = self.unit.node((root,))
         if self.types.shape(type_) == "chan":
             source = MADE_TOKEN + source
-            size = number(sizes[0].constant) if sizes else 0
-            self.unit.capacities[source] = None if size is None else int(size)
+            self.unit.capacities[source] = amount(sizes[0].constant) if sizes else 0
         elif name == "new":
             source = MADE_TOKEN + source if self.types.lock_inside(pointee(type_)) else source
             type_ = Type("pointer", "", (type_,))

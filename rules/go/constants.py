@@ -27,21 +27,32 @@ def fold(sign: str, left: Constant, right: Constant) -> Constant:
     if a is None or b is None or not (abs(a) < _LARGEST and abs(b) < _LARGEST):
         return None
     if sign in _ARITHMETIC:
-        return _ARITHMETIC[sign](a, b)
+        return _storable(_ARITHMETIC[sign](a, b))
     if sign == "/" and b:
-        return int(a / b) if isinstance(a, int) and isinstance(b, int) else a / b
+        return _storable(int(a / b) if isinstance(a, int) and isinstance(b, int) else a / b)
     if sign == "<<" and 0 <= b < 64:
-        return int(a) << int(b)
+        return _storable(int(a) << int(b))
     return None
+
+
+def _storable(result: float) -> float:
+    """The cache holds integers of 64 bits."""
+    return result if -_LARGEST // 2 <= result < _LARGEST else float(result)
+
+
+def amount(constant: Constant) -> int | None:
+    """How many of something there are, unless that is unknown or absurd."""
+    found = number(constant)
+    return max(0, int(found)) if found is not None and abs(found) < _LARGEST else None
 
 
 def trip_count(start: Constant, sign: str, limit: Constant, step: int) -> int | None:
     first, last = number(start), number(limit)
-    if first is None or last is None or not abs(last - first) < _LARGEST:
+    if first is None or last is None:
         return None
     if sign not in (("<", "<=", "!=") if step > 0 else (">", ">=", "!=")):
         return None
-    return max(0, int((last - first) * step) + (sign in ("<=", ">=")))
+    return amount((last - first) * step + (sign in ("<=", ">=")))
 
 
 def condition_key(condition: go.Expr) -> tuple[str, bool]:

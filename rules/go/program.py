@@ -69,8 +69,9 @@ class Program:
 
     def _package_of(self, folder: str) -> str:
         if folder not in self._folder_packages:
-            package = self.modules.import_path(folder)
-            self._folder_packages[folder] = f"./{folder}" if package in self.packages else package
+            package = _as_text(self.modules.import_path(folder))
+            is_taken = package in self.packages
+            self._folder_packages[folder] = f"./{_as_text(folder)}" if is_taken else package
         return self._folder_packages[folder]
 
     def _add(self, path: str, file: go.File) -> None:
@@ -95,7 +96,8 @@ class Program:
                 key = f"{package}:{function.receiver}.{function.name}"
                 self.methods.setdefault(f"{package}:{function.receiver}", set()).add(function.name)
             if key in self.functions:
-                key += f"@{posixpath.basename(path).removesuffix('.go').replace('.', '_')}"
+                stem = _as_text(posixpath.basename(path)).removesuffix(".go")
+                key += f"@{stem.replace('.', '_')}"
             while key in self.functions:
                 key += "+"
             self.functions[key] = (function, source)
@@ -168,6 +170,11 @@ class Program:
 
     def is_test_double(self, key: str, source: Source) -> bool:
         return source.is_test_double or bool(_TEST_DOUBLE_NAME.search(short(key)))
+
+
+def _as_text(path: str) -> str:
+    """A path need not be UTF-8, but a name that is cached must be."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 def short(qualified: str) -> str:

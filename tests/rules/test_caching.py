@@ -46,6 +46,25 @@ def test_unpacking_loses_nothing(source):
             assert [repr(b.ops) for b in body.blocks] == [repr(b.ops) for b in twin.blocks]
 
 
+@pytest.mark.parametrize("path", ["caf\udce9.go", "caf\udce9/a.go"], ids=["file", "folder"])
+def test_a_path_need_not_be_utf8(path):
+    base = {"a.go": SLEEPY, path: SLEEPY + method("b.mu.Lock()", "b.Set(1)", "b.mu.Unlock()")}
+    head, cache = base | {"b.go": "package app"}, Memory()
+    assert path in [finding.path for finding in rules.scan(Tree(base), cache=cache).findings]
+    assert rules.review(Tree(base), Tree(head), cache=cache).findings == ()
+    fixed = rules.review(Tree(head), Tree({"a.go": SLEEPY}), cache=cache).fixed
+    assert {finding.path for finding in fixed} == {path}
+
+
+@pytest.mark.parametrize(
+    "huge", ["(1<<32)*(1<<32)", "-(1<<63)-1", "(1<<63)/-1*2", "9<<63", "1e308", "1e400"]
+)
+def test_a_huge_constant_can_be_cached(huge):
+    uses = f"use(make(chan int, {huge}), {huge})", f"for i := 0; i <= {huge}; i++ {{ use() }}"
+    source = SLEEPY + method(*uses)
+    assert drawn(rules.scan(Tree(source), cache=Memory())) == ["blocking-under-lock"]
+
+
 DAMAGE = {
     "empty": lambda entry: b"",
     "cut short": lambda entry: entry[: len(entry) // 2],
