@@ -44,8 +44,7 @@ class Base:
         self._aside.__exit__()
 
     @property
-    def takes_a_core(self) -> bool:
-        """For as long as the head's rules run."""
+    def needs_its_rules_run(self) -> bool:
         return self._recalled is None
 
     def precedent(self) -> Precedent:
@@ -54,6 +53,7 @@ class Base:
         return Precedent(holdings, set(guardable), dict(guards))
 
     def sightings(self) -> list[Sighting]:
+        """They are cached too, if they had to be worked out."""
         if self._recalled:
             return self._recalled.sightings
         self._baselines.put(self._revision, Baseline(self._guarding(), self._sightings()))

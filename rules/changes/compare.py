@@ -73,9 +73,9 @@ class _Known:
     def weigh(self, sighting: Sighting) -> Sighting:
         """Another route to a callee that already waited under that lock is only a note."""
         sighting = self.recall(sighting)
-        is_route = sighting.wait and sighting.target
+        waits_in_callee = sighting.wait and sighting.target
         is_known = sighting.waiting_place in self._routes
         is_more_of_the_same = sighting.is_doubtful and sighting.earlier
-        if is_route and (is_known or is_more_of_the_same) and sighting.severity == "warning":
+        if waits_in_callee and (is_known or is_more_of_the_same) and sighting.severity == "warning":
             return sighting._replace(severity="note")
         return sighting

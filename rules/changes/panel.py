@@ -32,6 +32,8 @@ class _Seat(NamedTuple):
 
 
 class Panel:
+    """The processes that have run the rules. Each keeps its faults, to word them on request."""
+
     def __init__(self, seat: _Seat, aside: Aside[_Seat], progress: Progress | None) -> None:
         self._seat, self._aside, self._progress = seat, aside, progress
         self.revision = seat.revision
@@ -43,6 +45,7 @@ class Panel:
         self.sightings = self.revision.sightings(self._announced(own))
         self._elsewhere = {sighting.rule for sighting in theirs()}
         self.sightings += theirs()
+        self._announce(len(self.revision.checks))
 
     def drafts(self, sightings: list[Sighting]) -> list[Draft]:
         """A fault is worded by the process that found it."""
@@ -52,9 +55,12 @@ class Panel:
 
     def _announced(self, rules: Iterable[str]) -> Iterator[str]:
         for done, rule in enumerate(rules):
-            if self._progress:
-                self._progress("Checking", done, len(self.revision.checks))
+            self._announce(done)
             yield rule
+
+    def _announce(self, done: int) -> None:
+        if self._progress:
+            self._progress("Checking", done, len(self.revision.checks))
 
 
 @contextmanager

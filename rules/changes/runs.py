@@ -75,7 +75,7 @@ def review(
         with Base(old, head.program, baselines, may_fork=may_fork) as base:
             head.base = base.precedent
             head.markers.mark_added(old.markers)
-            fork = _can_share_rules(head, busy_cores=base.takes_a_core)
+            fork = _can_share_rules(head, busy_cores=int(base.needs_its_rules_run))
             with convene(head, progress, fork=fork) as panel:
                 baselines.remember(head, panel.sightings)
                 regions = region_changes(head.analysis, old.program.functions)

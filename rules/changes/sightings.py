@@ -36,18 +36,31 @@ class Sighting(NamedTuple):
     earlier: tuple[WaitLength, ...] = ()
     """What the function already waited for under this lock, in the base."""
 
-    @classmethod
-    def of(cls, number: int, fault: Fault, markers: tuple[int, ...]) -> Sighting:
+    @staticmethod
+    def of(number: int, fault: Fault, markers: tuple[int, ...]) -> Sighting:
         body, stall = fault.body, fault.evidence
-        place = body.name, body.key, body.file, fault.line
-        found = cls(number, *fault.key, *place, fault.severity, fault.bound, markers)
+        found = Sighting(
+            number=number,
+            rule=fault.rule.id,
+            cls=fault.cls,
+            unit=body.unit.key,
+            kind=fault.kind,
+            target=fault.target,
+            function=body.name,
+            body=body.key,
+            path=body.file,
+            line=fault.line,
+            severity=fault.severity,
+            bound=fault.bound,
+            markers=markers,
+        )
         if not isinstance(stall, Stall):
             return found
         return found._replace(wait=(stall.wait.kind, stall.seconds), is_doubtful=bool(stall.doubt))
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self[1:6]
+        return self.rule, self.cls, self.unit, self.kind, self.target
 
     @property
     def waiting_place(self) -> tuple[str, str, str, str]:

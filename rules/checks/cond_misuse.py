@@ -67,7 +67,8 @@ def _is_unchecked(frame: Frame, wait: Event) -> bool:
     if any(edge.event.block.loop for edge in frame.callers):
         return False
     later = (op for block in frame.body.blocks for op in block.ops if op.line > wait.op.line)
-    return not any(isinstance(op, Test) for op in later)
+    ruled_out = {event.op for event in frame.flow.events} - {event.op for event in frame.events}
+    return not any(isinstance(op, Test) and op not in ruled_out for op in later)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

@@ -54,7 +54,7 @@ class ValueFlow:
         self._declared = cache(self._declaring_interface)
         self._inlets = cache(self._carrying_params)
         self._outlets = cache(self._carrying_results)
-        self._fed: set[str] = set()
+        self._assigned_nodes: set[str] = set()
         self._method_names = set[str]().union(*self.program.methods.values())
         self._settled: dict[tuple[str, str, int, str, tuple[Type, ...]], list[Target]] = {}
         self._solve()
@@ -70,7 +70,7 @@ class ValueFlow:
         for body in self.bodies.values():
             if body.parent is None:
                 for source, node in body.unit.flows:
-                    self._fed.add(node)
+                    self._assigned_nodes.add(node)
                     self._connect(source, node)
         unresolved = []
         for body in self.bodies.values():
@@ -138,7 +138,8 @@ class ValueFlow:
 
     def _carrying_results(self, body: Body) -> list[tuple[int, str]]:
         count = max((len(op.values) for op in body.returns), default=0)
-        return [(n, node) for n in range(count) if (node := f"{body.key}#{n}") in self._fed]
+        nodes = (f"{body.key}#{position}" for position in range(count))
+        return [(n, node) for n, node in enumerate(nodes) if node in self._assigned_nodes]
 
     def targets(self, call: Call) -> list[Target]:
         """The types really stored there, else every implementation in the tree."""

@@ -18,6 +18,7 @@ from rules.locks.owners import owner_pointers
 UNKNOWN_ROOT = "?"
 ANY_ELEMENT = "[]"
 _DEEPEST_GETTER = 6
+_DEEPEST_CONSTRUCTOR = 24
 
 
 class Lock(Struct, frozen=True, cache_hash=True, gc=False):
@@ -187,7 +188,7 @@ class Identity:
             return False
         unit = body.unit
         roots = [root, *(path[0] for path in unit.assigned.get(root, ()) if len(path) == 1)]
-        return any(self._is_new(unit, candidate, _DEEPEST_GETTER) for candidate in roots)
+        return any(self._is_new(unit, candidate, _DEEPEST_CONSTRUCTOR) for candidate in roots)
 
     def _is_new(self, unit: Unit, root: str, depth: int) -> bool:
         if root in unit.made:

@@ -49,6 +49,13 @@ def test_a_forked_scan_equals_one_in_a_single_process(monkeypatch):
     assert scan(sources) == expected
 
 
+def test_progress_reaches_its_total(monkeypatch):
+    always_fork(monkeypatch)
+    told = []
+    rules.scan(Tree(SLEEPY), progress=lambda *progress: told.append(progress))
+    assert told[-1] == ("Checking", len(CHECKS), len(CHECKS))
+
+
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.rule.id)
 def test_a_check_says_whether_it_asks_the_base(check):
     """One that did so unannounced could be run by a process that cannot reach the base."""

@@ -156,3 +156,12 @@ def test_generated_files_are_not_reported_on():
 def test_test_files_can_be_included():
     sources = {"a_test.go": HEAD + locked("b.Set(0)")}
     assert drawn(scan(sources, include_tests=True)) == ["double-lock"]
+
+
+def test_an_object_is_still_new_after_a_long_chain_of_constructors():
+    chain = "".join(
+        f"func new{n}() *Box {{ b := new{n - 1}(); b.n = {n}; return b }}\n" for n in range(1, 12)
+    )
+    users = locked("b.n++", name="Add") + locked("print(b.n)", name="Show")
+    first = "func new0() *Box { return &Box{} }\nfunc New() *Box { return new11() }\n"
+    assert scan(HEAD + users + first + chain).findings == ()
