@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from rules.locks.goroutines import Goroutines
 from rules.locks.guards import Guards
 from rules.locks.orderings import Orderings
 from rules.locks.state import Flow
-from rules.locks.touches import Touch
+from rules.locks.touches import Location, Touch
 
 _EXPLAINS = re.compile(
     r"(?i)(?<!not )(?<![\w-])(?<!thread )safe (?:to|as|because|since|here)\b"
@@ -33,6 +34,7 @@ class Doubts:
     def __init__(self, guards: Guards, goroutines: Goroutines) -> None:
         self._guards = guards
         self._orderings = Orderings(guards, goroutines)
+        self._is_only_far_above = cache(self._is_taken_only_far_above)
 
     def about(self, touch: Touch, cls: str, chain: Chain, blamed: tuple[Body, int]) -> bool:
         return (
@@ -74,6 +76,10 @@ class Doubts:
             not w.body.unit.source.in_usual_build and w.body.file != touch.body.file for w in writes
         ):
             return True
+        return self._is_only_far_above(touch.location, cls)
+
+    def _is_taken_only_far_above(self, location: Location, cls: str) -> bool:
+        writes = self._guards.live_writes(location)
         chains = [chain for write in writes for chain in self._guards.cover(write, cls).locked]
         return bool(chains) and all(len(c.edges) > _MOST_CALLS_BELOW_A_GUARD for c in chains)
 
@@ -87,8 +93,8 @@ class Doubts:
         if touch.is_of_copy and all(write.depth < touch.depth for write in writes):
             return True
         is_behind_pointer = guards.types.declared_type(location.anchor).kind != "named"
-        writers = {write.body for write in writes}
-        return bool(location.inner) and is_behind_pointer and len(writers) < 2
+        has_one_writer = all(write.body is writes[0].body for write in writes)
+        return bool(location.inner) and is_behind_pointer and has_one_writer
 
 
 def _is_peek(touch: Touch, cls: str, flow: Flow) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 from typing import NamedTuple
 
 from rules.go.ops import Access, Body
@@ -35,6 +36,13 @@ class Exposure(NamedTuple):
     is_clear: bool
     is_crowded: bool = False
     """Several goroutines that one loop starts all do it."""
+
+
+class _Rivals(NamedTuple):
+    """Where the touches that one could race with are, and the locks that all of them hold."""
+
+    bodies: list[Body]
+    held: int
 
 
 class Exposures:
@@ -104,13 +112,13 @@ class Exposures:
         if not bare:
             return []
         writes = guards.live_writes(location)
-        around_writes = -1
-        for write in writes:
-            around_writes &= guards.covers.surely_held(write)
+        live = [touch for touch in touches if not guards.covers.is_construction(touch)]
+        of_read, of_write = self._rivals(writes), self._rivals(live)
         return [
             (touch, cls, *blame)
             for touch, cls in bare
-            if guard.declared or not self._is_safe(touch, writes, around_writes, touches)
+            if guard.declared
+            or not self._is_safe(touch, writes, of_write if touch.write else of_read)
             for blame in self._blame(touch, cls)
         ]
 
@@ -143,26 +151,18 @@ class Exposures:
                 return cls
         return None
 
-    def _is_safe(
-        self, touch: Touch, writes: list[Touch], around_writes: int, touches: list[Touch]
-    ) -> bool:
-        if not writes:
-            return True
-        rivals = (
-            [t for t in touches if not self._guards.covers.is_construction(t)]
-            if touch.write
-            else writes
-        )
-        shared = self._guards.covers.surely_held(touch) & around_writes
-        for rival in rivals if touch.write else ():
-            shared &= self._guards.covers.surely_held(rival)
-        if shared:
+    def _rivals(self, touches: list[Touch]) -> _Rivals:
+        held = reduce(and_, map(self._guards.covers.surely_held, touches), -1)
+        return _Rivals([touch.body for touch in touches], held)
+
+    def _is_safe(self, touch: Touch, writes: list[Touch], rivals: _Rivals) -> bool:
+        if not writes or self._guards.covers.surely_held(touch) & rivals.held:
             return True
         if not touch.write and self._is_behind_closed_marker(touch, writes):
             return True
         if not touch.write and all(w.body is touch.body and w.line <= touch.line for w in writes):
             return True
-        return self._goroutines.owns(touch.body, (rival.body for rival in rivals))
+        return self._goroutines.owns(touch.body, rivals.bodies)
 
     def _is_behind_closed_marker(self, touch: Touch, writes: list[Touch]) -> bool:
         """The function has set, under the lock, a field that stops every writer."""
@@ -171,7 +171,7 @@ class Exposures:
             for earlier in self._touches.in_body[touch.body]
             if earlier.write and earlier.line < touch.line and earlier.events[0].holds
         } - {touch.location.anchor}
-        others = [write for write in writes if write.body is not touch.body]
+        others = (write for write in writes if write.body is not touch.body)
         return bool(set_here) and all(set_here & _tested_fields(write) for write in others)
 
     def _blame(self, touch: Touch, cls: str) -> Iterator[tuple[Chain, Body, int]]:
