@@ -11,9 +11,11 @@ from types import MappingProxyType
 from rules.changes import runs
 from rules.checks import CHECKS
 from rules.inputs import Cache, Options, Progress, SourceTree, is_source
-from rules.limits import TooLarge
+from rules.limits import MAX_FILE_BYTES, TooLarge
 from rules.report import (
+    SEVERITY_RANK,
     Finding,
+    Reason,
     RegionChange,
     Report,
     Severity,
@@ -25,13 +27,18 @@ from rules.report import (
     Waiter,
 )
 from rules.rule import Rule
+from rules.syntax.loading import is_analysed
+from rules.syntax.lower_header import is_generated
 
 __all__ = [
+    "MAX_FILE_BYTES",
     "RULES",
+    "SEVERITY_RANK",
     "Cache",
     "Finding",
     "Options",
     "Progress",
+    "Reason",
     "RegionChange",
     "Report",
     "Rule",
@@ -44,6 +51,8 @@ __all__ = [
     "Suppression",
     "TooLarge",
     "Waiter",
+    "is_analysed",
+    "is_generated",
     "is_source",
     "review",
     "scan",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
+ReasonKind = Literal["proof", "convention", "statistic", "budget"]
 SEVERITY_RANK: dict[Severity, int] = {"error": 0, "warning": 1, "note": 2}
 
 
@@ -19,6 +20,18 @@ class Step:
     path: str
     line: int
     note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why a fault is hidden, or is reported with less or more weight than its rule's own."""
+
+    code: str
+    kind: ReasonKind
+    text: str
+    """One plain sentence."""
+    path: str
+    line: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +85,8 @@ class Finding:
     To follow a finding between two runs, pair equal fingerprints first, then pair what is left
     one to one by a shared alias.
     """
+    reasons: tuple[Reason, ...] = ()
+    """Why it has this severity. A note has at least one."""
 
 
 @dataclass(frozen=True, slots=True)

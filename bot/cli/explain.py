@@ -10,7 +10,7 @@ import click
 import rules as analysis
 from bot.cli.terminal import SEVERITY_COLOURS, paragraphs
 from bot.errors import LocksightError
-from rules.rule import Rule
+from rules import Rule
 
 
 def find_rule(name: str) -> Rule:

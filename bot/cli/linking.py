@@ -19,7 +19,7 @@ from bot.git.repository import Repository
 from bot.jira.tracker import Tracker
 from bot.review.links import Checkout, Description, Forge, Subject, link
 from bot.review.result import Result
-from rules.report import Report
+from rules import Report
 
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^/]*@)?(?P<host>[\w.-]+)(?::\d+/|[:/])(?P<name>[\w.-]+/[\w.-]+?)(?:\.git)?/?"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from rules.inputs import Progress
+from rules import Progress
 
 _ERASE_LINE = "\r\x1b[K"
 _BAR_WIDTH = 24

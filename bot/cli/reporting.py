@@ -24,7 +24,7 @@ from bot.review.text.sarif import render_sarif
 from bot.review.text.summary import render_markdown
 from bot.review.text.workflow_commands import render_workflow_commands
 from bot.store.cache import AnalysisCache
-from rules.inputs import Cache
+from rules import Cache
 
 _RENDERERS: dict[str, Callable[[Result], str]] = {
     "json": render_json,

@@ -16,7 +16,7 @@ from bot.review.links.connection import open_jira
 from bot.review.links.debts import Ticket, ticket_states
 from bot.review.text.as_json import SCHEMA_VERSION
 from bot.review.text.escape import code, link, plain, printable
-from rules.report import Report, Suppression
+from rules import Report, Suppression
 
 _Ledger = dict[Suppression, list[Ticket]]
 _COLOURS = {"open": "green", "resolved": "red", "missing": "red", "unknown": "yellow"}

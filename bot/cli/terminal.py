@@ -12,8 +12,7 @@ import click
 from bot.review.result import IssueLink, Result
 from bot.review.text.escape import printable
 from bot.review.text.summary import verdict
-from rules.inputs import SourceTree
-from rules.report import Finding, Severity
+from rules import Finding, Severity, SourceTree
 
 SEVERITY_COLOURS: dict[Severity, str] = {"error": "red", "warning": "yellow", "note": "blue"}
 _CONTEXT_LINES = 2

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Literal
 
-from rules.inputs import Options
-from rules.report import SEVERITY_RANK, Finding
+from rules import SEVERITY_RANK, Finding, Options
 
 _QUALIFIED_NAME = r"^[^\s()]+\.[^\s()/]+$"
 

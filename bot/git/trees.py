@@ -14,9 +14,7 @@ from typing import Self
 
 from bot.git.process import GitError, split_names, start_git
 from bot.git.repository import Repository
-from rules.go.loading import is_analysed
-from rules.inputs import is_source
-from rules.limits import MAX_FILE_BYTES
+from rules import MAX_FILE_BYTES, is_analysed, is_source
 
 
 class Tree(ABC):

@@ -19,7 +19,7 @@ import requests
 
 from bot.deadline import Deadline
 from bot.jira.tracker import Tracker
-from rules.inputs import Cache
+from rules import Cache
 
 FRESH_SECONDS = 600
 _STALE_SECONDS = 7 * 86400

@@ -9,10 +9,7 @@ from dataclasses import replace
 import rules
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
-from rules.go.loading import is_analysed
-from rules.go.lower_header import is_generated
-from rules.inputs import Cache, Options, Progress
-from rules.report import Report, Skipped
+from rules import Cache, Options, Progress, Report, Skipped, is_analysed, is_generated
 
 _LOCK_CALL = re.compile(rb"\.(?:Try)?R?(?:Lock|Unlock)\(")
 

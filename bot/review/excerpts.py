@@ -10,7 +10,7 @@ from typing import Any
 from bot.git.clones import FetchedChange
 from bot.git.trees import RevisionTree
 from bot.review.result import Result
-from rules.report import Finding
+from rules import Finding
 
 _CONTEXT_LINES = 4
 _MOST_LINES = 160

@@ -18,9 +18,7 @@ from bot.errors import LocksightError, TemporaryError
 from bot.git.clones import FetchedChange
 from bot.review.analysis import review_change
 from bot.store.cache import AnalysisCache
-from rules.inputs import Options
-from rules.limits import TooLarge
-from rules.report import Report
+from rules import Options, Report, TooLarge
 
 # As Python, git and tree-sitter each put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|(cannot|failed to) (re)?allocate", re.I)

@@ -18,8 +18,7 @@ from bot.review.excerpts import excerpts_of
 from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
 from bot.review.result import Result
-from rules.inputs import is_source
-from rules.report import Report
+from rules import Report, is_source
 
 _MAX_SKIPPED_AUDITED = 50
 _MAX_REPOSITORY_GIB = 10

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from rules.report import Finding, Report
+from rules import Finding, Report
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from bot.config import Config
 from bot.review.comments.threads import pair
 from bot.review.result import Result
 from bot.review.text.marker import Marker
-from rules.report import Finding, Suppressed
+from rules import Finding, Suppressed
 
 
 @dataclass(frozen=True)

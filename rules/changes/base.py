@@ -8,12 +8,12 @@ from typing import Self
 from rules.changes.baselines import Baseline, Baselines
 from rules.changes.findings import finish
 from rules.changes.grouping import without_consequences
+from rules.changes.records import FaultRecord
 from rules.changes.revision import Revision
-from rules.changes.sightings import Sighting
-from rules.forking import Aside
-from rules.go.program import Program
-from rules.locks.precedent import Precedent
+from rules.races.precedent import Precedent
 from rules.report import Finding
+from rules.runtime.forking import Aside
+from rules.symbols.program import Program
 
 
 class Base:
@@ -35,7 +35,7 @@ class Base:
         self._holdings = self._aside.ask(Revision.holdings, locking)
         if not self._recalled:
             self._guarding = self._aside.ask(Revision.guarding)
-            self._sightings = self._aside.ask(Revision.sightings, sorted(revision.checks))
+            self._records = self._aside.ask(Revision.records, sorted(revision.checks))
 
     def __enter__(self) -> Self:
         return self
@@ -52,14 +52,14 @@ class Base:
         guardable, guards = self._recalled.guarding if self._recalled else self._guarding()
         return Precedent(holdings, set(guardable), dict(guards))
 
-    def sightings(self) -> list[Sighting]:
+    def records(self) -> list[FaultRecord]:
         """They are cached too, if they had to be worked out."""
         if self._recalled:
-            return self._recalled.sightings
-        self._baselines.put(self._revision, Baseline(self._guarding(), self._sightings()))
-        return self._sightings()
+            return self._recalled.records
+        self._baselines.put(self._revision, Baseline(self._guarding(), self._records()))
+        return self._records()
 
-    def as_fixed(self, gone: list[Sighting]) -> Callable[[], tuple[Finding, ...]]:
+    def as_fixed(self, gone: list[FaultRecord]) -> Callable[[], tuple[Finding, ...]]:
         revision = self._revision
         wanted = [s for s in gone if s.severity != "note" and revision.is_wanted(s.path)]
         drafts = self._aside.ask(Revision.drafts, without_consequences(wanted))

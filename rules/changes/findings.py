@@ -11,9 +11,9 @@ from typing import NamedTuple
 from rules.changes.grouping import group
 from rules.checks.fault import Fault
 from rules.checks.mends import Mend
-from rules.go.program import short
 from rules.inputs import Options, SourceTree
 from rules.report import SEVERITY_RANK, Finding, Suggestion
+from rules.symbols.program import short
 
 
 class Draft(NamedTuple):

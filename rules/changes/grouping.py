@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from rules.changes.sightings import Sighting
+from rules.blocking.waits import TIMED_KINDS
+from rules.changes.records import FaultRecord
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Fault
-from rules.locks.nesting import Nesting
-from rules.locks.waits import TIMED_KINDS
+from rules.locksets.nesting import Nesting
 from rules.report import SEVERITY_RANK
 
 # Within one function and lock, the first rule is the cause of what the others see.
@@ -22,15 +22,15 @@ _ABSORBS = {
 }
 
 
-def without_consequences(sightings: list[Sighting]) -> list[Sighting]:
+def without_consequences(records: list[FaultRecord]) -> list[FaultRecord]:
     """Leaves out what another rule's fault is the cause of."""
     caused = {
-        (absorbed, sighting.unit, sighting.cls)
-        for sighting in sightings
-        if sighting.severity != "note"
-        for absorbed in _ABSORBS.get(sighting.rule, ())
+        (absorbed, record.unit, record.cls)
+        for record in records
+        if record.severity != "note"
+        for absorbed in _ABSORBS.get(record.rule, ())
     }
-    return [s for s in sightings if (s.rule, s.unit, s.cls) not in caused]
+    return [s for s in records if (s.rule, s.unit, s.cls) not in caused]
 
 
 def group(faults: list[Fault]) -> list[list[Fault]]:

@@ -11,9 +11,9 @@ from operator import attrgetter
 
 from rules.checks import CHECKS, suppression
 from rules.checks.fault import Fault
-from rules.go.program import Program, Source
-from rules.go.syntax import Comment, Function
 from rules.report import Finding, Step, Suppression
+from rules.symbols.program import Program, Source
+from rules.syntax.nodes import Comment, Function
 
 _RULE_IDS = frozenset(check.rule.id for check in CHECKS)
 _OWN = re.compile(

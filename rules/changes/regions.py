@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 
-from rules.go.ops import Unit
-from rules.locks.analysis import Analysis
-from rules.locks.coverage import Coverage, altered_functions
-from rules.locks.identity import class_name
-from rules.locks.precedent import Holding
+from rules.checks.analysis import Analysis
+from rules.checks.regions import Regions, altered_functions
+from rules.ir.ops import Unit
+from rules.pointers.identity import class_name
+from rules.races.precedent import Holding
 from rules.report import RegionChange
 
 
@@ -19,13 +19,13 @@ def region_changes(head: Analysis, old_functions: Container[str]) -> Iterator[Re
                 yield _region(new.unit, new, cls, change)
     for body, flow in head.flows.items():
         if flow.acquires and body.unit.key not in old_functions and body.parent is None:
-            new = Coverage(head, body.unit)
+            new = Regions(head, body.unit)
             yield from (_region(body.unit, new, cls, "added") for cls in new.classes)
 
 
-def _region(unit: Unit, coverage: Coverage, cls: str, change: str) -> RegionChange:
+def _region(unit: Unit, regions: Regions, cls: str, change: str) -> RegionChange:
     top = unit.bodies[0]
-    line = next((hold.op.line for hold in coverage.holds if hold.lock.cls == cls), top.line)
+    line = next((hold.op.line for hold in regions.holds if hold.lock.cls == cls), top.line)
     return RegionChange(top.file, line, top.name, class_name(cls), change)
 
 

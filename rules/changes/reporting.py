@@ -7,29 +7,29 @@ from collections.abc import Container
 from rules.changes.findings import finish
 from rules.changes.grouping import without_consequences
 from rules.changes.markers import Marker
-from rules.changes.panel import Panel
-from rules.changes.sightings import Sighting
+from rules.changes.records import FaultRecord
+from rules.changes.runner import Runner
 from rules.report import Finding, Report, Suppressed
 
 
-def report(panel: Panel, told: list[Sighting], changed_files: Container[str] | None) -> Report:
+def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str] | None) -> Report:
     """A scan has no `changed_files`."""
-    revision = panel.revision
+    revision = runner.revision
     options, markers, is_wanted = revision.options, revision.markers, revision.is_wanted
 
-    def worded(sightings: list[Sighting]) -> list[Finding]:
-        drafts = panel.drafts(without_consequences(sightings))
+    def worded(records: list[FaultRecord]) -> list[Finding]:
+        drafts = runner.drafts(without_consequences(records))
         return [draft.with_suggestion(revision.tree) for draft in drafts]
 
-    by_place = {(s.key, s.line): markers.oldest(s.markers) for s in panel.sightings if s.markers}
-    shown: list[Sighting] = []
-    hidden: dict[Marker, list[Sighting]] = {}
-    for sighting in (sighting for sighting in told if is_wanted(sighting.path)):
-        marker = by_place.get((sighting.key, sighting.line))
-        (hidden.setdefault(marker, []) if marker else shown).append(sighting)
+    by_place = {(s.key, s.line): markers.oldest(s.markers) for s in runner.records if s.markers}
+    shown: list[FaultRecord] = []
+    hidden: dict[Marker, list[FaultRecord]] = {}
+    for record in (record for record in told if is_wanted(record.path)):
+        marker = by_place.get((record.key, record.line))
+        (hidden.setdefault(marker, []) if marker else shown).append(record)
     findings = worded(shown)
     if "suppression" not in options.disabled:
-        used = {position for sighting in panel.sightings for position in sighting.markers}
+        used = {position for record in runner.records for position in record.markers}
         faulty = markers.findings(used, options.disabled, in_review=changed_files is not None)
         findings += (finding for finding in faulty if is_wanted(finding.path))
     suppressed = (

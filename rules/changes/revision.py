@@ -9,21 +9,21 @@ from functools import cached_property
 from rules.catalog import load_catalog
 from rules.changes.findings import Draft, word
 from rules.changes.markers import Markers
-from rules.changes.sightings import Sighting
+from rules.changes.records import FaultRecord
 from rules.checks import CHECKS
+from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Unit
-from rules.go.program import Program
-from rules.go.syntax import File
-from rules.go.types import Types
-from rules.go.units import Unbound
+from rules.checks.regions import Regions
 from rules.inputs import Options, SourceTree
+from rules.ir.ops import Unit
+from rules.ir.units import Unbound
 from rules.limits import MAX_STATES
-from rules.locks.analysis import Analysis
-from rules.locks.coverage import Coverage
-from rules.locks.precedent import Guarding, Holding, Precedent
+from rules.races.precedent import Guarding, Holding, Precedent
 from rules.report import Skipped
+from rules.symbols.program import Program
+from rules.symbols.types import Types
+from rules.syntax.nodes import File
 
 
 class Revision:
@@ -55,42 +55,40 @@ class Revision:
         """Works out what every rule needs, so that a process forked later inherits it."""
         _ = self.analysis, self.markers
 
-    def sightings(self, rules: Iterable[str]) -> list[Sighting]:
-        return [sighting for rule in rules for sighting in self._sight(self._faults_of(rule))]
+    def records(self, rules: Iterable[str]) -> list[FaultRecord]:
+        return [record for rule in rules for record in self._record(self._faults_of(rule))]
 
-    def without_base(self, sightings: list[Sighting]) -> list[Sighting]:
+    def without_base(self, records: list[FaultRecord]) -> list[FaultRecord]:
         """What a scan would have found, given all that a review did."""
         if self.base is None:
-            return sightings
+            return records
         alone = self.analysis.without_base()
-        found = [sighting for sighting in sightings if not self.checks[sighting.rule].asks_base]
+        found = [record for record in records if not self.checks[record.rule].asks_base]
         for check in self.checks.values():
-            found += self._sight(_find(check, alone)) if check.asks_base else ()
+            found += self._record(_find(check, alone)) if check.asks_base else ()
         return found
 
-    def spelt(self, sightings: list[Sighting], changed_files: Container[str]) -> list[Sighting]:
+    def spelt(self, records: list[FaultRecord], changed_files: Container[str]) -> list[FaultRecord]:
         """In a changed file lines move, so each is known by what it does."""
         units = (unit for unit in self.units if unit.source.path in changed_files)
         bodies = {body.key: body for unit in units for body in unit.bodies}
         return [
             s._replace(spelling=bodies[s.body].spell_line(s.line)) if s.body in bodies else s
-            for s in sightings
+            for s in records
         ]
 
-    def drafts(self, sightings: list[Sighting]) -> list[Draft]:
+    def drafts(self, records: list[FaultRecord]) -> list[Draft]:
         faults = []
-        for sighting in sightings:
-            fault = self._faults_of(sighting.rule)[sighting.number]
+        for record in records:
+            fault = self._faults_of(record.rule)[record.number]
             if isinstance(fault.evidence, Stall):
-                fault.evidence.earlier = sighting.earlier
-            faults.append(replace(fault, severity=sighting.severity))
+                fault.evidence.earlier = record.earlier
+            faults.append(replace(fault, severity=record.severity))
         return word(faults)
 
     def holdings(self, functions: list[str]) -> dict[str, dict[str, Holding]]:
-        coverages = (
-            Coverage(self.analysis, self.analysis.values.bodies[f].unit) for f in functions
-        )
-        return {c.unit.key: {cls: c.holding(cls) for cls in c.classes} for c in coverages}
+        altered = (Regions(self.analysis, self.analysis.values.bodies[f].unit) for f in functions)
+        return {c.unit.key: {cls: c.holding(cls) for cls in c.classes} for c in altered}
 
     def guarding(self) -> Guarding:
         return Guarding([*self._types.guardable], [*self.analysis.guards.as_precedent()])
@@ -110,8 +108,8 @@ class Revision:
             self._faults[rule] = _find(self.checks[rule], self.analysis)
         return self._faults[rule]
 
-    def _sight(self, faults: list[Fault]) -> list[Sighting]:
-        return [Sighting.of(n, f, self.markers.covering(f)) for n, f in enumerate(faults)]
+    def _record(self, faults: list[Fault]) -> list[FaultRecord]:
+        return [FaultRecord.of(n, f, self.markers.covering(f)) for n, f in enumerate(faults)]
 
 
 def _find(check: Check, analysis: Analysis) -> list[Fault]:

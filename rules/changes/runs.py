@@ -11,16 +11,16 @@ from dataclasses import replace
 from rules.changes.base import Base
 from rules.changes.baselines import Baselines
 from rules.changes.compare import compare
-from rules.changes.panel import convene
 from rules.changes.regions import region_changes
 from rules.changes.reporting import report
 from rules.changes.revision import Revision
-from rules.forking import usable_cores
-from rules.go.loading import Loader, is_analysed
-from rules.go.units import Units
+from rules.changes.runner import run_rules
 from rules.inputs import Cache, Options, Progress, SourceTree
+from rules.ir.units import Units
 from rules.limits import MAX_NESTING
 from rules.report import Report
+from rules.runtime.forking import usable_cores
+from rules.syntax.loading import Loader, is_analysed
 
 _FUNCTIONS_WORTH_A_FORK = 300
 # Beyond this, a second copy of the analysis would cost too much memory.
@@ -48,9 +48,9 @@ def scan(
         [files] = Loader(cache, progress).load(tree, include_tests=options.include_tests)
         revision = Revision(tree, files, options)
         revision.units = Units(cache, progress).of_one(revision.unbound)
-        with convene(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as panel:
-            Baselines(cache).remember(revision, panel.sightings)
-            return report(panel, panel.sightings, None)
+        with run_rules(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as runner:
+            Baselines(cache).remember(revision, runner.records)
+            return report(runner, runner.records, None)
 
 
 def review(
@@ -76,14 +76,14 @@ def review(
             head.base = base.precedent
             head.markers.mark_added(old.markers)
             fork = _can_share_rules(head, busy_cores=int(base.needs_its_rules_run))
-            with convene(head, progress, fork=fork) as panel:
-                baselines.remember(head, panel.sightings)
+            with run_rules(head, progress, fork=fork) as runner:
+                baselines.remember(head, runner.records)
                 regions = region_changes(head.analysis, old.program.functions)
                 wanted = tuple(region for region in regions if head.is_wanted(region.path))
-                current = head.spelt(panel.sightings, changed)
-                introduced, gone = compare(old.spelt(base.sightings(), changed), current)
+                current = head.spelt(runner.records, changed)
+                introduced, gone = compare(old.spelt(base.records(), changed), current)
                 fixed = base.as_fixed(gone)
-                found = report(panel, introduced, changed - only_moved)
+                found = report(runner, introduced, changed - only_moved)
                 return replace(found, regions=wanted, fixed=fixed())
 
 

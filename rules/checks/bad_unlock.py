@@ -3,14 +3,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.mends import Mend
-from rules.go.ops import LockOp
-from rules.go.types import owner
-from rules.locks.analysis import Analysis
-from rules.locks.state import Flow, Misstep
+from rules.ir.ops import LockOp
+from rules.locksets.state import Flow, Misstep
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import owner
 
 RULE = Rule(
     id="bad-unlock",

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rules.blocking.durations import loops
+from rules.blocking.signals import Standoff
+from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
+from rules.checks.analysis import Analysis
+from rules.checks.blocking_victims import Waiters
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
-from rules.go.ops import Call
-from rules.locks.analysis import Analysis
-from rules.locks.durations import loops
-from rules.locks.graph import Edge, Frame
-from rules.locks.reach import Route
-from rules.locks.signals import Standoff
-from rules.locks.state import Event, Hold
-from rules.locks.waiters import Waiters
-from rules.locks.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.ir.ops import Call
+from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.reach import Route
+from rules.locksets.state import Event, Hold
 from rules.report import Finding, Step, Waiter
 
 _NOUNS = {
@@ -207,11 +207,11 @@ def _advice(analysis: Analysis, first: Stall) -> str:
     if first.wait.kind in SIGNALLED_KINDS:
         return "Take what is needed while locked, unlock, and only then wait."
     written = [
-        touch.text
-        for touch in analysis.touches.in_body.get(first.frame.body, ())
-        if touch.write
-        and touch.line > first.event.op.line
-        and any(first.hold in event.holds for event in touch.events)
+        access.text
+        for access in analysis.accesses.in_body.get(first.frame.body, ())
+        if access.write
+        and access.line > first.event.op.line
+        and any(first.hold in event.holds for event in access.events)
     ]
     work = "retry" if first.wait.kind == "retry" else "do the slow work"
     if not written:

@@ -4,22 +4,22 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from rules.checks.blocking_text import Stall, describe
-from rules.checks.fault import Check, Fault
-from rules.locks.analysis import Analysis
-from rules.locks.durations import once, total_seconds
-from rules.locks.graph import Edge, Frame
-from rules.locks.reach import Route
-from rules.locks.signals import Standoff
-from rules.locks.state import Event, Hold
-from rules.locks.waiters import Waiters
-from rules.locks.waits import (
+from rules.blocking.durations import once, total_seconds
+from rules.blocking.signals import Standoff
+from rules.blocking.waits import (
     SIGNALLED_KINDS,
     TIMED_KINDS,
     Wait,
     follows_stop_request,
     has_way_out,
 )
+from rules.checks.analysis import Analysis
+from rules.checks.blocking_text import Stall, describe
+from rules.checks.blocking_victims import Waiters
+from rules.checks.fault import Check, Fault
+from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.reach import Route
+from rules.locksets.state import Event, Hold
 from rules.report import Severity
 from rules.rule import Rule
 

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Call, Test
-from rules.locks.analysis import Analysis
-from rules.locks.graph import Frame
-from rules.locks.identity import class_name
-from rules.locks.state import Event
+from rules.ir.ops import Call, Test
+from rules.locksets.call_graph import Frame
+from rules.locksets.state import Event
+from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 

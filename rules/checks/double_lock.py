@@ -3,14 +3,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.go.types import owner
-from rules.locks.analysis import Analysis
-from rules.locks.graph import Edge
-from rules.locks.nesting import Nesting
-from rules.locks.reach import Route
+from rules.locksets.call_graph import Edge
+from rules.locksets.nesting import Nesting
+from rules.locksets.reach import Route
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
+from rules.symbols.types import owner
 
 RULE = Rule(
     id="double-lock",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
+from rules.checks.analysis import Analysis
 from rules.checks.mends import Mend
-from rules.go.ops import Body
-from rules.locks.analysis import Analysis
-from rules.locks.identity import class_name
+from rules.ir.ops import Body
+from rules.pointers.identity import class_name
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
 

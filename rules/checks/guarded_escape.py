@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Access, Body, Return, Value
-from rules.go.types import pointee
-from rules.locks.analysis import Analysis
-from rules.locks.state import Event, Flow, Hold
-from rules.locks.touches import Location, Touch
+from rules.ir.ops import Body, MemoryOp, Return, Value
+from rules.locksets.state import Event, Flow, Hold
+from rules.races.accesses import Access, Location
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import pointee
 
 RULE = Rule(
     id="guarded-escape",
@@ -44,14 +44,14 @@ taken out.""",
 class Escape(NamedTuple):
     text: str
     hold: Hold
-    writer: Touch
+    writer: Access
 
 
 def find(analysis: Analysis) -> Iterator[Fault]:
-    writers: dict[str, list[Touch]] = {}
-    for location, touches in analysis.touches.at.items():
+    writers: dict[str, list[Access]] = {}
+    for location, accesses in analysis.accesses.at.items():
         if location.is_inside:
-            in_place = (t for t in touches if t.write and not _fills_replacement(analysis, t))
+            in_place = (t for t in accesses if t.write and not _fills_replacement(analysis, t))
             writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():
         if flow.acquires and not flow.outcomes and not _is_unused(analysis, flow):
@@ -71,7 +71,7 @@ def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Va
 
 
 def _escapes(
-    analysis: Analysis, writers: dict[str, list[Touch]], flow: Flow, event: Event, value: Value
+    analysis: Analysis, writers: dict[str, list[Access]], flow: Flow, event: Event, value: Value
 ) -> Iterator[Fault]:
     types, body = analysis.types, flow.body
     shape = types.shape(value.type)
@@ -82,18 +82,18 @@ def _escapes(
         return
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     for path in (value.path, *paths):
-        found = analysis.touches.locate(path)
+        found = analysis.accesses.locate(path)
         if found is None or _is_taken_out(analysis, flow, event, found[0]):
             continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
         depth = _depth(path, found[0].anchor)
         changing = (
-            touch
-            for touch in writers.get(found[0].anchor, ())
+            access
+            for access in writers.get(found[0].anchor, ())
             if hold
-            and _changes(touch, found[0], depth, is_object)
-            and analysis.guards.is_write_locked(touch, hold.lock.cls)
+            and _changes(access, found[0], depth, is_object)
+            and analysis.guards.is_write_locked(access, hold.lock.cls)
         )
         if hold and (writer := next(changing, None)):
             is_doubtful = is_object and (depth or not writer.location.elements)
@@ -120,38 +120,40 @@ def _depth(path: tuple[str, ...], anchor: str) -> int:
     return len(path) - 1 - path.index(anchor)
 
 
-def _changes(touch: Touch, escaping: Location, depth: int, is_object: bool) -> bool:
+def _changes(access: Access, escaping: Location, depth: int, is_object: bool) -> bool:
     """Whether the write goes into the very storage that escapes."""
-    written = _depth(touch.path, escaping.anchor)
+    written = _depth(access.path, escaping.anchor)
     if is_object:
-        return written > depth and bool(touch.location.inner)
+        return written > depth and bool(access.location.inner)
     return (
-        written == depth + 1 and touch.location.elements and touch.location.inner == escaping.inner
+        written == depth + 1
+        and access.location.elements
+        and access.location.inner == escaping.inner
     )
 
 
 def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
     return any(
-        isinstance(touch.op, Access)
-        and touch.write
-        and touch.location == location
-        and not touch.op.inserts
-        and not (touch.op.value and location.anchor in touch.op.value.path)
-        and (location.elements or set(touch.events[0].block.tests) <= set(leaving.block.tests))
-        for touch in analysis.touches.in_body.get(flow.body, ())
+        isinstance(access.op, MemoryOp)
+        and access.write
+        and access.location == location
+        and not access.op.inserts
+        and not (access.op.value and location.anchor in access.op.value.path)
+        and (location.elements or set(access.events[0].block.tests) <= set(leaving.block.tests))
+        for access in analysis.accesses.in_body.get(flow.body, ())
     )
 
 
-def _fills_replacement(analysis: Analysis, write: Touch) -> bool:
+def _fills_replacement(analysis: Analysis, write: Access) -> bool:
     """The same function has just put a new value there, which nobody has been given yet."""
     slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)
     return any(
-        touch.write
-        and touch.location == slot
-        and touch.line <= write.line
-        and tests.issuperset(touch.events[0].block.tests)
-        for touch in analysis.touches.in_body[write.body]
+        access.write
+        and access.location == slot
+        and access.line <= write.line
+        and tests.issuperset(access.events[0].block.tests)
+        for access in analysis.accesses.in_body[write.body]
     )
 
 

@@ -5,13 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.locks.analysis import Analysis
-from rules.locks.contracts import Contract
-from rules.locks.cover import Chain
-from rules.locks.graph import Edge
-from rules.locks.identity import class_name
-from rules.locks.order import Site
+from rules.locksets.call_graph import Edge
+from rules.locksets.contracts import Contract
+from rules.locksets.lock_order import Site
+from rules.pointers.identity import class_name
+from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -120,8 +120,8 @@ def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     """A comment can be out of date, so the body has to bear it out."""
     if contract.declared or not contract.held or edge.event.holding(contract.cls):
         return True
-    touches = analysis.touches.in_body.get(edge.callee.body, ())
-    return not edge.callee.calls and any(touch.write for touch in touches)
+    accesses = analysis.accesses.in_body.get(edge.callee.body, ())
+    return not edge.callee.calls and any(access.write for access in accesses)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Copy
-from rules.go.program import short
-from rules.locks.analysis import Analysis
+from rules.ir.ops import Copy
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.program import short
 
 RULE = Rule(
     id="lock-copy",

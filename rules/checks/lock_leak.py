@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.lock_leak_unreleased import Unreleased
 from rules.checks.mends import Mend
-from rules.go.ops import Access, Body, Call, Jump, LockOp
-from rules.locks.analysis import Analysis
-from rules.locks.outcomes import are_told_apart, differ_by_flag
-from rules.locks.state import Exit, Flow, Hold
-from rules.locks.unreleased import Unreleased
+from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
+from rules.locksets.outcomes import are_told_apart, differ_by_flag
+from rules.locksets.state import Exit, Flow, Hold
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -120,13 +120,13 @@ def _is_noted_for_later(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -
     """It records that it keeps the lock, and another function unlocks if it finds that record."""
     if way.results[-1:] == (True,):
         return False
-    touches = analysis.touches.in_body.get(flow.body, ())
-    written = {t.path[-1] for t in touches if t.write and any(hold in e.holds for e in t.events)}
+    accesses = analysis.accesses.in_body.get(flow.body, ())
+    written = {t.path[-1] for t in accesses if t.write and any(hold in e.holds for e in t.events)}
     for other in analysis.flows.values() if written else ():
         release = other.expects.get(hold.lock.cls)
         if release and all(own.lock.cls != hold.lock.cls for own in other.acquires.values()):
             tests = (test for e in other.events if e.op is release.op for test, _ in e.block.tests)
-            if any(type(u) is Access and u.path[-1] in written for t in tests for u in t.uses):
+            if any(type(u) is MemoryOp and u.path[-1] in written for t in tests for u in t.uses):
                 return True
     return False
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_order_instances import within_one_class
-from rules.go.types import owner
-from rules.locks.analysis import Analysis
-from rules.locks.identity import class_name
-from rules.locks.order import Site
+from rules.locksets.lock_order import Site
+from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import owner
 
 RULE = Rule(
     id="lock-order",

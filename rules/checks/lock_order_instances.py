@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
-from rules.go.ops import Path
-from rules.go.types import owner
-from rules.locks.analysis import Analysis
-from rules.locks.identity import UNKNOWN_ROOT, class_name
-from rules.locks.nesting import Nesting
+from rules.ir.ops import Path
+from rules.locksets.nesting import Nesting
+from rules.pointers.identity import UNKNOWN_ROOT, class_name
 from rules.report import Finding
 from rules.rule import Rule
+from rules.symbols.types import owner
 
 _MOST_STEPS_APART = 2
 

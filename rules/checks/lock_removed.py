@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks import unguarded_access, wording, write_under_read_lock
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.go.ops import Access, Body, Call, Test, Unit
-from rules.locks.analysis import Analysis
-from rules.locks.coverage import Coverage, altered_functions
-from rules.locks.precedent import Holding
-from rules.locks.sections import Section
-from rules.locks.state import Event
+from rules.checks.regions import Regions, altered_functions
+from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
+from rules.locksets.state import Event
+from rules.races.precedent import Holding
+from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -97,7 +97,7 @@ def _unlocked_state(
 
 
 def _blind_write_back(
-    analysis: Analysis, old: Holding, new: Coverage, cls: str, freed: list[tuple[Body, Event]]
+    analysis: Analysis, old: Holding, new: Regions, cls: str, freed: list[tuple[Body, Event]]
 ) -> Found:
     lock = new.holding(cls).text
     for body in new.unit.bodies:
@@ -109,7 +109,7 @@ def _blind_write_back(
                 continue  # Another lock has taken over, and spans the gap.
             writes = [w for w in section.blind_writes() if w.location.anchor in old.written]
             # Deleting, or adding to what is there, does not undo what others did meanwhile.
-            writes = [w for w in writes if isinstance(w.op, Access) and w.op.value is not None]
+            writes = [w for w in writes if isinstance(w.op, MemoryOp) and w.op.value is not None]
             gap = new.slowest(gap)
             if not (writes and gap and new.relies_on_state(cls, gap[-1].line)):
                 continue
@@ -135,16 +135,16 @@ def _blind_write_back(
 
 
 def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
-    readers = {t.op for t in section.touches if not t.write}
-    inner = {touch.body for touch in section.touches}
+    readers = {t.op for t in section.accesses if not t.write}
+    inner = {access.body for access in section.accesses}
     if section.is_call:
         tests = (op for b in inner for block in b.blocks for op in block.ops if type(op) is Test)
         return any(use in readers for test in tests for use in test.uses)
     looked = analysis.sections.tested(analysis.flows[body], section.ops) & section.ops
-    return any(type(op) is Access or (type(op) is Call and op.has_receiver) for op in looked)
+    return any(type(op) is MemoryOp or (type(op) is Call and op.has_receiver) for op in looked)
 
 
-def _early_start(old: Holding, new: Coverage, cls: str) -> Found:
+def _early_start(old: Holding, new: Regions, cls: str) -> Found:
     if not old.holds_back_goroutine:
         return
     for start in new.starts(cls):

@@ -2,17 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking
-from rules.go.ops import Access, Body, Op, Return
-from rules.go.types import pointee
-from rules.locks.analysis import Analysis
-from rules.locks.identity import class_name
-from rules.locks.sections import Section
-from rules.locks.state import Flow
-from rules.locks.touches import Location, Touch
+from rules.ir.ops import Body, MemoryOp, Op, Return
+from rules.locksets.state import Flow
+from rules.pointers.identity import class_name
+from rules.races.accesses import Access, Location
+from rules.races.sections import Section
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
+from rules.symbols.types import pointee
 
 RULE = Rule(
     id="stale-check",
@@ -64,7 +64,7 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                 others = [first for first in earlier if first.op is not section.op]
                 if others and not section.is_call:
                     yield from _uses(analysis, flow, others[-1], section)
-                if not any(touch.write for touch in section.touches):
+                if not any(access.write for access in section.accesses):
                     earlier.append(section)
                 elif others:
                     yield from _between(analysis, flow, others, section)
@@ -109,7 +109,7 @@ def _between(
     sections, body = analysis.sections, flow.body
     for write in later.blind_writes():
         anchor = write.location.anchor
-        if not any(t.location == write.location for first in earlier for t in first.touches):
+        if not any(t.location == write.location for first in earlier for t in first.accesses):
             continue
         acting = later.event if later.is_call or write.body is not body else write.events[0]
         own_write = write.body is body and not later.is_call
@@ -143,8 +143,8 @@ def _between(
             break
 
 
-def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Touch) -> Op | None:
-    reads = [t for t in section.touches if not t.write and t.location == write.location]
+def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Access) -> Op | None:
+    reads = [t for t in section.accesses if not t.write and t.location == write.location]
     if not reads:
         return None
     if not section.is_call:
@@ -154,7 +154,7 @@ def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Touc
 
 
 def _judge(
-    analysis: Analysis, flow: Flow, first: Section, later: Section, write: Touch, kind: str
+    analysis: Analysis, flow: Flow, first: Section, later: Section, write: Access, kind: str
 ) -> Severity | None:
     body, op = flow.body, write.op
     writers = [other.body for other in analysis.guards.live_writes(write.location)]
@@ -162,7 +162,7 @@ def _judge(
         return None
     if _is_alone(analysis, body, first, later, writers):
         return None
-    if not isinstance(op, Access) or (write.location.elements and not op.inserts):
+    if not isinstance(op, MemoryOp) or (write.location.elements and not op.inserts):
         return None
     if body.is_test_support or op.value is None or write.location.inner:
         return "note"
@@ -170,7 +170,7 @@ def _judge(
         return "note"
     if kind == "update":
         is_setter = (
-            op.value.variable in write.body.params and len(later.touches) <= _MOST_IN_A_SETTER
+            op.value.variable in write.body.params and len(later.accesses) <= _MOST_IN_A_SETTER
         )
         return "warning" if write.body is body or (is_setter and not later.is_deep) else None
     if not op.inserts:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rules.go.builder import NO_VALUE
-from rules.go.ops import Access, Call, LockOp, Op, Path, Test
-from rules.locks.analysis import Analysis
-from rules.locks.identity import is_field
-from rules.locks.sections import Section
-from rules.locks.state import Event, Flow
-from rules.locks.touches import Touch
+from rules.checks.analysis import Analysis
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import Call, LockOp, MemoryOp, Op, Path, Test
+from rules.locksets.state import Event, Flow
+from rules.pointers.identity import is_field
+from rules.races.accesses import Access
+from rules.races.sections import Section
 from rules.report import Step
 
 
@@ -33,9 +33,9 @@ def after_relocking(
 ) -> Iterator[Gap]:
     """`later` takes an entry or an amount that only `first` has made sure of."""
     body, sections = flow.body, analysis.sections
-    for use in (touch for touch in later.touches if touch.body is body):
+    for use in (access for access in later.accesses if access.body is body):
         anchor = use.location.anchor
-        reads = [t for t in first.touches if t.location.anchor == anchor]
+        reads = [t for t in first.accesses if t.location.anchor == anchor]
         if not (reads and (kind := _reliance(analysis, later, use))):
             continue
         tested_again = sections.tested(flow, later.ops)
@@ -59,13 +59,13 @@ def after_relocking(
             return
 
 
-def _of(section: Section, anchor: str) -> list[Touch]:
-    return [touch for touch in section.touches if touch.location.anchor == anchor]
+def _of(section: Section, anchor: str) -> list[Access]:
+    return [access for access in section.accesses if access.location.anchor == anchor]
 
 
-def _reliance(analysis: Analysis, section: Section, use: Touch) -> str | None:
+def _reliance(analysis: Analysis, section: Section, use: Access) -> str | None:
     op, guards, location = use.op, analysis.guards, use.location
-    if not isinstance(op, Access) or location.inner:
+    if not isinstance(op, MemoryOp) or location.inner:
         return None
     if not location.elements:
         return "amount" if op.write and op.value is NO_VALUE else None
@@ -79,8 +79,8 @@ def _reliance(analysis: Analysis, section: Section, use: Touch) -> str | None:
     return "entry" if is_followed and any(deletes) else None
 
 
-def _shortens(write: Touch) -> bool:
-    value = write.op.value if isinstance(write.op, Access) else None
+def _shortens(write: Access) -> bool:
+    value = write.op.value if isinstance(write.op, MemoryOp) else None
     return value is not None and (value.truth is False or value.path == write.path)
 
 
@@ -88,7 +88,7 @@ def _follows(op: Op, entry: Path) -> bool:
     """It goes through the entry, which must not be nil."""
     if type(op) is Call and op.has_receiver:
         return op.args[0].path == entry and op.args[0].type.kind == "pointer"
-    path = op.path if type(op) is Access else ()
+    path = op.path if type(op) is MemoryOp else ()
     return path[: len(entry)] == entry and any(map(is_field, path[len(entry) : len(entry) + 1]))
 
 
@@ -101,7 +101,7 @@ def across_calls(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
         op = event.op
         deciding = {test for test, _ in event.block.tests} if checked else set()
         if type(op) is Test:
-            for path in (use.path for use in op.uses if type(use) is Access):
+            for path in (use.path for use in op.uses if type(use) is MemoryOp):
                 checked[path] = op
                 dropped.pop(path, None)
         elif type(op) is LockOp and not event.holds:
@@ -130,7 +130,7 @@ def across_calls(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
 def _relied_on(op: Op) -> tuple[Path, str]:
     if type(op) is Call and op.has_receiver and not op.args[0].aliased:
         return op.args[0].path, "drop"
-    if type(op) is not Access or op.aliased:
+    if type(op) is not MemoryOp or op.aliased:
         return (), ""
     return (op.path, "check") if op.write and len(op.path) == 2 else (op.path[:-1], "drop")
 
@@ -145,10 +145,10 @@ def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
 
 def _can_go_stale(analysis: Analysis, event: Event, test: Test, path: Path, kind: str) -> bool:
     if kind == "check":
-        stored = event.op.value if isinstance(event.op, Access) else None
+        stored = event.op.value if isinstance(event.op, MemoryOp) else None
         return stored is not None and stored is not NO_VALUE and stored.truth is not False
-    found = analysis.touches.locate(path)
+    found = analysis.accesses.locate(path)
     writes = analysis.guards.live_writes(found[0]) if found else []
-    values = (write.op.value for write in writes if isinstance(write.op, Access))
+    values = (write.op.value for write in writes if isinstance(write.op, MemoryOp))
     is_set = test.nil_check and (test, True) in event.block.tests
     return is_set and any(value and value.truth is False for value in values)

@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.locks.analysis import Analysis
-from rules.locks.exposure import Exposure
-from rules.locks.identity import class_name
+from rules.pointers.identity import class_name
+from rules.races.races import Exposure
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -42,59 +42,61 @@ has no lock of its own, are not followed.""",
 
 def find(analysis: Analysis) -> Iterator[Fault]:
     for exposure in analysis.exposures:
-        touch, cls = exposure.touch, exposure.cls
+        access, cls = exposure.access, exposure.cls
         base, cause = analysis.base, (exposure.body.unit.key, cls)
         # A change that adds the first locked write exposes every old reader at once.
-        if base and touch.location.anchor in base.guardable and touch.location not in base.guards:
-            cause = (touch.location.anchor, cls)
+        if base and access.location.anchor in base.guardable and access.location not in base.guards:
+            cause = (access.location.anchor, cls)
         yield Fault(
             RULE,
             cls,
             exposure.body,
             exposure.line,
-            "write" if touch.write else "read",
-            touch.location.anchor,
+            "write" if access.write else "read",
+            access.location.anchor,
             cause,
             _describe,
             "warning" if exposure.is_clear else "note",
             evidence=exposure,
-            lines=((touch.body, touch.line),),
+            lines=((access.body, access.line),),
         )
 
 
 def _steps(exposure: Exposure) -> list[Step]:
-    touch, lock = exposure.touch, class_name(exposure.cls)
-    verb = "written" if touch.write else "read"
-    trace = wording.chain(exposure.chain, touch.body)
-    trace.append(Step(touch.body.file, touch.line, f"`{touch.text}` is {verb} without `{lock}`"))
-    if touch.through:
-        trace.append(Step(touch.through.body.file, touch.through.line, "the write is here"))
+    access, lock = exposure.access, class_name(exposure.cls)
+    verb = "written" if access.write else "read"
+    trace = wording.chain(exposure.chain, access.body)
+    trace.append(Step(access.body.file, access.line, f"`{access.text}` is {verb} without `{lock}`"))
+    if access.through:
+        trace.append(Step(access.through.body.file, access.through.line, "the write is here"))
     return trace
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:
     exposures = [fault.evidence for fault in faults if isinstance(fault.evidence, Exposure)]
     first = exposures[0]
-    touch, lock, evidence = first.touch, class_name(first.cls), first.guard.evidence
+    access, lock, evidence = first.access, class_name(first.cls), first.guard.evidence
     trace = [step for exposure in exposures[:12] for step in _steps(exposure)]
     if evidence:
         trace.append(Step(evidence.body.file, evidence.line, f"here it is written under `{lock}`"))
-    fields = [e.touch.text for e in exposures if e.touch.location.anchor != touch.location.anchor]
+    fields = [
+        e.access.text for e in exposures if e.access.location.anchor != access.location.anchor
+    ]
     functions = [e.body.name for e in exposures if e.body.unit is not first.body.unit]
-    held = [hold for event in touch.events for hold in event.holds if hold.lock.cls != first.cls]
+    held = [hold for event in access.events for hold in event.holds if hold.lock.cls != first.cls]
     detail = (
         _how_reached(first),
         _evidence(first),
         fields and f"The same goes for {wording.names(fields)}.",
         functions and f"The lock is also missing in {wording.names(functions)}.",
-        held and f"`{wording.lock_text(touch.body, held[0])}` is held here, but is not its guard.",
+        held and f"`{wording.lock_text(access.body, held[0])}` is held here, but is not its guard.",
     )
-    verb = "written" if touch.write else "read"
-    advice = f"Hold `{lock}` here{'' if touch.write else ', or use a copy taken under it'}."
+    verb = "written" if access.write else "read"
+    advice = f"Hold `{lock}` here{'' if access.write else ', or use a copy taken under it'}."
     if first.chain.started and first.is_crowded and first.chain.started.event.holding(first.cls):
         advice = "Collect the goroutines' results, and write them after all have finished."
     return faults[0].finding(
-        f"`{touch.text}` is {verb} without `{lock}`, which guards it.",
+        f"`{access.text}` is {verb} without `{lock}`, which guards it.",
         trace,
         detail=" ".join(part for part in detail if isinstance(part, str) and part),
         advice=advice,
@@ -102,16 +104,16 @@ def _describe(faults: Sequence[Fault]) -> Finding:
 
 
 def _how_reached(exposure: Exposure) -> str:
-    touch, go = exposure.touch, exposure.chain.started
+    access, go = exposure.access, exposure.chain.started
     if go and exposure.is_crowded:
         told = f"`{go.caller.body.name}` starts goroutines in a loop, and they all write it at once"
         is_held = go.event.holding(exposure.cls)
         return (
             f"{told}; its own hold of the lock does not keep them apart." if is_held else f"{told}."
         )
-    if touch.body is not exposure.body:
-        verb = "writes" if touch.write else "reads"
-        return f"This call reaches `{touch.body.name}`, which {verb} it and takes no lock."
+    if access.body is not exposure.body:
+        verb = "writes" if access.write else "reads"
+        return f"This call reaches `{access.body.name}`, which {verb} it and takes no lock."
     if go and not exposure.chain.edges:
         return "This runs on a goroutine of its own, which does not hold the lock."
     return ""
@@ -124,7 +126,7 @@ def _evidence(exposure: Exposure) -> str:
         return declared if exposure.guard.declared else "Before this change that lock covered it."
     verb = "changes" if write.location.is_inside else "writes"
     told = f"`{write.body.name}` {verb} it under that lock"
-    if write is exposure.touch:
+    if write is exposure.access:
         told = "Its other callers hold that lock"
     if 2 < exposure.uses > exposure.locked:
         told += f", and {exposure.locked} of its {exposure.uses} uses hold it"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rules.go.ops import Body, Call, LockOp
-from rules.locks.cover import Chain
-from rules.locks.graph import Edge
-from rules.locks.identity import UNKNOWN_ROOT, class_name
-from rules.locks.reach import Route
-from rules.locks.state import Hold
+from rules.ir.ops import Body, Call, LockOp
+from rules.locksets.call_graph import Edge
+from rules.locksets.reach import Route
+from rules.locksets.state import Hold
+from rules.pointers.identity import UNKNOWN_ROOT, class_name
+from rules.races.protection import Chain
 from rules.report import Step
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")

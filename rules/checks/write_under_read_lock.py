@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.checks import wording
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.locks.analysis import Analysis
-from rules.locks.cover import Chain
-from rules.locks.touches import Touch
+from rules.races.accesses import Access
+from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
 
@@ -33,7 +33,7 @@ slice, which goroutines can own one each.""",
 
 
 class Write(NamedTuple):
-    touch: Touch
+    access: Access
     chain: Chain
 
 
@@ -41,89 +41,91 @@ def find(analysis: Analysis) -> Iterator[Fault]:
     guards = analysis.guards
     holds = (hold for flow in analysis.flows.values() for hold in flow.acquires.values())
     read_locked = {hold.lock.cls for hold in holds if hold.read}
-    for location, touches in analysis.touches.at.items():
-        for touch in (touch for touch in touches if touch.write):
+    for location, accesses in analysis.accesses.at.items():
+        for access in (access for access in accesses if access.write):
             for cls in filter(read_locked.__contains__, guards.candidates(location)):
-                for chain in guards.cover(touch, cls).locked:
-                    if chain.hold and chain.hold.read and _is_unprotected(analysis, touch, chain):
+                for chain in guards.cover(access, cls).locked:
+                    if chain.hold and chain.hold.read and _is_unprotected(analysis, access, chain):
                         edge = chain.edges[0] if chain.edges else None
-                        body = edge.caller.body if edge else touch.body
+                        body = edge.caller.body if edge else access.body
                         yield Fault(
                             RULE,
                             cls,
                             body,
-                            edge.call.line if edge else touch.line,
+                            edge.call.line if edge else access.line,
                             "write",
                             location.anchor,
                             (body.unit.key, cls),
                             _describe,
-                            "note" if _is_doubtful(analysis, touch, chain) else "error",
-                            evidence=Write(touch, chain),
-                            lines=((touch.body, touch.line),),
+                            "note" if _is_doubtful(analysis, access, chain) else "error",
+                            evidence=Write(access, chain),
+                            lines=((access.body, access.line),),
                         )
 
 
-def _is_doubtful(analysis: Analysis, touch: Touch, chain: Chain) -> bool:
-    location, through = touch.location, touch.through
+def _is_doubtful(analysis: Analysis, access: Access, chain: Chain) -> bool:
+    location, through = access.location, access.through
     is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"
     # Another package's implementation may be safe for concurrent use by other means.
     if (
         is_interface
         and through
-        and through.body.unit.source.package != touch.body.unit.source.package
+        and through.body.unit.source.package != access.body.unit.source.package
     ):
         return True
-    if analysis.goroutines.owns(touch.body, (use.body for use in analysis.touches.at[location])):
+    if analysis.goroutines.owns(access.body, (use.body for use in analysis.accesses.at[location])):
         return True
     is_element = location.elements and analysis.guards.is_slice(location)
-    return any(edge.doubt for edge in chain.edges) or (is_element and touch.path[-1] != "[]")
+    return any(edge.doubt for edge in chain.edges) or (is_element and access.path[-1] != "[]")
 
 
-def _is_unprotected(analysis: Analysis, touch: Touch, chain: Chain) -> bool:
+def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
     assert chain.hold is not None
-    events = [*touch.events, *(edge.event for edge in chain.edges)]
+    events = [*access.events, *(edge.event for edge in chain.edges)]
     if any(not hold.read for event in events for hold in event.holds):
         return False
     if any(edge.call.name == "sync:Once.Do" for edge in chain.edges):
         return False
     entry = analysis.entry
-    outer = chain.edges[0].caller.body if chain.edges else touch.body
-    beside = analysis.guards.candidates(touch.location)
+    outer = chain.edges[0].caller.body if chain.edges else access.body
+    beside = analysis.guards.candidates(access.location)
     for frame in analysis.graph.frames_of[outer].values():
         if any(entry.must[frame] & entry.bit(cls, write=True) for cls in beside):
             return False
-    path = touch.holder
+    path = access.holder
     for edge in reversed(chain.edges):
         path = path and analysis.identity.to_caller(path, edge.invocation)
     held = chain.hold.lock.path[:-1]
-    if not touch.holder:
-        guard = analysis.guards.guard(touch.location)
+    if not access.holder:
+        guard = analysis.guards.guard(access.location)
         return guard is not None and chain.hold.lock.cls in guard.classes
     return bool(path) and held[: len(path)] == analysis.identity.canonical(outer.unit, path)
 
 
 def _describe(faults: Sequence[Fault]) -> Finding:
     writes = [fault.evidence for fault in faults if isinstance(fault.evidence, Write)]
-    touch, chain = writes[0]
+    access, chain = writes[0]
     assert chain.hold is not None
     lock = wording.lock_text(faults[0].body, chain.hold)
     trace: list[Step] = []
     for write in writes[:8]:
-        body = write.touch.body
+        body = write.access.body
         trace += wording.chain(write.chain, body)
-        trace.append(Step(body.file, write.touch.line, f"`{write.touch.text}` is changed here"))
-        if deeper := write.touch.through:
+        trace.append(Step(body.file, write.access.line, f"`{write.access.text}` is changed here"))
+        if deeper := write.access.through:
             trace.append(Step(deeper.body.file, deeper.line, "the write is here"))
-    writer = touch.through.body if touch.through else touch.body
-    line = touch.through.line if touch.through else touch.line
+    writer = access.through.body if access.through else access.body
+    line = access.through.line if access.through else access.line
     detail = (
         f"The read lock is taken on line {chain.hold.op.line}, and the write is "
         f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
     )
-    if more := [w.touch.text for w in writes if w.touch.location.anchor != touch.location.anchor]:
+    if more := [
+        w.access.text for w in writes if w.access.location.anchor != access.location.anchor
+    ]:
         detail += f" The same goes for {wording.names(more)}."
     return faults[0].finding(
-        f"`{touch.text}` is changed while `{lock}` is held only for reading.",
+        f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
         advice="Take the write lock.",

@@ -14,8 +14,8 @@ from tree_sitter import Parser
 
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree
-from rules.go.loading import is_analysed
-from rules.go.parsing import GO
+from rules.syntax.loading import is_analysed
+from rules.syntax.parsing import GO
 
 REPOSITORIES = ("nats-io/nats-server", "prometheus/prometheus", "containerd/containerd")
 HISTORY = Path(__file__).with_name("history.jsonl")

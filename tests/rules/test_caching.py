@@ -7,8 +7,9 @@ import pytest
 
 import rules
 from rules.changes import revision
-from rules.go import loading, units
-from rules.go.packing import pack, unpack
+from rules.ir import units
+from rules.ir.packing import pack, unpack
+from rules.syntax import loading
 from tests.rules.harness import Tree, drawn, review, scan, sides
 from tests.rules.samples import HEAD, SLEEPY, method
 from tests.rules.test_properties import each_change, each_source, join, split

@@ -6,11 +6,12 @@ import signal
 import pytest
 
 import rules
-from rules.changes import panel, runs
+from rules.changes import runner, runs
 from rules.changes.revision import Revision
 from rules.checks import CHECKS
-from rules.forking import Aside, Tickets
-from rules.go import loading, units
+from rules.ir import units
+from rules.runtime.forking import Aside, Tickets
+from rules.syntax import loading
 from tests.rules.harness import Tree, review, scan, sides
 from tests.rules.samples import SLEEPY
 from tests.rules.test_caching import Memory
@@ -28,7 +29,7 @@ def always_fork(monkeypatch):
     for module in (runs, loading, units):
         monkeypatch.setattr(module, "usable_cores", lambda: 3)
     first, take = os.getpid(), Tickets.take
-    monkeypatch.setattr(panel.Tickets, "take", lambda self: os.getpid() != first and take(self))
+    monkeypatch.setattr(runner.Tickets, "take", lambda self: os.getpid() != first and take(self))
 
 
 @each_change
@@ -64,7 +65,7 @@ def test_a_check_says_whether_it_asks_the_base(check):
     revision = Revision(tree, files, rules.Options())
     revision.units = units.Units(SHARED_CACHE, None).of_one(revision.unbound)
     revision.base = lambda: asked.append(check)
-    revision.sightings([check.rule.id])
+    revision.records([check.rule.id])
     assert bool(asked) == check.asks_base
 
 

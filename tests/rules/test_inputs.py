@@ -138,7 +138,7 @@ def test_absurd_input(name):
 
 
 def test_a_tree_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("rules.go.loading.MAX_TREE_BYTES", len(SLEEPY))
+    monkeypatch.setattr("rules.syntax.loading.MAX_TREE_BYTES", len(SLEEPY))
     assert drawn(scan({"a.go": SLEEPY, "vendor/b.go": HEAD})) == ["blocking-under-lock"]
     with pytest.raises(rules.TooLarge, match="Go source"):
         scan({"a.go": SLEEPY, "b/b.go": HEAD})

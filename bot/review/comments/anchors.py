@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bot.git.hunks import Hunks, parse_hunks
 from bot.github.pulls import PullFile
-from rules.report import Finding
+from rules import Finding
 
 
 @dataclass(frozen=True)

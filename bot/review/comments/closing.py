@@ -8,7 +8,7 @@ from bot.github.pulls import PullRequest
 from bot.review.text.escape import code, link, plain, prose
 from bot.review.text.marker import Marker
 from bot.review.verdict import Verdict
-from rules.report import Finding
+from rules import Finding
 
 
 def wanted_marker(

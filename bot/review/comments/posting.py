@@ -12,7 +12,7 @@ from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest, get_pull
 from bot.review.comments.anchors import Anchor, Diff
 from bot.review.text.posts import Bodies
-from rules.report import Finding
+from rules import Finding
 
 _ROOM_FOR_A_BANNER = 1200
 

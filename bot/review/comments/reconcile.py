@@ -24,7 +24,7 @@ from bot.review.comments.threads import Thread, own_threads, pair
 from bot.review.text.marker import Marker, framed, read_markers, unframed
 from bot.review.text.posts import Bodies
 from bot.review.verdict import Verdict, every_finding
-from rules.report import Finding
+from rules import Finding
 
 _PERMALINK_COMMIT = re.compile(r"/blob/[0-9a-f]{40,64}/")
 _ACTIONS = {

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from bot.github.reviews import Review, ReviewComment
 from bot.review.text.marker import Marker, read_markers
-from rules.report import Finding
+from rules import Finding
 
 
 @dataclass(frozen=True)

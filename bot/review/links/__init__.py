@@ -14,7 +14,7 @@ from bot.jira.tracker import Tracker
 from bot.review.links.change import Checkout, Description, Forge, Subject
 from bot.review.links.origins import Origins
 from bot.review.result import IssueLink, Result
-from rules.report import Report
+from rules import Report
 
 __all__ = ["Checkout", "Description", "Forge", "Subject", "link"]
 

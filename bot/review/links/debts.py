@@ -11,8 +11,7 @@ from typing import Literal
 
 from bot.jira.client import Jira
 from bot.jira.tracker import Tracker
-from rules.inputs import Options
-from rules.report import SEVERITY_RANK, Finding, Report, Step, Suppression
+from rules import SEVERITY_RANK, Finding, Options, Report, Step, Suppression
 
 RULE = "suppression"
 

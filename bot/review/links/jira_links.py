@@ -22,7 +22,7 @@ from bot.review.links.named import comment_at, named_at_code, named_by_change
 from bot.review.links.origins import Origins
 from bot.review.links.relations import related_leads
 from bot.review.result import IssueLink, Result
-from rules.report import Finding, Report
+from rules import Finding, Report
 
 MAX_LINKS = 5
 # Reading a change's own commit messages is no search, and a spent budget must not lose their keys.

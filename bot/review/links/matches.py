@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from bot.jira import jql
 from bot.jira.issue import Issue
 from bot.review.links.leads import Lead, Rank
-from rules.report import Finding
+from rules import Finding
 
 _MAX_OPEN = 3
 _MAX_RESOLVED = 2

@@ -9,7 +9,7 @@ from bot.git.history import Commit
 from bot.jira.tracker import Tracker
 from bot.review.links.change import Description
 from bot.review.links.leads import Lead, Rank, best_first
-from rules.report import Finding, Suppression
+from rules import Finding, Suppression
 
 # A text that lists more is a changelog or a release's merge, and about none of them.
 _MAX_KEYS = 3

@@ -16,7 +16,7 @@ from bot.jira.tracker import Tracker
 from bot.review.links.change import Checkout, Forge
 from bot.review.links.leads import Lead, Rank
 from bot.review.result import IssueLink
-from rules.report import Finding
+from rules import Finding
 
 T = TypeVar("T")
 _SQUASHED = re.compile(r"(.*?)\s*\(#(\d{1,9})\)\s*")

@@ -16,7 +16,7 @@ from bot.github.pulls import PullRequest
 from bot.jira.tracker import Tracker
 from bot.review.links import Checkout, Description, Forge, Subject, link
 from bot.review.result import IssueLink, Permalinks, Result
-from rules.report import Report
+from rules import Report
 
 _MAX_LOOKUPS = 10
 _HISTORY_SECONDS = 5

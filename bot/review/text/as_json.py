@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bot.review.result import Result
-from rules.report import Finding
+from rules import Finding
 
 SCHEMA_VERSION = 1
 

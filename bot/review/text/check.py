@@ -13,7 +13,7 @@ from bot.review.text.escape import code, link, plain, printable, prose, shortene
 from bot.review.text.posts import short_id
 from bot.review.text.summary import counted, tally
 from bot.review.verdict import Verdict
-from rules.report import Finding
+from rules import Finding
 
 _MAX_LIST_BYTES = 6000
 _MAX_LINE = 300

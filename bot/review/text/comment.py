@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from bot.review.result import Permalinks, Result
 from bot.review.text.escape import code, fenced, link, printable, prose, shortened
 from bot.review.text.related import render_related
-from rules.report import Finding
+from rules import Finding
 
 # Together these keep a comment far below GitHub's 65,536 characters.
 _MAX_PROSE = 2000

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 
-from rules.report import Finding
+from rules import Finding
 
 _MARKER = re.compile(r"<!-- locksight:v1 (\{.*\}) -->")
 

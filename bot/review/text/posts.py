@@ -10,7 +10,7 @@ from bot.review.result import Result
 from bot.review.text.comment import render_finding
 from bot.review.text.marker import with_markers
 from bot.review.text.summary import render_skipped, tally
-from rules.report import Finding
+from rules import Finding
 
 
 def short_id(finding: Finding) -> str:

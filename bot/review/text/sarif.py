@@ -10,9 +10,7 @@ from urllib.parse import quote
 
 from bot.review.result import Result
 from bot.review.text.escape import printable
-from rules import RULES
-from rules.report import Finding
-from rules.rule import Rule
+from rules import RULES, Finding, Rule
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from bot.review.result import Result
 from bot.review.text.comment import render_finding
 from bot.review.text.escape import code, prose
-from rules.report import SEVERITY_RANK, Finding, Report, Skipped
+from rules import SEVERITY_RANK, Finding, Report, Skipped
 
 _MAX_SKIPPED_LISTED = 20
 

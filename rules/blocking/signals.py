@@ -1,0 +1,226 @@
+"""Finds who ends a wait, and whether they need a lock on their way there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from rules.blocking.waits import Wait
+from rules.ir.ops import MADE_TOKEN, Block, Call, ChannelOp, Op, Select, Unit, Value
+from rules.locksets.acquisitions import Acquisitions, Taken
+from rules.locksets.call_graph import CallGraph, Frame
+from rules.locksets.reach import Route
+from rules.locksets.state import Event
+from rules.pointers.identity import Identity
+from rules.symbols.types import owner
+
+_ENDS = {"send": "receive", "close": "receive", "receive": "send"}
+_SIGNALLING_CALLS = {
+    "sync:WaitGroup.Add": "admission",
+    "sync:WaitGroup.Done": "group",
+    "sync:Cond.Signal": "cond",
+    "sync:Cond.Broadcast": "cond",
+}
+_GROUP_STARTS = ("sync:WaitGroup.Go", "golang.org/x/sync/errgroup:Group.Go")
+_MOST_CALLERS_UP = 3
+_MOST_SIGNALS = 24
+
+
+class Signal(NamedTuple):
+    frame: Frame
+    event: Event | None
+    """None: the function's return is the signal."""
+
+    @property
+    def line(self) -> int:
+        return self.event.op.line if self.event else self.frame.body.end
+
+    @property
+    def is_consumer(self) -> bool:
+        """It is in the loop of a goroutine, or of a service that a dependency runs."""
+        frames = (self.frame, *(edge.caller for edge in self.frame.callers))
+        is_service = not self.frame.callers and self.frame.body.name.endswith((".Serve", ".Run"))
+        is_running = is_service or any(frame.started_by for frame in frames)
+        return bool(self.event and self.event.block.loop) and is_running
+
+
+class Standoff(NamedTuple):
+    """Whoever would give `signal` first goes along `route` to the lock."""
+
+    signal: Signal
+    route: Route
+
+
+class Signals:
+    def __init__(self, graph: CallGraph, identity: Identity, acquisitions: Acquisitions) -> None:
+        self._values = identity.values
+        self._acquisitions = acquisitions
+        self._signals: defaultdict[tuple[str, str], list[Signal]] = defaultdict(list)
+        self.standoff = cache(self._standoff)
+        self._needs = cache(self._route_to_lock)
+        for frame in graph.frames:
+            for ends, value, signal in _signals_in(frame):
+                for name in sorted(self._values.identity(value, frame.body.unit)):
+                    self._signals[ends, name].append(signal)
+
+    def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
+        names = sorted(self._values.identity(value, wait.body.unit))
+        found = (signal for name in names for signal in self._signals.get((action, name), ()))
+        others = [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
+        getter, _ = wait.body.unit.results.get(value.path[0] if value.path else "", (None, 0))
+        if getter and getter.dispatch == "static" and getter.has_receiver and len(value.path) == 1:
+            return [lifted for s in others for lifted in _on_same_latch(s, getter, wait.body.unit)]
+        return others
+
+    def is_reply(self, wait: Wait) -> bool:
+        """It answers on a channel that the asker made for this, and is waiting on."""
+        if wait.kind != "send":
+            return False
+        enders = self.enders(wait, *wait.on[0])
+        return bool(enders) and all(self._hands_over_later(s, wait.on[0][1]) for s in enders)
+
+    def is_latch(self, wait: Wait) -> bool:
+        """Its channels are only ever closed, after which it no longer waits."""
+        enders = [signal for on in wait.on for signal in self.enders(wait, *on)]
+        return bool(enders) and _only_cancels(enders)
+
+    def has_one_consumer(self, wait: Wait) -> bool:
+        """It sends to a queue that a goroutine of its own keeps emptying."""
+        enders = [signal for on in wait.on if on[0] == "send" for signal in self.enders(wait, *on)]
+        units = {signal.frame.body.unit for signal in enders}
+        return len(units) == 1 and any(signal.is_consumer for signal in enders)
+
+    def is_own_work(self, wait: Wait) -> bool:
+        """The function shares its work among goroutines of its own, and collects it."""
+        unit = wait.body.unit
+        own = {(root,) for root in (*unit.made, *unit.results)}
+        if not wait.on or any(value.path not in own for _, value in wait.on):
+            return False
+        enders = [signal.frame for on in wait.on for signal in self.enders(wait, *on)]
+        return bool(enders) and all(
+            frame.body.unit is unit or any(go.caller.body.unit is unit for go in frame.started_by)
+            for frame in enders
+        )
+
+    def admits_under(self, wait: Wait, cls: str) -> bool:
+        """The lock is held while a WaitGroup is joined, so it keeps new members out of the wait."""
+        return bool(self._admissions(wait, cls))
+
+    def _admissions(self, wait: Wait, cls: str) -> frozenset[Op]:
+        """The acquisitions that are made to join the awaited group, by who will then leave it."""
+        joins = self.enders(wait, "admission", wait.on[0][1]) if wait.kind == "group" else ()
+        own = (s.event for s in joins if s.event and not s.frame.starts)
+        return frozenset(h.op for event in own for h in event.holds if h.lock.cls == cls)
+
+    def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
+        """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
+        if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):
+            return None
+        found, admissions = None, self._admissions(wait, cls)
+        for action, value in wait.on:
+            signals = self.enders(wait, action, value)
+            signals = [signal for signal in signals if signal.frame.body is not wait.body]
+            if action == "send" and not signals and len(wait.on) == 1:
+                closers = self.enders(wait, "receive", value)
+                signals = [signal for signal in closers if _only_cancels([signal])]
+            if len(signals) > _MOST_SIGNALS:
+                continue
+            by_function: dict[str, Standoff | None] = {}
+            for signal in signals:
+                route = self._needs(signal.frame, signal.event, cls, admissions, _MOST_CALLERS_UP)
+                if route and (not route.is_convincing or self._hands_over_later(signal, value)):
+                    route = None
+                key = signal.frame.body.key
+                if not by_function.get(key):
+                    by_function[key] = Standoff(signal, route) if route else None
+            blocked = [standoff for standoff in by_function.values() if standoff]
+            if blocked and (action == "group" or len(blocked) == len(by_function)):
+                found = found or blocked[0]
+            elif signals and action == "receive" and not _only_cancels(signals):
+                return None
+        return found
+
+    def _hands_over_later(self, signal: Signal, channel: Value) -> bool:
+        """It made the channel for this one exchange, so nobody waits on it before it is ready."""
+        body = signal.frame.body
+        made = [
+            t.rpartition("|") for t in self._values.tokens(channel.source) if t[:2] == MADE_TOKEN
+        ]
+        return any(unit[2:] == body.unit.key and root in body.locals for unit, _, root in made)
+
+    def _route_to_lock(
+        self, frame: Frame, signal: Event | None, cls: str, harmless: frozenset[Op], up: int
+    ) -> Route | None:
+        reach = self._acquisitions.reach
+        before = _ops_before(frame, signal) - harmless
+        for event, taken in reach.own.get(frame, ()):
+            if taken.cls == cls and event.op in before:
+                return Route((), frame, event)
+        for doubt in (0, 1, 2):
+            for edge in frame.calls:
+                if edge.event.op not in before:
+                    continue
+                for taken in (Taken(cls, False), Taken(cls, True)):
+                    if reach.through(edge, cls, doubt) & reach.mask([taken]):
+                        route = reach.route(edge, cls, taken, doubt)
+                        if route is None or route.event.op not in harmless:
+                            return route
+        if not up or frame.started_by or not frame.callers or len(frame.callers) > _MOST_SIGNALS:
+            return None
+        routes = [self._needs(e.caller, e.event, cls, harmless, up - 1) for e in frame.callers]
+        return routes[0] if all(routes) else None
+
+
+def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
+    for event in frame.events:
+        op = event.op
+        if type(op) is ChannelOp:
+            yield _ENDS[op.action], op.channel, Signal(frame, event)
+        elif type(op) is Select:
+            yield from ((_ENDS[c.action], c.channel, Signal(frame, event)) for c in op.cases)
+        elif type(op) is Call and op.name in _SIGNALLING_CALLS:
+            yield _SIGNALLING_CALLS[op.name], op.args[0], Signal(frame, event)
+    for edge in frame.starts:
+        if edge.call.name in _GROUP_STARTS:
+            yield "group", edge.call.args[0], Signal(edge.callee, None)
+
+
+def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
+    """For `<-x.done.Done()` the signal is `x.done.Fire()`, not the `close` that all such share."""
+    frame, latch = signal.frame, getter.args[0].path
+    if frame.body.parent and frame.callers:
+        frame = frame.callers[0].caller
+    if len(latch) < 2 or frame.started_by or owner(frame.body.key) != owner(getter.name):
+        return [signal]
+    calls = (e for e in frame.callers if e.call.has_receiver and e.call.args[0].path)
+    return [
+        Signal(edge.caller, edge.event)
+        for edge in calls
+        if edge.caller.body.unit.node(edge.call.args[0].path) == unit.node(latch)
+    ] or [signal]
+
+
+def _only_cancels(signals: list[Signal]) -> bool:
+    """A channel that is only ever closed is a way to shut down, not the awaited event."""
+    return all(s.event and getattr(s.event.op, "action", "") == "close" for s in signals)
+
+
+def _ops_before(frame: Frame, signal: Event | None) -> set[Op]:
+    blocks = frame.body.blocks
+    if signal is None or getattr(signal.op, "mode", "") == "defer":
+        return {op for block in blocks for op in block.ops if signal is None or op is not signal.op}
+    sources: defaultdict[Block, list[Block]] = defaultdict(list)
+    for block in blocks:
+        for target, _, _ in block.exits:
+            sources[target].append(block)
+    earlier: set[Block] = set()
+    pending = list(sources[signal.block])
+    while pending:
+        if (block := pending.pop()) not in earlier:
+            earlier.add(block)
+            pending += sources[block]
+    own = signal.block.ops[: signal.block.ops.index(signal.op)]
+    found = {*own, *(op for block in earlier for op in block.ops)}
+    return {op for op in found if getattr(op, "mode", "") != "defer"}

@@ -1,0 +1,217 @@
+"""Recognises the operations that can make a goroutine wait."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
+from rules.ir.constants import number
+from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Value
+from rules.locksets.call_graph import CallGraph, Frame
+from rules.locksets.state import Event
+from rules.pointers.identity import Identity
+from rules.symbols.types import pointee
+
+_STOPPING = ("cancel", "close", "stop", "shutdown")
+_WAY_OUT = re.compile(r"(?i)done|quit|clos|stop|shutdown|cancel")
+_TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
+_CAN_WAIT = frozenset({Call, ChannelOp, Select})
+TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
+SIGNALLED_KINDS = frozenset({"send", "receive", "select", "group", "cond"})
+
+
+@dataclass(eq=False, frozen=True, slots=True)
+class Wait:
+    """`kind` is send, receive, select, or one of the catalog's."""
+
+    body: Body
+    op: Op
+    kind: str
+    text: str
+    seconds: float | None = None
+    """The longest that it takes, if constants determine that."""
+    sleeps: tuple[float, ...] = ()
+    duration: Value | None = None
+    on: tuple[tuple[str, Value], ...] = ()
+    """What it waits for: send, receive, group or cond, with the object. One of them is enough."""
+    has_timeout: bool = False
+    is_brief: bool = False
+    """A semaphore, or a channel that has room for this very value."""
+    frees: str | None = None
+    """The class of the lock that a Cond releases while it waits."""
+
+
+class Waits:
+    def __init__(self, identity: Identity, declared: set[Body]) -> None:
+        self._declared = {body.key for body in declared}
+        self._identity = identity
+        self._values = identity.values
+        self._catalog = identity.types.catalog
+        self._known: dict[Op, Wait | None] = {}
+        self._kinds: dict[str, str | None] = {}
+        self._capacities = {
+            token: size
+            for body in self._values.bodies.values()
+            for token, size in body.unit.capacities.items()
+        }
+
+    def everywhere(self, graph: CallGraph) -> Iterator[tuple[Frame, Event, Wait]]:
+        for frame in graph.frames:
+            for event in frame.events:
+                if type(event.op) in _CAN_WAIT and (wait := self.at(frame, event)):
+                    yield frame, event, wait
+
+    def at(self, frame: Frame, event: Event) -> Wait | None:
+        op = event.op
+        if op not in self._known:
+            wait = None
+            if type(op) is Call and op.mode != "go":
+                wait = self._call(frame.body, op)
+            elif type(op) is ChannelOp and op.action != "close":
+                wait = self._channel(frame.body, op, event)
+            elif type(op) is Select and op.cases and not op.has_default:
+                wait = self._select(frame.body, op)
+            self._known[op] = wait
+        return self._known[op]
+
+    def _kind(self, name: str) -> str | None:
+        if name in self._declared:
+            return "configured"
+        if name not in self._kinds:
+            self._kinds[name] = self._catalog.wait_kind(name)
+        return self._kinds[name]
+
+    def _call(self, body: Body, call: Call) -> Wait | None:
+        name = call.name
+        if not self._kind(name) and call.dispatch == "method":
+            # Only if the interface holds nothing else: any writer can be a file somewhere.
+            reached = list(self._values.foreign_methods(call))
+            if len(reached) == 1 and not self._identity.targets(call):
+                name = reached[0]
+        kind = self._kind(name)
+        if kind is None:
+            return None
+        entry, args = self._catalog[name], call.args[call.has_receiver :]
+        if kind == "cond":
+            return self._cond(body, call)
+        if kind == "group":
+            return Wait(body, call, kind, call.text, on=((kind, call.args[0]),))
+        if entry.backoff is not None and entry.backoff < len(args):
+            sleeps = backoff_sleeps(args[entry.backoff].constant)
+            seconds = None if sleeps is None else sum(sleeps)
+            return Wait(body, call, kind, call.text, seconds, sleeps or (), args[entry.backoff])
+        if entry.duration is not None and entry.duration < len(args):
+            duration = args[entry.duration]
+            return Wait(body, call, kind, call.text, seconds_of(duration), (), duration)
+        return Wait(body, call, kind, call.text, is_brief=kind == "semaphore")
+
+    def cond_lock(self, body: Body, call: Call) -> str | None:
+        """The class of a Cond's lock, if that can be told."""
+        cond = call.args[0]
+        if not cond.path:
+            return None
+        locker = Value(path=(*cond.path, "sync:Cond.L"), source=cond.source)
+        cls = self._identity.lock(body.unit, locker)[0].cls
+        tokens = self._values.objects(cond.source)
+        is_known = len(tokens) == 1 or (tokens and all(t.startswith(MADE_TOKEN) for t in tokens))
+        return cls if is_known else None
+
+    def _cond(self, body: Body, call: Call) -> Wait | None:
+        cls = self.cond_lock(body, call)
+        on = (("cond", call.args[0]),)
+        return Wait(body, call, "cond", call.text, on=on, frees=cls) if cls else None
+
+    def _channel(self, body: Body, op: ChannelOp, event: Event) -> Wait | None:
+        asked = {
+            use.name for test, _ in event.block.tests for use in test.uses if type(use) is Call
+        }
+        if op.channel.type.name in _TIMERS:
+            if not asked.isdisjoint(("time:Timer.Stop", "time:Timer.Reset")):
+                return None
+            return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
+        name = "." + op.text.rpartition(".")[2]
+        is_measured = any("len (" in t.key and name[1:] in t.key for t, _ in event.block.tests)
+        # After a failure, the end that `Done` announces has come already.
+        has_failed = any("err" in test.key for test, _ in event.block.tests[-1:])
+        has_failed = has_failed or any(type_.name == "error" for type_ in body.param_types)
+        brief = is_measured or (has_failed and name == ".Done()") or self._is_brief(body, op)
+        return Wait(body, op, op.action, op.text, on=((op.action, op.channel),), is_brief=brief)
+
+    def _select(self, body: Body, op: Select) -> Wait:
+        timers = [case.channel for case in op.cases if case.channel.type.name in _TIMERS]
+        others = [case for case in op.cases if case.channel.type.name not in _TIMERS]
+        known = [seconds for timer in timers if (seconds := seconds_of(timer)) is not None]
+        return Wait(
+            body,
+            op,
+            "select",
+            min(others, key=_is_a_way_out).text if others else "select",
+            min(known, default=None),
+            duration=timers[0] if timers else None,
+            on=tuple((case.action, case.channel) for case in others),
+            has_timeout=bool(timers),
+            is_brief=any(self._is_brief(body, case) for case in others),
+        )
+
+    def capacity(self, channel: Value) -> float | None:
+        """The smallest buffer that it is made with; one of unknown size counts as large."""
+        made = [token for token in self._values.tokens(channel.source) if token in self._capacities]
+        sizes = (self._capacities[token] for token in made)
+        return min((float("inf") if size is None else size for size in sizes), default=None)
+
+    def has_room(self, wait: Wait) -> bool:
+        """A send into a buffer of one is a reply or a wake-up, which is sent once."""
+        return any(action == "send" and self.capacity(channel) == 1 for action, channel in wait.on)
+
+    def _is_brief(self, body: Body, op: ChannelOp) -> bool:
+        element = pointee(self._identity.types.element(op.channel.type))
+        if op.action == "send" and "drained" in self._catalog[element.name].traits:
+            return True
+        if not self.capacity(op.channel):
+            return False
+        tokens = self._values.objects(op.channel.source)
+        carries_nothing = self._identity.types.element(op.channel.type).kind == "unknown"
+        if carries_nothing and (self.capacity(op.channel) or 0) > 1:
+            return True
+        if op.action == "send" and all(token in body.unit.capacities for token in tokens):
+            return True
+        both_ends = {
+            case.action
+            for other in body.unit.bodies
+            for block in other.blocks
+            for found in block.ops
+            for case in (found.cases if type(found) is Select else (found,))
+            if type(case) is ChannelOp and case.channel.source == op.channel.source
+        }
+        return both_ends >= {"send", "receive"} and not set(tokens) & set(body.unit.capacities)
+
+
+def _is_a_way_out(case: ChannelOp) -> bool:
+    return case.action != "send" and bool(_WAY_OUT.search(case.text.rpartition(".")[2]))
+
+
+def has_way_out(wait: Wait) -> bool:
+    return type(wait.op) is Select and any(map(_is_a_way_out, wait.op.cases))
+
+
+def follows_stop_request(wait: Wait) -> bool:
+    """The function has stopped something, or been told to stop, so the other side is leaving."""
+    earlier = (op for block in wait.body.blocks for op in block.ops if op.line < wait.op.line)
+    return wait.kind != "send" and any(map(_asks_to_stop, earlier))
+
+
+def _asks_to_stop(op: Op) -> bool:
+    if type(op) is ChannelOp:
+        is_told = op.action == "receive" and _is_a_way_out(op) and "stop" in op.text.lower()
+        return is_told or (op.action == "close" and op.mode == "now")
+    if type(op) is not Call or op.mode != "now" or op.name.startswith("time:"):
+        return False
+    is_cancel = op.callee is not None and op.callee.type.name.startswith("context:Cancel")
+    return is_cancel or op.text.rpartition(".")[2].lower() in _STOPPING
+
+
+def seconds_of(duration: Value) -> float | None:
+    nanoseconds = number(duration.constant)
+    return None if nanoseconds is None else max(nanoseconds, 0) / NANOSECONDS

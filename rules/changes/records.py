@@ -1,0 +1,67 @@
+"""Faults as plain data, which can be compared, cached, and passed between processes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rules.checks.blocking_text import Stall
+from rules.checks.fault import Fault
+from rules.report import Severity
+
+WaitLength = tuple[str, float | None]
+"""The kind of a wait, and its seconds if they are known."""
+
+
+class FaultRecord(NamedTuple):
+    """`number` is the fault's position among those that its rule finds in its tree."""
+
+    number: int
+    rule: str
+    cls: str
+    unit: str
+    kind: str
+    target: str
+    function: str
+    body: str
+    path: str
+    line: int
+    severity: Severity
+    bound: float
+    markers: tuple[int, ...]
+    """The positions of the ignore markers that cover it."""
+    wait: WaitLength | None = None
+    is_doubtful: bool = False
+    spelling: str | None = None
+    """In a changed file, what the line does."""
+    earlier: tuple[WaitLength, ...] = ()
+    """What the function already waited for under this lock, in the base."""
+
+    @staticmethod
+    def of(number: int, fault: Fault, markers: tuple[int, ...]) -> FaultRecord:
+        body, stall = fault.body, fault.evidence
+        found = FaultRecord(
+            number=number,
+            rule=fault.rule.id,
+            cls=fault.cls,
+            unit=body.unit.key,
+            kind=fault.kind,
+            target=fault.target,
+            function=body.name,
+            body=body.key,
+            path=body.file,
+            line=fault.line,
+            severity=fault.severity,
+            bound=fault.bound,
+            markers=markers,
+        )
+        if not isinstance(stall, Stall):
+            return found
+        return found._replace(wait=(stall.wait.kind, stall.seconds), is_doubtful=bool(stall.doubt))
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.rule, self.cls, self.unit, self.kind, self.target
+
+    @property
+    def waiting_place(self) -> tuple[str, str, str, str]:
+        return self.rule, self.cls, self.kind, self.target or self.unit

@@ -1,0 +1,112 @@
+"""Binds assignments, and decides which locals are plain aliases of a path."""
+
+from __future__ import annotations
+
+from abc import ABC
+
+from rules.ir.bind_calls import CallBinder
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import Assign, MemoryOp, Path, Uses, Value
+from rules.symbols.program import short
+from rules.syntax import nodes as go
+from rules.syntax.nodes import UNKNOWN, Type
+
+_COPIED_SHAPES = ("basic", "struct", "array")
+
+
+class AssignmentBinder(CallBinder, ABC):
+    stored: frozenset[str] = frozenset()
+    """The names of the fields and package variables that the unit assigns."""
+
+    def assign(self, statement: go.Assign) -> None:
+        self.line = statement.line
+        targets, exprs = statement.targets, statement.values
+        declared = self.resolve(statement.type) if statement.type else None
+        if not exprs:
+            for target in targets:
+                if isinstance(target, go.Local):
+                    self.declare(target.name, declared or UNKNOWN)
+            return
+        if statement.updates:
+            self.value(targets[0])
+            self.value(exprs[0])
+            assigned = [(NO_VALUE, self.take_uses())]
+        elif len(exprs) == len(targets):
+            assigned = [(self.copied(expr, "assignment"), self.take_uses()) for expr in exprs]
+        else:
+            first = exprs[0]
+            values = self.call(first) if isinstance(first, go.Call) else [self.value(first)]
+            uses = self.take_uses()
+            assigned = [(value, uses) for value in values + [NO_VALUE] * len(targets)]
+        for target, (value, uses) in zip(targets, assigned, strict=False):
+            self.store(target, value, uses, declared, updates=statement.updates)
+
+    def declare(self, name: str, type_: Type, *, zeroed: bool = True) -> None:
+        self.body.locals.add(name)
+        self.variables[name] = Value(type_, (name,), self.unit.node((name,)), None, name)
+        if self.types.shape(type_) in ("struct", "foreign") and zeroed:
+            self.unit.made[name] = {}
+        if zeroed:
+            self.emit(Assign(self.line, name, Value(truth=False), ()))
+
+    def store(
+        self,
+        target: go.Expr,
+        value: Value,
+        uses: Uses,
+        declared: Type | None = None,
+        *,
+        updates: bool = False,
+    ) -> None:
+        if isinstance(target, go.Local):
+            self._store_local(target.name, value, uses, declared)
+            return
+        before = len(self.block.ops)
+        place = self.place(target)
+        uses += self.take_uses()
+        if updates:
+            del self.block.ops[before:]
+        if not place.path:
+            return
+        self.flow(value, place.source, place.type)
+        self.note_store(place.path, value)
+        if isinstance(target, go.Index) and self.types.shape(self.key.type) != "basic":
+            self.flow(self.key, place.source, UNKNOWN)
+            self.note_store(place.path, self.key)
+        if len(place.path) == 2 and place.path[0] in self.unit.made and value.path:
+            self.unit.made[place.path[0]].setdefault(place.path[1], value.path)
+        self.write(place.path, self.line, place.aliased, value, uses)
+        if isinstance(target, go.Index) and self.block.ops:
+            last = self.block.ops[-1]
+            if isinstance(last, MemoryOp) and last.write:
+                last.inserts = not updates
+
+    def _store_local(self, name: str, value: Value, uses: Uses, declared: Type | None) -> None:
+        known = self.variables.get(name)
+        if known is None:
+            self.body.locals.add(name)
+        type_ = declared or (known.type if known and known.type != UNKNOWN else value.type)
+        node = self.unit.node((name,))
+        self.flow(value, node, type_)
+        self.emit(Assign(self.line, name, value, uses))
+        once = name not in self.unit.reassigned
+        bound = Value(type_, (name,), node, value.constant if once else None, name)
+        if self.types.shape(type_) in _COPIED_SHAPES:
+            if self.types.shape(type_) != "basic":
+                self.unit.made[name] = self.unit.made.get(value.path[0], {}) if value.path else {}
+        elif once and name in self.body.locals and self._is_stable(value.path):
+            bound.path = value.path
+            bound.aliased = len(value.path) if len(value.path) > 1 or ":" in value.path[0] else 0
+            bound.source = value.source if declared is None and known is None else node
+            if value.path[-1][0] in "%[" and name.partition("'")[0] != "_":
+                self.unit.names.setdefault(value.path, name)
+        elif value.truth is not False:
+            self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
+        self.variables[name] = bound
+
+    def _is_stable(self, path: Path) -> bool:
+        """Whether the path goes on naming the same object while the function runs."""
+        if not path or path[0] in self.unit.reassigned:
+            return False
+        last = next((step for step in reversed(path) if ":" in step and step[0] != "["), "")
+        return short(last).rpartition(".")[2] not in self.stored

@@ -1,0 +1,287 @@
+"""Binds calls: to functions, methods, locks, conversions and built-ins."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC
+
+from rules.ir.bind_expressions import BASIC, ExpressionBinder
+from rules.ir.builder import NO_VALUE, extend
+from rules.ir.constants import amount
+from rules.ir.ops import MADE_TOKEN, READER_TOKEN, TYPE_TOKEN, Call, ChannelOp, LockOp, Value
+from rules.symbols.generics import result_type
+from rules.symbols.types import pointee
+from rules.syntax import nodes as go
+from rules.syntax.nodes import UNKNOWN, Type, spell
+
+_VERB = re.compile(r"%[-+# 0-9.]*([a-zA-Z%])")
+_FATAL = frozenset({"Fatal", "Fatalf", "Fatalln", "Panic", "Panicf", "Panicln"})
+_LOGGING = re.compile(
+    r"(?i)(?:print|debug|info|warn|warning|error|fatal|notice|trace|log)(?:f|ln)?$"
+)
+_MARSHALLERS = {
+    "encoding/json:Marshal": "MarshalJSON",
+    "encoding/json:MarshalIndent": "MarshalJSON",
+    "encoding/json:Encoder.Encode": "MarshalJSON",
+    "encoding/json:NewEncoder.Encode": "MarshalJSON",
+    "go.uber.org/zap:Object": "MarshalLogObject",
+    "gopkg.in/yaml.v2:Marshal": "MarshalYAML",
+    "gopkg.in/yaml.v3:Marshal": "MarshalYAML",
+}
+_FORMATTERS = ("Error", "String")
+_SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
+IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *_MARSHALLERS.values()})
+_FOREIGN_RESULTS = 3
+
+
+class CallBinder(ExpressionBinder, ABC):
+    def call(self, call: go.Call, mode: str = "now") -> list[Value]:
+        function = call.function
+        mark = len(self.used)
+        if isinstance(function, go.Index) and self._names_function(function.base):
+            function = function.base
+        key = self.imported(function)
+        if type(function) is go.Selector and key is None:
+            return self._method_call(call, function, mode, mark)
+        if type(function) is go.Name:
+            key = self.program.declared(function.name, self.source)
+            if key is None and (result := self._builtin(function.name, call, mode)):
+                return [result]
+        if key and key in self.program.functions:
+            return self._finish(call, mode, mark, "static", key, self.types.signature(key))
+        if type_ := self.as_type(function):
+            return [self._convert(call, type_)]
+        if key and key not in self.program.globals:
+            if key == "time:Duration":
+                return [self._convert(call, BASIC)]
+            return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
+        return self._value_call(call, self.value(function), mode, mark)
+
+    def _names_function(self, expr: go.Expr) -> bool:
+        if isinstance(expr, go.Name):
+            return self.program.declared(expr.name, self.source) in self.program.functions
+        key = self.imported(expr)
+        return key is not None and key not in self.program.globals
+
+    def _convert(self, call: go.Call, type_: Type) -> Value:
+        inner = self.value(call.args[0]) if call.args else NO_VALUE
+        if self.types.shape(type_) == "interface":
+            return inner
+        if self.types.shape(inner.type) == "basic" or self.types.shape(type_) == "basic":
+            return Value(type_, constant=inner.constant)
+        return Value(type_, inner.path, inner.source, inner.constant, aliased=inner.aliased)
+
+    def _value_call(self, call: go.Call, callee: Value, mode: str, mark: int) -> list[Value]:
+        signature = self.types.underlying(callee.type)
+        return self._finish(call, mode, mark, "value", "", signature, callee=callee)
+
+    def _method_call(
+        self, call: go.Call, function: go.Selector, mode: str, mark: int
+    ) -> list[Value]:
+        receiver, member = self.selection(function)
+        if member is None:
+            return self._finish(call, mode, mark, "method", f".{function.name}", UNKNOWN, receiver)
+        if member.kind == "lock":
+            return self._lock(call, function, receiver, mode)
+        if member.kind == "field":
+            callee = self.member_value(function, receiver, member)
+            self.read(callee.path, call.line, callee.aliased)
+            return self._value_call(call, callee, mode, mark)
+        is_foreign_value = member.kind == "foreign" and receiver.type.kind == "named"
+        is_copied = member.kind == "method" and self._copies_receiver(member.name, receiver)
+        if (is_foreign_value or is_copied) and receiver.unread and not self._has_lock(receiver):
+            self.read(receiver.path, call.line, receiver.aliased)
+        dispatch = "static" if member.kind == "method" else "method"
+        if member.kind == "foreign" and receiver.type.kind == "pointer":
+            dispatch = "foreign"
+        return self._finish(call, mode, mark, dispatch, member.name, member.type, receiver)
+
+    def _copies_receiver(self, method: str, receiver: Value) -> bool:
+        return self.types.shape(receiver.type) == "struct" and self.program.takes_value(method)
+
+    def _has_lock(self, value: Value) -> bool:
+        return bool(self.types.lock_inside(value.type))
+
+    def _lock(self, call: go.Call, function: go.Selector, lock: Value, mode: str) -> list[Value]:
+        name = function.name
+        action = "try" if name.startswith("Try") else "unlock" if "Unlock" in name else "lock"
+        result = self.temporary()
+        if lock.path:
+            read = name.removeprefix("Try").startswith("R")
+            self.emit(LockOp(call.line, action, read, lock, spell(function.base), mode, result))
+            self.body.has_locks = True
+        return [Value(BASIC, variable=result)]
+
+    def _finish(
+        self,
+        call: go.Call,
+        mode: str,
+        mark: int,
+        dispatch: str,
+        name: str,
+        signature: Type,
+        receiver: Value | None = None,
+        callee: Value | None = None,
+    ) -> list[Value]:
+        args = self._arguments(call)
+        root = self.temporary()
+        given = (receiver, *args) if receiver else tuple(args)
+        uses = tuple(self.used[mark:])
+        text = spell(call.function)
+        op = Call(call.line, dispatch, name, text, given, bool(receiver), mode, root, uses, callee)
+        self._emit_call(op)
+        self.used.append(op)
+        is_foreign = signature.kind != "func" and ":" in name
+        traits = self.types.catalog[name].traits if is_foreign else frozenset()
+        method = name.rpartition(".")[2]
+        if args and ("formats" in traits or name in _MARSHALLERS or self._logs(op, method)):
+            self._format(op, args)
+        if mode == "now" and (
+            "never_returns" in traits or (method in _FATAL and not signature.args)
+        ):
+            self.stop()
+        if is_foreign:
+            return self._foreign_results(op, args)
+        results = []
+        for position, type_ in enumerate(signature.args if signature.kind == "func" else ()):
+            temporary = f"{root}.{position}" if position else root
+            self.body.locals.add(temporary)
+            self.unit.results[temporary] = (op, position)
+            node = f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}"
+            results.append(Value(type_, (temporary,), node, None, temporary))
+        return results
+
+    def _emit_call(self, op: Call) -> None:
+        if self.alive:
+            self.emit(op)
+            self.body.calls.append(op)
+
+    def _arguments(self, call: go.Call) -> list[Value]:
+        args = []
+        for expr in call.args:
+            value = self.copied(expr, "argument")
+            if value.path and self.types.shape(value.type) == "map":
+                self.read_elements(value, call.line)
+            args.append(value)
+        return args
+
+    def _foreign_results(self, op: Call, args: list[Value]) -> list[Value]:
+        entry = self.types.catalog[op.name]
+        if "mutates" in entry.traits:
+            self.write_elements(op.args[0], op.line)
+        elif "mutates_argument" in entry.traits and args:
+            self.write_elements(args[0], op.line)
+        if entry.generic and op.args and (result := self._generic_result(op, entry.generic)):
+            return [result]
+        chain = op.name if op.name.count(".", op.name.rfind(":")) < 8 else ""
+        type_ = Type("named", entry.result or chain) if chain else UNKNOWN
+        if entry.result and self.types.lock_inside(type_):
+            type_ = Type("pointer", "", (type_,))
+        # What a dependency's function returns is of its own type, and none of the tree's.
+        is_own_type = op.dispatch == "foreign" and chain
+        source = (
+            TYPE_TOKEN + pointee(type_).name if is_own_type else f"{self.unit.node((op.result,))}#0"
+        )
+        first = Value(type_, (op.result,), source, None, op.result)
+        self.unit.results[op.result] = (op, 0)
+        if "makes_error" in entry.traits:
+            first.truth = True
+        if entry.wraps is not None and entry.wraps < len(args):
+            first.source, first.constant = args[entry.wraps].source, args[entry.wraps].constant
+        if op.name == "sync:RWMutex.RLocker" and op.args[0].path:
+            first.source = READER_TOKEN + self.unit.node(op.args[0].path)
+        others = (f"{op.result}.{position}" for position in range(1, _FOREIGN_RESULTS))
+        return [first, *(Value(variable=name) for name in others)]
+
+    def _generic_result(self, op: Call, kind: str) -> Value | None:
+        given = op.args[0]
+        type_ = result_type(kind, given.type, self.types)
+        if type_ is None:
+            return None
+        node = self.unit.node((op.result,))
+        self.body.locals.add(op.result)
+        if kind != "pointer":
+            self.flow(Value(source=given.source), node, given.type)
+        if kind == "copy" and given.path:
+            element = Value(self.types.element(type_), extend(given.path, "[]"))
+            self.note_store((op.result, "[]"), element)
+        return Value(type_, (op.result,), node, None, op.result)
+
+    def _logs(self, op: Call, method: str) -> bool:
+        """A logger of the tree's own, known by its signature and its name."""
+        if op.dispatch == "static":
+            function, _ = self.program.functions[op.name]
+            if not (function.variadic and function.params[-1].type.args[0].name == "any"):
+                return False
+        return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
+
+    def _format(self, op: Call, args: list[Value]) -> None:
+        formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
+        methods = (_MARSHALLERS[op.name],) if op.name in _MARSHALLERS else formatters
+        verbs: list[str] = []
+        for arg in args:
+            verb = verbs.pop(0) if verbs else "v"
+            if isinstance(arg.constant, str) and not verbs:
+                verbs = [
+                    "#" if "#" in found[0] else found[1]
+                    for found in _VERB.finditer(arg.constant)
+                    if found[1] != "%"
+                ]
+            if verb not in "vsqxXw" or arg.type.kind != "pointer" or not arg.path:
+                continue
+            members = (self.types.member(arg.type, method) for method in methods)
+            if member := next((m for m in members if m and m.kind == "method"), None):
+                receiver = Value(arg.type, extend(arg.path, *member.steps))
+                self._emit_call(
+                    Call(
+                        op.line, "static", member.name, op.text, (receiver,), True, op.mode, "", ()
+                    )
+                )
+                if self.alive:
+                    self.body.calls[-1].implicit = True
+
+    def _builtin(self, name: str, call: go.Call, mode: str) -> Value | None:
+        if not call.args:
+            return None
+        if name in ("make", "new"):
+            return self._allocate(name, call)
+        if name not in ("len", "cap", "append", "copy", "delete", "clear", "close", "panic"):
+            return None
+        first, *rest = (self.value(arg) for arg in call.args)
+        if name == "len" and self.types.shape(first.type) == "map":
+            self.read_elements(first, call.line)
+        elif name in ("delete", "clear", "copy") and mode == "now":
+            self.write_elements(first, call.line)
+        elif name == "close":
+            self.emit(ChannelOp(call.line, "close", first, spell(call.args[0]), mode))
+        elif name == "panic" and mode == "now":
+            self.stop()
+        elif name == "append":
+            return self._append(call, first, rest)
+        return Value(BASIC)
+
+    def _append(self, call: go.Call, slice_: Value, added: list[Value]) -> Value:
+        if isinstance(call.args[0], go.Slice) and len(call.args[0].bounds) == 1:
+            self.write_elements(slice_, call.line)
+        node = self.unit.node((self.temporary(),))
+        for value in (slice_, *added):
+            self.flow(value, node, slice_.type)
+        for value in added:
+            self.note_store(extend(slice_.path, "[]"), value)
+        return Value(slice_.type, (), node)
+
+    def _allocate(self, name: str, call: go.Call) -> Value:
+        written = self.imported(call.args[0])
+        type_ = self.as_type(call.args[0]) or (Type("named", written) if written else None)
+        type_ = type_ or self.value(call.args[0]).type
+        sizes = [self.value(arg) for arg in call.args[1:]]
+        root = self.temporary()
+        self.unit.made[root] = {}
+        source = self.unit.node((root,))
+        if self.types.shape(type_) == "chan":
+            source = MADE_TOKEN + source
+            self.unit.capacities[source] = amount(sizes[0].constant) if sizes else 0
+        elif name == "new":
+            source = MADE_TOKEN + source if self.types.lock_inside(pointee(type_)) else source
+            type_ = Type("pointer", "", (type_,))
+        return Value(type_, (root,), source, truth=True)

@@ -1,0 +1,299 @@
+"""Binds statements into a control-flow graph."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rules.ir import ops
+from rules.ir.bind_assignments import AssignmentBinder
+from rules.ir.bind_expressions import BASIC
+from rules.ir.bind_iterators import IteratorBinder
+from rules.ir.builder import NO_VALUE, extend, new_block
+from rules.ir.constants import condition_key, trip_count
+from rules.ir.ops import Block, ChannelOp, Value
+from rules.symbols.generics import SEQUENCES
+from rules.syntax import nodes as go
+from rules.syntax.nodes import UNKNOWN, spell
+
+_COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
+_MOST_TESTS = 24
+Tests = tuple[tuple[ops.Test, bool], ...]
+
+
+@dataclass(slots=True)
+class Breakable:
+    label: str
+    after: Block
+    again: Block | None = None
+    next_case: Block | None = None
+
+
+class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
+    breakables: list[Breakable]
+    labels: dict[str, Block]
+    results: list[go.Variable]
+
+    def statements(self, statements: list[go.Stmt]) -> None:
+        for statement in statements:
+            self.used = []
+            match statement:
+                case go.Assign():
+                    self.assign(statement)
+                case go.If():
+                    self._if(statement)
+                case go.Evaluate(go.Call() as call, mode):
+                    self.line = call.line
+                    self.call(call, mode)
+                case go.Return(values, line):
+                    self.leave(values, line)
+                case go.Evaluate(value):
+                    self.value(value)
+                case go.Range():
+                    self._range(statement)
+                case go.For():
+                    self._for(statement)
+                case go.Jump():
+                    self._jump(statement)
+                case go.Switch():
+                    self._switch(statement)
+                case go.Select():
+                    self._select(statement)
+                case go.Send():
+                    self.emit(self._send(statement))
+                case go.Label(name):
+                    block = self.labels.setdefault(name, new_block())
+                    block = new_block() if block.index >= 0 else block  # It is declared twice.
+                    self.link(block)
+                    self.start(block)
+
+    def leave(self, exprs: list[go.Expr], line: int) -> None:
+        self.line = line
+        exprs = exprs or [go.Local(result.name) for result in self.results]
+        if len(exprs) < len(self.results) and isinstance(exprs[0], go.Call):
+            values = self.call(exprs[0])[: len(self.results)]
+        else:
+            values = [self.copied(expr, "return") for expr in exprs]
+        for position, (value, result) in enumerate(zip(values, self.results, strict=False)):
+            self.flow(value, f"{self.body.key}#{position}", self.resolve(result.type))
+            if self.types.shape(value.type) == "map" and not self.body.has_locks:
+                self.read_elements(value, line)
+        if self.alive:
+            op = ops.Return(line, tuple(values), self.take_uses())
+            self.emit(op)
+            self.body.returns.append(op)
+        self.stop()
+
+    def branch(self, condition: go.Expr, yes: Block, no: Block) -> tuple[Tests, Tests]:
+        """Returns the tests that lead to each side."""
+        if isinstance(condition, go.Unary) and condition.operator == "!":
+            when_no, when_yes = self.branch(condition.operand, no, yes)
+            return when_yes, when_no
+        if isinstance(condition, go.Binary) and condition.operator in ("&&", "||"):
+            both, middle, outer = condition.operator == "&&", new_block(), self.tests
+            left = self.branch(condition.left, middle if both else yes, no if both else middle)
+            self.tests = outer + left[not both]
+            self.enter(middle)
+            right = self.branch(condition.right, yes, no)
+            self.tests = outer
+            return left[0] + right[0], left[1] + right[1]
+        self.used = []
+        value = self.value(condition)
+        key, truth = condition_key(condition)
+        if isinstance(condition, go.Call) and value.variable:
+            key = key or value.variable
+            self.emit(ops.Alias(self.line, key, value.variable))
+        test = ops.Test(self.line, self.take_uses(), key)
+        if isinstance(condition, go.Binary) and condition.operator in _COMPARISONS:
+            test.nil_check = condition.right == go.Literal(None)
+            test.compares = not isinstance(condition.right, go.Literal | go.Name)
+        self.emit(test)
+        if value.constant is not False or value.path:
+            self.link(yes, key, truth)
+        if value.constant is not True or value.path:
+            self.link(no, key, not truth)
+        return ((test, truth),), ((test, not truth),)
+
+    def _if(self, statement: go.If) -> None:
+        self.line = statement.line
+        sides, after, outer = (new_block(), new_block()), new_block(), self.tests
+        deciding = self.branch(statement.condition, *sides)
+        continuing = []
+        bodies = (statement.then, statement.otherwise)
+        for block, tests, body in zip(sides, deciding, bodies, strict=True):
+            self.tests = (outer + tests)[-_MOST_TESTS:]
+            self.enter(block)
+            self.statements(body)
+            if self.alive:
+                continuing.append(self.tests)
+            self.link(after)
+        self.tests = continuing[0] if len(continuing) == 1 else outer
+        self.enter(after)
+
+    @contextmanager
+    def _looping(self, loop: go.For | go.Range, count: int | None) -> Iterator[Breakable]:
+        """Starts the loop's head, and on the way out goes back to it."""
+        head, outer = new_block(), self.tests
+        breakable = Breakable(loop.label, new_block(), new_block())
+        self.link(head)
+        self.loop = ops.Loop(loop.line, loop.end, count, self.loop)
+        self.enter(head)
+        self.line = loop.line
+        self.breakables.append(breakable)
+        yield breakable
+        self.statements(loop.body)
+        self.breakables.pop()
+        assert breakable.again is not None
+        self.link(breakable.again)
+        self.tests = outer
+        self.enter(breakable.again)
+        self.statements(loop.post if isinstance(loop, go.For) else [])
+        self.link(head)
+        self.loop = self.loop.outer
+        self.enter(breakable.after)
+
+    def _for(self, loop: go.For) -> None:
+        count = None
+        if loop.start is not None and isinstance(loop.condition, go.Binary):
+            start, limit = self._constant(loop.start), self._constant(loop.condition.right)
+            count = trip_count(start, loop.condition.operator, limit, loop.step)
+        with self._looping(loop, count) as breakable:
+            if loop.condition is not None:
+                body = new_block()
+                self.tests += self.branch(loop.condition, body, breakable.after)[0]
+                self.enter(body)
+
+    def _constant(self, expr: go.Expr) -> ops.Constant:
+        if isinstance(expr, go.Call):
+            return None
+        block = self.block
+        self.stop()
+        constant = self.value(expr).constant
+        self.block = block
+        return constant
+
+    def _range(self, loop: go.Range) -> None:
+        self.line = loop.line
+        over = self.value(loop.over)
+        shape = self.types.shape(over.type)
+        count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
+        uses = self.take_uses()
+        before, first_call = self.block, len(self.body.calls)
+        with self._looping(loop, count) as breakable:
+            if shape == "chan":
+                self.emit(ChannelOp(loop.line, "receive", over, spell(loop.over)))
+            elif shape == "map" or len(loop.targets) > 1:
+                self.read_elements(over, loop.line)
+            uses += self.take_uses()
+            body = new_block()
+            self.link(body)
+            self.link(breakable.after)
+            self.enter(body)
+            for target, value in zip(loop.targets, self._iterated(loop, over), strict=False):
+                if self.types.lock_inside(value.type) and spell(target) != "_":
+                    self.emit(ops.Copy(loop.line, value.type, "range", spell(target)))
+                self.store(target, value, uses)
+        if (shape == "func" or over.type.name in SEQUENCES) and before.index >= 0:
+            self.call_iterator(loop, over, before, self.body.calls[first_call:])
+
+    def _iterated(self, loop: go.Range, over: Value) -> list[Value]:
+        container = self.types.underlying(over.type)
+        if container.kind == "chan":
+            return [self.received(over)]
+        if container.name in SEQUENCES:
+            return [Value(type_, (self.temporary(),), over.source) for type_ in container.args]
+        key = container.args[0] if container.kind == "map" else BASIC
+        values = []
+        for target, type_ in zip(loop.targets, (key, self.types.element(container)), strict=False):
+            name = target.name if isinstance(target, go.Local) else ""
+            path = extend(over.path, f"[{name}]") if type_ is not BASIC else ()
+            values.append(Value(type_, path, over.source, aliased=len(path)))
+        return values
+
+    def _jump(self, jump: go.Jump) -> None:
+        self.emit(ops.Jump(jump.line, jump.keyword))
+        if jump.keyword == "goto":
+            self.link(self.labels.setdefault(jump.label, new_block()))
+        else:
+            for breakable in reversed(self.breakables):
+                target = {"break": breakable.after, "continue": breakable.again}.get(
+                    jump.keyword, breakable.next_case
+                )
+                if target and jump.label in ("", breakable.label):
+                    self.link(target)
+                    break
+        self.stop()
+
+    def _switch(self, switch: go.Switch) -> None:
+        outer = self.tests
+        bodies = [new_block() for _ in switch.cases]
+        breakable = Breakable(switch.label, new_block())
+        deciding: list[Tests] = []
+        subject: Tests = ()
+        if switch.subject is not None:
+            self.value(switch.subject)
+            subject = ((ops.Test(self.line, self.take_uses()), True),)
+            self.emit(subject[0][0])
+        for case, body in zip(switch.cases, bodies, strict=True):
+            self.line = case.line
+            deciding.append(subject)
+            if switch.subject is not None and case.values:
+                is_single = len(case.values) == 1
+                equal = go.Binary("==", switch.subject, case.values[0])
+                self.link(body, *(condition_key(equal) if is_single else ("", True)))
+                continue
+            for condition in case.values:
+                following = new_block()
+                deciding[-1] += self.branch(condition, body, following)[0]
+                self.enter(following)
+        default = next((b for c, b in zip(switch.cases, bodies, strict=True) if not c.values), None)
+        self.link(default or breakable.after)
+        self.breakables.append(breakable)
+        for position, case in enumerate(switch.cases):
+            breakable.next_case = bodies[position + 1] if position + 1 < len(bodies) else None
+            self.tests = outer + deciding[position]
+            self.enter(bodies[position])
+            self.statements([case.first, *case.body] if case.first else case.body)
+            self.link(breakable.after)
+        self.breakables.pop()
+        self.tests = outer
+        self.enter(breakable.after)
+
+    def _send(self, send: go.Send) -> ChannelOp:
+        self.line = send.line
+        channel = self.value(send.channel)
+        self.flow(self.copied(send.value, "send"), channel.source, self.types.element(channel.type))
+        return ChannelOp(send.line, "send", channel, spell(send.channel))
+
+    def _select(self, select: go.Select) -> None:
+        communications = [self._communication(case) for case in select.cases]
+        cases = tuple(op for op in communications if op)
+        self.emit(ops.Select(select.line, cases, len(cases) < len(communications)))
+        bodies, outer = [new_block() for _ in select.cases], self.tests
+        for body in bodies:
+            self.link(body)
+        self.breakables.append(Breakable(select.label, new_block()))
+        for case, op, body in zip(select.cases, communications, bodies, strict=True):
+            self.tests = outer
+            self.enter(body)
+            if isinstance(case.first, go.Assign) and op:
+                self.line = case.line
+                values = (self.received(op.channel), Value(UNKNOWN))
+                for target, value in zip(case.first.targets, values, strict=False):
+                    self.store(target, value, ())
+            self.statements(case.body)
+            self.link(self.breakables[-1].after)
+        self.tests = outer
+        self.enter(self.breakables.pop().after)
+
+    def _communication(self, case: go.Case) -> ChannelOp | None:
+        match case.first:
+            case go.Send() as send:
+                return self._send(send)
+            case go.Assign(_, [go.Unary(_, channel)]):
+                return ChannelOp(case.line, "receive", self.value(channel), spell(channel))
+            case None:
+                return None
+        return ChannelOp(case.line, "receive", NO_VALUE, "")

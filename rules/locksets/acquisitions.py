@@ -1,0 +1,70 @@
+"""Which lock classes each function takes, and who takes each class."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rules.ir.ops import LockOp
+from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.entry import EntryLocks
+from rules.locksets.reach import Reach
+from rules.locksets.state import Event, Hold
+from rules.pointers.identity import Identity
+from rules.symbols.types import pointee
+
+
+class Taken(Struct, frozen=True, cache_hash=True, gc=False):
+    cls: str
+    read: bool
+
+
+class Acquisition(NamedTuple):
+    frame: Frame
+    event: Event
+    hold: Hold
+
+
+class Acquisitions:
+    def __init__(self, graph: CallGraph, entry: EntryLocks, identity: Identity) -> None:
+        self._identity = identity
+        self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
+        self._written: set[str] = set()
+        for frame in graph.frames:
+            for event in frame.events if frame.flow.acquires else ():
+                op = event.op
+                if type(op) is LockOp and op.action == "lock" and op in frame.flow.acquires:
+                    hold = frame.flow.acquires[op]
+                    self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
+                    self._written.update(() if hold.read else (hold.lock.cls,))
+        self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
+
+    def is_on_new_object(self, frame: Frame, hold: Hold) -> bool:
+        path = hold.lock.path
+        return len(path) == 2 and self._identity.is_fresh(frame.body, path[0])
+
+    def has_writer(self, cls: str) -> bool:
+        return cls in self._written
+
+    def is_gate(self, cls: str) -> bool:
+        """Whole operations share it, so that one function, such as a sweep, can run alone."""
+        return len({t.frame.body for t in self.of_class[cls] if not t.hold.read}) == 1
+
+    def _shared(self) -> Iterator[tuple[Frame, Event, Taken]]:
+        for cls, acquisitions in self.of_class.items():
+            for frame, event, hold in acquisitions:
+                if not self.is_on_new_object(frame, hold):
+                    yield frame, event, Taken(cls, hold.read)
+
+    def _of_new_receiver(self, edge: Edge) -> Iterator[Taken]:
+        for arg in edge.call.args:
+            locks = self._identity.types.own_locks.get(pointee(arg.type).name)
+            if (
+                locks
+                and len(arg.path) == 1
+                and self._identity.is_fresh(edge.caller.body, arg.path[0])
+            ):
+                yield from (Taken(cls, read) for cls in locks for read in (False, True))

@@ -1,0 +1,216 @@
+"""The call graph. A function appears once for each set of flags and callbacks that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec import Struct
+
+from rules.ir.builder import sources
+from rules.ir.ops import Body, Call, Value
+from rules.locksets.effects import Effects
+from rules.locksets.state import Event, Flow, Hold
+from rules.pointers.identity import UNKNOWN_ROOT, Invocation
+from rules.pointers.values import Target
+
+Tokens = frozenset[str]
+_MOST_FRAMES = 48
+_MOST_TARGETS = 16
+
+
+class Frame(Struct, eq=False, gc=False):
+    body: Body
+    flow: Flow
+    flags: dict[str, bool]
+    bound: dict[str, Tokens]
+    events: list[Event]
+    calls: list[Edge] = []
+    """To what runs before the call returns."""
+    starts: list[Edge] = []
+    """To what runs on another goroutine."""
+    callers: list[Edge] = []
+    started_by: list[Edge] = []
+
+
+class Edge(Struct, eq=False, gc=False):
+    caller: Frame
+    callee: Frame
+    event: Event
+    invocation: Invocation
+    doubt: int
+    """1 if the call could as well go somewhere else; 2 among streams, which wrap each other."""
+
+    @property
+    def call(self) -> Call:
+        return self.invocation.call
+
+
+class CallGraph:
+    def __init__(self, effects: Effects) -> None:
+        self._effects = effects
+        self._values = effects.values
+        self._types = effects.values.types
+        self.frames: list[Frame] = []
+        self.frames_of: dict[Body, dict[object, Frame]] = {}
+        self.escapes: set[Body] = set()
+        """Functions that are also called from somewhere that can't be seen."""
+        self._bindable = cache(self._bindable_params)
+        self._done = 0
+        bodies = list(self._values.bodies.values())
+        for body in bodies:
+            if not self._bindable(body) and body.parent is None:
+                self._frame(body, {}, {})
+        self._expand()
+        for body in bodies:
+            if body not in self.frames_of:
+                self._frame(body, {}, {})
+                self._expand()
+
+    def _bindable_params(self, body: Body) -> list[tuple[int, str, bool]]:
+        """Position, name and whether it is a flag, of the parameters that choose what runs."""
+        found = []
+        for position, (name, type_) in enumerate(zip(body.params, body.param_types, strict=True)):
+            shape = self._types.shape(type_)
+            if name in body.unit.reassigned:
+                continue
+            if type_.name == "bool" or shape == "func":
+                found.append((position, name, shape != "func"))
+            elif shape in ("interface", "foreign") and any(
+                call.dispatch == "method" and call.args[0].path == (name,) for call in body.calls
+            ):
+                found.append((position, name, False))
+        return found
+
+    def _frame(self, body: Body, flags: dict[str, bool], bound: dict[str, Tokens]) -> Frame:
+        frames = self.frames_of.setdefault(body, {})
+        key = (frozenset(flags.items()), frozenset(bound.items())) if flags or bound else None
+        if key not in frames and len(frames) >= _MOST_FRAMES:
+            key, flags, bound = None, {}, {}
+        if key not in frames:
+            flow = self._effects.flows[body]
+            events = flow.events
+            if flags:
+                events = [e for e in events if all(flags.get(n, t) == t for n, t in e.conditions)]
+            frames[key] = Frame(body, flow, flags, bound, events)
+            self.frames.append(frames[key])
+        return frames[key]
+
+    def _expand(self) -> None:
+        while self._done < len(self.frames):
+            frame = self.frames[self._done]
+            self._done += 1
+            for event in frame.events:
+                if type(event.op) is Call:
+                    self._connect(frame, event, event.op)
+
+    def _connect(self, frame: Frame, event: Event, call: Call) -> None:
+        invocations = self._effects.invocations(frame.body, call)
+        if frame.bound and call.dispatch != "static":
+            invocations = self._as_bound(frame, call, invocations)
+        if not invocations:
+            return
+        later, doubt = call.mode == "go", int(len(invocations) > 1)
+        if invocations[0].indirect:
+            traits = self._types.catalog[call.name].traits
+            later = later or "runs_later" in traits
+            if "runs_stored" not in traits:
+                doubt = int(len({id(i.function) for i in invocations}) < len(invocations))
+            if not (later or "runs_now" in traits or "runs_stored" in traits):
+                self.escapes.update(i.target.body for i in invocations)
+                return
+        elif len(invocations) > _MOST_TARGETS:
+            self.escapes.update(i.target.body for i in invocations)
+            return
+        elif len(invocations) > 2 and call.name.startswith("io:"):
+            doubt = 2
+        for invocation in invocations:
+            flags, bound = self._context(frame, event, invocation)
+            if bound and not later and not doubt:
+                self._lift_locked_callbacks(frame, event, invocation, bound)
+            callee = self._frame(invocation.target.body, flags, bound)
+            _link(Edge(frame, callee, event, invocation, doubt), later=later)
+
+    def _lift_locked_callbacks(
+        self, frame: Frame, event: Event, helper: Invocation, bound: dict[str, Tokens]
+    ) -> None:
+        """In `withLock(&s.mu, work)` only the caller knows the lock, so it calls `work` itself."""
+        given = {name: arg for name, _, arg in self._given(helper.target, helper.call)}
+        for name, hold in _callbacks_under_given_lock(self._effects.flows[helper.target.body]):
+            lock = self._effects.identity.lock_to_caller(hold.lock, helper)
+            if lock.path[0] == UNKNOWN_ROOT or name not in given:
+                continue
+            holds = (*event.holds, Hold(lock, hold.read, helper.call))
+            locked = Event(event.op, event.block, holds, event.dropped, event.conditions)
+            targets = self._values.functions(bound.get(name, ()))
+            for target in targets:
+                lifted = Invocation(frame.body, helper.call, target, given[name], indirect=True)
+                callee = self._frame(target.body, *self._context(frame, event, lifted))
+                _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
+            bound[name] = frozenset()
+
+    def _as_bound(self, frame: Frame, call: Call, usual: list[Invocation]) -> list[Invocation]:
+        deciding = call.callee or (call.args[0] if call.dispatch == "method" else None)
+        if deciding and (tokens := _bound(frame, deciding)) is not None:
+            targets = self._values.dispatch(call, tokens)
+            return [Invocation(frame.body, call, target, call.callee) for target in targets]
+        return [i for i in usual if not (i.indirect and self._is_ruled_out(frame, i))]
+
+    def _is_ruled_out(self, frame: Frame, invocation: Invocation) -> bool:
+        tokens = _bound(frame, invocation.function) if invocation.function else None
+        return tokens is not None and invocation.target not in self._values.functions(tokens)
+
+    def _context(
+        self, frame: Frame, event: Event, invocation: Invocation
+    ) -> tuple[dict[str, bool], dict[str, Tokens]]:
+        callee = invocation.target.body
+        flags: dict[str, bool] = {}
+        bound: dict[str, Tokens] = {}
+        if callee.parent is not None and callee.unit is frame.body.unit:
+            known = {**frame.flags, **dict(event.conditions)}
+            flags = {n: truth for n, truth in known.items() if self._is_captured_flag(callee, n)}
+            bound = {n: tokens for n, tokens in frame.bound.items() if n not in callee.params}
+        if invocation.indirect or not self._bindable(callee):
+            return flags, bound
+        for name, is_flag, arg in self._given(invocation.target, invocation.call):
+            if is_flag:
+                known = {**frame.flags, **dict(event.conditions)}
+                truth = known.get(arg.variable) if arg.truth is None else arg.truth
+                flags.update({} if truth is None else {name: truth})
+            elif (tokens := self._tokens(frame, arg)) is not None:
+                bound[name] = tokens
+        return flags, bound
+
+    def _is_captured_flag(self, closure: Body, name: str) -> bool:
+        return name not in closure.locals and name not in closure.unit.reassigned
+
+    def _given(self, target: Target, call: Call) -> Iterator[tuple[str, bool, Value]]:
+        for position, name, is_flag in self._bindable(target.body):
+            if 0 <= position - target.bound < len(call.args):
+                yield name, is_flag, call.args[position - target.bound]
+
+    def _tokens(self, frame: Frame, arg: Value) -> Tokens | None:
+        if (passed_on := _bound(frame, arg)) is not None:
+            return passed_on
+        if arg.truth is False:
+            return frozenset()
+        tokens = frozenset(t for s in sources(arg, self._types) for t in self._values.tokens(s))
+        return tokens or None
+
+
+def _link(edge: Edge, *, later: bool) -> None:
+    (edge.caller.starts if later else edge.caller.calls).append(edge)
+    (edge.callee.started_by if later else edge.callee.callers).append(edge)
+
+
+def _callbacks_under_given_lock(flow: Flow) -> Iterator[tuple[str, Hold]]:
+    params = {(name,) for name in flow.body.params}
+    for event in flow.events if flow.acquires else ():
+        op, holds = event.op, event.holds
+        called = op.callee.path if type(op) is Call and op.callee and op.mode != "go" else ()
+        if called in params and len(holds) == 1 and holds[0].lock.path in params:
+            yield called[0], holds[0]
+
+
+def _bound(frame: Frame, value: Value) -> Tokens | None:
+    return frame.bound.get(value.path[0]) if len(value.path) == 1 else None

@@ -1,0 +1,190 @@
+"""What a call does to the caller's locks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from rules.ir import ops
+from rules.ir.ops import Body, Call, LockOp, Unit, Value
+from rules.locksets.state import Flow, Hold, Outcome
+from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
+from rules.symbols.generics import SEQUENCES
+
+Releases = tuple[tuple[Lock, bool], ...]
+_NO_EFFECT: tuple[tuple[Outcome, ...], Releases] = ((), ())
+_MOST_CALLS_IN_A_WRAPPER = 6
+
+
+class Effects:
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+        self.values = identity.values
+        self.flows: dict[Body, Flow] = {}
+        self.callers: defaultdict[Body, list[Body]] = defaultdict(list)
+        self.unbalanced: set[Body] = set()
+        self.calling_unbalanced: set[Body] = set()
+        self.hold = cache(self._hold)
+        self.invocations = cache(self._invocations)
+        self._functions = cache(lambda source: self.values.functions(self.values.tokens(source)))
+        self._tested_by_closures = cache(_tested_by_closures)
+
+    def _hold(self, body: Body, op: LockOp) -> Hold:
+        lock, read_only = self.identity.lock(body.unit, op.lock)
+        return Hold(lock, op.read or read_only, op)
+
+    def _invocations(self, body: Body, call: Call) -> list[Invocation]:
+        """Where the call goes, and the functions that it hands to a library."""
+        targets = self.values.targets(call)
+        if targets or call.dispatch == "value":
+            return [Invocation(body, call, target, call.callee) for target in targets]
+        return self.handed_over(body, call)
+
+    def handed_over(self, body: Body, call: Call) -> list[Invocation]:
+        return [
+            Invocation(body, call, target, arg, indirect=True)
+            for arg in call.args
+            if arg.source and (targets := self._functions(arg.source))
+            if not self._is_only_moved(body, call, arg)
+            for target in targets
+        ]
+
+    def _is_only_moved(self, body: Body, call: Call, arg: Value) -> bool:
+        """`slices.Clone(callbacks)` and the like call none of the functions in a collection."""
+        types = self.values.types
+        is_own_iterator = bool(arg.path) and arg.path[0] in body.unit.results
+        is_collection = types.shape(arg.type) in ("slice", "array", "map") or (
+            arg.type.name in SEQUENCES and not is_own_iterator
+        )
+        return is_collection and "runs_now" in types.catalog[call.name].traits
+
+    def flags(self, body: Body) -> list[str]:
+        """The variables whose value can choose what this function or a closure does."""
+        found = {n for n, t in zip(body.params, body.param_types, strict=True) if t.name == "bool"}
+        found |= self._tested_by_closures(body.unit)
+        return sorted(found)
+
+    def assigned_by_closures(self, body: Body) -> set[str]:
+        return {
+            op.variable
+            for other in body.unit.bodies[1:]
+            if other is not body
+            for block in other.blocks
+            for op in block.ops
+            if type(op) is ops.Assign and op.variable not in other.locals
+        }
+
+    def never_returns(self, call: Call) -> bool:
+        callee = self.values.bodies.get(call.name) if call.dispatch == "static" else None
+        # A function that only panics is often a stub for a platform that lacks the feature.
+        return callee is not None and not callee.returns and not callee.result_types
+
+    def may_run_closure(self, call: Call) -> bool:
+        return call.dispatch == "value" or any(arg.type.kind == "func" for arg in call.args)
+
+    def can_be_callers(self, body: Body, lock: Lock) -> bool:
+        return is_visible_outside(body, lock.path) or lock.path[0] in body.params
+
+    def of_call(self, body: Body, call: Call) -> tuple[tuple[Outcome, ...], Releases]:
+        """The outcomes in the caller's terms, and locks that the call may take over."""
+        if body not in self.calling_unbalanced:
+            return _NO_EFFECT
+        invocations = self.invocations(body, call)
+        if call.mode == "go":
+            invocations = invocations + self.handed_over(body, call)
+        effective = [i for i in invocations if i.target.body in self.unbalanced]
+        if not effective:
+            return _NO_EFFECT
+        if len(invocations) == 1 and call.mode != "go" and not effective[0].indirect:
+            outcomes = self.flows[effective[0].target.body].outcomes
+            translated = (self._to_caller(outcome, effective[0]) for outcome in outcomes)
+            return tuple(dict.fromkeys(filter(None, translated))), ()
+        return (), tuple(dict.fromkeys(self._possible_releases(effective)))
+
+    def _possible_releases(self, invocations: list[Invocation]) -> Iterator[tuple[Lock, bool]]:
+        for invocation in invocations:
+            for outcome in self.flows[invocation.target.body].outcomes:
+                for lock, read in outcome.released:
+                    yield self.identity.lock_to_caller(lock, invocation), read
+
+    def _to_caller(self, outcome: Outcome, invocation: Invocation) -> Outcome | None:
+        callee, call = invocation.target.body, invocation.call
+        same_unit = callee.unit is invocation.caller.unit
+        requires = []
+        for name, truth in outcome.requires:
+            position = callee.params.index(name) if name in callee.params else None
+            if position is None:
+                requires += [(name, truth)] if same_unit else []
+            elif 0 <= (position := position - invocation.target.bound) < len(call.args):
+                arg = call.args[position]
+                if arg.truth not in (None, truth):
+                    return None
+                requires += [(arg.variable, truth)] if arg.variable else []
+
+        def outward(locks: Releases) -> Releases:
+            return tuple((self.identity.lock_to_caller(k, invocation), r) for k, r in locks)
+
+        acquired = outward(outcome.acquired)
+        acquired = tuple(a for a in acquired if self._takes_over(invocation.caller, a[0].cls))
+        sets = outcome.sets if same_unit else ()
+        released = outward(outcome.released)
+        return outcome._replace(
+            acquired=acquired, released=released, requires=(*requires,), sets=sets
+        )
+
+    def _takes_over(self, body: Body, cls: str) -> bool:
+        """A caller that shows no sign of knowing about the lock inherits no leak of it."""
+        if len(body.calls) <= _MOST_CALLS_IN_A_WRAPPER and len(body.blocks) <= 4:
+            return True
+        return self.releases(body, cls)
+
+    def lent(self) -> set[str]:
+        """Lock classes with unseen holders: held for a result, or across a whole collection."""
+        called = {
+            i.target.body
+            for body in {caller for body in self.unbalanced for caller in self.callers[body]}
+            for call in body.calls
+            if call.dispatch == "method"
+            for i in self.invocations(body, call)
+        }
+        return {
+            lock.cls
+            for body in self.unbalanced
+            if body in called or any(t.name not in ("error", "bool") for t in body.result_types)
+            for outcome in self.flows[body].outcomes
+            for lock, _ in outcome.acquired
+        } | {
+            hold.lock.cls
+            for flow in self.flows.values()
+            for way in flow.exits
+            for hold in way.holds
+            if not hold.lock.is_definite and not flow.releases
+        }
+
+    def releases(self, body: Body, cls: str) -> bool:
+        """Whether the function, a closure of it or a callee releases a lock of this class."""
+        for other in body.unit.bodies:
+            for op in (op for block in other.blocks for op in block.ops):
+                if type(op) is LockOp and op.action == "unlock":
+                    released = [self.hold(other, op).lock]
+                elif type(op) is Call:
+                    known = [
+                        i for i in self.invocations(other, op) if i.target.body in self.unbalanced
+                    ]
+                    released = [lock for lock, _ in self._possible_releases(known)]
+                else:
+                    continue
+                if any(lock.cls == cls for lock in released):
+                    return True
+        return False
+
+
+def _tested_by_closures(unit: Unit) -> set[str]:
+    return {
+        key
+        for body in unit.bodies[1:]
+        for block in body.blocks
+        for _, key, _ in block.exits
+        if key and " " not in key and key not in body.locals
+    }

@@ -1,0 +1,78 @@
+"""The locks that are held on entry to a function: by some caller, and by every caller."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import cache
+
+from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.state import Event, Hold
+
+
+class EntryLocks:
+    """Sets of lock classes are bit masks, with one bit for "held" and one for "held to write"."""
+
+    def __init__(self, graph: CallGraph) -> None:
+        self._bits: dict[str, int] = {}
+        self.mask = cache(self._mask)
+        self.may = dict.fromkeys(graph.frames, 0)
+        self.must = dict.fromkeys(graph.frames, 0)
+        self._spread_may(graph)
+        self._narrow_must(graph)
+
+    def bit(self, cls: str, *, write: bool = False) -> int:
+        return self._bits.setdefault(cls, 1 << 2 * len(self._bits)) << write
+
+    def classes(self, mask: int) -> list[str]:
+        return [cls for cls, bit in self._bits.items() if mask & bit]
+
+    def _mask(self, holds: tuple[Hold, ...]) -> int:
+        mask = 0
+        for hold in holds:
+            mask |= self.bit(hold.lock.cls) * (1 if hold.read else 3)
+        return mask
+
+    def at(self, event: Event, on_entry: int) -> int:
+        for hold in event.dropped:
+            on_entry &= ~(self.bit(hold.lock.cls) * 3)
+        return on_entry | self.mask(event.holds) if event.holds else on_entry
+
+    def surely_held(self, frame: Frame, event: Event) -> int:
+        return self.at(event, self.must[frame])
+
+    def _expected(self, frame: Frame) -> int:
+        return self.mask(tuple(frame.flow.expects.values()))
+
+    def _spread_may(self, graph: CallGraph) -> None:
+        pending = deque(frame for frame in graph.frames if any(e.event.holds for e in frame.calls))
+        queued = set(pending)
+        while pending:
+            frame = pending.popleft()
+            queued.remove(frame)
+            for edge in frame.calls:
+                held = self.at(edge.event, self.may[frame])
+                if held & ~self.may[edge.callee]:
+                    self.may[edge.callee] |= held
+                    if edge.callee not in queued:
+                        queued.add(edge.callee)
+                        pending.append(edge.callee)
+
+    def _narrow_must(self, graph: CallGraph) -> None:
+        for frame in graph.frames:
+            is_root = frame.started_by or frame.body in graph.escapes
+            self.must[frame] = self._expected(frame) | (0 if is_root else self.may[frame])
+        pending = deque(frame for frame in graph.frames if frame.calls)
+        queued = set(pending)
+        while pending:
+            frame = pending.popleft()
+            queued.remove(frame)
+            for edge in frame.calls:
+                if self.must[edge.callee] and self._narrow(edge) and edge.callee not in queued:
+                    queued.add(edge.callee)
+                    pending.append(edge.callee)
+
+    def _narrow(self, edge: Edge) -> bool:
+        before = self.must[edge.callee]
+        held = self.surely_held(edge.caller, edge.event) | self._expected(edge.callee)
+        self.must[edge.callee] = before & held
+        return before & held != before

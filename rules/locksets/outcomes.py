@@ -1,0 +1,98 @@
+"""Sums up how a function leaves the locks, for its callers."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from rules.ir.ops import Body
+from rules.locksets.state import Exit, Flow, Outcome
+from rules.pointers.identity import UNKNOWN_ROOT
+
+
+def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
+    """Exits that a caller can't tell apart are a mistake, which is not passed on to it."""
+    body = flow.body
+    if not any(way.holds or way.dropped for way in flow.exits):
+        return ()
+    ways = flow.exits
+    if not all(_alike(a, b) or are_told_apart(body, a, b) for a, b in combinations(ways[:40], 2)):
+        least = min(ways, key=lambda way: (len(way.holds) + len(way.dropped), len(way.holds)))
+        ways = [replace(way, facts={}, results=()) for way in ways if _alike(way, least)]
+    outcomes = dict.fromkeys(
+        _outcome(body, way, assigned)._replace(is_exact=ways is flow.exits) for way in ways
+    )
+    return tuple(outcomes) if any(o.acquired or o.released for o in outcomes) else ()
+
+
+def _outcome(body: Body, way: Exit, assigned: set[str]) -> Outcome:
+    flags = sorted((name, truth) for name, truth in way.facts.items() if _is_flag(body, name))
+    return Outcome(
+        tuple((h.lock, h.read) for h in way.holds if h.lock.path[0] != UNKNOWN_ROOT),
+        tuple((h.lock, h.read) for h in way.dropped),
+        tuple(_on_entry(body, way, assigned)),
+        way.results,
+        tuple(flag for flag in flags if flag[0] in assigned and flag[0] not in body.params),
+    )
+
+
+def _on_entry(body: Body, way: Exit, assigned: set[str]) -> list[tuple[str, bool]]:
+    found = []
+    for name, truth in sorted(way.facts.items()):
+        if name.startswith(ON_ENTRY):
+            found.append((name.removeprefix(ON_ENTRY), truth))
+        elif _is_flag(body, name) and name not in assigned:
+            found.append((name, truth))
+    return found
+
+
+ON_ENTRY = "<"
+"""Marks a fact about a variable's value before the function assigned it."""
+
+
+def _is_flag(body: Body, name: str) -> bool:
+    return " " not in name and name[0] not in "%<" and body.receives(name)
+
+
+def _alike(a: Exit, b: Exit) -> bool:
+    def effect(way: Exit) -> tuple[list[str], list[str]]:
+        return sorted(h.lock.cls for h in way.holds), sorted(h.lock.cls for h in way.dropped)
+
+    return effect(a) == effect(b)
+
+
+def differ_by_flag(body: Body, a: Exit, b: Exit) -> bool:
+    """Whether the caller chooses between two exits, with a boolean."""
+    booleans = {n for n, t in zip(body.params, body.param_types, strict=True) if t.name == "bool"}
+
+    def chosen(way: Exit) -> dict[str, bool]:
+        return {
+            name: truth
+            for key, truth in way.facts.items()
+            if (name := key.removeprefix(ON_ENTRY)) in booleans
+            or (_is_flag(body, name) and name not in body.params and (a.dropped or b.dropped))
+            or (_is_flag(body, name) and name not in body.params and not _takes_and_frees(body))
+        }
+
+    first, second = chosen(a), chosen(b)
+    return any(second.get(name, truth) != truth for name, truth in first.items())
+
+
+def _takes_and_frees(body: Body) -> bool:
+    actions = {getattr(op, "action", "") for block in body.blocks for op in block.ops}
+    return {"lock", "unlock"} <= actions
+
+
+def are_told_apart(body: Body, a: Exit, b: Exit) -> bool:
+    """By a flag, or by a result that says "success" on the side that keeps more locks."""
+    if differ_by_flag(body, a, b):
+        return True
+    if len(a.holds) - len(a.dropped) < len(b.holds) - len(b.dropped):
+        a, b = b, a
+    for type_, kept, freed in zip(body.result_types, a.results, b.results, strict=False):
+        if kept is not None and freed is not None and kept != freed:
+            return kept != (type_.name == "error") or bool(b.dropped)
+        if kept is None and freed is False and type_.kind in ("func", "pointer"):
+            return True
+    return False

@@ -1,0 +1,273 @@
+"""Tells locks and objects apart: which instance a path names, and which class it is of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import chain
+
+from msgspec import Struct
+
+from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
+from rules.limits import MAX_PATH_STEPS
+from rules.pointers.owners import owner_pointers
+from rules.pointers.values import Target, ValueFlow
+from rules.symbols.program import short
+from rules.symbols.types import owner
+
+UNKNOWN_ROOT = "?"
+ANY_ELEMENT = "[]"
+_DEEPEST_GETTER = 6
+_DEEPEST_CONSTRUCTOR = 24
+
+
+class Lock(Struct, frozen=True, cache_hash=True, gc=False):
+    """An instance, `q.parent.mu`, and its class, `Queue.mu`."""
+
+    path: Path
+    cls: str
+
+    @property
+    def is_definite(self) -> bool:
+        return self.path[0] != UNKNOWN_ROOT and ANY_ELEMENT not in self.path
+
+
+class Invocation(Struct, frozen=True, gc=False):
+    """One way for a call to enter a body."""
+
+    caller: Body
+    call: Call
+    target: Target
+    function: Value | None = None
+    """The function value that is called, if it is one."""
+    indirect: bool = False
+    """A library calls `function`, with arguments of its own."""
+
+
+def class_name(cls: str) -> str:
+    """`Queue.mu`; a local mutex goes by its function, as in `run.mu`."""
+    return short(cls).replace("|", ".").partition("'")[0]
+
+
+def is_field(step: str) -> bool:
+    return step[0] not in "[^"
+
+
+class Identity:
+    def __init__(self, values: ValueFlow) -> None:
+        self.values = values
+        self.types = values.types
+        self.targets = cache(values.targets)
+        # Each answer is kept by the depth that it had left, so none depends on who asked first.
+        self._returned_path = cache(self._only_returned_path)
+        self._returns_new = cache(self._always_returns_new)
+
+    @cached_property
+    def owner_pointers(self) -> dict[str, str]:
+        return owner_pointers(self.values)
+
+    def lock(self, unit: Unit, value: Value) -> tuple[Lock, bool]:
+        """The lock that a value is, and whether it can only take it for reading."""
+        path, cls, read = value.path, unit.node(value.path), False
+        tokens = self.values.objects(value.source)
+        addresses = [token for token in tokens if token[:2] in (ADDRESS_TOKEN, READER_TOKEN)]
+        is_condition = path[-1] == "sync:Cond.L"
+        if is_condition:
+            path = path[:-1]
+            cls = unit.node(path)
+        if len(addresses) == len(tokens) == 1 and not (len(path) == 1 and path[0][0] != "%"):
+            real, read = addresses[0][2:], addresses[0].startswith(READER_TOKEN)
+            if owner(real) == owner(cls) and len(path) > 1:
+                path = (*path[:-1], real)
+            cls = real
+        elif is_condition and (shared := self._field_holding(tokens, cls)):
+            path, cls = (*path[:-1], shared), shared
+        if len(path) == 1 and path in unit.names and cls == unit.node(path):
+            cls = unit.node((unit.names[path],))
+        canonical = self.canonical(unit, path)
+        if len(path) == 1 and len(canonical) > 1:
+            cls = unit.node(canonical)
+        return Lock(
+            canonical if unit.node(canonical) == unit.node(path) or len(path) == 1 else path, cls
+        ), read
+
+    def _field_holding(self, tokens: set[str], beside: str) -> str | None:
+        own_locks = self.types.own_locks
+        siblings_first = chain(own_locks.get(owner(beside), ()), *own_locks.values())
+        return next((lock for lock in siblings_first if tokens & self.values.tokens(lock)), None)
+
+    def canonical(self, unit: Unit, path: Path, depth: int = _DEEPEST_GETTER) -> Path:
+        """Looks through getters, constructors, captured variables and back pointers."""
+        best = path = self._shorten(path) if len(path) > 2 else path
+        for _ in range(_DEEPEST_GETTER):
+            rewritten = self._rewrite(unit, path, depth)
+            if not rewritten:
+                break
+            path = self._shorten(rewritten)
+            if ANY_ELEMENT not in path:
+                best = path
+        return best
+
+    def _rewrite(self, unit: Unit, path: Path, depth: int) -> Path:
+        root = path[0]
+        if root in unit.results:
+            call, position = unit.results[root]
+            targets = self.targets(call)
+            if len(targets) != 1 or not depth:
+                return ()
+            inner = self._returned_path(targets[0].body, position, path[1:], depth - 1)
+            return inner and _substitute(inner, unit, call, targets[0], call.callee, False)
+        if len(path) > 2 and path[1][0] == "[" and ":" not in root:
+            collected = set(_collected(unit, root))
+            return (*collected.pop(), *path[2:]) if len(collected) == 1 else ()
+        fields = unit.made.get(root)
+        if not fields or len(path) < 2:
+            return ()
+        step = path[1]
+        if step[0] == "^" and "^closure" in fields:
+            return (step[1:].partition(" ")[0], *path[2:])
+        first = fields.get("^" if step[0] == "^" else step)
+        return first + path[2:] if first and (first[0] not in unit.made or len(path) > 2) else ()
+
+    def _only_returned_path(self, body: Body, position: int, rest: Path, depth: int) -> Path:
+        only: Path = ()
+        for value in returned_values(body, position):
+            path = value.path and self.canonical(body.unit, value.path + rest, depth)
+            if not (path and is_visible_outside(body, path)) or only not in ((), path):
+                return ()
+            only = path
+        return only
+
+    def _shorten(self, path: Path) -> Path:
+        """`stream.consumers[…].stream.mu` is `stream.mu`."""
+        for end in range(2, len(path)):
+            step = path[end]
+            back_to = step.partition(" ")[2] if step[0] == "^" else self.owner_pointers.get(step)
+            if not back_to:
+                continue
+            hops = 0
+            for start in range(end - 1, 0, -1):
+                if not is_field(path[start]):
+                    continue
+                if owner(path[start]) == back_to:
+                    return self._shorten(path[:start] + path[end + 1 :])
+                hops += self.types.field_type(path[start]).kind != "named"
+                if hops > 1 or path[start] in self.owner_pointers:
+                    break
+        return path
+
+    def to_caller(self, path: Path, invocation: Invocation) -> Path:
+        """A callee's path in the caller's terms, or nothing if the caller can't name it."""
+        unit, target = invocation.caller.unit, invocation.target
+        if not is_visible_outside(target.body, path):
+            return ()
+        given = invocation.function, invocation.indirect
+        outer = _substitute(path, unit, invocation.call, target, *given)
+        outer = outer and self.canonical(unit, outer)
+        return outer if len(outer) <= MAX_PATH_STEPS else ()
+
+    def lock_to_caller(self, lock: Lock, invocation: Invocation) -> Lock:
+        path = self.to_caller(lock.path, invocation)
+        if len(lock.path) == 1 and path and ":" not in lock.path[0]:
+            return self.lock(invocation.caller.unit, Value(path=path))[0]
+        return Lock(path or (UNKNOWN_ROOT,), lock.cls)
+
+    def is_unshared(self, body: Body, path: Path) -> bool:
+        """Whether it is part of a new object, and not something older that this refers to."""
+        if not self.is_fresh(body, path[0]):
+            return False
+        if len(path) > 1 and path[1][0] == "[":
+            collected = _collected(body.unit, path[0])
+            return path[0] in body.unit.made and all(self.is_fresh(body, p[0]) for p in collected)
+        root = self.canonical(body.unit, (*path, "."))[0] if len(path) > 1 else path[0]
+        return root == path[0] or self.is_fresh(body, root)
+
+    def is_fresh(self, body: Body, root: str) -> bool:
+        """Whether `body` may have just created this object, so that nobody else has it yet."""
+        if root not in body.locals or root in body.params:
+            return False
+        unit = body.unit
+        roots = [root, *(path[0] for path in unit.assigned.get(root, ()) if len(path) == 1)]
+        return any(self._is_new(unit, candidate, _DEEPEST_CONSTRUCTOR) for candidate in roots)
+
+    def _is_new(self, unit: Unit, root: str, depth: int) -> bool:
+        if root in unit.made:
+            return True
+        if root not in unit.results:
+            return False
+        call, position = unit.results[root]
+        targets = self.targets(call)
+        if not targets:
+            return call.name.endswith("Pool.Get")
+        return depth > 0 and all(self._returns_new(t.body, position, depth - 1) for t in targets)
+
+    def _always_returns_new(self, body: Body, position: int, depth: int) -> bool:
+        unit = body.unit
+        paths = [
+            path
+            for value in returned_values(body, position)
+            for path in unit.assigned.get(value.path[0] if value.path else "", [value.path])
+        ]
+        return (
+            bool(paths)
+            and all(len(path) == 1 and self._is_new(unit, path[0], depth) for path in paths)
+            and not self._registers(unit, paths)
+        )
+
+    def _registers(self, unit: Unit, objects: list[Path]) -> bool:
+        """Whether it puts one into a guarded collection, where other goroutines will find it."""
+        return any(
+            value.path in objects and path[-1][0] == "[" and path[0] not in unit.made
+            for path, value in unit.stores
+            if not self.types.guardable.keys().isdisjoint(path)
+        )
+
+
+def _collected(unit: Unit, container: str) -> Iterator[Path]:
+    """Where the elements of a local slice or map come from."""
+    for path, value in unit.stores:
+        if len(path) == 2 and path[0] == container and path[1][0] == "[":
+            yield tuple(ANY_ELEMENT if step[0] == "[" else step for step in value.path)
+
+
+def returned_values(body: Body, position: int) -> list[Value]:
+    """Those that are not nil."""
+    values = (op.values[position] for op in body.returns if position < len(op.values))
+    return [value for value in values if value.truth is not False]
+
+
+def is_visible_outside(body: Body, path: Path) -> bool:
+    root = path[0]
+    if ":" in root:
+        return True
+    if root in body.params:
+        return root not in body.unit.reassigned
+    return root != UNKNOWN_ROOT and body.receives(root)
+
+
+def _substitute(
+    path: Path, caller: Unit, call: Call, target: Target, function: Value | None, indirect: bool
+) -> Path:
+    body, root = target.body, path[0]
+    if body.unit is caller and root not in body.params:
+        return path
+    rest = tuple(
+        ANY_ELEMENT if step[0] == "[" and not _is_fixed(step) else step for step in path[1:]
+    )
+    if ":" in root:
+        return (root, *rest)
+    position = body.params.index(root) - target.bound if root in body.params else -1
+    if position < 0:
+        if function is None or not function.path:
+            return ()
+        # A function that an object keeps is taken to have captured that same object.
+        kept = owner(rest[0]) if rest and is_field(rest[0]) else ""
+        return (*function.path, f"^{root} {kept}", *rest)
+    is_spread = body.variadic and root == body.params[-1]
+    if indirect or is_spread or position >= len(call.args) or not call.args[position].path:
+        return ()
+    return call.args[position].path + (target.steps if position == 0 else ()) + rest
+
+
+def _is_fixed(element: str) -> bool:
+    return element.startswith("[#") and " " not in element

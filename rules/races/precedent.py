@@ -1,0 +1,61 @@
+"""What the rules ask about the tree before a change. It is plain data, from another process."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from rules.races.accesses import Location
+
+UNLOCKED = 0
+"""The least cover. A read lock gives 1, and a write lock 2."""
+Work = tuple[str, str]
+"""A read, write or call, and of what."""
+
+
+class Holding(NamedTuple):
+    """How one function uses one lock."""
+
+    text: str
+    regions: int
+    write_regions: int
+    work: list[tuple[Work, int]]
+    """Each piece, with how well it is covered."""
+    written: set[str]
+    holds_back_goroutine: bool
+
+    def levels(self) -> dict[Work | None, int]:
+        """For each piece of work, the weakest cover that it ever runs under."""
+        return dict(sorted(self.work, key=lambda piece: -piece[1]))
+
+    def freed_from(self, old: Holding) -> set[tuple[Work, int]]:
+        """Work that has lost cover. One more use, beside those that kept theirs, is new code."""
+        before, lost = old.levels(), old._total_cover() - self._total_cover()
+        return {
+            (work, level)
+            for work, level in self.work
+            if work in lost and level < before[work] and (level == UNLOCKED or work[0] != "read")
+        }
+
+    def _total_cover(self) -> Counter[Work]:
+        return Counter(work for work, level in self.work for _ in range(level))
+
+
+class EarlierGuard(NamedTuple):
+    classes: tuple[str, ...]
+    was_kept: bool
+    """Nearly every use held it."""
+
+
+class Guarding(NamedTuple):
+    """The state that has a lock beside it, and that which a lock guards."""
+
+    guardable: list[str]
+    guards: list[tuple[Location, EarlierGuard]]
+
+
+class Precedent(NamedTuple):
+    holdings: dict[str, dict[str, Holding]]
+    """For each function whose text the change alters, by lock class."""
+    guardable: set[str]
+    guards: dict[Location, EarlierGuard]

@@ -1,0 +1,124 @@
+"""Turns the bytes of one Go file into plain data."""
+
+from __future__ import annotations
+
+import re
+import zlib
+
+import msgspec
+from tree_sitter import Node
+
+from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS, TooComplex
+from rules.syntax import nodes as go
+from rules.syntax.lower_comments import comments
+from rules.syntax.lower_header import build_constraint, is_generated
+from rules.syntax.lower_statements import StatementLowering, specs
+from rules.syntax.parsing import declarations, end_line, line, parse, parts, text
+
+# Generated client stubs are short and lead to real waits; the long functions are marshalling.
+_LONGEST_GENERATED_BODY = 24
+
+
+def lower(source: bytes) -> go.File:
+    file = go.File(constraint=build_constraint(source), generated=is_generated(source))
+    if problem := _refusal(source):
+        file.problems.append(problem)
+        return file
+    file.size = len(source)
+    root = parse(source)
+    lowering = _FileLowering(file)
+    for node in declarations(root):
+        if node.has_error:
+            file.problems.append(f"the declaration on line {line(node)} does not parse")
+            continue
+        try:
+            lowering.declaration(node)
+        except TooComplex as limit:
+            file.problems.append(f"the declaration on line {line(node)} {limit}")
+    file.assigned = sorted(set(file.assigned))
+    file.comments = [] if file.generated else comments(root)
+    file.mentions = " ".join(sorted(lowering.mentioned))
+    file.bodies = msgspec.msgpack.encode([function.body for function in file.functions])
+    for function in file.functions:
+        function.body = None
+    return file
+
+
+def _refusal(source: bytes) -> str:
+    if len(source) > MAX_FILE_BYTES:
+        return f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"
+    if sum(map(source.count, b"\n,;([{")) > MAX_FILE_PARTS:
+        return f"the file has more than {MAX_FILE_PARTS:,} lines, commas and brackets"
+    return ""
+
+
+class _FileLowering(StatementLowering):
+    def declaration(self, node: Node) -> None:
+        match node.type:
+            case "package_clause":
+                self.file.package = text(parts(node)[0])
+            case "import_declaration":
+                for field in (spec.child_by_field_name for spec in specs(node)):
+                    self.file.imports.append((text(field("name")), text(field("path"))[1:-1]))
+            case "type_declaration":
+                for spec in specs(node):
+                    self.begin_declaration(text(spec.child_by_field_name("name")))
+                    self.type_declaration(spec, local=False)
+            case "var_declaration" | "const_declaration":
+                self._globals(node)
+            case "function_declaration" | "method_declaration":
+                self._function(node)
+
+    def _function(self, node: Node) -> None:
+        name = text(node.child_by_field_name("name"))
+        receiver, type_parameters = _receiver(node)
+        self.begin_declaration(f"{receiver}.{name}" if receiver else name)
+        self.name_type_parameters(type_parameters)
+        for parameter in parts(node.child_by_field_name("type_parameters")):
+            constraint = self.type(parameter.child_by_field_name("type"))
+            for identifier in parameter.children_by_field_name("name"):
+                self.local_types[text(identifier)] = constraint
+        wanted = not self.file.generated or end_line(node) - line(node) <= _LONGEST_GENERATED_BODY
+        function = self.function(node, name, with_body=wanted)
+        function.receiver = receiver
+        self._finish(function, node)
+
+    def _finish(self, function: go.Function, node: Node) -> None:
+        function.checksum = zlib.crc32(node.text or b"")
+        function.reassigned = [name for name, count in self.assignments.items() if count > 1]
+        function.stored = sorted(self.stored)
+        self.file.functions.append(function)
+
+    def _globals(self, node: Node) -> None:
+        constant = node.type == "const_declaration"
+        values: list[go.Expr] = []
+        for iota, spec in enumerate(specs(node)):
+            names = [text(n) for n in spec.children_by_field_name("name") if n.is_named]
+            self.begin_declaration(names[0])
+            written = spec.child_by_field_name("type")
+            type_ = self.type(written, names[0] + ".struct") if written else None
+            if spec.child_by_field_name("value") or not constant:
+                values = self.expressions(spec.child_by_field_name("value"))
+            for position, name in enumerate(names):
+                value = values[position] if len(values) == len(names) else None
+                self.file.globals.append(go.Global(name, type_, value, constant, line(spec), iota))
+            if values and not constant and not self.file.generated:
+                self._initializer(names, values, spec)
+
+    def _initializer(self, names: list[str], values: list[go.Expr], spec: Node) -> None:
+        """A variable's initial value becomes a function, as it can hold closures and channels."""
+        if all(isinstance(value, go.Literal) for value in values):
+            return
+        self.mentioned.update(names)
+        assign = go.Assign([go.Name(name, line(spec)) for name in names], values, line(spec))
+        self._finish(
+            go.Function(f"init.{names[0]}", [], [], line(spec), end_line(spec), [assign]), spec
+        )
+
+
+def _receiver(node: Node) -> tuple[str, list[str]]:
+    listed = parts(node.child_by_field_name("receiver"))
+    if not listed:
+        return "", []
+    name, *parameters = re.findall(r"\w+", text(listed[0].child_by_field_name("type"))) or [""]
+    return name, parameters
