@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -37,6 +39,12 @@ def web_address(url: str) -> str:
         raise ValueError("must start with https:// or http://")
     if parts.username or parts.password:
         raise ValueError("must not hold a user name or password")
+    try:
+        is_possible = parts.port != 0
+    except ValueError:
+        is_possible = False
+    if not is_possible:
+        raise ValueError("must have a port from 1 to 65535, or none")
     return url.strip().rstrip("/")
 
 
@@ -118,7 +126,7 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     try:
-        return Settings(**_from_files(*_settings_files()))
+        return Settings(**_from_files(*_settings_files()), **_unquoted_environment())
     except ValidationError as error:
         # Pydantic's own text quotes the values, which are secrets.
         problems = "; ".join(_describe(problem) for problem in error.errors())
@@ -143,7 +151,7 @@ class Preliminaries(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        return cls(**_from_files(Path(".env")))
+        return cls(**_from_files(Path(".env")), **_unquoted_environment())
 
     @property
     def stored(self) -> Path:
@@ -178,6 +186,18 @@ def _from_files(*files: Path) -> dict[str, Any]:
         for name, value in found.items()
         if name.startswith(_PREFIX) and name not in taken
     }
+
+
+def _unquoted_environment() -> dict[str, Any]:
+    """Docker and kubectl keep an env file's quotes. No App's id has any, so that shows it."""
+    if not re.fullmatch(r'"[^"]+"', os.environ.get(f"{_PREFIX}APP_ID", "")):
+        return {}
+    unquoted = {}
+    for name, value in os.environ.items():
+        if name.startswith(_PREFIX) and value.startswith('"'):
+            with suppress(ValueError):
+                unquoted[name.removeprefix(_PREFIX).lower()] = json.loads(value, strict=False)
+    return unquoted
 
 
 def load_database_url() -> str:

@@ -56,6 +56,8 @@ class JiraStandIn(LoopbackServer):
         self.project = project
         self.cloud = cloud
         self.page_limit = 50
+        self.scopes: tuple[str, ...] | None = None
+        """Of a scoped Cloud token."""
         self.issues: dict[str, StoredIssue] = {}
         """By key, and by the former key of one that was moved."""
         self.requests: list[Request] = []
@@ -110,6 +112,8 @@ class JiraStandIn(LoopbackServer):
     def _myself(self, version: int) -> Response:
         if not g.signed_in:
             _refuse(401, "You are not authenticated.")
+        if self.scopes is not None and "read:jira-user" not in self.scopes:
+            _refuse(401, "Unauthorized; scope does not match")
         return jsonify(emailAddress=self.user, active=True)
 
     def _field(self, version: int) -> Response:

@@ -42,6 +42,12 @@ def examine_folders(settings: Settings) -> Iterator[Diagnosis]:
 
 def examine_database(database: Database) -> Iterator[Diagnosis]:
     try:
+        database.require_supported()
+    except LocksightError as error:
+        finding, _, mend = str(error).partition(". ")
+        yield broken("Database", f"{finding}.", mend)
+        return
+    try:
         database.require_existing()
         workers = heartbeats.living_workers(database)
     except TemporaryError as error:

@@ -87,6 +87,10 @@ class Jira:
         return found
 
     def accepts_token(self) -> bool:
+        if self.is_cloud:
+            # There `/myself` needs the scope read:jira-user. A bad token is flagged on any answer.
+            probe = self._search_path("created >= -1d", {"maxResults": 1})
+            return self._transport.get(probe) is not None
         answer = self._transport.get("/rest/api/2/myself")
         return answer is not None and answer.status == 200
 

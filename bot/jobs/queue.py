@@ -28,6 +28,7 @@ FAILED = "job.failed"
 
 
 def prepare_database(database: Database) -> None:
+    database.require_supported()
     database.migrate()
     DBOS.migrate(database.url)
 

@@ -24,6 +24,8 @@ _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
 }
+# The first with RETURNING, which the job queue uses.
+_OLDEST_SQLITE = (3, 35)
 _CHAIN = "audit chain"
 # A server that has vanished sends no error, and GitHub waits ten seconds for its answer.
 _POSTGRES_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "8000", "keepalives_idle": "20"}
@@ -82,6 +84,16 @@ class Database:
         with self.transaction() as connection:
             lock_chain(connection)
             yield connection
+
+    def require_supported(self) -> None:
+        if self._is_sqlite and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            found, oldest = (
+                ".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, _OLDEST_SQLITE)
+            )
+            raise LocksightError(
+                f"This Python has SQLite {found}, and the job queue needs {oldest} or newer."
+                " Use a Python with a newer one, or set LOCKSIGHT_DATABASE_URL to a PostgreSQL."
+            )
 
     def require_existing(self) -> None:
         """For readers, who would else take a mistyped address for an empty log."""

@@ -2,6 +2,7 @@ import pytest
 
 from bot.demo.github.deliveries import Attempt
 from bot.demo.github.webhooks import Delivery
+from bot.demo.jira import JiraStandIn
 from tests.support import run_cli
 
 
@@ -65,3 +66,23 @@ def test_no_app_leads_to_setup(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = run_cli("doctor")
     assert (result.exit_code, "Run `locksight serve`" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["doctor", "serve", "worker"])
+def test_an_sqlite_too_old_for_the_queue_is_named(setup, monkeypatch, command):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr("bot.logs.configure_logging", lambda: None)
+    result = run_cli(command)
+    assert result.exit_code == (1 if command == "doctor" else 2)
+    assert "SQLite 3.34.1, and the job queue needs 3.35" in result.output
+
+
+def test_a_jira_token_needs_only_to_read_work(setup, monkeypatch):
+    with JiraStandIn("SHIP", cloud=True) as jira:
+        jira.scopes = ("read:jira-work",)
+        jira.add("SHIP-1", "First", needs_token=True)
+        for name, value in jira.environment(signed_in=True).items():
+            monkeypatch.setenv(name, value)
+        assert "SHIP can be read" in run_cli("doctor").stdout
+        monkeypatch.setenv("LOCKSIGHT_JIRA_TOKEN", "stale")
+        assert "refused the token" in run_cli("doctor").stdout

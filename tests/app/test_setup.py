@@ -1,6 +1,7 @@
 """From no credentials to a review, as an operator goes through it."""
 
 import html
+import json
 import re
 import stat
 
@@ -9,7 +10,8 @@ import requests
 
 from bot.demo.github.interception import failure
 from bot.demo.github.webhooks import installation_event, pull_request_event
-from bot.settings import Preliminaries
+from bot.github.manifest import CreatedApp
+from bot.settings import Preliminaries, load_settings
 from bot.web.setup.choices import Choices
 from bot.web.setup.pages import setup_app
 from tests.support import CLEAN_GO, open_pull
@@ -49,7 +51,7 @@ def test_one_link_leads_to_a_working_app_and_then_closes(own_stage):
     assert requests.get(link, timeout=60).status_code == 404
     stored = stage.folder / "data" / "app.env"
     assert stat.S_IMODE(stored.stat().st_mode) == 0o600
-    assert f'JIRA_URL="{stage.jira.url}"\nLOCKSIGHT_JIRA_PROJECTS="SHIP,OPS"' in stored.read_text()
+    assert f"JIRA_URL={stage.jira.url}\nLOCKSIGHT_JIRA_PROJECTS=SHIP,OPS\n" in stored.read_text()
     assert world.app.permissions["contents"] == "write"
 
     repo = world.create_repo("acme/parcel")
@@ -79,7 +81,7 @@ def test_an_app_that_comes_without_a_webhook_secret_is_given_one(own_stage, tmp_
 
     ending = browser.get(back.headers["Location"])
 
-    stored = re.search(r'WEBHOOK_SECRET="(\w{64})"', known.stored.read_text())[1]
+    stored = re.search(r"WEBHOOK_SECRET=(\w{64})\n", known.stored.read_text())[1]
     assert github.world.app.webhook_secret == ("" if is_refused else stored)
     assert ending.status_code == (502 if is_refused else 302)
     assert ("LOCKSIGHT_WEBHOOK_SECRET" in ending.text) == is_refused
@@ -99,6 +101,11 @@ def test_a_personal_app_asks_only_to_read_contents():
         ("public_url", "l.example"),
         ("github_url", "https://[x"),
         ("public_url", "https://l.example/${HOME}"),
+        ("public_url", "https://l.example/locksight"),
+        ("public_url", "https://l.example:99999"),
+        ("public_url", "https://l.example:0"),
+        ("github_url", "https://git.example:https"),
+        ("github_url", "https://github.com/acme"),
         ("organisation", "acme/parcel"),
         ("jira_projects", "SHIP-42"),
         ("name", ""),
@@ -106,3 +113,51 @@ def test_a_personal_app_asks_only_to_read_contents():
 )
 def test_a_mistake_in_the_form_is_put_to_its_field(field, value):
     assert [*Choices.from_form(FORM | {field: value}, Preliminaries()).problems()] == [field]
+
+
+@pytest.mark.parametrize(
+    ("site", "page"),
+    [
+        ("https://acme.atlassian.net", "/jira/software/c/projects/SHIP/boards/7"),
+        ("https://acme.atlassian.net", "/jira"),
+        ("https://jira.example", "/jira/software/projects/SHIP/boards/7?selectedIssue=SHIP-1"),
+        ("https://issues.example/jira", "/secure/RapidBoard.jspa?rapidView=7"),
+        ("https://issues.example/jira", "/issues/?jql=project%3DSHIP"),
+        ("https://projects/jira", "/projects/SHIP/summary"),
+        ("https://example.org/issues", ""),
+    ],
+)
+def test_any_page_of_jira_names_its_site(site, page):
+    form = FORM | {"jira_url": site + page, "jira_projects": "SHIP"}
+    choices = Choices.from_form(form, Preliminaries())
+    assert (choices.jira_url, choices.problems()) == (site, {})
+
+
+@pytest.mark.parametrize("is_quoted", [False, True])
+@pytest.mark.parametrize("as_a_secret", [False, True])
+def test_the_stored_settings_work_as_a_file_and_as_a_secret(
+    stage, tmp_path, monkeypatch, as_a_secret, is_quoted
+):
+    pem, file = stage.github.world.app.private_key_pem(), tmp_path / "app.env"
+    app = CreatedApp(
+        id=7, slug="l", pem=pem, webhook_secret=None, client_id="Iv1.7", client_secret="c"
+    )
+    Choices.from_form(FORM, Preliminaries()).store(app, "s3", file)
+    pairs = [line.split("=", 1) for line in file.read_text().splitlines()]
+    if is_quoted:  # As the first release wrote them.
+        pairs = [(name, json.dumps(value.replace(r"\n", "\n"))) for name, value in pairs]
+        file.write_text("".join(f"{name}={value}\n" for name, value in pairs))
+    else:
+        assert '"' not in file.read_text()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOCKSIGHT_DATA_DIR", str(tmp_path))
+    if as_a_secret:
+        file.unlink()
+        for name, value in pairs:
+            monkeypatch.setenv(name, value)
+
+    settings = load_settings()
+
+    assert (settings.app_id, settings.public_url) == ("7", "https://l.example")
+    assert settings.private_key.get_secret_value() == pem.strip()
+    assert settings.webhook_secret.get_secret_value() == "s3"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import tempfile
@@ -16,6 +15,11 @@ from bot.github.manifest import CreatedApp, load_manifest
 from bot.settings import Preliminaries, api_root, web_address, web_root
 
 _MAX_NAME = 34
+# Where, in a link to an issue, a board or a search, the site's own address ends.
+_JIRA_PAGE = re.compile(
+    r"/(?:browse|projects|secure|plugins|rest|servicedesk)/|/login\.jsp|/issues/?\?|/issues/[A-Z]"
+    r"|/jira/(?:software|core|servicedesk|polaris|dashboards|filters|your-work|for-you)\b|[?#]"
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Choices:
         tidied = {
             "organisation": given.organisation.removeprefix("@"),
             "public_url": given.public_url.removesuffix("/webhook"),
-            "jira_url": re.sub(r"/(browse|projects|secure)/.*", "", given.jira_url),
+            "jira_url": _jira_site(given.jira_url),
             "jira_projects": ",".join(re.findall(r"[^\s,;]+", given.jira_projects.upper())),
         }
         return replace(given, **tidied | fixed_by_settings(known))
@@ -46,6 +50,10 @@ class Choices:
             for name in ("public_url", "github_url", "jira_url")
             if (problem := _address_problem(getattr(self, name), required=name != "jira_url"))
         }
+        if "public_url" not in found and urlsplit(self.public_url).path:
+            found["public_url"] = "Locksight needs a host of its own: give no path after it."
+        if self.github_url.startswith("https://github.com/"):
+            found["github_url"] = "Give the site's address alone, with no path after it."
         if not found and is_local(self.public_url) and not is_local(self.github_url):
             found["public_url"] = "GitHub cannot reach this. Give a public address, or a tunnel's."
         if not 0 < len(self.name) <= _MAX_NAME:
@@ -82,7 +90,7 @@ class Choices:
     def store(self, app: CreatedApp, webhook_secret: str, file: Path) -> None:
         settings = {
             "APP_ID": str(app.id),
-            "PRIVATE_KEY": app.pem,
+            "PRIVATE_KEY": r"\n".join(app.pem.splitlines()),
             "WEBHOOK_SECRET": webhook_secret,
             "CLIENT_ID": app.client_id,
             "CLIENT_SECRET": app.client_secret,
@@ -91,7 +99,8 @@ class Choices:
             "JIRA_URL": self.jira_url,
             "JIRA_PROJECTS": self.jira_projects,
         }
-        lines = (f"LOCKSIGHT_{name}={json.dumps(to)}\n" for name, to in settings.items() if to)
+        # No quotes: Docker and kubectl would take them for part of the value.
+        lines = (f"LOCKSIGHT_{name}={to}\n" for name, to in settings.items() if to)
         # A temporary file is readable by its owner alone from its first moment.
         with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
             draft.writelines(lines)
@@ -115,6 +124,16 @@ def fixed_by_settings(known: Preliminaries) -> dict[str, str]:
 def is_local(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     return host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
+
+
+def _jira_site(link: str) -> str:
+    """People paste whichever page of Jira they have open."""
+    if not (found := re.fullmatch(r"(https?://[^/?#]*)(.*)", link, re.IGNORECASE)):
+        return link
+    host, rest = found.groups()
+    if host.lower().endswith(".atlassian.net"):
+        return host
+    return host + _JIRA_PAGE.split(rest, maxsplit=1)[0].rstrip("/")
 
 
 def _address_problem(url: str, *, required: bool) -> str | None:
