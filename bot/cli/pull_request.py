@@ -28,14 +28,12 @@ from bot.review.comments.anchors import Diff
 from bot.review.comments.posting import Outdated
 from bot.review.comments.reconcile import reconcile
 from bot.review.configuring import governing_config
-from bot.review.isolated import Limits
 from bot.review.pipeline import Reviewer
 from bot.review.text.summary import counted
 from bot.review.verdict import Verdict
 from bot.settings import api_root, web_root
 
 _PULL_PATH = re.compile(r"/([\w-]+/(?!\.\.?/)[\w.-]+)/pull/(\d{1,9})(?:/.*)?", re.ASCII)
-_LIMITS = Limits(seconds=3600, memory_mib=16384)
 
 
 class _Unaudited:
@@ -62,8 +60,8 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
         reviewer = Reviewer(
             Clones(folder / "clones"),
             folder,
-            _LIMITS,
-            local_tracker(),
+            limits=None,
+            tracker=local_tracker(),
             lasting_cache_dir=cache_dir() if reporting.no_cache else None,
         )
         result = reviewer.examine(repository, pull, files, config, _Unaudited())

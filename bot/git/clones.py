@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import fcntl
 import os
 import shutil
 import time
@@ -11,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from bot.errors import LocksightError, TemporaryError
 from bot.git.process import GitError, run_git
@@ -76,8 +77,7 @@ class Clones:
         for path in sorted(sizes, key=_last_used):
             if excess <= 0:
                 return
-            with suppress(BlockingIOError), path.with_suffix(".lock").open("a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=False):
                 if time.time() - _last_used(path) >= in_use_seconds:
                     shutil.rmtree(path, ignore_errors=True)
                     excess -= sizes[path]
@@ -89,8 +89,7 @@ class _Damaged(GitError):
 
 @contextmanager
 def _exclusively(clone: Path) -> Iterator[None]:
-    with clone.with_suffix(".lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(clone.with_suffix(".lock")):
         try:
             yield
         finally:

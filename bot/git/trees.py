@@ -134,4 +134,5 @@ def blob_id(content: bytes) -> str:
 
 
 def _without_following(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW)
+    """Windows has no such flag, and relies on the earlier `lstat`."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0))

@@ -6,7 +6,6 @@ import gc
 import os
 import pickle
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -70,6 +69,8 @@ def _cause_of_death(status: int, complaint: bytes) -> str:
 
 
 def _answer() -> None:
+    import resource  # Windows lacks it, and the command line loads this module there.
+
     gc.disable()
     change, options, cache_dir, limits = pickle.load(sys.stdin.buffer)
     # This process outlives a worker that is killed, so it keeps a clock of its own.

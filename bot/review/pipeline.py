@@ -13,11 +13,13 @@ from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, may_touch
 from bot.jira.tracker import Tracker
+from bot.review.analysis import review_change
 from bot.review.auditing import Audit
 from bot.review.excerpts import excerpts_of
 from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
 from bot.review.result import Result
+from bot.store.cache import AnalysisCache
 from rules import Report, is_source
 
 _MAX_SKIPPED_AUDITED = 50
@@ -28,7 +30,8 @@ _MAX_REPOSITORY_GIB = 10
 class Reviewer:
     clones: Clones
     cache_dir: Path
-    limits: Limits
+    limits: Limits | None
+    """None analyses in this process, as the command line does: limits need a Unix."""
     tracker: Tracker | None
     keep_excerpts: Callable[[dict[str, dict[str, Any]]], None] | None = None
     lasting_cache_dir: Path | None = None
@@ -46,7 +49,7 @@ class Reviewer:
             return Result(Report())
         change = self.fetch(repository, pull)
         audit.record("review.fetched", head=change.head, merge_base=change.merge_base)
-        report = review_isolated(change, config.options(), self.cache_dir, self.limits)
+        report = self.analyse(change, config)
         audit.record(
             "review.analysed",
             head=change.head,
@@ -60,6 +63,15 @@ class Reviewer:
         if self.keep_excerpts:
             self.keep_excerpts(excerpts_of(change, result))
         return result
+
+    def analyse(self, change: FetchedChange, config: Config) -> Report:
+        options = config.options()
+        if self.limits:
+            return review_isolated(change, options, self.cache_dir, self.limits)
+        with AnalysisCache(self.cache_dir) as cache:
+            return review_change(
+                change.repository, change.merge_base, change.head, options, cache=cache
+            )
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
         if pull.base.repo and pull.base.repo.size > _MAX_REPOSITORY_GIB * 2**20:
