@@ -24,6 +24,7 @@ from rules.report import (
     Suggestion,
     Suppressed,
     Suppression,
+    Unmatched,
     Waiter,
 )
 from rules.rule import Rule
@@ -50,6 +51,7 @@ __all__ = [
     "Suppressed",
     "Suppression",
     "TooLarge",
+    "Unmatched",
     "Waiter",
     "is_analysed",
     "is_generated",

@@ -132,6 +132,18 @@ class RegionChange:
 
 
 @dataclass(frozen=True, slots=True)
+class Unmatched:
+    """An entry of `blocking_calls` or `lock_types` that names nothing in the tree.
+
+    The setting `paths`, with no value, means that findings are wanted in no file at all.
+    """
+
+    setting: str
+    value: str
+    suggestion: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     findings: tuple[Finding, ...] = ()
     """Worst first. In a review, only what the change introduces."""
@@ -142,3 +154,4 @@ class Report:
     fixed: tuple[Finding, ...] = ()
     """In a review: the base's findings that are gone, at the base's lines."""
     regions: tuple[RegionChange, ...] = ()
+    unmatched: tuple[Unmatched, ...] = ()

@@ -20,8 +20,9 @@ from bot.folders import cache_dir
 from bot.git.trees import Tree
 from bot.review.result import Result
 from bot.review.text.as_json import render_json
+from bot.review.text.escape import printable
 from bot.review.text.sarif import render_sarif
-from bot.review.text.summary import render_markdown
+from bot.review.text.summary import describe_unmatched, render_markdown
 from bot.review.text.workflow_commands import render_workflow_commands
 from bot.store.cache import AnalysisCache
 from rules import Cache
@@ -89,6 +90,8 @@ class Reporting:
         self, result: Result, sources: Callable[[], AbstractContextManager[Tree]]
     ) -> NoReturn:
         """Print and exit. `sources` is opened only if there are code frames to show."""
+        for unmatched in result.report.unmatched:
+            click.echo(printable(describe_unmatched(unmatched)), err=True)
         if self.output_format != "text":
             click.echo(_RENDERERS[self.output_format](result))
         else:

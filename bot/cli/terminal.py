@@ -61,11 +61,22 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
         heading,
         _code_frame(finding, sources, colour) if sources else "",
         paragraphs(finding.detail, "  "),
+        _why_a_note(finding),
         "\n".join(trace),
         paragraphs(finding.advice, "  "),
         "\n".join(issues),
     )
     return "\n\n".join(block for block in blocks if block)
+
+
+def _why_a_note(finding: Finding) -> str:
+    if finding.severity != "note" or not finding.reasons:
+        return ""
+    lines = ["  Why this is only a note:"]
+    for reason in finding.reasons:
+        where = f", {reason.path}:{reason.line}" if reason.path else ""
+        lines.append(paragraphs(f"{reason.text} ({reason.kind}{where})", "    "))
+    return "\n".join(lines)
 
 
 def _issue(issue: IssueLink) -> str:

@@ -9,6 +9,7 @@ from rules.changes.grouping import without_consequences
 from rules.changes.markers import Marker
 from rules.changes.records import FaultRecord
 from rules.changes.runner import Runner
+from rules.changes.unmatched import unmatched
 from rules.report import Finding, Report, Suppressed
 
 
@@ -44,4 +45,5 @@ def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str
         skipped=tuple(skipped),
         suppressed=tuple(suppressed),
         suppressions=tuple(marker.shown for marker in markers if is_wanted(marker.shown.path)),
+        unmatched=tuple(unmatched(revision.program, revision.units, options)),
     )

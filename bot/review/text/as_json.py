@@ -24,6 +24,7 @@ def render_json(result: Result) -> str:
         ],
         "fixed": [finding_json(finding, result) for finding in report.fixed],
         "regions": [asdict(region) for region in report.regions],
+        "unmatched": [asdict(setting) for setting in report.unmatched],
     }
     return json.dumps(document, indent=2)
 

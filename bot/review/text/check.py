@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from bot.config import Config, ConfigError
 from bot.github.checks import MAX_SUMMARY_BYTES, Annotation, Conclusion, Outcome
 from bot.review.comments.reconcile import Discussion
-from bot.review.text.comment import place, render_finding
+from bot.review.text.comment import place, reason_lines, render_finding
 from bot.review.text.escape import code, link, plain, printable, prose, shortened
 from bot.review.text.posts import short_id
-from bot.review.text.summary import counted, tally
+from bot.review.text.summary import counted, describe_unmatched, tally
 from bot.review.verdict import Verdict
 from rules import Finding
 
@@ -141,7 +141,8 @@ def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
         f"{_line(finding, verdict)} · by {plain(by.actor)}: {_brief(by.reason)}"
         for finding, by in verdict.dismissed
     )
-    notes = (_line(f, verdict) for f in report.findings if f.severity == "note")
+    notes = (_note_line(f, verdict) for f in report.findings if f.severity == "note")
+    unmatched = (prose(describe_unmatched(each)) for each in report.unmatched)
     fixed = [
         *(
             f"{link(code(t.marker.rule), t.post.html_url)} in {code(t.marker.path)}: "
@@ -162,6 +163,7 @@ def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
     )
     return [
         _listing("Hidden by ignores that this change adds", hidden),
+        _listing("Settings that match nothing", unmatched, 1 / 4),
         _listing("Dismissed", dismissed),
         _listing("Notes", notes),
         _listing("Fixed", fixed),
@@ -177,6 +179,11 @@ def _open_line(finding: Finding, verdict: Verdict, discussion: Discussion) -> st
     return " · ".join(parts)
 
 
+def _note_line(finding: Finding, verdict: Verdict) -> str:
+    reasons = reason_lines(finding, verdict.result.permalinks)
+    return "\n  - ".join([_line(finding, verdict), *reasons])
+
+
 def _line(finding: Finding, verdict: Verdict) -> str:
     where = place(finding.path, finding.line, verdict.result.permalinks)
     return f"{where} {_brief(finding.message)} {code(finding.rule)}"
@@ -186,7 +193,7 @@ def _brief(text: str) -> str:
     return prose(shortened(text, _MAX_LINE))
 
 
-def _listing(heading: str, entries: Iterable[str], shares: int = 1) -> str:
+def _listing(heading: str, entries: Iterable[str], shares: float = 1) -> str:
     """Each list has its share of GitHub's limit, so that a long one crowds out no other."""
     lines = [f"- {entry}" for entry in entries]
     room = _MAX_LIST_BYTES * shares

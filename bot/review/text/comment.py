@@ -15,6 +15,7 @@ _MAX_PROSE = 2000
 _MAX_STEPS = 24
 _MAX_NOTE = 300
 _MAX_EDGES = 12
+_MAX_REASONS = 4
 
 
 def render_finding(
@@ -32,6 +33,7 @@ def render_finding(
     blocks = (
         f"**{_paragraph(finding.message)}**",
         f"{where} {_paragraph(finding.detail)}".strip(),
+        _why_a_note(finding, result.permalinks),
         _cycle_graph(finding.cycle),
         _paragraph(finding.advice),
         fenced(mend.text, "suggestion") if mend else "",
@@ -46,6 +48,20 @@ def place(path: str, line: int, permalinks: Permalinks | None) -> str:
     if permalinks is None:
         return code(f"{path}:{line}")
     return link(code(f"{path.rpartition('/')[2]}:{line}"), permalinks.to(path, line))
+
+
+def reason_lines(finding: Finding, permalinks: Permalinks | None) -> list[str]:
+    return [
+        f"{_paragraph(reason.text, _MAX_NOTE)} ({reason.kind}"
+        + (f", {place(reason.path, reason.line, permalinks)})" if reason.path else ")")
+        for reason in finding.reasons[:_MAX_REASONS]
+    ]
+
+
+def _why_a_note(finding: Finding, permalinks: Permalinks | None) -> str:
+    if finding.severity != "note" or not finding.reasons:
+        return ""
+    return "\n- ".join(["Why this is only a note:\n", *reason_lines(finding, permalinks)])
 
 
 def _paragraph(text: str, limit: int = _MAX_PROSE) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 
 from bot.review.result import Result
 from bot.review.text.comment import render_finding
-from bot.review.text.escape import code, prose
-from rules import SEVERITY_RANK, Finding, Report, Skipped
+from bot.review.text.escape import code, prose, shortened
+from rules import SEVERITY_RANK, Finding, Report, Skipped, Unmatched
 
 _MAX_SKIPPED_LISTED = 20
+_MAX_NAME = 200
 
 
 def counted(number: int, noun: str) -> str:
@@ -34,6 +35,14 @@ def verdict(report: Report) -> str:
         files = counted(len({skipped.path for skipped in report.skipped}), "file")
         parts.append(f"{files} not fully analysed")
     return f"{'; '.join(parts)}."
+
+
+def describe_unmatched(unmatched: Unmatched) -> str:
+    if unmatched.setting == "paths":
+        return "`paths` leaves out every Go file, so nothing can be reported."
+    value, meant = (shortened(n, _MAX_NAME) for n in (unmatched.value, unmatched.suggestion or ""))
+    hint = f" Did you mean `{meant}`?" if meant else ""
+    return f"`{value}` in `{unmatched.setting}` matches nothing in the analysed code.{hint}"
 
 
 def render_markdown(result: Result) -> str:
