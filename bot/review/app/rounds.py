@@ -19,7 +19,6 @@ from bot.review.comments.anchors import Diff
 from bot.review.comments.posting import Outdated
 from bot.review.comments.reconcile import Discussion, reconcile
 from bot.review.configuring import governing_config
-from bot.review.isolated import review_isolated
 from bot.review.pipeline import Reviewer
 from bot.review.result import Permalinks, Result
 from bot.review.text import check as text
@@ -109,7 +108,7 @@ class Rounds:
         config, trouble = governing_config(repository, group.base, head)
         check.config = config
         change = reviewer.fetch_commit(repository, group.number, group.base, head)
-        report = review_isolated(change, config.options(), reviewer.cache_dir, reviewer.limits)
+        report = reviewer.analyse(change, config)
         result = Result(report, permalinks=Permalinks(repository.web_url, head))
         inherited = self.ledger.dismissals(group.pulls(repository, change))
         return Verdict.of(result, config, inherited), trouble
