@@ -76,8 +76,9 @@ def _answer() -> None:
     # This process outlives a worker that is killed, so it keeps a clock of its own.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.alarm(limits.seconds + 5)
+    usual = resource.getrlimit(resource.RLIMIT_DATA)
     with suppress(ValueError, OSError):  # A lower limit is in force already.
-        resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_mib * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_mib * 2**20, usual[1]))
     outcome: Report | str
     try:
         with AnalysisCache(cache_dir) as cache:
@@ -86,5 +87,7 @@ def _answer() -> None:
             )
     except (LocksightError, TooLarge) as error:
         outcome = str(error)
+    finally:  # Printing a MemoryError takes memory too.
+        resource.setrlimit(resource.RLIMIT_DATA, usual)
     pickle.dump(outcome, sys.stdout.buffer)
     gc.freeze()  # Or the exit would first collect the analysis's millions of objects.
