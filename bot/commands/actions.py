@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from textwrap import dedent
+from typing import TypeVar
 
 from bot.commands.parsing import Command
 from bot.commands.request import Effect, Refused, Request
+from bot.review.following import marker_of
 from bot.review.text.escape import code, fenced, prose
 from bot.review.text.marker import Marker
 from bot.review.text.posts import short_id
 from bot.review.verdict import every_finding
+from bot.store import audit_lives
 from rules import RULES
+
+T = TypeVar("T")
 
 _IDS = re.compile(r"(?:`?\b[0-9a-f]{8}\b`?[\s,:]*)*", re.IGNORECASE)
 _HELP = """\
@@ -23,6 +28,8 @@ _HELP = """\
 | `/locksight ignore REASON` | In a finding's thread: dismisses it for this pull request | \
 Write access |
 | `/locksight ignore ID REASON` | The same anywhere, with an ID from the check | Write access |
+| `/locksight restore [ID]` | Takes a dismissal back: in the finding's thread, or by its ID | \
+Write access |
 | `/locksight explain [RULE]` | Explains a rule; in a finding's thread, its rule | Anyone |
 
 To silence a finding for good, put `//locksight:ignore RULE REASON` in the source."""
@@ -66,6 +73,41 @@ def _ignore(argument: str, request: Request) -> Effect:
 def _findings_with_ids(named: str, request: Request) -> list[Marker]:
     found = every_finding(request.rounds.verdict_on(request.pull).result)
     known = {short_id(finding): Marker.of(finding) for finding in found}
+    return _look_up(named, known)
+
+
+def _restore(argument: str, request: Request) -> Effect:
+    if not request.can_write:
+        raise Refused("not permitted", "Only someone with write access can restore a finding.")
+    _require_open(request)
+    named = "" if request.finding else next(_IDS.finditer(argument))[0]
+    if not (request.finding or named):
+        raise Refused(
+            "no finding named",
+            "Reply in the finding's thread, or give its ID from the check: "
+            "`/locksight restore ID`.",
+        )
+    lives = request.rounds.ledger.lives(request.pull.number)
+    # The ID that was dismissed still counts after its function has been renamed.
+    known = {name[:8]: name for life in lives for name in life.names}
+    names = [request.finding.fingerprint] if request.finding else _look_up(named, known)
+    findings = []
+    for name in names:
+        life = audit_lives.named(lives, name)
+        if not (life and (life.dismissal or _was_restored_by(request.comment, life))):
+            which = "This finding" if request.finding else f"The finding {code(name[:8])}"
+            raise Refused("not dismissed", f"{which} is not dismissed.")
+        findings.append(marker_of(life))
+    return Effect(restores=findings, reason=argument.removeprefix(named), reviews=True)
+
+
+def _was_restored_by(comment: int, life: audit_lives.Life) -> bool:
+    """Then this is a repeat of the job, whose review is still owed."""
+    restorals = (entry for entry in life.entries if entry["action"] == audit_lives.RESTORED)
+    return any(entry["details"]["comment"] == comment for entry in restorals)
+
+
+def _look_up(named: str, known: Mapping[str, T]) -> list[T]:
     ids = dict.fromkeys(re.findall(r"\w+", named.lower()))
     if unknown := [each for each in ids if each not in known]:
         reply = f"No finding has the ID {code(unknown[0])}. The latest check lists them."
@@ -107,6 +149,7 @@ def _hint(word: str, choices: Iterable[str], prefix: str = "") -> str:
 _COMMANDS: dict[str, Callable[[str, Request], Effect]] = {
     "rerun": _rerun,
     "ignore": _ignore,
+    "restore": _restore,
     "explain": _explain,
     "help": lambda _argument, _request: Effect(_HELP),
 }

@@ -15,6 +15,7 @@ _WINDOW_MINUTES = 10
 _MAX_REPEATS = 3
 _MAX_COMMANDS = 10
 _MAX_REFUSALS = 5
+_RULINGS = {"ignore", "restore"}
 
 
 class Pace:
@@ -31,8 +32,8 @@ class Pace:
     def require_calm(self, command: Command, thread: int | None) -> None:
         done = [each for each in self._recent if "cause" not in each]
         given = [(Command(each["command"], each["argument"]), each["thread"]) for each in done]
-        # One maintainer may rightly dismiss many findings.
-        others = [each for each in done if "ignore" not in (each["command"], command.name)]
+        # One maintainer may rightly dismiss many findings, or take that back.
+        others = [each for each in done if not _RULINGS & {each["command"], command.name}]
         if given.count((command, thread)) >= _MAX_REPEATS or len(others) >= _MAX_COMMANDS:
             reply = f"That is too many commands; please try again in {_WINDOW_MINUTES} minutes."
             raise Refused("rate limited", reply)

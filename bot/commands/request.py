@@ -27,6 +27,7 @@ class Refused(Exception):
 class Effect:
     reply: str = ""
     dismisses: Sequence[Marker] = ()
+    restores: Sequence[Marker] = ()
     reason: str = ""
     reviews: bool = False
 

@@ -11,7 +11,8 @@ from bot.commands.parsing import Command
 from bot.commands.request import Effect, Refused, Request
 from bot.github import conversation
 from bot.github.api import GitHubError
-from bot.review.app.ledger import DISMISSED
+from bot.review.text.marker import Marker
+from bot.store.audit_lives import DISMISSED, RESTORED, named
 
 
 def run_commands(commands: Sequence[Command], request: Request) -> None:
@@ -34,7 +35,9 @@ def run_commands(commands: Sequence[Command], request: Request) -> None:
             effects.append(effect)
         if position not in recorded:
             rounds.audit.record(action, **facts, comment=request.comment, position=position)
-        _dismiss(effect, request)
+        for ruling, findings in ((DISMISSED, effect.dismisses), (RESTORED, effect.restores)):
+            for finding in findings:
+                _rule(ruling, finding, effect.reason, request, position)
         replies.append(effect.reply)
 
     _acknowledge(request, "\n\n".join(filter(None, dict.fromkeys(replies))), bool(effects))
@@ -42,14 +45,21 @@ def run_commands(commands: Sequence[Command], request: Request) -> None:
         rounds.review_pull(request.pull.number, asked=True)
 
 
-def _dismiss(effect: Effect, request: Request) -> None:
-    for finding in effect.dismisses:
-        earlier = request.rounds.ledger.dismissals([request.pull.number])
-        if all(each.marker.fingerprint != finding.fingerprint for each in earlier):
-            names = ("fingerprint", "aliases", "rule", "path", "line")
-            facts = {name: getattr(finding, name) for name in names}
-            head = request.pull.head.sha
-            request.rounds.audit.record(DISMISSED, **facts, head=head, reason=effect.reason)
+def _rule(action: str, finding: Marker, reason: str, request: Request, position: int) -> None:
+    """Records a dismissal or its end, which is all that either takes."""
+    lives = request.rounds.ledger.lives(request.pull.number)
+    # A thread may still bear a former fingerprint; an ID from the check never does.
+    life = named(lives, finding.fingerprint)
+    if life and life.fingerprint != finding.fingerprint and not request.finding:
+        life = None
+    origin = {"comment": request.comment, "position": position}
+    # A late repeat of this job must not undo what somebody has ruled since.
+    if life and any(origin.items() <= entry["details"].items() for entry in life.entries):
+        return
+    if bool(life and life.dismissal) == (action == RESTORED):
+        facts = {name: getattr(finding, name) for name in ("aliases", "rule", "path", "line")}
+        facts |= {"fingerprint": (life or finding).fingerprint, "head": request.pull.head.sha}
+        request.rounds.audit.record(action, **facts, **origin, reason=reason)
 
 
 def _acknowledge(request: Request, reply: str, is_allowed: bool) -> None:

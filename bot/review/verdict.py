@@ -13,6 +13,8 @@ from bot.review.result import Result
 from bot.review.text.marker import Marker
 from rules import Finding, Suppressed
 
+NOT_ANALYSED = "not-analysed"
+
 
 @dataclass(frozen=True)
 class Dismissal:
@@ -86,7 +88,7 @@ def every_finding(result: Result) -> list[Finding]:
 def _gaps(result: Result) -> list[Finding]:
     message = "This file was not fully analysed."
     return [
-        Finding("not-analysed", "error", path, 1, "", "", message, _digest(path))
+        Finding(NOT_ANALYSED, "error", path, 1, "", "", message, _digest(path))
         for path in dict.fromkeys(each.path for each in result.report.skipped)
     ]
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from bot.review.text.marker import Marker
+from bot.review.following import dismissals_in
+from bot.review.result import Result
 from bot.review.verdict import Dismissal
 from bot.store import audit
+from bot.store.audit_lives import Life, lives_of
 from bot.store.database import Database
-
-DISMISSED = "finding.dismissed"
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,12 @@ class Ledger:
             found = audit.entries(connection, repo_id=self.repository_id, pull=pull)
             return [entry for entry in found if entry["action"] in actions]
 
-    def dismissals(self, pulls: Iterable[int]) -> list[Dismissal]:
-        return [_dismissal(entry) for pull in pulls for entry in self.entries(pull, DISMISSED)]
+    def lives(self, pull: int) -> list[Life]:
+        with self.database.reading() as connection:
+            return lives_of(audit.entries(connection, repo_id=self.repository_id, pull=pull))
+
+    def dismissals(self, pulls: Iterable[int], result: Result) -> list[Dismissal]:
+        return dismissals_in(result, [life for pull in pulls for life in self.lives(pull)])
 
     def interrupted_heads(self, pull: int) -> set[str]:
         """The commits whose reviews were started since one last came to its end."""
@@ -40,9 +44,3 @@ class Ledger:
             else:
                 heads.clear()
         return heads
-
-
-def _dismissal(entry: dict[str, Any]) -> Dismissal:
-    details = entry["details"]
-    marker = Marker(details["fingerprint"], tuple(details["aliases"]))
-    return Dismissal(marker, entry["actor"], details["reason"])

@@ -47,7 +47,7 @@ class Rounds:
         end_abandoned(self.repository, abandoned, str(number), text.superseded())
         if not is_open:
             return self._skip(head, "the pull request is closed")
-        self._start(head, base=pull.base.ref)
+        self._start(head, base=pull.base.ref, title=pull.title)
         url = self._details_url(number)
         with running_check(self.repository, head, str(number), url, self.audit) as check:
             files = list_files(self.repository, number)
@@ -57,8 +57,11 @@ class Rounds:
                 check.complete(text.waiting_for_ready(config))
                 return self._skip(head, "the pull request is a draft")
             verdict = self._judge(pull, files, config)
+            diff, lives = Diff(files), self.ledger.lives(number)
             try:
-                discussion = reconcile(self.repository, pull, Diff(files), verdict, self.audit)
+                discussion = reconcile(
+                    self.repository, pull, diff, verdict, self.audit, lives=lives
+                )
             except Outdated:
                 check.complete(text.superseded())
                 return self._skip(head, "the pull request has moved on")
@@ -99,7 +102,7 @@ class Rounds:
 
     def _judge(self, pull: PullRequest, files: list[PullFile], config: Config) -> Verdict:
         result = self.reviewer.examine(self.repository, pull, files, config, self.audit)
-        return Verdict.of(result, config, self.ledger.dismissals([pull.number]))
+        return Verdict.of(result, config, self.ledger.dismissals([pull.number], result))
 
     def _judge_group(
         self, group: MergeGroup, head: str, check: Check
@@ -110,7 +113,7 @@ class Rounds:
         change = reviewer.fetch_commit(repository, group.number, group.base, head)
         report = reviewer.analyse(change, config)
         result = Result(report, permalinks=Permalinks(repository.web_url, head))
-        inherited = self.ledger.dismissals(group.pulls(repository, change))
+        inherited = self.ledger.dismissals(group.pulls(repository, change), result)
         return Verdict.of(result, config, inherited), trouble
 
     def _details_url(self, number: int) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bot.github.pulls import PullRequest
 from bot.review.text.escape import code, link, plain, prose
 from bot.review.text.marker import Marker
-from bot.review.verdict import Verdict
+from bot.review.verdict import NOT_ANALYSED, Verdict
 from rules import Finding
 
 
@@ -22,7 +22,7 @@ def wanted_marker(
         return replace(now, state="dismissed", banner=banner)
     if old.state == "dismissed":
         return old
-    if finding in verdict.result.faults:
+    if finding in verdict.result.faults or (finding and finding.rule == NOT_ANALYSED):
         return now
     state, words = _why_closed(old, finding, verdict, pull)
     if state in ("open", old.state) or (old.state == "fixed" and state == "withdrawn"):

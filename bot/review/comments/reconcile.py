@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from bot.github import reviews
 from bot.github.app import RepositoryAccess
@@ -18,21 +17,17 @@ from bot.github.reviews import Review, ReviewComment
 from bot.github.threads import Resolver
 from bot.review.auditing import Audit
 from bot.review.comments.anchors import Anchor, Diff
-from bot.review.comments.closing import naming_its_finding, wanted_marker
+from bot.review.comments.chronicle import Chronicle
+from bot.review.comments.closing import naming_its_finding
 from bot.review.comments.posting import post_findings, require_current
-from bot.review.comments.threads import Thread, own_threads, pair
+from bot.review.comments.threads import Thread, own_threads
 from bot.review.text.marker import Marker, framed, read_markers, unframed
 from bot.review.text.posts import Bodies
-from bot.review.verdict import Verdict, every_finding
+from bot.review.verdict import Verdict
+from bot.store.audit_lives import Life
 from rules import Finding
 
 _PERMALINK_COMMIT = re.compile(r"/blob/[0-9a-f]{40,64}/")
-_ACTIONS = {
-    "open": "finding.reopened",
-    "fixed": "finding.fixed",
-    "ignored": "finding.ignored",
-    "withdrawn": "finding.withdrawn",
-}
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,7 @@ def reconcile(
     audit: Audit,
     *,
     takes_commands: bool = True,
+    lives: Sequence[Life] | None = None,
 ) -> Discussion:
     """Raises `Outdated`, having written nothing, if the pull request has moved on."""
     past_reviews = reviews.list_reviews(repository, pull.number)
@@ -60,24 +56,25 @@ def reconcile(
     _discard_unsent(repository, pull, past_reviews)
     comments = reviews.list_comments(repository, pull.number)
     threads = own_threads(repository.own_login, comments, past_reviews)
-    pairing = pair(every_finding(verdict.result), threads)
+    chronicle = Chronicle(audit, lives, verdict, pull)
+    pairing = chronicle.follow(threads)
 
     urls = {finding.fingerprint: thread.post.html_url for finding, thread in pairing.standing}
     new = [finding for finding in verdict.worth_a_comment if finding.fingerprint not in urls]
     held_back = sum(finding.fingerprint not in urls for finding in verdict.open) - len(new)
     bodies = Bodies(verdict.result, pull.base.ref, takes_commands, held_back)
 
-    editor = _Editor(repository, pull, bodies, audit)
+    editor = _Editor(repository, pull, bodies)
     fixed = []
     for finding, thread in (*pairing.standing, *((None, gone) for gone in pairing.gone)):
-        marker = wanted_marker(thread.marker, finding, verdict, pull)
-        editor.update(thread, marker, finding)
+        marker = chronicle.wanted_marker(thread, finding)
+        chronicle.note_thread(thread, marker, finding, editor.update(thread, marker, finding))
         if marker.state == "fixed":
             fixed.append(Thread(marker, thread.post))
+    chronicle.note_threadless({*urls, *(finding.fingerprint for finding in new)})
     for posted in post_findings(repository, pull, diff, bodies, new):
         urls[posted.finding.fingerprint] = posted.url
-        facts = _facts(posted.finding, pull)
-        audit.record("finding.posted", **facts, placement=posted.placement, url=posted.url)
+        chronicle.note_posted(posted.finding, placement=posted.placement, url=posted.url)
     return Discussion(urls, fixed, len(new))
 
 
@@ -94,34 +91,19 @@ def _discard_unsent(
 class _Editor:
     """Rewrites what no longer holds. An edit notifies nobody."""
 
-    def __init__(
-        self, repository: RepositoryAccess, pull: PullRequest, bodies: Bodies, audit: Audit
-    ) -> None:
+    def __init__(self, repository: RepositoryAccess, pull: PullRequest, bodies: Bodies) -> None:
         self._repository = repository
         self._pull = pull
         self._bodies = bodies
-        self._audit = audit
         self._resolver = Resolver(repository, pull.number)
         self._summaries: dict[int, str] = {}
 
-    def update(self, thread: Thread, marker: Marker, finding: Finding | None) -> None:
+    def update(self, thread: Thread, marker: Marker, finding: Finding | None) -> bool:
+        """Whether anything had to be edited."""
         post, old = thread.post, thread.marker
         if isinstance(post, ReviewComment):
-            is_edited = self._update_comment(post, old, marker, finding)
-        else:
-            is_edited = self._update_summary(post, old, naming_its_finding(marker))
-        if marker.fingerprint != old.fingerprint:
-            self._audit.record(
-                "finding.renamed", fingerprint=marker.fingerprint, was=old.fingerprint
-            )
-        if marker.state != old.state and marker.state in _ACTIONS:
-            facts = {
-                name: getattr(marker, name) for name in ("fingerprint", "rule", "path", "line")
-            }
-            head = self._pull.head.sha
-            self._audit.record(_ACTIONS[marker.state], **facts, head=head, url=post.html_url)
-        elif is_edited and finding and marker.state == "open":
-            self._audit.record("finding.updated", **_facts(finding, self._pull), url=post.html_url)
+            return self._update_comment(post, old, marker, finding)
+        return self._update_summary(post, old, naming_its_finding(marker))
 
     def _update_comment(
         self, comment: ReviewComment, old: Marker, marker: Marker, finding: Finding | None
@@ -149,8 +131,3 @@ class _Editor:
         self._summaries[review.id] = body = framed(unframed(body), markers)
         reviews.edit_review(self._repository, self._pull.number, review, body)
         return True
-
-
-def _facts(finding: Finding, pull: PullRequest) -> dict[str, Any]:
-    names = ("fingerprint", "rule", "severity", "path", "line", "function", "lock")
-    return {"head": pull.head.sha} | {name: getattr(finding, name) for name in names}

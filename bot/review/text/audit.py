@@ -1,4 +1,4 @@
-"""An audit entry in plain words."""
+"""An audit entry as one line, and a webhook event as a heading."""
 
 from __future__ import annotations
 
@@ -6,56 +6,29 @@ from collections.abc import Mapping
 from typing import Any
 
 from bot.review.text.escape import shortened
+from bot.store.audit_wording import wording
 
-# The first wording whose fields an entry has is used.
-_WORDINGS: dict[str, tuple[str, ...]] = {
-    "delivery.accepted": ("GitHub sent {event}",),
-    "review.started": ("Began to review {head:.8} against {base}, with Locksight {version}",),
-    "review.fetched": ("Fetched {head:.8}; the merge base is {merge_base:.8}",),
-    "review.analysed": ("Analysed {head:.8}; findings: {findings}",),
-    "review.finished": (
-        "Finished {head:.8} in {seconds:.1f} s. Faults: {faults}, new comments: {posted}, "
-        "check: {conclusion}",
-        "Finished {head:.8} in {seconds:.1f} s: {outcome}",
-    ),
-    "review.skipped": ("Not reviewed: {reason}",),
-    "finding.posted": ("Posted {rule} at {path}:{line}",),
-    "finding.updated": ("Updated {rule} at {path}:{line}",),
-    "finding.fixed": ("{rule} at {path} is fixed in {head:.8}", "{rule} at {path} is fixed"),
-    "finding.renamed": ("The finding followed its code to a new name or place",),
-    "finding.reopened": ("{rule} at {path} is back in {head:.8}",),
-    "finding.ignored": ("{rule} at {path} is hidden by an ignore marker in {head:.8}",),
-    "finding.withdrawn": ("{rule} at {path} is no longer reported in {head:.8}",),
-    "finding.dismissed": ("Dismissed {rule} at {path}: {reason}", "Dismissed {rule} at {path}"),
-    "command.allowed": ("Ran /locksight {command}: {reason}", "Ran /locksight {command}"),
-    "command.refused": ("Refused /locksight {command}: {reason}",),
-    "check.refused": ("No check run for {head:.8}. {cause}",),
-    "tracker.unavailable": ("Links may be lacking: Jira {cause}",),
-    "installation.created": ("Installed by {owner} on {repositories}", "Installed by {owner}"),
-    "installation.deleted": ("Uninstalled by {owner}",),
-    "installation.suspended": ("Suspended for {owner}",),
-    "installation.unsuspended": ("No longer suspended for {owner}",),
-    "installation.permissions_accepted": ("{owner} accepted new permissions",),
-    "installation.repositories_added": ("Added to {repositories}",),
-    "installation.repositories_removed": ("Removed from {repositories}",),
-    "installation.ignored": ("Ignored {owner}, who is not among the allowed owners",),
-    "job.postponed": ("Trying again in {seconds:.0f} s. {cause}",),
-    "job.failed": ("Gave up. {cause}",),
-    "viewer.signed_in": ("Signed in with {method}",),
-    "viewer.signed_out": ("Signed out",),
-}
 _LONGEST = 400
+_EVENTS = {
+    "pull_request.opened": "Opened",
+    "pull_request.reopened": "Reopened",
+    "pull_request.synchronize": "Pushed",
+    "pull_request.ready_for_review": "Marked ready for review",
+    "pull_request.edited": "Edited",
+    "pull_request.closed": "Closed",
+    "issue_comment.created": "Command",
+    "pull_request_review_comment.created": "Command in a thread",
+    "check_run.rerequested": "Re-run",
+    "check_suite.rerequested": "Re-run",
+    "merge_group.checks_requested": "Added to the merge queue",
+}
 
 
 def sentence(action: str, details: Mapping[str, Any]) -> str:
-    known = {
-        name: ", ".join(map(str, value)) if isinstance(value, list) else value
-        for name, value in details.items()
-        if value not in (None, "", [], {})
-    }
-    for wording in _WORDINGS.get(action, ()):
-        try:
-            return shortened(wording.format_map(known), _LONGEST)
-        except (KeyError, ValueError, TypeError):
-            continue
-    return shortened("; ".join(f"{name}: {value}" for name, value in known.items()), _LONGEST)
+    return shortened(wording(action, details), _LONGEST)
+
+
+def heading(action: str, details: Mapping[str, Any]) -> str:
+    """For all that followed from the event whose first entry this is."""
+    event = str(details.get("event") or action)
+    return _EVENTS.get(event) or event.replace(".", " ").replace("_", " ").capitalize()

@@ -138,7 +138,8 @@ def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
         for each in verdict.hidden
     )
     dismissed = (
-        f"{_line(finding, verdict)} · by {plain(by.actor)}: {_brief(by.reason)}"
+        f"{_line(finding, verdict)} · ID {code(short_id(finding))} · "
+        f"by {plain(by.actor)}: {_brief(by.reason)}"
         for finding, by in verdict.dismissed
     )
     notes = (_note_line(f, verdict) for f in report.findings if f.severity == "note")
