@@ -14,11 +14,15 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bot.errors import LocksightError, TemporaryError
-from bot.git.process import GitError, run_git
+from bot.git.blobs import blob_id, object_format
+from bot.git.process import DiskFull, GitError, run_git
 from bot.git.repository import Repository
-from bot.git.trees import RevisionTree, blob_id
+from bot.git.trees import RevisionTree
 
 _FETCH_SECONDS = 1800
+_LEAST_FREE_BYTES = 2**20
+# What a fetch leaves when it is killed or runs out of room. Each lock would stop all later ones.
+_LEFTOVERS = ("*.lock", "refs/**/*.lock", "reftable/*.lock", "objects/pack/tmp_*")
 
 
 @dataclass(frozen=True)
@@ -46,21 +50,16 @@ class Clones:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self._folder / f"{remote.repository_id}.git"
         with _exclusively(path):
-            # A fetch that was killed leaves these, and each would stop all later ones.
-            for leftover in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):
-                leftover.unlink(missing_ok=True)
+            _remove_leftovers(path)
             try:
-                return _fetch_change(path, remote, number, branch, head)
-            except _Damaged:
-                pass
+                return _fetch_or_start_afresh(path, remote, number, branch, head)
             except LocksightError:
-                if _is_sound(path):
-                    raise
-            shutil.rmtree(path, ignore_errors=True)
-            try:
-                return _fetch_change(path, remote, number, branch, head)
-            except _Damaged as error:
-                raise TemporaryError(f"A fresh clone cannot be read: {error}") from None
+                # Git often reports only what a failed write led to.
+                is_full = shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
+                _remove_leftovers(path)
+                if is_full:
+                    raise DiskFull from None
+                raise
 
     def repository_ids(self) -> list[int]:
         return [int(path.stem) for path in self._folder.glob("*.git") if path.stem.isdecimal()]
@@ -97,8 +96,32 @@ def _exclusively(clone: Path) -> Iterator[None]:
                 os.utime(clone)
 
 
+def _remove_leftovers(clone: Path) -> None:
+    for leftover in [file for pattern in _LEFTOVERS for file in clone.glob(pattern)]:
+        leftover.unlink(missing_ok=True)
+
+
+def _fetch_or_start_afresh(
+    path: Path, remote: Remote, number: int, branch: str, head: str
+) -> FetchedChange:
+    try:
+        return _fetch_change(path, remote, number, branch, head)
+    except _Damaged:
+        pass
+    except LocksightError as error:
+        if isinstance(error, DiskFull) or _is_sound(path):
+            raise
+    shutil.rmtree(path, ignore_errors=True)
+    try:
+        return _fetch_change(path, remote, number, branch, head)
+    except _Damaged as error:
+        raise TemporaryError(f"A fresh clone cannot be read: {error}") from None
+
+
 def _fetch_change(path: Path, remote: Remote, number: int, branch: str, head: str) -> FetchedChange:
-    run_git(path.parent, "init", "--quiet", "--bare", "--template=", path.name)
+    # The remote's, whatever git's default is. Git refuses if the clone already has the other.
+    hashes = f"--object-format={object_format(head)}"
+    _require(path.parent, "init", "--quiet", "--bare", "--template=", hashes, path.name)
     clone = Repository(path, bare=True)
     # Or git would take a repository around the cache for this one.
     _require(path, "--git-dir=.", "rev-parse")
@@ -125,7 +148,7 @@ def _verify_sources(clone: Repository, *commits: str) -> None:
             if any("missing" in reason for reason in tree.left_out.values()):
                 raise GitError(f"A source of {commit[:8]} is missing.")
             for path, blob in tree.files.items():
-                if blob not in verified and blob_id(tree.read(path)) != blob:
+                if blob not in verified and blob_id(tree.read(path), object_format(blob)) != blob:
                     raise GitError(f"{path} is not what {commit[:8]} holds.")
                 verified.add(blob)
 

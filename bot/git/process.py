@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from bot.errors import LocksightError
+from bot.errors import LocksightError, TemporaryError
 
 # Hooks export these, and they would redirect git from the repository that was asked for.
 _REDIRECTS = frozenset(
@@ -30,10 +31,16 @@ _READ_ONLY_AND_QUIET = {
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",
 }
+_NO_ROOM = re.compile(rb"No space left on device|Disk quota exceeded|Out of diskspace")
 
 
 class GitError(LocksightError):
     pass
+
+
+class DiskFull(TemporaryError):
+    def __init__(self) -> None:
+        super().__init__("The disk of Locksight's cache is full.")
 
 
 def start_git(
@@ -44,9 +51,16 @@ def start_git(
         for name, value in os.environ.items()
         if name not in _REDIRECTS and not name.startswith(("LOCKSIGHT_", "GIT_TRACE"))
     }
+    options = ["-c", "core.fsmonitor=false"]
+    if _is_bare(folder):
+        # Unlike --git-dir, this leaves git's check of the folder's owner in force.
+        options += ["-c", "safe.bareRepository=all"]
+    if args[0] != "fetch":
+        # An older git ignores GIT_NO_LAZY_FETCH, and would fill a partial clone.
+        inherited["GIT_ALLOW_PROTOCOL"] = "none"
     try:
         return subprocess.Popen(
-            ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *args],
+            ["git", "-C", str(folder), *options, *args],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -70,6 +84,8 @@ def run_git(
         except subprocess.TimeoutExpired:
             process.kill()
             raise GitError(f"git {args[0]} did not finish within {timeout:g} s.") from None
+    if process.returncode and _NO_ROOM.search(complaint):
+        raise DiskFull
     if process.returncode:
         raise GitError(f"git {args[0]} failed: {_cause(complaint)}")
     return output
@@ -78,6 +94,11 @@ def run_git(
 def split_names(output: bytes) -> list[str]:
     """The fields of a `-z` listing."""
     return os.fsdecode(output).split("\0")[:-1]
+
+
+def _is_bare(folder: Path) -> bool:
+    """Only one that was named: a bare repository above `folder` stays subject to git's setting."""
+    return os.path.lexists(folder / "HEAD") and not os.path.lexists(folder / ".git")
 
 
 def _cause(complaint: bytes) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from bot.git.process import GitError, run_git, split_names
 
@@ -20,6 +22,14 @@ class ChangedFile:
     head_path: str | None
     base_blob: str
     head_blob: str
+
+
+class Entry(NamedTuple):
+    """Of a tree, or of the index."""
+
+    path: str
+    mode: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,15 @@ class Repository:
 
     def git(self, *args: str) -> bytes:
         return run_git(self.root, *args)
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Whether it was cloned with a filter, and so may lack objects."""
+        try:
+            self.git("config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$")
+        except GitError:
+            return False
+        return True
 
     def find_commit(self, revision: str) -> str | None:
         try:
@@ -96,6 +115,23 @@ class Repository:
                 )
             )
         return changes
+
+    def is_changed(self, base: str, head: str | None, path: str) -> bool:
+        """False for a path outside the tree."""
+        if path.startswith(("/", "../")) or path == "..":
+            return False
+        command = ("diff-tree", "-r", base, head) if head else ("diff-index", base)
+        return bool(self.git(*command, "--", f":(literal){path}"))
+
+    def index(self) -> tuple[list[Entry], list[Entry]]:
+        """The entries that are checked out, and those that a sparse checkout skips."""
+        present: list[Entry] = []
+        sparse: list[Entry] = []
+        for row in split_names(self.git("ls-files", "-z", "--stage", "-t")):
+            details, _, path = row.partition("\t")
+            tag, mode, object_id, _ = details.split()
+            (sparse if tag == "S" else present).append(Entry(path, mode, object_id))
+        return present, sparse
 
     def working_sources(self) -> list[str]:
         """Tracked and untracked paths, without those that git ignores."""

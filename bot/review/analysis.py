@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
+import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import rules
 from bot.git.repository import Repository
-from bot.git.trees import FolderTree, RevisionTree, Tree
-from rules import Cache, Options, Progress, Report, Skipped, is_analysed, is_generated
-
-_LOCK_CALL = re.compile(rb"\.(?:Try)?R?(?:Lock|Unlock)\(")
+from bot.git.trees import RevisionTree, Tree, WorkingTree
+from bot.review.generated import GeneratedChanges
+from bot.review.unread import is_wanted, unread_in_change, unread_in_tree
+from rules import SEVERITY_RANK, Cache, Options, Progress, Report, Skipped, is_generated
 
 
 def head_tree(repository: Repository, head: str | None) -> Tree:
     """The commit `head`, or else the working tree."""
-    if head:
-        return RevisionTree(repository, head)
-    return FolderTree(repository.root, repository.working_sources())
+    return RevisionTree(repository, head) if head else WorkingTree(repository)
 
 
 def review_change(
@@ -32,30 +31,46 @@ def review_change(
 ) -> Report:
     """What the commit `head`, or else the working tree, introduces since `merge_base`."""
     changes = repository.changed_sources(merge_base, head)
-    if head and not changes:
-        return Report()
     renames = {
         change.base_path: change.head_path
         for change in changes
         if change.base_path and change.head_path and change.base_path != change.head_path
     }
     with RevisionTree(repository, merge_base) as before, head_tree(repository, head) as after:
-        known = {*before.files, *before.left_out}
+        untouched = {*before.files, *before.left_out} - {change.head_path for change in changes}
         left_out = _leave_out_of_both(before, after, renames)
-        untouched = known - {change.head_path for change in changes}
-        left_out = {path: why for path, why in left_out.items() if path not in untouched}
+        # A file that cannot be read may declare what its package's changed files use.
+        packages = {
+            posixpath.dirname(path)
+            for path, blob in after.files.items()
+            if before.files.get(path) != blob and is_wanted(path, options)
+        }
+        left_out = {
+            path: why
+            for path, why in left_out.items()
+            if path not in untouched
+            or (posixpath.dirname(path) in packages and is_wanted(path, options))
+        }
+        is_changed = partial(repository.is_changed, merge_base, head)
+        left_out |= unread_in_change(before, after, options, is_changed)
         if before.files == after.files:
             return _disclosing(Report(), left_out)
         moves = _moved_unchanged(before, after) | renames
+        origins = {moves.get(path, path): path for path in before.files}
+        generated = GeneratedChanges(before, after, origins, options)
         report = rules.review(
-            before,
-            after,
+            generated.before,
+            generated.after,
             options,
             renames=moves,
             cache=cache,
             progress=progress,
         )
-        left_out |= _hidden_as_generated(before, after, moves, options)
+        report = generated.disclosed_in(report)
+        if arrivals := _no_longer_exempt(before, after, origins, options):
+            only_there = replace(options, reports_on=arrivals.__contains__)
+            scanned = rules.scan(after, only_there, cache=cache, progress=progress)
+            report = _adding(scanned, report)
     return _disclosing(report, left_out)
 
 
@@ -63,7 +78,7 @@ def scan_tree(
     tree: Tree, options: Options, *, cache: Cache | None = None, progress: Progress | None = None
 ) -> Report:
     report = rules.scan(tree, options, cache=cache, progress=progress) if tree.files else Report()
-    return _disclosing(report, tree.left_out)
+    return _disclosing(report, tree.left_out | unread_in_tree(tree, options))
 
 
 def _leave_out_of_both(before: Tree, after: Tree, renames: Mapping[str, str]) -> dict[str, str]:
@@ -77,28 +92,6 @@ def _leave_out_of_both(before: Tree, after: Tree, renames: Mapping[str, str]) ->
     return left_out
 
 
-def _hidden_as_generated(
-    before: Tree, after: Tree, renames: Mapping[str, str], options: Options
-) -> dict[str, str]:
-    """Generated code draws no findings, so that one line would hide a whole file's."""
-    former = {renames.get(path, path): path for path in before.files}
-    hidden = {}
-    for path, blob in after.files.items():
-        old = former.get(path)
-        if (old and before.files[old] == blob) or not options.reports_on(path):
-            continue
-        if not is_analysed(path, include_tests=options.include_tests):
-            continue
-        if not is_generated(source := after.read(path)):
-            continue
-        earlier = before.read(old) if old else b""
-        if old and not is_generated(earlier):
-            hidden[path] = "this change marks it as generated"
-        elif _LOCK_CALL.findall(earlier) != _LOCK_CALL.findall(source):
-            hidden[path] = "it is marked as generated, and its lock calls change"
-    return hidden
-
-
 def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:
     """Git sees no rename to a path that is not tracked yet."""
     arrived = {blob: path for path, blob in after.files.items() if path not in before.files}
@@ -107,6 +100,42 @@ def _moved_unchanged(before: Tree, after: Tree) -> dict[str, str]:
         for path, blob in before.files.items()
         if path not in after.files and blob in arrived
     }
+
+
+def _no_longer_exempt(
+    before: Tree, after: Tree, origins: Mapping[str, str], options: Options
+) -> frozenset[str]:
+    """Their faults are in the base too, but no review has ever been allowed to report them."""
+    return frozenset(
+        path
+        for path, blob in after.files.items()
+        if (old := origins.get(path))
+        and (old, before.files[old]) != (path, blob)
+        and is_wanted(path, options)
+        and (not is_wanted(old, options) or is_generated(before.read(old)))
+        and not is_generated(after.read(path))
+    )
+
+
+def _adding(scanned: Report, report: Report) -> Report:
+    told = [*report.findings, *(each.finding for each in report.suppressed)]
+    known = {key for f in told for key in (f.fingerprint, (f.rule, f.path, f.line))}
+
+    def is_new(finding: rules.Finding) -> bool:
+        return known.isdisjoint((finding.fingerprint, (finding.rule, finding.path, finding.line)))
+
+    findings = [*report.findings, *filter(is_new, scanned.findings)]
+    hidden = (
+        replace(each, by=replace(each.by, added=True))
+        for each in scanned.suppressed
+        if is_new(each.finding)
+    )
+    return replace(
+        report,
+        findings=tuple(sorted(findings, key=lambda finding: SEVERITY_RANK[finding.severity])),
+        suppressed=(*report.suppressed, *hidden),
+        skipped=tuple(dict.fromkeys((*report.skipped, *scanned.skipped))),
+    )
 
 
 def _disclosing(report: Report, left_out: Mapping[str, str]) -> Report:

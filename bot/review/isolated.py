@@ -15,12 +15,14 @@ from pathlib import Path
 
 from bot.errors import LocksightError, TemporaryError
 from bot.git.clones import FetchedChange
+from bot.git.process import DiskFull
 from bot.review.analysis import review_change
 from bot.store.cache import AnalysisCache
 from rules import Options, Report, TooLarge
 
 # As Python, git and tree-sitter each put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|(cannot|failed to) (re)?allocate", re.I)
+_OUT_OF_ROOM = re.compile("No space left on device|Disk quota exceeded|No usable temporary dir")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ def review_isolated(
     )
     if isinstance(outcome, Report):
         return outcome
+    if _OUT_OF_ROOM.search(outcome):
+        raise DiskFull
     if _OUT_OF_MEMORY.search(outcome):
         raise LocksightError(f"The analysis needed more than {limits.memory_mib} MiB of memory.")
     # The clone was damaged or deleted meanwhile, and the next attempt's fetch mends that.

@@ -83,7 +83,8 @@ def review(
                 current = head.spelt(runner.records, changed)
                 introduced, gone = compare(old.spelt(base.records(), changed), current)
                 fixed = base.as_fixed(gone)
-                found = report(runner, introduced, changed - only_moved)
+                told = head.program.modules.with_faulty_context(changed - only_moved, files[1])
+                found = report(runner, introduced, told)
                 return replace(found, regions=wanted, fixed=fixed())
 
 

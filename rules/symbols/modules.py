@@ -5,9 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
-_MODULE = re.compile(r'^\W*module\s+"?([^\s"]+)', re.M)
+from rules.syntax.nodes import File
+
+_MODULE = re.compile(r'^\W*module(?:\s*\(\s*|\s+)["`]?([^\s"`()]+)', re.M)
+_COMMENT = re.compile(r"//.*")
 _LOCAL_REPLACE = re.compile(r'(?<![^\s"])([^\s"]+)"?(?:[ \t]+v\S+)?[ \t]*=>[ \t]*"?(\.[^\s"]*)')
 _MAJOR_VERSION = re.compile(r"[/.]v\d+$")
 
@@ -19,8 +22,8 @@ class Modules:
         self._folders = set(folders)
         self._roots: dict[str, str] = {}
         self._prefixes: dict[str, str] = {}
-        for path, manifest in sorted(manifests.items()):
-            folder = posixpath.dirname(path)
+        for path, written in sorted(manifests.items()):
+            folder, manifest = posixpath.dirname(path), _COMMENT.sub("", written)
             if declared := _MODULE.search(manifest):
                 self._prefixes[folder] = "" if declared[1] == "std" else declared[1]
                 self._roots.setdefault(self._prefixes[folder], folder)
@@ -55,6 +58,16 @@ class Modules:
             if not prefix:
                 return None
             prefix = prefix.rpartition("/")[0]
+
+    def with_faulty_context(self, paths: Set[str], files: Mapping[str, File]) -> set[str]:
+        """`paths`, and the partly read files of their packages and of those that they import."""
+        changed = [path for path in paths if path in files]
+        folders = {
+            *map(posixpath.dirname, changed),
+            *(self.folder(imported) for path in changed for _, imported in files[path].imports),
+        }
+        faulty = (path for path, file in files.items() if file.problems)
+        return {*paths, *(path for path in faulty if posixpath.dirname(path) in folders)}
 
     def import_path(self, folder: str) -> str:
         root = folder

@@ -13,7 +13,6 @@ from rules.runtime.forking import Aside, shares, usable_cores
 from rules.runtime.shelf import LOWERED, Shelf
 from rules.syntax.nodes import File
 
-_UNBUILT_FOLDERS = {"vendor", "testdata"}
 _BYTES_WORTH_A_FORK = 100_000
 _MOST_PROCESSES = 4
 
@@ -23,7 +22,9 @@ def is_analysed(path: str, *, include_tests: bool) -> bool:
     return (
         name.endswith(".go")
         and (include_tests or not name.endswith("_test.go"))
-        and _UNBUILT_FOLDERS.isdisjoint(folders)
+        and "testdata" not in folders
+        # Further in, a folder of that name with files of its own is an ordinary package.
+        and "vendor" not in (*folders[:1], *folders[:-1])
     )
 
 

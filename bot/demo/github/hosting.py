@@ -39,7 +39,7 @@ class HostedGit:
         self.path = path
         self._diffs: dict[tuple[str, str], list[FileDiff]] = {}
         path.mkdir(parents=True)
-        self.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
+        self.run("init", "-q", "--bare", "--template=", "-b", "main", "--object-format=sha1")
 
     def run(self, *args: str, stdin: bytes = b"", **env: str) -> bytes:
         return run_git(self.path, *args, stdin=stdin, env=_ENVIRONMENT | env)
