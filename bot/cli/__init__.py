@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from bot.errors import LocksightError
+from bot.review.text.workflow_commands import inert
 from rules import TooLarge
 
 # Each command's module is loaded on use: the server's libraries alone take two seconds.
@@ -49,7 +50,7 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(2)
         except (LocksightError, OSError, TooLarge) as error:
-            raise _Failure(str(error)) from error
+            raise _Failure(inert(str(error))) from error
         except KeyboardInterrupt:
             sys.exit(130)
 
@@ -61,6 +62,10 @@ def locksight() -> None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        # There a pipe's encoding is a code page, which lacks most of what source code may hold.
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(encoding="utf-8")
     if sys.argv[1:2] in (["review"], ["scan"]):
         # Collecting an analysis's millions of objects, just before the exit, takes half a second.
         gc.disable()

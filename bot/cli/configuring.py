@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from bot.cli.scope import Scope
 from bot.config import MAX_BYTES, ConfigError, ConfigFile, find_config
-from bot.git.process import GitError
 from bot.git.repository import Repository
 
 
@@ -53,16 +52,9 @@ def config_for_review(
     return current
 
 
-def config_for_scan(folder: Path, revision: str | None) -> tuple[ConfigFile, str]:
-    """The folder's own or else its repository's, and how that one's paths to the folder begin."""
-    own = ConfigFile() if revision else config_in_folder(folder)
-    if own.content is None:
-        with suppress(GitError, ValueError):
-            repository = Repository.containing(folder)
-            if repository.bare:
-                return config_at(repository, repository.commit(revision or "HEAD")), ""
-            prefix = "".join(f"{n}/" for n in folder.resolve().relative_to(repository.root).parts)
-            if revision:
-                return config_at(repository, repository.commit(revision)), prefix
-            return config_in_folder(repository.root), prefix
-    return own, ""
+def config_for_scan(scope: Scope) -> tuple[ConfigFile, Path]:
+    """The folder's own or else its repository's, and the folder where that one's paths start."""
+    if scope.repository and scope.commit:
+        return config_at(scope.repository, scope.commit), scope.top
+    own = config_in_folder(scope.folder)
+    return (config_in_folder(scope.top), scope.top) if own.content is None else (own, scope.folder)

@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import click
-
+from bot.cli.output import warn
 from bot.config import Config
 from bot.folders import cache_dir
 from bot.git.process import GitError
@@ -64,7 +63,7 @@ def link_tree(
 
 def warn_of_trouble(trouble: str | None) -> None:
     if trouble:
-        click.echo(f"Jira {trouble}, so links and tickets' statuses may be lacking.", err=True)
+        warn(f"Jira {trouble}, so links and tickets' statuses may be lacking.")
 
 
 def _link(report: Report, subject: Subject, refresh: bool) -> Result:

@@ -7,40 +7,47 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import click
 
+from bot.cli.concise import render_concise
 from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
+from bot.cli.output import say, warn
+from bot.cli.relocating import RelocatedTree, relocated
 from bot.cli.terminal import render_text
 from bot.config import Config, ConfigFile, load_config
 from bot.errors import LocksightError
 from bot.folders import cache_dir
-from bot.git.trees import Tree
 from bot.review.result import Result
 from bot.review.text.as_json import render_json
-from bot.review.text.escape import printable
 from bot.review.text.sarif import render_sarif
-from bot.review.text.summary import describe_unmatched, render_markdown
+from bot.review.text.summary import describe_unmatched, render_markdown, verdict
 from bot.review.text.workflow_commands import render_workflow_commands
 from bot.store.cache import AnalysisCache
-from rules import Cache
+from rules import Cache, Report, SourceTree
 
-_RENDERERS: dict[str, Callable[[Result], str]] = {
+_SELF_ESCAPING: dict[str, Callable[[Result], str]] = {
     "json": render_json,
     "sarif": render_sarif,
-    "markdown": render_markdown,
     "github": render_workflow_commands,
 }
 _OPTIONS = (
     click.option(
         "--format",
         "output_format",
-        type=click.Choice(["text", *_RENDERERS]),
+        type=click.Choice(["text", "concise", "json", "sarif", "markdown", "github"]),
         default="text",
         show_default=True,
         help="How to print the findings.",
+    ),
+    click.option(
+        "--fail-on",
+        type=click.Choice(["error", "warning", "never"]),
+        default="warning",
+        show_default=True,
+        help="The least severity that makes the exit status 1.",
     ),
     click.option("--enable", metavar="RULE", multiple=True, help="Switch a rule on. Repeatable."),
     click.option("--disable", metavar="RULE", multiple=True, help="Switch a rule off. Repeatable."),
@@ -68,6 +75,7 @@ class Reporting:
     disable: tuple[str, ...]
     config_file: Path | None
     no_cache: bool
+    fail_on: Literal["never", "error", "warning"] = "warning"
 
     def config(self, in_repository: Callable[[], ConfigFile]) -> Config:
         """`--config`, or else the repository's file; `--enable` and `--disable` win over both."""
@@ -87,14 +95,54 @@ class Reporting:
         return nullcontext() if self.no_cache else AnalysisCache(cache_dir())
 
     def finish(
-        self, result: Result, sources: Callable[[], AbstractContextManager[Tree]]
+        self,
+        result: Result,
+        sources: Callable[[], AbstractContextManager[SourceTree]],
+        top: Path | None = None,
+        folder: Path | None = None,
     ) -> NoReturn:
-        """Print and exit. `sources` is opened only if there are code frames to show."""
-        for unmatched in result.report.unmatched:
-            click.echo(printable(describe_unmatched(unmatched)), err=True)
-        if self.output_format != "text":
-            click.echo(_RENDERERS[self.output_format](result))
+        """Print and exit. `sources` is opened only if there is code to show.
+
+        Paths come spelt from `top`, the repository's root if it is on this disk. `folder` is the
+        part of it that was asked for.
+        """
+        self.name_unmatched(result.report)
+        old = top or Path.cwd()
+        new = self._start_of_paths(old, folder or old)
+        result = replace(result, report=relocated(result.report, old, new))
+        if self.output_format == "markdown":
+            say(render_markdown(result))
+        elif self.output_format in _SELF_ESCAPING:
+            click.echo(_SELF_ESCAPING[self.output_format](result))
         else:
             with sources() if result.report.findings else nullcontext() as tree:
-                click.echo(render_text(result, tree))
-        sys.exit(1 if result.faults else 0)
+                self._print_with_code(result, tree and RelocatedTree(tree, old, new))
+        sys.exit(self.status(result))
+
+    def name_unmatched(self, report: Report) -> None:
+        for unmatched in report.unmatched:
+            warn(describe_unmatched(unmatched))
+
+    def status(self, result: Result) -> int:
+        gate = Config(fail_on=self.fail_on)
+        return int(any(map(gate.gates, result.report.findings)))
+
+    def _start_of_paths(self, top: Path, folder: Path) -> Path:
+        """GitHub looks for a file from the repository's root, and an editor from where it runs."""
+        if self.output_format in ("sarif", "github"):
+            return top
+        if self.output_format == "concise":
+            here = Path.cwd()
+            if here.is_relative_to(top) or top.is_relative_to(here):
+                return here
+        return folder
+
+    def _print_with_code(self, result: Result, tree: SourceTree | None) -> None:
+        if self.output_format == "text":
+            say(render_text(result, tree))
+            return
+        if tree:
+            say(render_concise(result.report, tree))
+        for skipped in result.report.skipped:
+            warn(f"not analysed: {skipped.path}: {skipped.reason}")
+        warn(verdict(result.report, result.baseline))

@@ -11,6 +11,7 @@ from bot.cli.configuring import config_for_review
 from bot.cli.linking import link_change
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting, reporting_options
+from bot.cli.staged import review_staged
 from bot.errors import LocksightError
 from bot.git.repository import Repository
 from bot.review.analysis import head_tree, review_change
@@ -29,6 +30,7 @@ from bot.review.links import Checkout
 )
 @click.option("--base", metavar="REV", help="What the change targets.  [default: default branch]")
 @click.option("--head", metavar="REV", help="The change's last commit.  [default: working tree]")
+@click.option("--staged", is_flag=True, help="Review the index, by default against HEAD.")
 @reporting_options
 def review(
     url: str | None,
@@ -36,6 +38,7 @@ def review(
     folder: Path | None,
     base: str | None,
     head: str | None,
+    staged: bool,
     **shared: Any,
 ) -> None:
     """Report the lock problems that a change introduces.
@@ -45,16 +48,22 @@ def review(
     """
     reporting = Reporting(**shared)
     if url is not None:
-        if folder or base or head:
-            raise click.UsageError("PR_URL cannot be combined with --repo, --base or --head.")
+        if folder or base or head or staged:
+            raise click.UsageError(
+                "PR_URL cannot be combined with --repo, --base or --head, nor with --staged."
+            )
         from bot.cli.pull_request import review_pull_request
 
         review_pull_request(url, reporting, post=post)
     if post:
         raise click.UsageError("--post needs a pull request's address.")
+    if staged and head is not None:
+        raise click.UsageError("--staged cannot be combined with --head.")
     repository = Repository.containing(folder or Path())
     if repository.bare and head is None:
         raise LocksightError(f"{repository.root} has no working tree; name a commit with --head.")
+    if staged:
+        review_staged(repository, base, reporting)
     tip = repository.commit("HEAD" if head is None else head)
     target = repository.commit(repository.default_branch() if base is None else base)
     merge_base = repository.merge_base(target, tip)
@@ -66,4 +75,4 @@ def review(
         )
     checkout = Checkout(repository, merge_base, commit)
     result = link_change(report, config, checkout, head, refresh=reporting.no_cache)
-    reporting.finish(result, lambda: head_tree(repository, commit))
+    reporting.finish(result, lambda: head_tree(repository, commit), repository.root)

@@ -3,68 +3,148 @@
 from __future__ import annotations
 
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from bot.cli.baselining import load_baseline, save_baseline, without_known
 from bot.cli.configuring import config_for_scan
 from bot.cli.linking import link_tree
+from bot.cli.output import warn
 from bot.cli.progress import showing_progress
+from bot.cli.relocating import RelocatedTree, relocated, respelling
 from bot.cli.reporting import Reporting, reporting_options
+from bot.cli.scope import Scope
+from bot.config import Config, Paths
 from bot.errors import LocksightError
-from bot.git.repository import Repository
-from bot.git.trees import FolderTree, RevisionTree, Tree
-from bot.review.analysis import head_tree, scan_tree
+from bot.git.trees import Tree
+from bot.review.analysis import scan_tree
+from bot.review.result import Result
+from rules import Report, SourceTree, TooLarge, Unmatched, is_analysed
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
+@click.argument("target", metavar="[DIR]", type=click.Path(path_type=Path), default=".")
 @click.option("--rev", metavar="REV", help="Scan this commit instead of the files on disk.")
+@click.option(
+    "--baseline",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Leave out the findings that this file lists.",
+)
+@click.option(
+    "--write-baseline",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the findings to this file, instead of printing them.",
+)
 @click.option(
     "--suppressions", is_flag=True, help="List the ignore markers, with their tickets, instead."
 )
 @reporting_options
-def scan(folder: Path, rev: str | None, suppressions: bool, **shared: Any) -> None:
+def scan(
+    target: Path,
+    rev: str | None,
+    baseline: Path | None,
+    write_baseline: Path | None,
+    suppressions: bool,
+    **shared: Any,
+) -> None:
     """Report every lock problem in a tree.
 
-    DIR needs neither git nor a go.mod.
+    DIR may also be one file, and needs neither git nor a go.mod. It is analysed together with the
+    rest of its module.
     """
     reporting = Reporting(**shared)
     if suppressions and reporting.output_format not in ("text", "json", "markdown"):
         raise LocksightError("--suppressions prints text, json or markdown.")
-    with _open_tree(folder, rev) as tree:
-        file, prefix = config_for_scan(folder, rev)
-        config = reporting.config(lambda: file)
-        options = config.options()
-        if prefix and not reporting.config_file:
-            from_root = options.reports_on
-            options = replace(options, reports_on=lambda path: from_root(prefix + path))
-        if not (tree.left_out or any(path.endswith(".go") for path in tree.files)):
-            click.echo(f"There are no Go files in {folder.resolve()}.", err=True)
-        with reporting.cache() as cache, showing_progress() as progress:
-            report = scan_tree(tree, options, cache=cache, progress=progress)
+    if sum(map(bool, (baseline, write_baseline, suppressions))) > 1:
+        raise click.UsageError("Give only one of --baseline, --write-baseline and --suppressions.")
+    scope = Scope.around(target, rev)
+    with Scanner(scope, reporting, baseline) as scanner:
         if suppressions:
-            from bot.cli.suppressions import list_suppressions
+            sys.exit(scanner.list_suppressions())
+        result = scanner.result()
+        if write_baseline:
+            reporting.name_unmatched(result.report)
+            save_baseline(write_baseline, result.report, scope)
+        else:
+            reporting.finish(
+                result, lambda: nullcontext(scanner.sources()), scope.top, scope.folder
+            )
 
-            output_format, refresh = reporting.output_format, reporting.no_cache
-            sys.exit(list_suppressions(report, config, output_format, refresh=refresh))
-        result = link_tree(report, config, folder, rev, refresh=reporting.no_cache)
-        reporting.finish(result, lambda: nullcontext(tree))
+
+class Scanner(ExitStack):
+    def __init__(self, scope: Scope, reporting: Reporting, baseline: Path | None) -> None:
+        super().__init__()
+        self._scope, self._reporting = scope, reporting
+        self._entries = load_baseline(baseline) if baseline else None
+        file, home = config_for_scan(scope)
+        self.config: Config = reporting.config(lambda: file)
+        self._home = scope.folder if reporting.config_file else home
+        """Where the config's paths start."""
+
+    def result(self) -> Result:
+        """With paths from the scope's top."""
+        report, scope, home = self._analyse(), self._scope, self._home
+        refresh = self._reporting.no_cache
+        report = relocated(report, scope.root, home)
+        result = link_tree(report, self.config, home, scope.commit, refresh=refresh)
+        result = replace(result, report=relocated(result.report, home, scope.top))
+        if self._entries is None:
+            return result
+        return without_known(result, self._entries, scope, self.config.options().disabled)
+
+    def sources(self) -> SourceTree:
+        return RelocatedTree(self._tree, self._scope.root, self._scope.top)
+
+    def list_suppressions(self) -> int:
+        from bot.cli.suppressions import list_suppressions
+
+        report = self._analyse()
+        return list_suppressions(
+            relocated(report, self._scope.root, self._scope.folder),
+            replace(self.config, paths=Paths()),  # The analysis has applied them.
+            self._reporting.output_format,
+            refresh=self._reporting.no_cache,
+        )
+
+    def _analyse(self) -> Report:
+        try:
+            return self._analyse_from_root()
+        except TooLarge as error:
+            if self._scope.root == self._scope.folder:
+                raise
+            warn(f"{error} So {self._scope.folder} is analysed without the rest of its module.")
+            self._scope = replace(self._scope, root=self._scope.folder)
+            return self._analyse_from_root()
+
+    def _analyse_from_root(self) -> Report:
+        scope, options = self._scope, self.config.options()
+        self._tree: Tree = self.enter_context(scope.open_tree())
+        from_home, paths = respelling(scope.root, self._home), self.config.paths
+        if self._home != scope.root:
+            options = replace(options, reports_on=lambda path: paths(from_home(path)))
+        own = [path for path in self._tree.files if scope.holds(path, scope.root)]
+        is_unread = any(scope.holds(path, scope.root) for path in self._tree.left_out)
+        if scope.target != scope.folder and not is_unread:
+            _require_analysed(scope.target, own, self.config)
+        if not (is_unread or any(path.endswith(".go") for path in own)):
+            warn(f"There are no Go files in {scope.target}.")
+            return Report()
+        with self._reporting.cache() as cache, showing_progress() as progress:
+            report = scope.narrowed(scan_tree(self._tree, options, cache=cache, progress=progress))
+        # The repository's settings may be meant for another of its modules.
+        is_shared = not self._home.is_relative_to(scope.root)
+        unmatched = [each for each in report.unmatched if each.suggestion or not is_shared]
+        if own and not any(options.reports_on(path) for path in own if path.endswith(".go")):
+            unmatched.append(Unmatched("paths", ""))
+        return replace(report, unmatched=tuple(dict.fromkeys(unmatched)))
 
 
-def _open_tree(folder: Path, revision: str | None) -> Tree:
-    if not folder.is_dir():
-        raise LocksightError(f"{folder} is not a folder.")
-    is_bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
-    if revision is not None or is_bare:
-        repository = Repository.containing(folder)
-        commit = repository.commit("HEAD" if revision is None else revision)
-        if repository.bare or folder.resolve() == repository.root:
-            return RevisionTree(repository, commit)
-        return RevisionTree(repository, f"{commit}:{folder.resolve().relative_to(repository.root)}")
-    if (folder / ".git").exists():
-        return head_tree(Repository.containing(folder), None)
-    return FolderTree(folder)
+def _require_analysed(file: Path, found: list[str], config: Config) -> None:
+    if not found:
+        raise LocksightError(f"{file} is not in the tree that is scanned.")
+    if not is_analysed(found[0], include_tests=config.tests):
+        raise LocksightError(f"{file} is a test file; `tests: true` in the config includes those.")

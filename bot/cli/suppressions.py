@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from dataclasses import asdict
 
 import click
 
 from bot.cli.linking import local_tracker, warn_of_trouble
+from bot.cli.output import say, warn
 from bot.config import Config
 from bot.deadline import Deadline
 from bot.folders import cache_dir
 from bot.review.links.connection import open_jira
 from bot.review.links.debts import Ticket, ticket_states
-from bot.review.text.as_json import SCHEMA_VERSION
+from bot.review.text.as_json import SCHEMA_VERSION, dump_json
 from bot.review.text.escape import code, link, plain, printable
 from rules import Report, Suppression
 
@@ -47,9 +47,9 @@ def list_suppressions(report: Report, config: Config, output_format: str, *, ref
         click.echo(_as_json(ledger, report))
     else:
         blocks = _as_text(ledger) if output_format == "text" else _as_markdown(ledger)
-        click.echo("\n\n".join([*blocks, _tally(ledger, has_tracker)]))
+        say("\n\n".join([*blocks, _tally(ledger, has_tracker)]))
         for skipped in report.skipped:
-            click.echo(printable(f"not analysed: {skipped.path}: {skipped.reason}"), err=True)
+            warn(f"not analysed: {skipped.path}: {skipped.reason}")
     return int(any(_state(tickets) in ("resolved", "missing") for tickets in ledger.values()))
 
 
@@ -60,7 +60,7 @@ def _as_json(ledger: _Ledger, report: Report) -> str:
     ]
     skipped = [asdict(skipped) for skipped in report.skipped]
     document = {"schema": SCHEMA_VERSION, "suppressions": rows, "skipped": skipped}
-    return json.dumps(document, indent=2)
+    return dump_json(document)
 
 
 def _as_text(ledger: _Ledger) -> list[str]:

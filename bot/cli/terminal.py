@@ -24,7 +24,7 @@ def render_text(result: Result, sources: SourceTree | None) -> str:
     if report.skipped:
         lines = (printable(f"not analysed: {s.path}: {s.reason}") for s in report.skipped)
         blocks.append(click.style("\n".join(lines), dim=True))
-    blocks.append(click.style(verdict(report), bold=True))
+    blocks.append(click.style(verdict(report, result.baseline), bold=True))
     text = "\n\n".join(blocks)
     return click.unstyle(text) if os.environ.get("NO_COLOR") else text
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bot.config.model import Config, Jira, Pin
+from bot.config.model import Config, Jira, Paths, Pin
 from bot.errors import LocksightError
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "ConfigError",
     "ConfigFile",
     "Jira",
+    "Paths",
     "Pin",
     "find_config",
     "load_config",

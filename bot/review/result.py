@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from bot.review.baseline import Comparison
 from rules import Finding, Report
 
 
@@ -45,6 +46,8 @@ class Result:
     permalinks: Permalinks | None = None
     tracker_trouble: str | None = None
     """Why links may be bare or lacking, worded to follow "Jira"."""
+    baseline: Comparison | None = None
+    """In a scan with a baseline: what became of its entries."""
 
     @property
     def faults(self) -> list[Finding]:

@@ -25,8 +25,14 @@ def render_json(result: Result) -> str:
         "fixed": [finding_json(finding, result) for finding in report.fixed],
         "regions": [asdict(region) for region in report.regions],
         "unmatched": [asdict(setting) for setting in report.unmatched],
+        "baseline": asdict(result.baseline) if result.baseline else None,
     }
-    return json.dumps(document, indent=2)
+    return dump_json(document)
+
+
+def dump_json(document: object) -> str:
+    """The same data for any parser, but with nothing that a workflow's runner would obey."""
+    return json.dumps(document, indent=2).replace("##[", "##\\u005b")
 
 
 def finding_json(finding: Finding, result: Result) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from typing import Any
 from urllib.parse import quote
 
 from bot.review.result import Result
+from bot.review.text.as_json import dump_json
 from bot.review.text.escape import printable
 from rules import RULES, Finding, Rule
 
@@ -35,7 +35,7 @@ def render_sarif(result: Result) -> str:
         "results": [_result(finding, result) for finding in report.findings],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+    return dump_json({"$schema": schema, "version": "2.1.0", "runs": [run]})
 
 
 def _rule(rule: Rule) -> Json:
@@ -57,7 +57,11 @@ def _result(finding: Finding, result: Result) -> Json:
         "level": finding.severity,
         "message": _message(finding.message, finding.detail, finding.advice),
         "locations": [_location(finding.path, finding.line)],
-        "partialFingerprints": {"locksight/v1": finding.fingerprint},
+        "partialFingerprints": {
+            "locksight/v1": finding.fingerprint,
+            # The only one by which code scanning follows an alert from run to run.
+            "primaryLocationLineHash": f"{finding.fingerprint}:1",
+        },
         "relatedLocations": [
             {"id": number, **_location(each.path, each.line, f"`{each.function}` needs the lock")}
             for number, each in enumerate(finding.waiters, 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from bot.review.baseline import Comparison
 from bot.review.result import Result
 from bot.review.text.comment import render_finding
 from bot.review.text.escape import code, prose, shortened
@@ -24,9 +25,12 @@ def tally(findings: Iterable[Finding]) -> str:
     return ", ".join(counted(counts[level], level) for level in SEVERITY_RANK if counts[level])
 
 
-def verdict(report: Report) -> str:
+def verdict(report: Report, baseline: Comparison | None = None) -> str:
     """One line, which never calls clean what was not analysed."""
-    parts = [tally(report.findings) or "No lock problems found"]
+    known = baseline.known if baseline else 0
+    parts = [tally(report.findings) or f"No {'new ' if known else ''}lock problems found"]
+    if known:
+        parts.append(f"{known} in the baseline")
     if report.fixed:
         parts.append(f"{len(report.fixed)} fixed")
     if report.suppressed:
@@ -48,7 +52,7 @@ def describe_unmatched(unmatched: Unmatched) -> str:
 def render_markdown(result: Result) -> str:
     report = result.report
     sections = [
-        f"### Locksight\n\n{verdict(report)}",
+        f"### Locksight\n\n{verdict(report, result.baseline)}",
         *(render_finding(finding, result) for finding in report.findings),
         render_skipped(report.skipped),
     ]

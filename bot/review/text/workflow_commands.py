@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import re
+
 from bot.review.result import Result
 from bot.review.text.escape import printable
 from bot.review.text.summary import verdict
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_PROPERTY = str.maketrans({":": "%3A", ",": "%2C"})
+# The runner trims a line, and .NET's comparisons may skip over characters that have no width.
+_UNSEEN = r"(?:\x1b\[[\d;]*m|[^\n!-~])*"
+_LEADING_COLONS = re.compile(rf"^({_UNSEEN}):(?={_UNSEEN}:)", re.MULTILINE)
+_HASHES_AND_BRACKET = re.compile(r"(#[^\n -~]*#[^\n -~]*)\[")
+
+
+def inert(text: str) -> str:
+    """The runner obeys `::name::` at the start of a line, and `##[name]` anywhere in one."""
+    return _HASHES_AND_BRACKET.sub(r"\1\\[", _LEADING_COLONS.sub(r"\1\\:", text))
 
 
 def render_workflow_commands(result: Result) -> str:
@@ -30,7 +41,7 @@ def render_workflow_commands(result: Result) -> str:
         _command("notice", [skipped.reason], file=skipped.path, title="Not analysed")
         for skipped in result.report.skipped
     )
-    return "\n".join([*lines, verdict(result.report)])
+    return "\n".join([*lines, verdict(result.report, result.baseline)])
 
 
 def _command(name: str, paragraphs: list[str], **properties: str) -> str:
@@ -39,4 +50,4 @@ def _command(name: str, paragraphs: list[str], **properties: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return printable(text).replace("%", "%25")
+    return _HASHES_AND_BRACKET.sub(r"\1\\[", printable(text)).replace("%", "%25")
