@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from rules.blocking.backoff import backoff_sleeps
 from rules.blocking.waits import Wait, seconds_of
+from rules.ir.constants import number
 from rules.ir.ops import Loop, Value
 from rules.locksets.reach import Route
 from rules.locksets.state import Event, Hold
@@ -17,10 +19,11 @@ def total_seconds(wait: Wait, route: Route, hold: Hold) -> float | None:
         if seconds is None or loop.count is None:
             return None
         seconds *= loop.count
-    return seconds
+    return None if seconds == math.inf else seconds
 
 
 def once(wait: Wait, route: Route) -> float | None:
+    """None if it is unknown, and infinite if it is known to have no limit."""
     if wait.seconds is not None or wait.duration is None:
         return wait.seconds
     value: Value = wait.duration
@@ -32,6 +35,8 @@ def once(wait: Wait, route: Route) -> float | None:
         if edge.invocation.indirect or not 0 <= position < len(edge.call.args):
             break
         value = edge.call.args[position]
+    if wait.endless_at_zero and number(value.constant) == 0:
+        return math.inf
     sleeps = backoff_sleeps(value.constant)
     return seconds_of(value) if sleeps is None else sum(sleeps)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
+from rules.blocking.streams import transfer_kind
 from rules.ir.constants import number
 from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Value
 from rules.locksets.call_graph import CallGraph, Frame
@@ -41,6 +42,7 @@ class Wait:
     """A semaphore, or a channel that has room for this very value."""
     frees: str | None = None
     """The class of the lock that a Cond releases while it waits."""
+    endless_at_zero: bool = False
 
 
 class Waits:
@@ -92,7 +94,8 @@ class Waits:
                 name = reached[0]
         kind = self._kind(name)
         if kind is None:
-            return None
+            kind = transfer_kind(call, self._values)
+            return Wait(body, call, kind, call.text) if kind else None
         entry, args = self._catalog[name], call.args[call.has_receiver :]
         if kind == "cond":
             return self._cond(body, call)
@@ -104,7 +107,9 @@ class Waits:
             return Wait(body, call, kind, call.text, seconds, sleeps or (), args[entry.backoff])
         if entry.duration is not None and entry.duration < len(args):
             duration = args[entry.duration]
-            return Wait(body, call, kind, call.text, seconds_of(duration), (), duration)
+            endless = entry.endless_at_zero
+            seconds = None if endless and number(duration.constant) == 0 else seconds_of(duration)
+            return Wait(body, call, kind, call.text, seconds, (), duration, endless_at_zero=endless)
         return Wait(body, call, kind, call.text, is_brief=kind == "semaphore")
 
     def cond_lock(self, body: Body, call: Call) -> str | None:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rules.catalog.patterns import Table, configured
+
 _TRAITS = (
-    "locks",
     "uncopyable",
     "never_returns",
     "makes_error",
@@ -22,8 +21,10 @@ _TRAITS = (
     "drained",
     "mutates",
     "mutates_argument",
+    "streams",
+    "layers",
+    "transparent",
 )
-_PATTERN_SYNTAX = {r"\*": ".*", r"\{": "(?:", r"\}": ")", ",": "|"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,21 +34,14 @@ class Entry:
     traits: frozenset[str] = frozenset()
     wait: str | None = None
     duration: int | None = None
+    endless_at_zero: bool = False
     backoff: int | None = None
+    transfers: tuple[tuple[str, int], ...] = ()
+    """`Read` or `Write`, with the position of the argument that it calls this method of."""
     wraps: int | None = None
     generic: str | None = None
     result: str | None = None
     constant: float | dict[str, float] | None = None
-
-
-def _compile(patterns: Iterable[str], syntax: Iterable[str] = _PATTERN_SYNTAX) -> re.Pattern[str]:
-    options = []
-    for pattern in patterns:
-        option = re.escape(pattern)
-        for token in syntax:
-            option = option.replace(token, _PATTERN_SYNTAX[token])
-        options.append(option)
-    return re.compile("|".join(options) or "(?!)")
 
 
 class Catalog:
@@ -55,47 +49,78 @@ class Catalog:
         data = tomllib.loads(Path(__file__).with_name("library.toml").read_text(encoding="utf-8"))
         self._data = data
         self.extensions = blocking_calls, lock_types
-        self._traits = [(trait, _compile(data[trait])) for trait in _TRAITS]
-        self._traits.append(("locks", _compile(lock_types, [r"\*"])))
-        self._waits: list[tuple[re.Pattern[str], dict[str, Any]]] = [
-            (_compile(blocking_calls, [r"\*"]), {"kind": "configured"}),
-            *((_compile(wait["calls"]), wait) for wait in data["waits"]),
-        ]
-        self._any_wait = re.compile("|".join(calls.pattern for calls, _ in self._waits))
-        self._results = [(_compile([name]), result) for name, result in data["results"].items()]
-        self._generics = [(kind, _compile(names)) for kind, names in data["generics"].items()]
+        self._configured_waits = configured(blocking_calls)
+        self._configured_locks = configured(lock_types)
+        self._locks = Table([(data["locks"], True)])
+        self._traits = [Table([(data[trait], trait)]) for trait in _TRAITS]
+        self._waits = Table((wait["calls"], wait) for wait in data["waits"])
+        self._transfers = Table((transfer["calls"], transfer) for transfer in data["transfers"])
+        self._results = Table(([name], result) for name, result in data["results"].items())
+        self._chains = Table(([name], type_) for name, type_ in data["chains"].items())
+        self._generics = Table((names, kind) for kind, names in data["generics"].items())
         self._entries: dict[str, Entry] = {}
 
     def __getitem__(self, qualified: str) -> Entry:
         """`qualified` is spelt `import/path:Name`."""
         entry = self._entries.get(qualified)
         if entry is None:
-            entry = self._entries[qualified] = self._look_up(qualified.replace(":", "."))
+            entry = self._entries[qualified] = self._look_up(qualified)
         return entry
 
     def is_lock(self, qualified: str) -> bool:
         """A quicker question than the whole entry, for the tree's own types."""
         name = qualified.replace(":", ".")
-        return any(names.fullmatch(name) for trait, names in self._traits if trait == "locks")
+        return bool(self._locks.get(qualified) or self._configured_locks.fullmatch(name))
 
     def wait_kind(self, qualified: str) -> str | None:
         """Likewise, for the tree's own functions."""
-        name = qualified.replace(":", ".")
-        return self[qualified].wait if self._any_wait.fullmatch(name) else None
+        return self._wait(qualified, *self._follow(qualified)).get("kind")
 
-    def _look_up(self, name: str) -> Entry:
-        wait = next((wait for calls, wait in self._waits if calls.fullmatch(name)), {})
-        result = next((result for call, result in self._results if call.fullmatch(name)), None)
+    def _follow(self, qualified: str) -> tuple[str, bool]:
+        """The name with known types in place of chains, and whether it is on a wait's result."""
+        package, colon, chain = qualified.partition(":")
+        first, *steps = chain.split(".")
+        name, is_on_result = package + colon + first, False
+        for step in steps:
+            if type_ := self._chains.get(name):
+                name, is_on_result = _qualify(type_, name), False
+            elif self._built_in_wait(name):
+                is_on_result = True
+            name = f"{name}.{step}"
+        return name, is_on_result
+
+    def _built_in_wait(self, name: str) -> dict[str, Any]:
+        wait = self._waits.get(name)
+        return wait if wait and wait["kind"] != "none" else {}
+
+    def _wait(self, qualified: str, name: str, is_on_result: bool) -> dict[str, Any]:
+        if any(self._configured_waits.fullmatch(n.replace(":", ".")) for n in (qualified, name)):
+            return {"kind": "configured"}
+        return {} if is_on_result else self._built_in_wait(name)
+
+    def _look_up(self, qualified: str) -> Entry:
+        name, is_on_result = self._follow(qualified)
+        wait, result = self._wait(qualified, name, is_on_result), self._results.get(name)
+        transfer = self._transfers.get(name) or {}
+        traits = {trait for table in self._traits if (trait := table.get(name))}
+        dotted = name.replace(":", ".")
         return Entry(
-            traits=frozenset(trait for trait, names in self._traits if names.fullmatch(name)),
-            wait=None if wait.get("kind") == "none" else wait.get("kind"),
+            traits=frozenset(traits | {"locks"} if self.is_lock(qualified) else traits),
+            wait=wait.get("kind"),
             duration=wait.get("duration"),
+            endless_at_zero=wait.get("endless_at_zero", False),
             backoff=wait.get("backoff"),
-            wraps=self._data["wraps"].get(name),
-            generic=next((kind for kind, names in self._generics if names.fullmatch(name)), None),
-            result=":".join(result.rsplit(".", 1)) if result else None,
-            constant=self._data["constants"].get(name),
+            transfers=tuple((way, transfer[way]) for way in ("Read", "Write") if way in transfer),
+            wraps=self._data["wraps"].get(dotted),
+            generic=self._generics.get(name),
+            result=result and _qualify(result, name),
+            constant=self._data["constants"].get(dotted),
         )
+
+
+def _qualify(type_: str, beside: str) -> str:
+    package, _, name = type_.rpartition(".")
+    return f"{package or beside.partition(':')[0]}:{name}"
 
 
 @cache

@@ -8,7 +8,16 @@ from abc import ABC
 from rules.ir.bind_expressions import BASIC, ExpressionBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
-from rules.ir.ops import MADE_TOKEN, READER_TOKEN, TYPE_TOKEN, Call, ChannelOp, LockOp, Value
+from rules.ir.ops import (
+    MADE_TOKEN,
+    READER_TOKEN,
+    STREAM_TOKEN,
+    TYPE_TOKEN,
+    Call,
+    ChannelOp,
+    LockOp,
+    Value,
+)
 from rules.symbols.generics import result_type
 from rules.symbols.types import pointee
 from rules.syntax import nodes as go
@@ -188,6 +197,10 @@ class CallBinder(ExpressionBinder, ABC):
             first.truth = True
         if entry.wraps is not None and entry.wraps < len(args):
             first.source, first.constant = args[entry.wraps].source, args[entry.wraps].constant
+        if "layers" in entry.traits and args:
+            below = f"{STREAM_TOKEN}{pointee(args[0].type).name}|{args[0].source}"
+            first.source = self.unit.node((op.result,))
+            self.unit.flows += [(source, first.source), (below, first.source)]
         if op.name == "sync:RWMutex.RLocker" and op.args[0].path:
             first.source = READER_TOKEN + self.unit.node(op.args[0].path)
         others = (f"{op.result}.{position}" for position in range(1, _FOREIGN_RESULTS))

@@ -23,7 +23,10 @@ def sources(value: Value, types: Types) -> tuple[str, ...]:
         return found
     shape = types.shape(named)
     if shape == "foreign":
-        return (*found, TYPE_TOKEN + named.name) if named is not value.type else found
+        if named is not value.type:
+            return (*found, TYPE_TOKEN + named.name)
+        is_stream = "streams" in types.catalog[named.name].traits
+        return (*found, ops.STREAM_TOKEN + named.name) if is_stream else found
     if shape != "interface" and types.method_names(named.name):
         return (*found, TYPE_TOKEN + named.name)
     return found

@@ -18,6 +18,8 @@ Path = tuple[str, ...]
 Constant = int | float | str | bool | dict[str, float | None] | None
 
 TYPE_TOKEN, FUNCTION_TOKEN, METHOD_TOKEN = "=T", "=F", "=B"
+STREAM_TOKEN = "=S"
+"""A reader or writer: the name of its type, then `|` and its source if it lies below a layer."""
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
 _TEARDOWNS = ("close", "stop", "shutdown")
 

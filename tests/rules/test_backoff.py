@@ -38,7 +38,7 @@ def test_a_literal(steps, duration, factor, cap, total):
     assert seconds(f"wait.Backoff{{{fields}}}") == total
 
 
-@pytest.mark.parametrize(("name", "total"), [("DefaultRetry", 0.04), ("DefaultBackoff", 0.31)])
+@pytest.mark.parametrize(("name", "total"), [("DefaultRetry", 0.044), ("DefaultBackoff", 0.341)])
 def test_the_library_defaults(name, total):
     assert seconds(f"retry.{name}") == pytest.approx(total)
 
