@@ -126,19 +126,18 @@ class Scanner(ExitStack):
         from_home, paths = respelling(scope.root, self._home), self.config.paths
         if self._home != scope.root:
             options = replace(options, reports_on=lambda path: paths(from_home(path)))
-        own = [path for path in self._tree.files if scope.holds(path, scope.root)]
+        own = [p for p in self._tree.files if p.endswith(".go") and scope.holds(p, scope.root)]
         is_unread = any(scope.holds(path, scope.root) for path in self._tree.left_out)
         if scope.target != scope.folder and not is_unread:
             _require_analysed(scope.target, own, self.config)
-        if not (is_unread or any(path.endswith(".go") for path in own)):
+        if not (is_unread or own):
             warn(f"There are no Go files in {scope.target}.")
-            return Report()
         with self._reporting.cache() as cache, showing_progress() as progress:
             report = scope.narrowed(scan_tree(self._tree, options, cache=cache, progress=progress))
         # The repository's settings may be meant for another of its modules.
         is_shared = not self._home.is_relative_to(scope.root)
         unmatched = [each for each in report.unmatched if each.suggestion or not is_shared]
-        if own and not any(options.reports_on(path) for path in own if path.endswith(".go")):
+        if own and not any(map(options.reports_on, own)):
             unmatched.append(Unmatched("paths", ""))
         return replace(report, unmatched=tuple(dict.fromkeys(unmatched)))
 
