@@ -19,6 +19,7 @@ from rules import TooLarge
 _MODULE_OF_COMMAND = {
     "review": "bot.cli.review",
     "scan": "bot.cli.scan",
+    "action": "bot.cli.action",
     "rules": "bot.cli.explain",
     "explain": "bot.cli.explain",
     "serve": "bot.cli.serve",
@@ -66,7 +67,7 @@ def main() -> None:
         # There a pipe's encoding is a code page, which lacks most of what source code may hold.
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(encoding="utf-8")
-    if sys.argv[1:2] in (["review"], ["scan"]):
+    if sys.argv[1:2] in (["review"], ["scan"], ["action"]):
         # Collecting an analysis's millions of objects, just before the exit, takes half a second.
         gc.disable()
         atexit.register(gc.freeze)

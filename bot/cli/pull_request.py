@@ -36,20 +36,19 @@ from bot.settings import api_root, web_root
 _PULL_PATH = re.compile(r"/([\w-]+/(?!\.\.?/)[\w.-]+)/pull/(\d{1,9})(?:/.*)?", re.ASCII)
 
 
-class _Unaudited:
+class Unaudited:
     def record(self, action: str, /, **details: Any) -> None:
         pass
 
 
 def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoReturn:
-    web_url, api_url = _github_roots()
+    web_url, api_url = github_roots()
     name, number = _parse(url, web_url)
-    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
-    if post and not token:
+    if post and not token():
         raise LocksightError("--post needs GITHUB_TOKEN, with write access to pull requests.")
     with (
         _hinting_at_the_token(),
-        token_access(api_url, web_url, name, token, will_post=post) as repository,
+        token_access(api_url, web_url, name, token(), will_post=post) as repository,
         _cache_folder(reporting) as folder,
     ):
         pull = get_pull(repository, number)
@@ -57,23 +56,36 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
             raise LocksightError("This pull request is closed; leave out --post to see its review.")
         files = list_files(repository, number)
         config = _config(repository, pull, files, reporting)
-        reviewer = Reviewer(
-            Clones(folder / "clones"),
-            folder,
-            limits=None,
-            tracker=local_tracker(),
-            lasting_cache_dir=cache_dir() if reporting.no_cache else None,
-        )
-        result = reviewer.examine(repository, pull, files, config, _Unaudited())
+        reviewer = local_reviewer(folder)
+        result = reviewer.examine(repository, pull, files, config, Unaudited())
         warn_of_trouble(result.tracker_trouble)
         if post:
-            _post(repository, pull, files, Verdict.of(result, config))
+            try:
+                post_threads(repository, pull, files, Verdict.of(result, config))
+            except Outdated:
+                moved_on = "The pull request has moved on, so nothing was posted."
+                raise LocksightError(moved_on) from None
         reporting.finish(
             result, lambda: RevisionTree(reviewer.fetch(repository, pull).repository, pull.head.sha)
         )
 
 
-def _github_roots() -> tuple[str, str]:
+def token() -> str:
+    return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+
+
+def local_reviewer(folder: Path) -> Reviewer:
+    """`folder` is the cache, or a scratch folder in its place."""
+    return Reviewer(
+        Clones(folder / "clones"),
+        folder,
+        limits=None,
+        tracker=local_tracker(),
+        lasting_cache_dir=None if folder == cache_dir() else cache_dir(),
+    )
+
+
+def github_roots() -> tuple[str, str]:
     """The environment names the host, never the address given, or a link could steal the token."""
     web, api = (os.environ.get(f"LOCKSIGHT_GITHUB_{n}", "").rstrip("/") for n in ("URL", "API_URL"))
     if not (web or api):
@@ -126,11 +138,8 @@ def _config(
     return reporting.switched(config)
 
 
-def _post(
+def post_threads(
     repository: RepositoryAccess, pull: PullRequest, files: list[PullFile], verdict: Verdict
 ) -> None:
-    try:
-        said = reconcile(repository, pull, Diff(files), verdict, _Unaudited(), takes_commands=False)
-    except Outdated:
-        raise LocksightError("The pull request has moved on, so nothing was posted.") from None
+    said = reconcile(repository, pull, Diff(files), verdict, Unaudited(), takes_commands=False)
     click.echo(f"Posted {counted(said.posted, 'new finding')} as {repository.own_login}.", err=True)

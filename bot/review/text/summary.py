@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from bot.review.baseline import Comparison
 from bot.review.result import Result
@@ -13,6 +15,7 @@ from rules import SEVERITY_RANK, Finding, Report, Skipped, Unmatched
 
 _MAX_SKIPPED_LISTED = 20
 _MAX_NAME = 200
+_DIVIDER = "\n\n---\n\n"
 
 
 def counted(number: int, noun: str) -> str:
@@ -49,14 +52,20 @@ def describe_unmatched(unmatched: Unmatched) -> str:
     return f"`{value}` in `{unmatched.setting}` matches nothing in the analysed code.{hint}"
 
 
-def render_markdown(result: Result) -> str:
+def render_markdown(result: Result, max_bytes: float = math.inf) -> str:
+    """`max_bytes` bounds the findings' text; the worst come first."""
     report = result.report
+    findings = [render_finding(finding, result) for finding in report.findings]
+    sizes = accumulate(len(f"{text}{_DIVIDER}".encode()) for text in findings)
+    fitting = sum(size <= max_bytes for size in sizes)
+    surplus = len(findings) - fitting
     sections = [
         f"### Locksight\n\n{verdict(report, result.baseline)}",
-        *(render_finding(finding, result) for finding in report.findings),
+        *findings[:fitting],
+        f"There is no room here for {surplus} more." if surplus else "",
         render_skipped(report.skipped),
     ]
-    return "\n\n---\n\n".join(section for section in sections if section)
+    return _DIVIDER.join(section for section in sections if section)
 
 
 def render_skipped(skipped: Sequence[Skipped]) -> str:

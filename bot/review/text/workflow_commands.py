@@ -23,7 +23,7 @@ def inert(text: str) -> str:
 
 def render_workflow_commands(result: Result) -> str:
     lines = [
-        _command(
+        workflow_command(
             _LEVELS[finding.severity],
             [
                 finding.message,
@@ -38,13 +38,13 @@ def render_workflow_commands(result: Result) -> str:
         for finding in result.report.findings
     ]
     lines += (
-        _command("notice", [skipped.reason], file=skipped.path, title="Not analysed")
+        workflow_command("notice", [skipped.reason], file=skipped.path, title="Not analysed")
         for skipped in result.report.skipped
     )
     return "\n".join([*lines, verdict(result.report, result.baseline)])
 
 
-def _command(name: str, paragraphs: list[str], **properties: str) -> str:
+def workflow_command(name: str, paragraphs: list[str], **properties: str) -> str:
     fields = (f"{key}={_escaped(text).translate(_IN_PROPERTY)}" for key, text in properties.items())
     return f"::{name} {','.join(fields)}::{'%0A%0A'.join(map(_escaped, filter(None, paragraphs)))}"
 
