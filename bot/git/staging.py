@@ -33,7 +33,7 @@ def staged_commit(repository: Repository) -> Iterator[Staged]:
     entries = _index_entries(repository)
     object_format = repository.git("rev-parse", "--show-object-format").decode().strip()
     objects = os.fsdecode(repository.git("rev-parse", "--git-path", "objects")).removesuffix("\n")
-    with tempfile.TemporaryDirectory(prefix="locksight-") as name:
+    with tempfile.TemporaryDirectory(prefix="locksight-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
 
         def git(*args: str, stdin: bytes = b"") -> str:
