@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _TIME = "a date or time in ISO 8601 (UTC by default), or an age such as 12h or 7d"
 _FILTER_OPTIONS = (
-    click.option("--repo", metavar="OWNER/NAME", help="Only this repository."),
+    click.option("--repo", metavar="OWNER/NAME", help="Only this repository, by any name."),
     click.option(
         "--pull", "--pr", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Only this number."
     ),
@@ -26,7 +26,7 @@ _FILTER_OPTIONS = (
     click.option("--delivery", metavar="GUID", help="Only what one webhook led to."),
     click.option("--since", metavar="TIME", help=f"From {_TIME}."),
     click.option("--until", metavar="TIME", help="Up to this time; a date includes that day."),
-    click.option("--search", metavar="WORDS", help="Only entries that hold all of these."),
+    click.option("--search", metavar="WORDS", help='Words or "phrases" that must all occur.'),
 )
 
 

@@ -10,12 +10,13 @@ from bot.review.result import Result
 from bot.review.text.marker import Marker
 from bot.review.verdict import Dismissal, every_finding
 from bot.store.audit_lives import Life
+from rules import Finding
 
 _MARKED = ("rule", "path", "line", "base")
 
 
 @dataclass(frozen=True)
-class Known:
+class _Known:
     marker: Marker
     life: Life
 
@@ -26,14 +27,16 @@ def marker_of(life: Life) -> Marker:
     return Marker(life.fingerprint, tuple(life.facts.get("aliases", ())), **place, state=life.state)
 
 
-def by_claim(lives: Sequence[Life], result: Result) -> list[Known]:
-    """In the order in which they may claim a finding that resembles several of them."""
-    known = [Known(marker_of(life), life) for life in lives]
+def continued(lives: Sequence[Life], result: Result) -> dict[Life, Finding]:
+    """Findings that resemble each other are paired in the order in which they stand."""
+    findings = every_finding(result)
+    known = [_Known(marker_of(life), life) for life in lives]
     known.sort(key=lambda k: (k.life.in_code != "open", k.marker.path, k.marker.line))
-    if any(each.life.state == "open" for each in pair(every_finding(result), known).gone):
+    paired = pair(findings, known)
+    if any(each.life.state == "open" for each in paired.gone):
         # It is unclear which of them went, and a dismissal must not pass to another finding.
-        known.sort(key=lambda each: each.life.state != "open")
-    return known
+        paired = pair(findings, sorted(known, key=lambda each: each.life.state != "open"))
+    return {each.life: finding for finding, each in paired.standing}
 
 
 def dismissals_in(result: Result, lives: Sequence[Life]) -> list[Dismissal]:
@@ -43,6 +46,6 @@ def dismissals_in(result: Result, lives: Sequence[Life]) -> list[Dismissal]:
     rivals = [life for life in lives if life.dismissal or life.fingerprint not in dismissed]
     return [
         Dismissal(Marker(finding.fingerprint, ()), entry["actor"], entry["details"]["reason"])
-        for finding, known in pair(every_finding(result), by_claim(rivals, result)).standing
-        if (entry := known.life.dismissal)
+        for life, finding in continued(rivals, result).items()
+        if (entry := life.dismissal)
     ]

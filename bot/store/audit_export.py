@@ -11,6 +11,7 @@ from bot.store.audit import audit_log
 from bot.store.audit_search import Entry
 
 _COLUMNS = tuple(audit_log.c.keys())
+_DETAILS = ("rule", "path", "line", "reason", "fingerprint")
 # Spreadsheets in East Asian locales take the full-width signs for the start of a formula too.
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -20,10 +21,12 @@ def as_json_lines(entries: Iterable[Entry]) -> Iterator[str]:
 
 
 def as_csv(entries: Iterable[Entry]) -> Iterator[str]:
-    yield _csv_line(_COLUMNS)
+    yield _csv_line((*_COLUMNS, *_DETAILS))
     for entry in entries:
-        row = entry | {"details": _details_cell(entry["details"])}
-        yield _csv_line(row[column] for column in _COLUMNS)
+        details = entry["details"]
+        row = entry | {"details": _details_cell(details)}
+        picked = (_one_cell(details.get(name, "")) for name in _DETAILS)
+        yield _csv_line((*(row[column] for column in _COLUMNS), *picked))
 
 
 FORMATS: dict[str, Callable[[Iterable[Entry]], Iterator[str]]] = {
@@ -35,6 +38,12 @@ FORMATS: dict[str, Callable[[Iterable[Entry]], Iterator[str]]] = {
 def _details_cell(details: object) -> str:
     # Where the locale's separator is a semicolon, a spreadsheet would start a new cell at one.
     return json.dumps(details, sort_keys=True).replace(";", "\\u003b")
+
+
+def _one_cell(value: object) -> str:
+    """For reading and sorting; the details hold the exact text."""
+    text = "".join(each if each.isprintable() else " " for each in str(value))
+    return text.replace(";", ",")
 
 
 def _csv_line(cells: Iterable[object]) -> str:

@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from bot.errors import LocksightError
 from bot.store.audit import audit_log, stamp
+from bot.store.audit_matching import Words
 from bot.store.database import Connection, Database
 
 Entry = dict[str, Any]
@@ -26,9 +28,14 @@ _AGE_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _log = audit_log.c
 
 
+class BadFilter(LocksightError):
+    """The reader's mistake, which a page shows beside its form."""
+
+
 @dataclass(frozen=True)
 class Filter:
     repo: str | None = None
+    """Also finds what was logged under the repository's other names."""
     pull: int | None = None
     actor: str | None = None
     action: str | None = None
@@ -40,11 +47,13 @@ class Filter:
     text: str | None = None
     visible_repo_ids: frozenset[int] | None = None
     """None for the whole log."""
+    repo_id: int | None = None
+    pulls: frozenset[int] | None = None
 
     def __post_init__(self) -> None:
         for name in ("repo", "actor", "action", "delivery", "text"):
             if not (getattr(self, name) or "").isprintable():
-                raise LocksightError(f"The {name} holds a character that cannot be printed.")
+                raise BadFilter(f"The {name} holds a character that cannot be printed.")
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ def parse_time(text: str, *, end_of_day: bool = False) -> datetime:
             moment += timedelta(days=1)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise LocksightError(
+        raise BadFilter(
             f"{text!r} is not a time. Write 2030-01-31, 2030-01-31T14:00, or an age such as 7d."
         ) from None
 
@@ -75,13 +84,13 @@ def page(connection: Connection, wanted: Filter, size: int, before: int | None =
     conditions = _indexed_conditions(connection, wanted)
     if before is not None:
         conditions.append(_log.id < before)
-    floor = None
+    floor, words = None, Words(wanted.text or "")
     if wanted.text:
         ids = sa.select(_log.id).where(*conditions).order_by(_log.id.desc())
         floor = connection.scalar(ids.offset(SEARCHED_PER_PAGE).limit(1))
-        conditions += [*_text_conditions(wanted.text), _log.id >= (floor or 0)]
-    query = audit_log.select().where(*conditions).order_by(_log.id.desc()).limit(size + 1)
-    found = [_entry(row) for row in connection.execute(query).mappings()]
+        conditions += [*words.narrowing(), _log.id >= (floor or 0)]
+    rows = _backwards(connection, conditions, _BATCH if wanted.text else size + 1)
+    found = list(islice(filter(words.are_in, map(_entry, rows)), size + 1))
     return Page(found[:size], found[size - 1]["id"] if len(found) > size else floor)
 
 
@@ -101,8 +110,9 @@ def stream(database: Database, wanted: Filter) -> Iterator[Entry]:
     """Oldest first, in constant memory, and with no transaction open while the reader dawdles."""
     with database.reading() as connection:
         conditions = _indexed_conditions(connection, wanted)
-    conditions += _text_conditions(wanted.text or "")
-    return map(_entry, stored_rows(database, conditions))
+    words = Words(wanted.text or "")
+    rows = stored_rows(database, [*conditions, *words.narrowing()])
+    return filter(words.are_in, map(_entry, rows))
 
 
 def stored_rows(
@@ -133,7 +143,11 @@ def _indexed_conditions(connection: Connection, wanted: Filter) -> list[sa.Colum
         ids = sorted(wanted.visible_repo_ids)
         conditions.append(_log.repo_id.in_(sa.bindparam("ids", ids, literal_execute=True)))
     if wanted.repo:
-        conditions.append(sa.func.lower(_log.repo) == sa.func.lower(wanted.repo))
+        conditions.append(_under_any_name(connection, wanted.repo, conditions))
+    if wanted.repo_id is not None:
+        conditions.append(_log.repo_id == wanted.repo_id)
+    if wanted.pulls is not None:
+        conditions.append(_log.pull.in_(sorted(wanted.pulls)))
     if wanted.actor:
         conditions.append(sa.func.lower(_log.actor) == sa.func.lower(wanted.actor))
     if wanted.pull is not None:
@@ -152,22 +166,35 @@ def _indexed_conditions(connection: Connection, wanted: Filter) -> list[sa.Colum
     return conditions
 
 
+def _under_any_name(
+    connection: Connection, repo: str, visible: Sequence[sa.ColumnElement[bool]]
+) -> sa.ColumnElement[bool]:
+    """All of the repository that last had this name, and what others logged while they had it."""
+    has_name = sa.func.lower(_log.repo) == sa.func.lower(repo)
+    holders = sa.select(_log.repo_id).where(has_name, *visible).limit(1)
+    first, last = (connection.scalar(holders.order_by(way)) for way in (_log.id, _log.id.desc()))
+    if last is None:
+        return has_name
+    is_last: sa.ColumnElement[bool] = _log.repo_id == last
+    return is_last if first == last else is_last | has_name
+
+
 def _first_id_from(connection: Connection, moment: datetime) -> int | None:
     later = sa.select(_log.id).where(_log.time >= stamp(moment))
     first: int | None = connection.scalar(later.order_by(_log.time, _log.id).limit(1))
     return first
 
 
-def _text_conditions(text: str) -> list[sa.ColumnElement[bool]]:
-    plain = (_log.action, _log.actor, _log.repo, _log.delivery)
-    return [
-        sa.or_(
-            # Details are stored as JSON in ASCII, so the word must be spelt that way too.
-            _log.details.icontains(json.dumps(word)[1:-1], autoescape=True),
-            *(column.icontains(word, autoescape=True) for column in plain),
-        )
-        for word in text.split()[:8]
-    ]
+def _backwards(
+    connection: Connection, conditions: Sequence[sa.ColumnElement[bool]], batch: int
+) -> Iterator[sa.RowMapping]:
+    first = query = audit_log.select().where(*conditions).order_by(_log.id.desc()).limit(batch)
+    while True:
+        rows = connection.execute(query).mappings().all()
+        yield from rows
+        if len(rows) < batch:
+            return
+        query = first.where(_log.id < rows[-1]["id"])
 
 
 def _entry(row: sa.RowMapping) -> Entry:

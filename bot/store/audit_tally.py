@@ -2,33 +2,60 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from bot.store.audit_lives import Entry, Life, lives_of
 from bot.store.audit_search import Filter, stream
 from bot.store.database import Database
 
-OUTCOMES = ("posted", "fixed", "dismissed")
+_PULLS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
 class RuleTally:
+    """Each finding that was `found` counts in one state. `posted` ones got a comment."""
+
     rule: str
-    posted: int
-    fixed: int
-    dismissed: int
+    posted: int = 0
+    fixed: int = 0
+    dismissed: int = 0
+    found: int = 0
+    open: int = 0
+    ignored: int = 0
+    withdrawn: int = 0
 
 
 def tally_by_rule(database: Database, wanted: Filter) -> list[RuleTally]:
-    """Most posted first. A finding that is fixed, returns and is fixed again counts once."""
-    counts: dict[str, Counter[str]] = {}
-    for outcome in OUTCOMES:
-        seen = set()
-        for entry in stream(database, replace(wanted, action=f"finding.{outcome}")):
-            details = entry["details"]
-            finding = (entry["repo_id"], entry["pull"], details.get("fingerprint", entry["id"]))
-            if finding not in seen:
-                seen.add(finding)
-                counts.setdefault(str(details.get("rule") or "unknown"), Counter())[outcome] += 1
-    tallies = [RuleTally(rule, *(n[each] for each in OUTCOMES)) for rule, n in counts.items()]
-    return sorted(tallies, key=lambda tally: (-tally.posted, tally.rule))
+    """Of the findings with an entry that matches, as they stood at `until`. Most found first."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for life in _lives(database, wanted):
+        rule = str(life.facts.get("rule", "unknown"))
+        counts[rule].update({"found": 1, "posted": int(life.is_posted), life.state: 1})
+    tallies = [RuleTally(rule, **numbers) for rule, numbers in counts.items()]
+    return sorted(tallies, key=lambda tally: (-tally.found, tally.rule))
+
+
+def _lives(database: Database, wanted: Filter) -> Iterator[Life]:
+    matching: set[int] = set()
+    pulls: defaultdict[int, set[int]] = defaultdict(set)
+    for entry in stream(database, replace(wanted, action="finding")):
+        if entry["repo_id"] and entry["pull"]:
+            matching.add(entry["id"])
+            pulls[entry["repo_id"]].add(entry["pull"])
+    for repo_id, numbers in pulls.items():
+        whole = Filter(repo_id=repo_id, action="finding", until=wanted.until)
+        for entries in _by_pull(database, whole, sorted(numbers)):
+            for life in lives_of(entries):
+                if any(entry["id"] in matching for entry in life.entries):
+                    yield life
+
+
+def _by_pull(database: Database, wanted: Filter, numbers: list[int]) -> Iterator[list[Entry]]:
+    for start in range(0, len(numbers), _PULLS_AT_ONCE):
+        some = replace(wanted, pulls=frozenset(numbers[start : start + _PULLS_AT_ONCE]))
+        by_pull: defaultdict[int, list[Entry]] = defaultdict(list)
+        for entry in stream(database, some):
+            by_pull[entry["pull"]].append(entry)
+        yield from by_pull.values()

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from bot.demo.loopback import LoopbackServer
 from bot.jobs.queue import JobQueue, prepare_database
@@ -16,9 +17,32 @@ from bot.settings import Settings
 from bot.store.audit import AuditTrail, Subject
 from bot.web.app import create_app
 from rules.report import Step
+from tests.programs import find_chromium, missing
 from tests.support import SLEEPY_GO, SLEEPY_LINE, finding
 
 MARKUP = '<img src=x onerror="alert(1)">'
+_PATIENCE_MS = 120_000
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = find_chromium() or missing("Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """Fails a test whose pages break their own policy or load anything from outside."""
+    page, trouble = chromium.new_page(), []
+    page.set_default_timeout(_PATIENCE_MS)
+    page.on("console", lambda line: "Content Security" in line.text and trouble.append(line.text))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or trouble.append(sent.url))
+    yield page
+    page.close()
+    assert trouble == []
 
 
 @pytest.fixture(scope="package")

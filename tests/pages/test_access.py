@@ -82,10 +82,12 @@ def test_a_user_sees_only_their_repositories(site, browser):
         reply = browser.get(site.url + address, params={"limit": 1000})
         assert reply.status_code == (404 if "/pull/" in address else 200)
         assert site.vault.full_name not in reply.text
-    asked = {"repo": site.vault.full_name}
-    assert browser.get(f"{site.url}/api/audit", params=asked).json()["entries"] == []
+    for asked in ({"repo": site.vault.full_name}, {"repo_id": site.vault.id}):
+        assert browser.get(f"{site.url}/api/audit", params=asked).json()["entries"] == []
+        assert browser.get(f"{site.url}/api/audit/overview", params=asked).json()["rules"] == []
     assert browser.get(f"{site.url}/api/audit/overview").json()["rules"] == [
         {"rule": "blocking-under-lock", "posted": 2, "fixed": 1, "dismissed": 1}
+        | {"found": 2, "open": 0, "ignored": 0, "withdrawn": 0}
     ]
 
 
@@ -133,3 +135,10 @@ def test_a_timeline_follows_its_repository_through_a_renaming(site, admin):
     for name in ("old", "new"):
         entries = admin.get(f"{site.url}/api/audit/example/{name}/pull/1").json()["entries"]
         assert [entry["action"] for entry in entries] == ["after", "before"]
+
+
+def test_a_script_gets_json_where_there_is_no_route(site, admin):
+    assert admin.get(f"{site.url}/api/audit/?limit=1").json()["next"]
+    for address, status in (("/api/audit/nothing", 404), ("/nothing", 404), ("/webhook", 405)):
+        reply = admin.get(site.url + address)
+        assert (reply.status_code, "error" in reply.json()) == (status, True)

@@ -1,32 +1,6 @@
 """The pages in real Chromium."""
 
 import pytest
-from playwright.sync_api import sync_playwright
-
-from tests.programs import find_chromium, missing
-
-_PATIENCE_MS = 120_000
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    program = find_chromium() or missing("Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(chromium):
-    """Fails a test whose pages break their own policy or load anything from outside."""
-    page, trouble = chromium.new_page(), []
-    page.set_default_timeout(_PATIENCE_MS)
-    page.on("console", lambda line: "Content Security" in line.text and trouble.append(line.text))
-    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or trouble.append(sent.url))
-    yield page
-    page.close()
-    assert trouble == []
 
 
 def press(page, key):
@@ -53,7 +27,7 @@ def test_from_the_check_runs_link_to_the_code_by_keyboard(site, page):
     tab_to(page, "Sign in with GitHub")
     press(page, "Enter")
     assert page.url == timeline
-    assert page.locator("ul .badge").all_inner_texts() == ["dismissed", "fixed", "check only"]
+    assert page.locator("ul .badge").all_inner_texts() == ["dismissed", "fixed", "open"]
     assert "by owner: <img src=x" in page.locator("main").inner_text()
 
     tab_to(page, "finding/sleep")
@@ -97,6 +71,36 @@ def test_searching_paging_and_the_chart_on_a_phone_in_the_dark(site, page):
     for address in ("", pull, f"{pull}/finding/sleep", "/overview"):
         page.goto(f"{site.url}/audit{address}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
-    assert page.locator(".bar").all_inner_texts() == ["4 posted", "2 fixed", "2 dismissed"]
-    posted, fixed, _ = (bar.bounding_box()["width"] for bar in page.locator(".bar rect").all())
-    assert posted == pytest.approx(2 * fixed, abs=1)
+    assert page.locator(".bar").all_inner_texts() == ["0 open", "2 fixed", "2 dismissed"]
+    whole, fixed = (page.locator(f".bar.fixed {part}").bounding_box() for part in ("svg", "rect"))
+    assert whole["width"] == pytest.approx(2 * fixed["width"], abs=1)
+
+
+def test_an_export_after_the_session_ended_asks_for_the_token_and_goes_on(site, page):
+    page.goto(f"{site.url}/audit/sign-in/")
+    page.get_by_label("Admin token").fill(site.token)
+    press(page, "Enter")
+    page.goto(f"{site.url}/audit?action=finding.dismissed&repo={site.shop.full_name}")
+    page.context.clear_cookies()
+    page.get_by_role("link", name="Export CSV").click()
+    page.get_by_label("Admin token").fill(site.token)
+    with page.expect_download() as download:
+        page.keyboard.press("Enter")
+    assert len(download.value.path().read_text().splitlines()) == 2
+    assert page.locator("tbody tr").count() == 1
+
+
+def test_a_mistake_keeps_the_form_and_a_stray_address_gets_a_page(site, page):
+    url = site.serve(LOCKSIGHT_AUDIT_OPEN="true")
+    for address in ("/", "/audit/overview/?repo=a/b"):
+        page.goto(url + address)
+        page.get_by_label("Repository").fill("example/typed")
+        page.get_by_role("textbox", name="Since").fill("last week")
+        press(page, "Enter")
+        assert "'last week' is not a time" in page.get_by_role("alert").inner_text()
+        assert page.get_by_label("Repository").input_value() == "example/typed"
+        assert page.get_by_role("textbox", name="Since").input_value() == "last week"
+    page.goto(f"{url}/audit/{site.shop.full_name}/pull/1/")
+    assert page.locator(".findings li").count() == 3
+    assert page.goto(f"{url}/audit/example").status == 404
+    assert page.get_by_role("alert").inner_text() == "There is no page at this address."

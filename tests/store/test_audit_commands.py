@@ -79,6 +79,36 @@ def test_exports_are_whole_and_inert_in_a_spreadsheet(log):
     rows = list(csv.DictReader(io.StringIO(table)))
     assert [json.loads(row["details"]) for row in rows] == [each["details"] for each in listed()]
     assert (rows[3]["actor"], ";" in table) == ("'=HYPERLINK(1)", False)
+    assert (rows[0]["path"], rows[2]["reason"]) == ("größe.go", "100% sure,=1+1 [2J")
+
+
+def test_a_search_finds_what_the_page_shows(database, monkeypatch):
+    monkeypatch.setenv("LOCKSIGHT_DATABASE_URL", database.url)
+    for actor, pull, line, reason in [
+        ("lead", 1, 8, "Überprüft: runs only\N{NO-BREAK SPACE}once"),
+        ("dev", 12, 80, "only runs at the Straße, once"),
+    ]:
+        trail = AuditTrail(database, Subject(actor, repo="example/shop", pull=pull))
+        place = {"rule": "lock-leak", "path": "store/refresh.go", "line": line}
+        trail.record("finding.dismissed", **place, reason=reason)
+    AuditTrail(database, Subject()).record("job.failed", cause="No disk")
+    for words, ids in {
+        "store/refresh.go:8": [1],
+        "example/shop#1": [1],
+        "@lead": [1],
+        "runs only once": [1, 2],
+        '"runs only once"': [1],
+        "\N{LEFT DOUBLE QUOTATION MARK}only runs\N{RIGHT DOUBLE QUOTATION MARK} leak": [2],
+        '"dismissed lock-leak at': [1, 2],
+        "überprüft": [1],
+        "u\N{COMBINING DIAERESIS}berpr": [1],
+        "STRASSE": [2],
+        '"gave up"': [3],
+        "u00dc": [],
+    }.items():
+        assert [entry["id"] for entry in listed("--search", words)] == ids, words
+        exported = run_cli("audit", "export", "--search", words).stdout.splitlines()
+        assert [json.loads(line)["id"] for line in exported] == ids, words
 
 
 def test_the_database_refuses_changes_and_verify_names_the_first_one_forced_on_it(log):

@@ -10,7 +10,7 @@ from bot.github.pulls import PullRequest
 from bot.review.auditing import Audit
 from bot.review.comments.closing import wanted_marker
 from bot.review.comments.threads import Pairing, Thread, pair
-from bot.review.following import by_claim, marker_of
+from bot.review.following import continued, marker_of
 from bot.review.text.marker import Marker
 from bot.review.verdict import Verdict, every_finding
 from bot.store.audit_lives import FOUND, POSTED, RENAMED, TURNS, UPDATED, Life, named
@@ -74,11 +74,12 @@ class Chronicle:
             self._audit.record(UPDATED, **self._facts(finding), url=url)
 
     def note_threadless(self, with_thread: Collection[str]) -> None:
-        """`with_thread` holds the fingerprints of those that have a thread or are to get one."""
+        """`with_thread` holds the fingerprints of those that have a thread by now."""
         if self._lives is None:
             return
         for finding, life in self._threadless:
-            self._note_turn(life, finding)
+            if not (finding and finding.fingerprint in with_thread):
+                self._note_turn(life, finding)
         known = {*with_thread, *(each.fingerprint for each, _ in self._threadless if each)}
         hidden = [each.finding for each in self._verdict.hidden]
         for action, findings in ((FOUND, self._verdict.open), (TURNS["ignored"], hidden)):
@@ -99,11 +100,13 @@ class Chronicle:
             life = named(posted, name) or next((x for x in lives if x.fingerprint == name), None)
             if life is None or thread_of.setdefault(life, thread) is not thread:
                 unlogged.append(_Trace(thread.marker, None, thread))
-        traces = []
-        for known in by_claim(lives, self._verdict.result):
-            own = thread_of.get(known.life)
-            aliases = known.marker.aliases or (own.marker.aliases if own else ())
-            traces.append(_Trace(replace(known.marker, aliases=aliases), known.life, own))
+        traces, findings = [], continued(lives, self._verdict.result)
+        for life in sorted(lives, key=lambda life: life.state != "open"):
+            own = thread_of.get(life)
+            # The log decides, as it did for the dismissals. Its older entries hold no aliases.
+            aliases = own.marker.aliases if own and "aliases" not in life.facts else ()
+            name = findings[life].fingerprint if life in findings else ""
+            traces.append(_Trace(Marker(name, aliases), life, own))
         return [*traces, *unlogged]
 
     def _note_turn(self, life: Life, finding: Finding | None) -> None:

@@ -71,10 +71,10 @@ def reconcile(
         chronicle.note_thread(thread, marker, finding, editor.update(thread, marker, finding))
         if marker.state == "fixed":
             fixed.append(Thread(marker, thread.post))
-    chronicle.note_threadless({*urls, *(finding.fingerprint for finding in new)})
     for posted in post_findings(repository, pull, diff, bodies, new):
         urls[posted.finding.fingerprint] = posted.url
         chronicle.note_posted(posted.finding, placement=posted.placement, url=posted.url)
+    chronicle.note_threadless(urls)
     return Discussion(urls, fixed, len(new))
 
 

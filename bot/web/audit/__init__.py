@@ -8,7 +8,7 @@ from werkzeug.exceptions import HTTPException
 
 from bot.errors import LocksightError, TemporaryError
 from bot.services import Services
-from bot.web.audit import api, pages, sign_in
+from bot.web.audit import addresses, api, pages, sign_in
 from bot.web.audit.gate import Gate
 from bot.web.audit.reader import Reader
 
@@ -37,6 +37,7 @@ def routes(services: Services) -> Blueprint:
     def reader() -> Reader:
         return Reader(services.database, gate.admit())
 
+    addresses.add_routes(blueprint)
     api.add_routes(blueprint, reader)
     pages.add_routes(blueprint, reader, services.settings)
     sign_in.add_routes(blueprint, gate, services)
@@ -45,6 +46,17 @@ def routes(services: Services) -> Blueprint:
     def protect(response: Response) -> Response:
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    @blueprint.app_errorhandler(404)
+    @blueprint.app_errorhandler(405)
+    def unrouted(error: HTTPException) -> Response:
+        if request.blueprint == blueprint.name:
+            return refused(error)
+        if addresses.wants_a_page():
+            return protect(_problem(gate, error.code or 404, "There is no page at this address."))
+        response = jsonify(error=error.description)
+        response.status_code = error.code or 404
         return response
 
     @blueprint.errorhandler(HTTPException)
@@ -65,7 +77,9 @@ def routes(services: Services) -> Blueprint:
 
 
 def _problem(gate: Gate, status: int, message: str) -> Response:
-    if request.path.startswith("/api/"):
+    # The pages link to the export, so people come there too.
+    is_for_a_person = request.endpoint == "audit.export" and addresses.wants_a_page()
+    if request.path.startswith("/api/") and not is_for_a_person:
         response = jsonify(error=message)
     elif status == 401:
         response = Response(sign_in.form(gate, message))

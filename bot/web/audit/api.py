@@ -26,14 +26,19 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader]) -> None:
 
     @blueprint.get(f"/api/audit{PULL_ROUTE}")
     def timeline_json(owner: str, name: str, number: int) -> dict[str, Any]:
-        source, repo = reader(), f"{owner}/{name}"
-        page = source.timeline(repo, number)
-        unposted = source.unposted(page, source.finding_entries(repo, number))
-        return _paged(page) | {"unposted": unposted}
+        timeline = reader().timeline(f"{owner}/{name}", number)
+        return _paged(timeline.page) | {
+            "repo": timeline.story.repo,
+            "title": timeline.story.title,
+            "findings": timeline.findings,
+            "unposted": [finding for finding in timeline.findings if not finding["posted"]],
+            "skipped": timeline.story.skipped,
+        }
 
     @blueprint.get(f"/api/audit{FINDING_ROUTE}")
     def finding_json(owner: str, name: str, number: int, fingerprint: str) -> dict[str, Any]:
-        return asdict(reader().finding(f"{owner}/{name}", number, fingerprint))
+        _, story = reader().finding(f"{owner}/{name}", number, fingerprint)
+        return asdict(story)
 
     @blueprint.get("/api/audit/export")
     def export() -> Response:

@@ -9,13 +9,14 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
-from flask import Blueprint, render_template, url_for
+from flask import Blueprint, render_template, request, url_for
 from markupsafe import Markup, escape
 
-from bot.review.text.audit import sentence
+from bot.review.text.audit import heading, sentence
 from bot.settings import Settings
-from bot.store.audit_search import Entry
-from bot.store.audit_tally import OUTCOMES
+from bot.store.audit_export import FORMATS
+from bot.store.audit_lives import STATES
+from bot.store.audit_search import BadFilter, Entry
 from bot.web.audit.reader import (
     FINDING_ROUTE,
     OVERVIEW_SINCE,
@@ -25,8 +26,7 @@ from bot.web.audit.reader import (
     older_address,
 )
 
-_STATES = {f"finding.{state}": state for state in ("fixed", "dismissed", "ignored", "withdrawn")}
-_KEEPS_ITS_STATE = ("finding.updated", "finding.renamed")
+_USUAL_STATES = ("open", "fixed", "dismissed")
 
 
 def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Settings) -> None:
@@ -39,6 +39,7 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Set
             asked=asked_filters(),
             on_github=on_github,
             sentence=sentence,
+            heading=heading,
             prose=_prose,
             indented=_indented,
             pull_address=_pull_address,
@@ -48,64 +49,68 @@ def add_routes(blueprint: Blueprint, reader: Callable[[], Reader], settings: Set
         return page.encode(errors="replace")  # A path need not be UTF-8.
 
     @blueprint.get("/audit", strict_slashes=False)
-    def log_page() -> bytes:
+    def log_page() -> tuple[bytes, int]:
         source = reader()
-        page, actions = source.log(), source.actions()
+        actions = source.actions()
         groups = {action.partition(".")[0] for action in actions}
         choices = sorted({*groups, *actions, asked_filters().get("action", "")} - {""})
-        return render("log", entries=page.entries, older=older_address(page), actions=choices)
+        try:
+            page = source.log()
+        except BadFilter as mistake:
+            return render("log", actions=choices, mistake=mistake), 400
+        export = request.args.get("export")
+        return render(
+            "log",
+            actions=choices,
+            entries=page.entries,
+            older=older_address(page),
+            export=export if export in FORMATS else None,
+        ), 200
 
     @blueprint.get("/audit/overview")
-    def overview_page() -> bytes:
-        tallies = reader().overview()
-        counts = {each: [getattr(tally, each) for tally in tallies] for each in OUTCOMES}
+    def overview_page() -> tuple[bytes, int]:
+        since = asked_filters().get("since", OVERVIEW_SINCE)
+        try:
+            tallies = reader().overview()
+        except BadFilter as mistake:
+            return render("overview", since=since, mistake=mistake), 400
+        counted = ("found", "posted", *STATES)
+        totals = {name: sum(getattr(tally, name) for tally in tallies) for name in counted}
         return render(
             "overview",
+            since=since,
             tallies=tallies,
-            totals={outcome: sum(numbers) for outcome, numbers in counts.items()},
-            scale=max(max(numbers, default=1) for numbers in counts.values()),
-            since=asked_filters().get("since", OVERVIEW_SINCE),
-        )
+            totals=totals,
+            states=[state for state in STATES if totals[state] or state in _USUAL_STATES],
+            scale=max((tally.found for tally in tallies), default=1),
+        ), 200
 
     @blueprint.get(f"/audit{PULL_ROUTE}")
     def timeline_page(owner: str, name: str, number: int) -> bytes:
-        source, repo = reader(), f"{owner}/{name}"
-        page, logged = source.timeline(repo, number), source.finding_entries(repo, number)
+        timeline = reader().timeline(f"{owner}/{name}", number)
         return render(
             "timeline",
-            repo=page.entries[0]["repo"],
+            repo=timeline.story.repo,
+            repo_id=timeline.repo_id,
             number=number,
-            findings=_latest_states(logged),
-            unposted=source.unposted(page, logged),
-            events=_by_delivery(reversed(page.entries)),
-            older=older_address(page),
+            pull=timeline.story,
+            findings=timeline.findings,
+            events=_by_delivery(reversed(timeline.page.entries)),
+            older=older_address(timeline.page),
         )
 
     @blueprint.get(f"/audit{FINDING_ROUTE}")
     def finding_page(owner: str, name: str, number: int, fingerprint: str) -> bytes:
-        story = reader().finding(f"{owner}/{name}", number, fingerprint)
-        recorded = next(iter(_latest_states(story.entries)), {"state": "check only"})
+        pull, story = reader().finding(f"{owner}/{name}", number, fingerprint)
         return render(
             "finding",
-            repo=f"{owner}/{name}",
+            repo=pull.repo,
             number=number,
-            finding=recorded | (story.excerpt or {}),
+            pull=pull,
+            finding=story.finding | (story.excerpt or {}),
             story=story,
             excerpt_days=settings.excerpt_days,
         )
-
-
-def _latest_states(entries: Iterable[Entry]) -> list[dict[str, Any]]:
-    """For each finding, all that its entries say, the newest winning."""
-    findings: dict[str, dict[str, Any]] = {}
-    for entry in entries:
-        if fingerprint := entry["details"].get("fingerprint"):
-            earlier = findings.pop(entry["details"].get("was", ""), {"state": "open"})
-            facts = findings.setdefault(fingerprint, earlier)
-            facts |= entry["details"] | {"state": facts["state"], "entry": entry}
-            if entry["action"] not in _KEEPS_ITS_STATE:
-                facts["state"] = _STATES.get(entry["action"], "open")
-    return list(findings.values())
 
 
 def _by_delivery(entries: Iterable[Entry]) -> list[list[Entry]]:
@@ -132,8 +137,5 @@ def _pull_address(repo: str, number: int) -> str:
     return url_for(".timeline_page", owner=owner, name=name, number=number)
 
 
-def _finding_address(entry: Entry) -> str | None:
-    fingerprint = entry["details"].get("fingerprint")
-    if not (fingerprint and entry["repo"] and entry["pull"]):
-        return None
-    return f"{_pull_address(entry['repo'], entry['pull'])}/finding/{quote(str(fingerprint), '')}"
+def _finding_address(repo: str, number: int, fingerprint: object) -> str:
+    return f"{_pull_address(repo, number)}/finding/{quote(str(fingerprint), '')}"

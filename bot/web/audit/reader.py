@@ -9,26 +9,28 @@ from typing import Any
 from flask import abort, request, url_for
 
 from bot.store import audit_search, excerpts
-from bot.store.audit_search import LARGEST_PULL, Entry, Filter, Page, parse_time
+from bot.store.audit_search import LARGEST_PULL, BadFilter, Entry, Filter, Page, parse_time
 from bot.store.audit_tally import RuleTally, tally_by_rule
 from bot.store.database import Database
 from bot.store.sessions import Viewer
+from bot.web.audit.pull_story import Facts, FindingStory, PullStory
 
 PULL_ROUTE = f"/<owner>/<name>/pull/<int(min=1, max={LARGEST_PULL}):number>"
 FINDING_ROUTE = f"{PULL_ROUTE}/finding/<path:fingerprint>"
-FILTERS = ("q", "repo", "pull", "actor", "action", "delivery", "since", "until")
+FILTERS = ("q", "repo", "repo_id", "pull", "actor", "action", "delivery", "since", "until")
 OVERVIEW_SINCE = "90d"
 _LONGEST_TIMELINE = 500
+_LARGEST_ID = 2**63 - 1
 # One answer for what is absent and what is hidden, so that neither can be told from the other.
 _NOT_FOUND = "The log holds nothing on this, in the repositories that you can access."
 
 
 @dataclass(frozen=True)
-class FindingStory:
-    entries: list[Entry]
-    """Oldest first."""
-    excerpt: dict[str, Any] | None
-    """None once it has expired."""
+class Timeline:
+    repo_id: int
+    story: PullStory
+    findings: list[Facts]
+    page: Page
 
 
 @dataclass(frozen=True)
@@ -51,57 +53,48 @@ class Reader:
         since = wanted.since or parse_time(OVERVIEW_SINCE)
         return tally_by_rule(self.database, replace(wanted, since=since))
 
-    def timeline(self, repo: str, number: int) -> Page:
-        found = self._page(self._of_pull(repo, number), _LONGEST_TIMELINE)
-        return found if found.entries else abort(404, _NOT_FOUND)
-
-    def finding_entries(self, repo: str, number: int) -> list[Entry]:
-        """Oldest first."""
-        wanted = replace(self._of_pull(repo, number), action="finding")
-        return list(audit_search.stream(self.database, wanted))
-
-    def unposted(self, timeline: Page, logged: list[Entry]) -> list[dict[str, Any]]:
-        """The findings that only a check run showed: past the comment cap, or in a quiet trial."""
-        newest, names = timeline.entries[0], ("rule", "path", "line", "head")
+    def timeline(self, repo: str, number: int) -> Timeline:
+        repo_id, story = self._story(repo, number)
+        page = self._page(Filter(repo_id=repo_id, pull=number), _LONGEST_TIMELINE)
+        if not page.entries:
+            abort(404, _NOT_FOUND)
         with self.database.reading() as connection:
-            kept = excerpts.of_pull(connection, newest["repo_id"], newest["pull"])
-        posted = {entry["details"].get("fingerprint") for entry in logged}
-        return [
-            {"fingerprint": fingerprint} | {name: excerpt[name] for name in names}
-            for fingerprint, excerpt in kept.items()
-            if fingerprint not in posted
-        ]
+            kept = excerpts.of_pull(connection, repo_id, number)
+        return Timeline(repo_id, story, story.findings(kept), page)
 
-    def finding(self, repo: str, number: int, fingerprint: str) -> FindingStory:
-        wanted = self._of_pull(repo, number)
-        entries: list[Entry] = []
-        names = {fingerprint}
-        for entry in reversed(self.finding_entries(repo, number)):
-            if entry["details"].get("fingerprint") in names:
-                entries.insert(0, entry)
-                names.add(entry["details"].get("was", fingerprint))
+    def finding(self, repo: str, number: int, fingerprint: str) -> tuple[PullStory, FindingStory]:
+        repo_id, story = self._story(repo, number)
+        life = story.life(fingerprint, _number("entry", _LARGEST_ID))
+        names = filter(str.isprintable, story.names_of_excerpts(life) if life else [fingerprint])
         with self.database.reading() as connection:
-            # A finding that only the check run shows has an excerpt but no entry.
-            visible = entries or audit_search.page(connection, wanted, 1).entries
-            excerpt = None
-            if visible and fingerprint.isprintable():
-                excerpt = excerpts.find(connection, visible[-1]["repo_id"], number, fingerprint)
-        return FindingStory(entries, excerpt) if entries or excerpt else abort(404, _NOT_FOUND)
+            kept = (excerpts.find(connection, repo_id, number, name) for name in names)
+            excerpt = next(filter(None, kept), None)
+        return story, story.finding(fingerprint, life, excerpt) or abort(404, _NOT_FOUND)
 
     def _page(self, wanted: Filter, size: int) -> Page:
         with self.database.reading() as connection:
-            return audit_search.page(connection, wanted, size, _number("before", 2**63 - 1))
+            return audit_search.page(connection, wanted, size, _number("before", _LARGEST_ID))
 
-    def _of_pull(self, repo: str, number: int) -> Filter:
-        """By the id of the repository that last had this name: names change, and are reused."""
-        named = Filter(repo=repo, pull=number, visible_repo_ids=self.viewer.repo_ids)
-        (latest,) = audit_search.newest(self.database, named, 1) or abort(404, _NOT_FOUND)
-        return Filter(pull=number, visible_repo_ids=frozenset({latest["repo_id"]}))
+    def _story(self, repo: str, number: int) -> tuple[int, PullStory]:
+        """Of the repository that last had this name: names change, and are reused."""
+        named = Filter(repo=repo, visible_repo_ids=self.viewer.repo_ids)
+        repo_id = (self._newest(named) or abort(404, _NOT_FOUND))["repo_id"]
+        if not self._newest(replace(named, repo_id=repo_id, pull=number)):
+            earlier = self._newest(replace(named, pull=number)) or abort(404, _NOT_FOUND)
+            repo_id = earlier["repo_id"]
+        latest = self._newest(Filter(repo_id=repo_id)) if repo_id else None
+        present_name = (latest or abort(404, _NOT_FOUND))["repo"]
+        entries = audit_search.stream(self.database, Filter(repo_id=repo_id, pull=number))
+        return repo_id, PullStory(present_name, entries)
+
+    def _newest(self, wanted: Filter) -> Entry | None:
+        return next(iter(audit_search.newest(self.database, wanted, 1)), None)
 
     def _asked_for(self) -> Filter:
         asked = asked_filters()
         return Filter(
             repo=asked.get("repo"),
+            repo_id=_number("repo_id", _LARGEST_ID),
             pull=_number("pull", LARGEST_PULL),
             actor=asked.get("actor"),
             action=asked.get("action"),
@@ -128,5 +121,5 @@ def older_address(page: Page) -> str | None:
 def _number(name: str, largest: int) -> int | None:
     text = request.args.get(name, "").strip().removeprefix("#")
     if text and not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= largest):
-        abort(400, f"The {name} must be a whole number from 1 to {largest}.")
+        raise BadFilter(f"The {name} must be a whole number from 1 to {largest}.")
     return int(text) if text else None

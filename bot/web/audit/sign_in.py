@@ -14,21 +14,30 @@ from bot.github.sign_in import SignIn
 from bot.services import Services
 from bot.store.audit import AuditTrail, Subject
 from bot.store.sessions import Viewer
+from bot.web.audit.addresses import wants_a_page
 from bot.web.audit.gate import ADMIN, SIGN_IN_FIRST, Gate
+from bot.web.audit.reader import asked_filters
 
 _PENDING_COOKIE = "locksight_sign_in"
 _OWN_PAGE = re.compile(r"/audit(?:[/?][!-~]{0,1500})?")
 
 
-def form(gate: Gate, message: str) -> str:
-    here = request.full_path.removesuffix("?")
-    is_page = request.endpoint and request.endpoint.endswith("_page")
+def form(gate: Gate, message: str = SIGN_IN_FIRST) -> str:
     return render_template(
         "audit/sign_in.html",
         gate=gate,
         problem=None if message == SIGN_IN_FIRST else message,
-        destination=_destination(here if is_page else request.values.get("next")),
+        destination=_destination(_wish()),
     )
+
+
+def _wish() -> str | None:
+    if request.endpoint == "audit.export":
+        # Straight to a download, the browser would go on showing the form.
+        return url_for(".log_page", export=request.args.get("format", "jsonl"), **asked_filters())
+    if request.endpoint and request.endpoint.endswith("_page"):
+        return request.full_path.removesuffix("?")
+    return request.values.get("next")
 
 
 def add_routes(blueprint: Blueprint, gate: Gate, services: Services) -> None:
@@ -55,6 +64,15 @@ def add_routes(blueprint: Blueprint, gate: Gate, services: Services) -> None:
         return response
 
     @blueprint.get("/audit/sign-in")
+    def entrance() -> Response:
+        if settings.audit_open:
+            return redirect(_destination(request.args.get("next")))
+        gate.require_a_way_in()
+        if not gate.takes_github or (gate.takes_token and wants_a_page()):
+            return Response(form(gate), mimetype="text/html")
+        return with_github()
+
+    @blueprint.get("/audit/sign-in/github")
     def with_github() -> Response:
         state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
         response = redirect(github.address(callback(), state, verifier))
