@@ -4,6 +4,9 @@
 class LocksightError(Exception):
     """A job could not be done. The message names the cause and, where there is one, the mend."""
 
+    may_be_lag = False
+    """Whether GitHub may only be behind its own webhook."""
+
 
 class TemporaryError(LocksightError):
     """The same job may well succeed later."""
@@ -11,6 +14,12 @@ class TemporaryError(LocksightError):
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Lagging(TemporaryError):
+    """Nothing has failed, but something that the job needs has yet to show on GitHub."""
+
+    may_be_lag = True
 
 
 class DatabaseError(TemporaryError):
@@ -26,6 +35,10 @@ def public_cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"Locksight's machine failed: {error.strerror}."
     return f"Internal error: {type(error).__name__}."
+
+
+def is_lag(error: Exception) -> bool:
+    return isinstance(error, LocksightError) and error.may_be_lag
 
 
 def is_temporary(error: Exception) -> bool:

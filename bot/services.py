@@ -11,6 +11,7 @@ from bot.github.owners import Owners
 from bot.jira.tracker import Tracker
 from bot.settings import Settings
 from bot.store.database import Database
+from bot.store.owners import StoredOwners
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Services:
 
     @cached_property
     def owners(self) -> Owners:
-        return Owners(self.settings.allowed_owners, self.github)
+        return Owners(self.settings.allowed_owners, self.github, StoredOwners(self.database))
 
     @classmethod
     def configured_by(cls, settings: Settings) -> Services:

@@ -79,6 +79,21 @@ def access(github_app, repo):
 
 
 @pytest.fixture
+def services(stage, database, tmp_path):
+    """A worker's, in this process and with a database of its own, for running single attempts."""
+    from bot.services import Services
+    from bot.settings import Settings
+
+    given = {
+        name.removeprefix("LOCKSIGHT_").lower(): to for name, to in stage.environment().items()
+    }
+    own = {"database_url": database.url, "cache_dir": tmp_path / "cache", "jira_url": ""}
+    services = Services.configured_by(Settings(**given | own))
+    yield services
+    services.database.close()
+
+
+@pytest.fixture
 def database(tmp_path):
     from bot.store.database import Database
 

@@ -1,5 +1,6 @@
 """Pull requests that each deserve one review, and ways to get in that review's way."""
 
+import json
 import threading
 import uuid
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from bot.demo.github.webhooks import pull_request_event
 from bot.store.heartbeats import heartbeats
+from bot.web.events import HANDLERS
 from tests.support import CLEAN_GO, SLEEPY_GO, open_pull
 
 
@@ -46,6 +48,9 @@ class Case:
     def entries(self, action):
         return self.stage.audit_entries(delivery=self.delivery.guid, action=action)
 
+    def job_states(self):
+        return sorted(on_jobs(self.stage, "SELECT status FROM JOBS", self))
+
     def wait_for(self, action):
         return self.stage.wait_for(lambda: self.entries(action), action)
 
@@ -55,6 +60,10 @@ class Case:
         assert list(map(len, posts)) == [int(self.fault)] * 3
         runs = self.pull.repo.check_runs
         self.stage.wait_for(lambda: {run.status for run in runs} == {"completed"}, "the check run")
+
+
+def job_for(delivery):
+    return HANDLERS[delivery.event](json.loads(delivery.body), delivery.guid)[0]
 
 
 def silence_heartbeats(stage):

@@ -27,7 +27,7 @@ from bot.github.with_token import token_access
 from bot.review.comments.anchors import Diff
 from bot.review.comments.posting import Outdated
 from bot.review.comments.reconcile import reconcile
-from bot.review.configuring import governing_config
+from bot.review.configuring import config_of_pull
 from bot.review.pipeline import Reviewer
 from bot.review.text.summary import counted
 from bot.review.verdict import Verdict
@@ -55,7 +55,7 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
         if post and pull.state != "open":
             raise LocksightError("This pull request is closed; leave out --post to see its review.")
         files = list_files(repository, number)
-        config = _config(repository, pull, files, reporting)
+        config = _config(repository, pull, reporting)
         reviewer = local_reviewer(folder)
         result = reviewer.examine(repository, pull, files, config, Unaudited())
         warn_of_trouble(result.tracker_trouble)
@@ -127,12 +127,10 @@ def _cache_folder(reporting: Reporting) -> Iterator[Path]:
         yield Path(scratch) if reporting.no_cache else cache_dir()
 
 
-def _config(
-    repository: RepositoryAccess, pull: PullRequest, files: list[PullFile], reporting: Reporting
-) -> Config:
+def _config(repository: RepositoryAccess, pull: PullRequest, reporting: Reporting) -> Config:
     if reporting.config_file:
         return reporting.config(ConfigFile)
-    config, trouble = governing_config(repository, pull.base.ref, pull.head.sha, files)
+    config, trouble = config_of_pull(repository, pull)
     if error := trouble.proposed or trouble.standing:
         raise error
     return reporting.switched(config)

@@ -61,4 +61,4 @@ class Request:
             if error.status != 404:
                 raise
             return None
-        return next((own.marker for own in own_threads(repository.own_login, [first], [])), None)
+        return next((own.marker for own in own_threads(repository, [first], [])), None)

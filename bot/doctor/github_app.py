@@ -11,6 +11,7 @@ from bot.github.api import Api, GitHubError, Resource
 from bot.github.app import AppIdentity, Installation
 from bot.github.deliveries import list_attempts
 from bot.github.manifest import load_manifest
+from bot.github.owners import Owners
 from bot.services import Services
 from bot.settings import Settings
 
@@ -76,7 +77,7 @@ def _examine_installations(api: Api, app: AppIdentity, services: Services) -> It
     if not installations:
         mend = f"Install it at {app.html_url}/installations/new"
         yield broken("Installations", "The App is installed nowhere.", mend)
-    served = [each for each in installations if services.owners.includes(each.owner)]
+    served = [each for each in installations if _is_served(each, services)]
     if ignored := sorted(each.owner for each in installations if each not in served):
         finding = f"These are ignored: {', '.join(ignored[:20])}."
         mend = "Add those that you mean to serve to LOCKSIGHT_ALLOWED_OWNERS."
@@ -89,6 +90,15 @@ def _examine_installations(api: Api, app: AppIdentity, services: Services) -> It
             yield broken("Installations", f"{each.owner} has not accepted {lacking}.", mend)
         else:
             yield fine("Installations", f"{each.owner} is served.")
+
+
+def _is_served(installation: Installation, services: Services) -> bool:
+    try:
+        services.database.require_existing()
+        return services.owners.includes(installation.owner, installation.owner_id)
+    except LocksightError:  # There is no database yet to say who has been renamed.
+        by_name = Owners(services.settings.allowed_owners, services.github)
+        return by_name.includes(installation.owner, installation.owner_id)
 
 
 def _examine_webhook(api: Api, settings: Settings) -> Iterator[Diagnosis]:

@@ -15,14 +15,19 @@ from bot.errors import LocksightError, TemporaryError
 from bot.github import fence
 
 _API_VERSION = "2022-11-28"
+# GitHub also says these with 422, which otherwise means that the request is wrong.
+_THROTTLED = re.compile(r"submitted too quickly|'code': 'abuse'|rate limit", re.IGNORECASE)
+_HICCUP = re.compile(r"internal error occurred", re.IGNORECASE)
+_NOT_YET = re.compile(r"No commit found|not part of the pull request|one pending review")
 
 
 class GitHubError(LocksightError):
-    """GitHub refused, and would refuse again."""
+    """GitHub refused, and would refuse again unless it lags."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, *, may_be_lag: bool = False) -> None:
         super().__init__(message)
         self.status = status
+        self.may_be_lag = may_be_lag
 
 
 class Resource(BaseModel):
@@ -33,6 +38,7 @@ class Resource(BaseModel):
 
 class Account(Resource):
     login: str
+    id: int | None = None
 
 
 R = TypeVar("R", bound=Resource)
@@ -72,7 +78,8 @@ class Api:
             return reply["data"]
         kinds = {error.get("type") for error in errors}
         message = f"GitHub refused a GraphQL query: {str(errors[0].get('message'))[:300]}"
-        if kinds & {"RATE_LIMITED", "RATE_LIMIT"} or _asks_for_a_pause(headers):
+        is_throttled = kinds & {"RATE_LIMITED", "RATE_LIMIT"} or _THROTTLED.search(message)
+        if is_throttled or _asks_for_a_pause(headers):
             raise TemporaryError(message, retry_after=_rate_limit_wait(headers))
         raise GitHubError(message, 403 if "FORBIDDEN" in kinds else 400)
 
@@ -127,12 +134,20 @@ def _translate(error: GithubException, request: str) -> LocksightError:
     if error.status == 429 or isinstance(error, RateLimitExceededException):
         return TemporaryError(message, retry_after=_rate_limit_wait(headers))
     # PyGithub knows a rate limit only by its wording, which GitHub changes.
-    if error.status == 403 and (_asks_for_a_pause(headers) or "rate limit" in reasons.lower()):
+    is_throttled = error.status in (403, 422) and _THROTTLED.search(reasons)
+    if (
+        is_throttled
+        or "retry-after" in headers
+        or (error.status == 403 and _asks_for_a_pause(headers))
+    ):
         return TemporaryError(message, retry_after=_rate_limit_wait(headers))
     # The next attempt takes a new token, which cures a 401 for one that expired.
-    if error.status >= 500 or error.status == 401:
+    if error.status >= 500 or error.status == 401 or _HICCUP.search(reasons):
         return TemporaryError(message)
-    return GitHubError(message, error.status)
+    is_unknown = error.status == 404 and "/repos" in request
+    return GitHubError(
+        message, error.status, may_be_lag=is_unknown or bool(_NOT_YET.search(reasons))
+    )
 
 
 def _asks_for_a_pause(headers: Mapping[str, str]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import count
 from typing import Literal
 
 from bot.github.api import Resource
@@ -17,7 +18,7 @@ Conclusion = Literal["success", "neutral", "failure", "skipped", "cancelled", "a
 
 
 class _App(Resource):
-    slug: str = ""
+    id: int
 
 
 class CheckRun(Resource):
@@ -25,10 +26,18 @@ class CheckRun(Resource):
     status: str
     conclusion: str | None = None
     external_id: str | None = None
+    details_url: str | None = None
     app: _App | None = None
+
+    @property
+    def pull_number(self) -> int:
+        """0 for a merge group's."""
+        subject = self.external_id or ""
+        return int(subject) if subject.isascii() and subject.isdigit() else 0
 
 
 class _Listing(Resource):
+    total_count: int = 0
     check_runs: list[CheckRun]
 
 
@@ -53,18 +62,32 @@ class Outcome:
 def own_runs(repository: RepositoryAccess, commit: str) -> list[CheckRun]:
     """Newest first. Another App may have a check of the same name."""
     path = f"commits/{commit}/check-runs?check_name={NAME}&filter=all&per_page=100"
-    runs = repository.api.get(_Listing, repository.path(path)).check_runs
-    own = (run for run in runs if run.app and f"{run.app.slug}[bot]" == repository.own_login)
+    runs: list[CheckRun] = []
+    for page in count(1):
+        listing = repository.api.get(_Listing, repository.path(f"{path}&page={page}"))
+        runs += listing.check_runs
+        if not listing.check_runs or len(runs) >= listing.total_count:
+            break
+    own = (run for run in runs if run.app and run.app.id == repository.app_id)
     return sorted(own, key=lambda run: -run.id)
 
 
 def start_run(
-    repository: RepositoryAccess, commit: str, external_id: str, details_url: str
+    repository: RepositoryAccess,
+    commit: str,
+    external_id: str,
+    details_url: str,
+    status: Literal["queued", "in_progress"] = "in_progress",
 ) -> CheckRun:
-    run = {"name": NAME, "head_sha": commit, "status": "in_progress", "external_id": external_id}
+    run = {"name": NAME, "head_sha": commit, "status": status, "external_id": external_id}
     if details_url:
         run["details_url"] = details_url
     return repository.api.send(CheckRun, "POST", repository.path("check-runs"), run)
+
+
+def mark_in_progress(repository: RepositoryAccess, run: CheckRun) -> None:
+    path = repository.path(f"check-runs/{run.id}")
+    repository.api.send(CheckRun, "PATCH", path, {"status": "in_progress"})
 
 
 def complete_run(repository: RepositoryAccess, run: CheckRun, outcome: Outcome) -> None:

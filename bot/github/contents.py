@@ -30,7 +30,8 @@ def read_file(repository: RepositoryAccess, path: str, revision: str) -> bytes |
     try:
         found = repository.api.request("GET", address)
     except GitHubError as error:
-        if error.status == 404:
+        # The same status for an unknown revision must not pass for a repository with no config.
+        if error.status == 404 and "No commit found" not in str(error):
             return None
         raise
     file = _File.model_validate(found if isinstance(found, dict) else {})

@@ -39,7 +39,7 @@ def own_remarks(repository: RepositoryAccess, number: int, *, in_threads: bool) 
         if in_threads
         else repository.api.pages(Remark, repository.path(f"issues/{number}/comments"))
     )
-    return [each.body for each in remarks if each.user and each.user.login == repository.own_login]
+    return [each.body for each in remarks if repository.is_own(each.user)]
 
 
 def reply(repository: RepositoryAccess, number: int, thread: int | None, body: str) -> None:

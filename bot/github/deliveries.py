@@ -24,4 +24,4 @@ def list_attempts(api: Api) -> Iterator[DeliveryAttempt]:
 
 
 def redeliver(api: Api, attempt: DeliveryAttempt) -> None:
-    api.send(Resource, "POST", f"/app/hook/deliveries/{attempt.id}/attempts")
+    api.request("POST", f"/app/hook/deliveries/{attempt.id}/attempts")

@@ -1,4 +1,4 @@
-"""Lets a worker stop a job from writing to GitHub once another worker may have taken it over."""
+"""Lets a worker stop a running job's requests: it may have been taken over, or told to pause."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_guard: ContextVar[Callable[[], None] | None] = ContextVar("write_guard", default=None)
+_guards: ContextVar[tuple[tuple[Callable[[], None], bool], ...]] = ContextVar("guards", default=())
 
 
 @contextmanager
-def fenced(guard: Callable[[], None]) -> Iterator[None]:
+def fenced(guard: Callable[[], None], *, reads_too: bool = False) -> Iterator[None]:
     """`guard` runs before each request that could change something, and raises to prevent it."""
-    reset = _guard.set(guard)
+    reset = _guards.set((*_guards.get(), (guard, reads_too)))
     try:
         yield
     finally:
-        _guard.reset(reset)
+        _guards.reset(reset)
 
 
 def check_before(verb: str) -> None:
-    if verb != "GET" and (guard := _guard.get()):
-        guard()
+    for guard, reads_too in _guards.get():
+        if reads_too or verb != "GET":
+            guard()

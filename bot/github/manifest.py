@@ -15,7 +15,6 @@ from bot.github.app import AppIdentity
 
 
 class CreatedApp(AppIdentity):
-    id: int
     pem: str = Field(repr=False)
     webhook_secret: str | None = Field(repr=False)
     client_id: str

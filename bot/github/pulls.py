@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import AwareDatetime, StringConstraints
 
 from bot.github.api import Account, GitHubError, Resource
 from bot.github.app import RepositoryAccess
@@ -27,6 +28,14 @@ class Branch(Resource):
     repo: Storage | None = None
 
 
+class _Trunk(Resource):
+    ref: str
+
+
+class Stack(Resource):
+    base: _Trunk
+
+
 class PullRequest(Resource):
     number: int
     state: str
@@ -36,6 +45,13 @@ class PullRequest(Resource):
     user: Account | None = None
     base: Branch
     head: Branch
+    stack: Stack | None = None
+    updated_at: AwareDatetime | None = None
+
+    @property
+    def governing_branch(self) -> str:
+        """GitHub holds each layer of a stack to the rules of the branch where the stack lands."""
+        return self.stack.base.ref if self.stack else self.base.ref
 
 
 class PullFile(Resource):
@@ -44,6 +60,16 @@ class PullFile(Resource):
     status: str
     patch: str | None = None
     """Missing for binary files and large diffs."""
+    sha: str | None = None
+    """Of its content after the change."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.filename, *filter(None, [self.previous_filename])]
+
+    @property
+    def is_submodule(self) -> bool:
+        return bool(re.search(r"^\+Subproject commit ", self.patch or "", re.MULTILINE))
 
 
 def get_pull(repository: RepositoryAccess, number: int) -> PullRequest:
@@ -51,12 +77,16 @@ def get_pull(repository: RepositoryAccess, number: int) -> PullRequest:
 
 
 def list_files(repository: RepositoryAccess, number: int) -> list[PullFile]:
-    """Empty if the diff is more than GitHub will compute."""
+    """Empty if the diff is more than GitHub will compute. After a push it may be out of date."""
+    return files_if_listed(repository, number) or []
+
+
+def files_if_listed(repository: RepositoryAccess, number: int) -> list[PullFile] | None:
     try:
         return list(repository.api.pages(PullFile, repository.path(f"pulls/{number}/files")))
     except GitHubError as error:
         if error.status in (406, 422):
-            return []
+            return None
         raise
 
 
@@ -64,4 +94,4 @@ def may_touch(files: Sequence[PullFile], is_wanted: Callable[[str], bool]) -> bo
     # Right after a push GitHub may list nothing yet.
     if not 0 < len(files) < MAX_LISTED_FILES:
         return True
-    return any(is_wanted(f.filename) or is_wanted(f.previous_filename or "") for f in files)
+    return any(is_wanted(path) for file in files for path in file.paths)

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from bot.github.api import Account, Resource
+from bot.errors import LocksightError
+from bot.github.api import Account, GitHubError, Resource
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest
 
 MAX_BODY_CHARACTERS = 65_536
+_ADD_ON_FILE = """
+mutation AddOnFile($review: ID!, $path: String!, $body: String!) {
+  addPullRequestReviewThread(
+    input: {pullRequestReviewId: $review, path: $path, body: $body, subjectType: FILE}
+  ) { thread { id } }
+}"""
 
 
 class Review(Resource):
@@ -18,6 +26,7 @@ class Review(Resource):
     state: str
     user: Account | None = None
     body: str | None = None
+    node_id: str = ""
 
 
 class ReviewComment(Resource):
@@ -39,6 +48,12 @@ class LineComment:
     body: str
 
 
+@dataclass(frozen=True)
+class FileComment:
+    path: str
+    body: str
+
+
 def list_reviews(repository: RepositoryAccess, number: int) -> list[Review]:
     return list(repository.api.pages(Review, repository.path(f"pulls/{number}/reviews")))
 
@@ -48,20 +63,38 @@ def list_comments(repository: RepositoryAccess, number: int) -> list[ReviewComme
 
 
 def post_review(
-    repository: RepositoryAccess, pull: PullRequest, body: str, comments: Sequence[LineComment]
+    repository: RepositoryAccess,
+    pull: PullRequest,
+    body: str,
+    comments: Sequence[LineComment],
+    on_files: Sequence[FileComment] = (),
 ) -> Review:
     """One line outside the diff makes GitHub refuse the whole review with 422."""
+    submission = {"event": "COMMENT", "body": body}
     review = {
         "commit_id": pull.head.sha,
-        "event": "COMMENT",
-        "body": body,
         "comments": [
             {"path": comment.path, "line": comment.line, "side": "RIGHT", "body": comment.body}
             for comment in comments
         ],
     }
     path = repository.path(f"pulls/{pull.number}/reviews")
-    return repository.api.send(Review, "POST", path, review)
+    if not on_files:
+        return repository.api.send(Review, "POST", path, review | submission)
+    # Only GraphQL can put a comment on a whole file into a review, and only into a pending one.
+    pending = repository.api.send(Review, "POST", path, review)
+    try:
+        for comment in on_files:
+            added = repository.api.graphql(
+                _ADD_ON_FILE, review=pending.node_id, path=comment.path, body=comment.body
+            )
+            if not (added["addPullRequestReviewThread"] or {}).get("thread"):
+                raise GitHubError(f"GitHub dropped the comment on {comment.path}.", 422)
+        return repository.api.send(Review, "POST", f"{path}/{pending.id}/events", submission)
+    except LocksightError:
+        with suppress(LocksightError):
+            delete_pending_review(repository, pull.number, pending)
+        raise
 
 
 def edit_review(repository: RepositoryAccess, number: int, review: Review, body: str) -> None:
@@ -80,7 +113,7 @@ def delete_pending_review(repository: RepositoryAccess, number: int, review: Rev
 def post_file_comment(
     repository: RepositoryAccess, pull: PullRequest, path: str, body: str
 ) -> ReviewComment:
-    """A review cannot carry a comment on a whole file, so this one goes alone."""
+    """GitHub makes a review of its own for it."""
     comment = {"commit_id": pull.head.sha, "path": path, "subject_type": "file", "body": body}
     address = repository.path(f"pulls/{pull.number}/comments")
     return repository.api.send(ReviewComment, "POST", address, comment)

@@ -7,7 +7,7 @@ import hmac
 from typing import Any
 
 from bot.github.api import Account, Resource
-from bot.github.app import RepositoryName
+from bot.github.app import Owner, RepositoryName
 
 MAX_PAYLOAD_BYTES = 25 * 2**20
 
@@ -16,10 +16,14 @@ class InstallationId(Resource):
     id: int
 
 
+class _Repository(RepositoryName):
+    owner: Owner | None = None
+
+
 class RepositoryEvent(Resource):
     action: str
     installation: InstallationId
-    repository: RepositoryName
+    repository: _Repository
     sender: Account
 
     def origin(self, delivery: str) -> dict[str, Any]:
@@ -29,6 +33,7 @@ class RepositoryEvent(Resource):
             "actor": self.sender.login,
             "installation": self.installation.id,
             "repository": self.repository,
+            "owner_id": self.repository.owner and self.repository.owner.id,
         }
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import structlog
 
-from bot.github.app import RepositoryName
+from bot.github.app import RepositoryAccess, RepositoryName
+from bot.jobs.attempts import FILE_LIST_ATTEMPTS, LAG_ATTEMPTS
 from bot.jobs.job import Job
+from bot.jobs.pausing import heeding_pauses
 from bot.review.app.rounds import Rounds
 from bot.review.isolated import Limits
 from bot.review.pipeline import Reviewer
@@ -26,6 +29,7 @@ class InstallationJob(Job):
     delivery: str
     actor: str
     installation: int
+    owner_id: int | None = None
 
     @abstractmethod
     def owner(self) -> str: ...
@@ -33,13 +37,16 @@ class InstallationJob(Job):
     @abstractmethod
     def serve(self, services: Services, audit: AuditTrail) -> None: ...
 
+    def is_allowed(self, services: Services) -> bool:
+        return services.owners.includes(self.owner(), self.owner_id)
+
     def is_owed(self, services: Services) -> bool:
         """Whether it must be served even if its owner is no longer among the allowed."""
         return False
 
     def run(self, services: Services, audit: AuditTrail) -> None:
         # The webhook lets a job through when it cannot tell in time.
-        if services.owners.includes(self.owner()) or self.is_owed(services):
+        if self.is_allowed(services) or self.is_owed(services):
             self.serve(services, audit)
         else:
             self.note_ignored(services)
@@ -73,6 +80,18 @@ class RepositoryJob(InstallationJob):
             delivery=self.delivery,
         )
 
+    def origin(self) -> dict[str, Any]:
+        """The fields for a job that follows from this one."""
+        return self.model_dump(include=set(RepositoryJob.model_fields))
+
+    @contextmanager
+    def access(self, services: Services) -> Iterator[RepositoryAccess]:
+        with (
+            heeding_pauses(services.database, self.installation),
+            services.github.access(self.installation, self.repository) as repository,
+        ):
+            yield repository
+
     @contextmanager
     def rounds(self, services: Services, audit: AuditTrail) -> Iterator[Rounds]:
         settings = services.settings
@@ -80,8 +99,15 @@ class RepositoryJob(InstallationJob):
         reviewer = Reviewer(
             services.clones, settings.cache_dir, limits, services.tracker, audit.keep_excerpts
         )
-        with services.github.access(self.installation, self.repository) as repository:
-            yield Rounds(reviewer, repository, audit, settings.public_url)
+        with self.access(services) as repository:
+            yield Rounds(
+                reviewer,
+                repository,
+                audit,
+                settings.public_url,
+                waits=self.attempt <= LAG_ATTEMPTS,
+                waits_for_files=self.attempt <= FILE_LIST_ATTEMPTS,
+            )
 
 
 class PullJob(RepositoryJob):
@@ -93,6 +119,15 @@ class PullJob(RepositoryJob):
     def check_subject(self) -> str:
         return str(self.number)
 
+    def governing_branch(self) -> str | None:
+        return None
+
+    def announce(self, services: Services, audit: AuditTrail) -> None:
+        if (commit := self.checked_commit()) and self.is_allowed(services):
+            with self.rounds(services, audit) as rounds:
+                rounds.show_queued(self.number, self.check_subject(), commit)
+
     def give_up(self, services: Services, audit: AuditTrail, cause: str) -> None:
+        commit, branch = self.checked_commit(), self.governing_branch()
         with self.rounds(services, audit) as rounds:
-            rounds.give_up(self.number, self.check_subject(), cause)
+            rounds.give_up(self.number, self.check_subject(), cause, commit, branch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from bot.services import Services
 from bot.store.audit import AuditTrail, Subject
@@ -18,6 +18,10 @@ class Job(BaseModel):
 
     kinds: ClassVar[dict[str, type[Job]]] = {}
     kind: ClassVar[str]
+    may_step_aside: ClassVar[bool] = False
+    """For another installation's job, which may change the order among its own."""
+
+    attempt: int = Field(1, exclude=True)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -30,6 +34,17 @@ class Job(BaseModel):
     @abstractmethod
     def run(self, services: Services, audit: AuditTrail) -> None:
         """Raise `TemporaryError` to be tried again later."""
+
+    def is_needed(self, services: Services) -> bool:
+        """Asked before it is stored, so it must not take long."""
+        return True
+
+    def checked_commit(self) -> str | None:
+        """The commit whose check it will conclude, if that is known beforehand."""
+        return None
+
+    def announce(self, services: Services, audit: AuditTrail) -> None:
+        """Shows on `checked_commit` that the job is waiting. Tried once."""
 
     def give_up(self, services: Services, audit: AuditTrail, cause: str) -> None:
         """Called once there will be no more attempts, also when workers died in all of them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 import zlib
 from collections import Counter
@@ -16,9 +17,12 @@ from bot.store.database import Database, lock, lock_chain
 
 APPLICATION = "locksight"
 QUEUE = "jobs"
+ARRIVALS = "arrivals"
+"""A job with a check to show passes through here first, where no analysis holds it up."""
 # DBOS strands the jobs of another version or workflow name, so neither follows the release.
 VERSION = "1"
 WORKFLOW = "job-1"
+ARRIVAL_WORKFLOW = "arrival-1"
 
 # Changing this would let a queued job and a new one for the same pull request run side by side.
 LANES_PER_INSTALLATION = 8
@@ -55,6 +59,12 @@ def enqueue_options(job_id: str, partition: str, delay: float = 0) -> EnqueueOpt
     return options
 
 
+def successor_of(job_id: str) -> str:
+    if counted := re.fullmatch(r"(.*)\+(\d+)", job_id):
+        return f"{counted[1]}+{int(counted[2]) + 1}"
+    return f"{job_id}+1"
+
+
 @dataclass(frozen=True)
 class Backlog:
     waiting: int
@@ -88,6 +98,8 @@ class JobQueue:
             for index, job in enumerate(jobs):
                 # DBOS never runs an id again, even after a failure.
                 options = enqueue_options(f"{delivery}/{len(turns)}/{index}", lane(job))
+                if job.checked_commit():
+                    options |= {"workflow_name": ARRIVAL_WORKFLOW, "queue_name": ARRIVALS}
                 fields = job.model_dump(mode="json")
                 self._client.enqueue_in_transaction(connection, options, job.kind, fields, 1)
             details = {"event": event, "jobs": [job.kind for job in jobs]}

@@ -7,10 +7,11 @@ from itertools import takewhile
 
 import structlog
 
-from bot.github.api import GitHubError
+from bot.errors import LocksightError
 from bot.github.deliveries import DeliveryAttempt, list_attempts, redeliver
+from bot.jobs.pausing import heeding_pauses
 from bot.services import Services
-from bot.store import audit, chores
+from bot.store import audit, chores, pauses
 
 CHORE = "redelivery"
 _KEPT_BY_GITHUB = timedelta(days=3)
@@ -32,7 +33,7 @@ def ask_for_missed_deliveries(services: Services, *, at_once: bool = False) -> N
     is_enterprise_server = services.settings.github_api_url.endswith("/api/v3")
     horizon = now - (_KEPT_BY_ENTERPRISE_SERVER if is_enterprise_server else _KEPT_BY_GITHUB)
     since = max(chores.done_until(services.database, CHORE) or horizon, horizon)
-    with services.github.api() as api:
+    with heeding_pauses(services.database, pauses.THE_APP), services.github.api() as api:
         by_guid: dict[str, list[DeliveryAttempt]] = {}
         for attempt in takewhile(lambda each: each.delivered_at >= since, list_attempts(api)):
             by_guid.setdefault(attempt.guid, []).append(attempt)
@@ -42,7 +43,9 @@ def ask_for_missed_deliveries(services: Services, *, at_once: bool = False) -> N
             try:
                 redeliver(api, attempt)
                 log.info("redelivery requested", delivery=attempt.guid)
-            except GitHubError as error:
+            except LocksightError as error:
+                if getattr(error, "retry_after", None):
+                    raise
                 log.warning("redelivery refused", delivery=attempt.guid, cause=str(error))
     settled = min([now - _OVERLAP, *(tries[-1].delivered_at for tries in missed)])
     chores.mark_done_until(services.database, CHORE, settled)

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any, ClassVar
 
 from bot.github.checks import own_runs
+from bot.github.lag import Expected
 from bot.jobs.installed import PullJob, RepositoryJob
 from bot.jobs.queue import JobQueue
 from bot.review.app.merge_queue import MergeGroup
@@ -15,17 +16,29 @@ from bot.store.audit import AuditTrail
 
 class ReviewPull(PullJob):
     kind: ClassVar[str] = "review-pull"
+    may_step_aside: ClassVar[bool] = True
 
     asked: bool = False
     """By a person, so that even a draft is reviewed."""
+    expected: Expected | None = None
+    """What the event said, which the API may not know yet."""
+    branch: str | None = None
+    """The one that governed the pull request then."""
+
+    def checked_commit(self) -> str | None:
+        return self.expected.head if self.expected else None
+
+    def governing_branch(self) -> str | None:
+        return self.branch
 
     def serve(self, services: Services, audit: AuditTrail) -> None:
         with self.rounds(services, audit) as rounds:
-            rounds.review_pull(self.number, asked=self.asked)
+            rounds.review_pull(self.number, asked=self.asked, expected=self.expected)
 
 
 class ReviewGroup(PullJob):
     kind: ClassVar[str] = "review-group"
+    may_step_aside: ClassVar[bool] = True
 
     ref: str
     base: str
@@ -33,6 +46,12 @@ class ReviewGroup(PullJob):
 
     def check_subject(self) -> str:
         return self.ref
+
+    def checked_commit(self) -> str:
+        return self.head
+
+    def governing_branch(self) -> str:
+        return self.base
 
     def serve(self, services: Services, audit: AuditTrail) -> None:
         with self.rounds(services, audit) as rounds:
@@ -47,9 +66,9 @@ class RerunCommit(RepositoryJob):
     head: str
 
     def serve(self, services: Services, audit: AuditTrail) -> None:
-        with services.github.access(self.installation, self.repository) as repository:
+        with self.access(services) as repository:
             subjects = {run.external_id or "" for run in own_runs(repository, self.head)}
-        origin = {name: getattr(self, name) for name in RepositoryJob.model_fields}
+        origin = self.origin()
         jobs = [job for each in sorted(subjects) for job in reviews_of(each, self.head, origin)]
         if not jobs:
             audit.record("review.skipped", head=self.head, reason="the commit has no check run")

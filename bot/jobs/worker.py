@@ -15,15 +15,17 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 import bot.jobs
 from bot.github.fence import fenced
 from bot.jobs import queue, takeover
-from bot.jobs.attempts import attempt
+from bot.jobs.attempts import GIVE_UP, Again, announce, attempt
 from bot.jobs.housekeeping import keep_house
 from bot.jobs.job import Job
 from bot.jobs.lease import Lease
+from bot.jobs.turns import STEP_ASIDE_SECONDS, Turns
 from bot.services import Services
 from bot.store import heartbeats
 
 DRAIN_SECONDS = 25
 _BEAT_SECONDS = 1
+_ARRIVALS_AT_ONCE = 8
 
 log = structlog.get_logger(__name__)
 
@@ -54,17 +56,22 @@ class Worker:
                 "log_level": "WARNING",
             }
         )
-        _register_workflow(self._services, self._lease)
+        _register_workflows(self._services, self._lease)
         self._lease.renew(self._beat)
         self._heart.start()
         DBOS.launch()
-        DBOS.register_queue(
-            queue.QUEUE,
-            partition_concurrency=1,
-            worker_concurrency=self._services.settings.concurrency,
-            polling_interval_sec=0.1,
-            on_conflict="always_update",
-        )
+        slots = {
+            queue.QUEUE: self._services.settings.concurrency,
+            queue.ARRIVALS: _ARRIVALS_AT_ONCE,
+        }
+        for name, at_once in slots.items():
+            DBOS.register_queue(
+                name,
+                partition_concurrency=1,
+                worker_concurrency=at_once,
+                polling_interval_sec=0.1,
+                on_conflict="always_update",
+            )
         threading.Thread(target=self._keep_watch, name="takeover", daemon=True).start()
         chores = (self._services, self._draining)
         threading.Thread(target=keep_house, args=chores, name="housekeeping", daemon=True).start()
@@ -103,18 +110,39 @@ class Worker:
             self._draining.wait(_BEAT_SECONDS)
 
 
-def _register_workflow(services: Services, lease: Lease) -> None:
-    """All kinds of job share one workflow, whose steps must not change under its name."""
+def _register_workflows(services: Services, lease: Lease) -> None:
+    """All kinds of job share these workflows, whose steps must not change under their names."""
+    turns = Turns()
 
     @DBOS.step(name="attempt")
-    def run_attempt(kind: str, fields: dict[str, Any], number: int) -> float | None:
+    def run_attempt(kind: str, fields: dict[str, Any], number: int) -> list[float] | float | None:
+        job = Job.kinds[kind].model_validate(fields)
+        if job.may_step_aside and number != GIVE_UP and not turns.take(queue.lane(job)):
+            return [*Again(STEP_ASIDE_SECONDS, number)]
         with fenced(lease.guard()):
-            return attempt(Job.kinds[kind].model_validate(fields), number, services)
+            again = attempt(job, number, services)
+        return [*again] if again else None
 
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=3)
     def run_job(kind: str, fields: dict[str, Any], number: int) -> None:
-        if wait := run_attempt(kind, fields, number):
+        if again := run_attempt(kind, fields, number):
             # A successor, not a sleep, which would keep the worker's slot and the lane.
-            lane = queue.lane(Job.kinds[kind].model_validate(fields))
-            options = queue.enqueue_options(f"{DBOS.workflow_id}+", lane, wait)
-            DBOS.enqueue_workflow_with_options(options, kind, fields, number + 1)
+            # The first release's step stored the seconds alone.
+            seconds, following = again if isinstance(again, list) else (again, number + 1)
+            _enqueue_successor(kind, fields, int(following), seconds)
+
+    @DBOS.step(name="announce")
+    def run_announcement(kind: str, fields: dict[str, Any]) -> None:
+        with fenced(lease.guard()):
+            announce(Job.kinds[kind].model_validate(fields), services)
+
+    @DBOS.workflow(name=queue.ARRIVAL_WORKFLOW, max_recovery_attempts=3)
+    def admit_job(kind: str, fields: dict[str, Any], number: int) -> None:
+        run_announcement(kind, fields)
+        _enqueue_successor(kind, fields, number, 0)
+
+
+def _enqueue_successor(kind: str, fields: dict[str, Any], number: int, seconds: float) -> None:
+    lane = queue.lane(Job.kinds[kind].model_validate(fields))
+    options = queue.enqueue_options(queue.successor_of(DBOS.workflow_id or ""), lane, seconds)
+    DBOS.enqueue_workflow_with_options(options, kind, fields, number)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from bot.config import Config
-from bot.errors import LocksightError
+from bot.errors import Lagging, LocksightError
 from bot.git.clones import Clones, FetchedChange, Remote
 from bot.github.app import RepositoryAccess
-from bot.github.pulls import PullFile, PullRequest, may_touch
+from bot.github.comparing import head_changes
+from bot.github.pulls import MAX_LISTED_FILES, PullFile, PullRequest
 from bot.jira.tracker import Tracker
 from bot.review.analysis import review_change
 from bot.review.auditing import Audit
@@ -44,10 +45,18 @@ class Reviewer:
         files: Sequence[PullFile],
         config: Config,
         audit: Audit,
+        *,
+        waits_for_files: bool = False,
     ) -> Result:
-        if not may_touch(files, is_source):
+        """`files` may be an earlier head's, so they can only ever speak for a review."""
+        if (
+            not any(map(_may_hold_go, files))
+            and head_changes(repository, pull, _may_hold_go) is False
+        ):
             return Result(Report())
         change = self.fetch(repository, pull)
+        if waits_for_files and not _describe(files, change):
+            raise Lagging(f"GitHub does not yet list the files of {change.head[:8]}.")
         audit.record("review.fetched", head=change.head, merge_base=change.merge_base)
         report = self.analyse(change, config)
         audit.record(
@@ -89,3 +98,17 @@ class Reviewer:
     ) -> FetchedChange:
         remote = Remote(repository.id, f"{repository.web_url}.git", repository.git_token())
         return self.clones.fetch_pull(remote, number, branch, head)
+
+
+def _may_hold_go(file: PullFile) -> bool:
+    return file.is_submodule or any(map(is_source, file.paths))
+
+
+def _describe(files: Sequence[PullFile], change: FetchedChange) -> bool:
+    """Whether the patches, from which comments get their lines, are this head's."""
+    listed = {file.filename: file.sha for file in files}
+    return len(files) >= MAX_LISTED_FILES or all(
+        listed.get(source.head_path, "") in (source.head_blob, None)
+        for source in change.repository.changed_sources(change.merge_base, change.head)
+        if source.head_path and source.head_path.isprintable()
+    )

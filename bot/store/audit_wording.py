@@ -36,6 +36,7 @@ WORDINGS: dict[str, tuple[str, ...]] = {
     "command.allowed": ("Ran /locksight {command}: {reason}", "Ran /locksight {command}"),
     "command.refused": ("Refused /locksight {command}: {reason}",),
     "check.refused": ("No check run for {head:.8}. {cause}",),
+    "check.shared": ("Pull request {others} has the same head; the check is {conclusion}",),
     "tracker.unavailable": ("Links may be lacking: Jira {cause}",),
     "installation.created": ("Installed by {owner} on {repositories}", "Installed by {owner}"),
     "installation.deleted": ("Uninstalled by {owner}",),

@@ -31,10 +31,10 @@ def routes(services: Services, queue: JobQueue) -> Blueprint:
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             abort(400, f"This {event} event lacks a valid {field}.")
-        if not jobs:
-            return {"status": "ignored"}, 200
         try:
-            is_stranger = services.owners.surely_excludes(jobs[0].owner())
+            if not (jobs := [job for job in jobs if job.is_needed(services)]):
+                return {"status": "ignored"}, 200
+            is_stranger = services.owners.surely_excludes(jobs[0].owner(), jobs[0].owner_id)
             if is_stranger and not any(job.is_owed(services) for job in jobs):
                 jobs[0].note_ignored(services)
                 return {"status": "ignored"}, 200

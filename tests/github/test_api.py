@@ -35,6 +35,9 @@ def test_a_failed_post_is_sent_once(stage, access, pull):
         (403, "Wait", {"Retry-After": "5"}, 5),
         (403, "API rate limit already exceeded", {}, 60),
         (403, "Reworded", {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "1"}, 1),
+        (422, "was submitted too quickly", {}, 60),
+        (422, "An internal error occurred, please try again.", {}, None),
+        (503, "Unavailable", {"Retry-After": "9"}, 9),
         (401, "Bad credentials", {}, None),
     ],
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.config import Config
-from bot.demo.github.interception import failure
+from bot.demo.github.interception import failure, submitted_too_quickly
 from bot.demo.github.world import Comment, Review
 from bot.errors import TemporaryError
 from bot.github.pulls import get_pull, list_files
@@ -68,10 +68,37 @@ def test_no_finding_is_lost_or_doubled_wherever_it_sits(stage, access, pull, pub
 
 
 def test_a_refused_line_sends_the_findings_to_the_summary(stage, access, pull, publish):
-    stage.github.traffic.before_next(f"POST .*{access.name}.*/reviews", failure(422))
-    stage.github.traffic.before_next(f"POST .*{access.name}.*/comments", failure(422))
+    for resource in ("reviews", "comments", "reviews"):
+        stage.github.traffic.before_next(f"POST .*{access.name}.*/{resource}", failure(422))
     publish(finding(line=10), finding(line=55))
     assert (marked(pull.comments), marked(pull.reviews)) == ([], ["a.go:10", "a.go:55"])
+
+
+def test_comments_on_a_file_without_a_patch_share_one_review(repo, pull, publish):
+    push(pull, {"big.go": numbered(4000)})
+    publish(finding(line=10), *(finding(path="big.go", line=n) for n in (1, 2, 3)))
+    (review,) = pull.reviews
+    assert (review.state, review.body) == ("COMMENTED", "Lock safety: 4 warnings.")
+    assert [(c.subject_type, c.review_id) for c in pull.comments] == [
+        (subject, review.id) for subject in ("line", "file", "file", "file")
+    ]
+
+
+def test_without_graphql_a_comment_on_a_file_still_gets_its_thread(stage, pull, publish):
+    stage.github.traffic.before_next("graphql", failure(404))
+    publish(finding(line=10), finding(line=55))
+    assert sorted(marked(pull.comments)) == ["a.go:10", "a.go:55"]
+    assert {review.state for review in pull.reviews} == {"COMMENTED"}
+
+
+@pytest.mark.parametrize(("line", "request_"), [(10, "/reviews$"), (55, "/events$")])
+def test_throttling_by_422_costs_no_thread(stage, access, pull, publish, line, request_):
+    stage.github.traffic.before_next(f"POST .*{access.name}.*{request_}", submitted_too_quickly())
+    with pytest.raises(TemporaryError) as refusal:
+        publish(finding(line=line))
+    assert (refusal.value.retry_after, pull.reviews) == (60, [])
+    publish(finding(line=line))
+    assert marked(pull.comments) == [f"a.go:{line}"]
 
 
 def test_a_summary_too_long_for_one_review_is_split(pull, publish):

@@ -30,7 +30,7 @@ def test_nothing_is_lost_or_doubled_by_kill_9(stage):
     first = stage.serve(LOCKSIGHT_CONCURRENCY="4", LOCKSIGHT_ALLOWED_OWNERS="*")
     finished = Case(stage, fault=False)
     assert finished.send() == 202
-    stage.wait_for(lambda: "SUCCESS" in on_jobs(stage, "SELECT status FROM JOBS", finished), "it")
+    stage.wait_for(lambda: finished.job_states() == ["SUCCESS"] * 2, "it")
     interrupted = [Case(stage, fault=step != STEPS[0]).hold(*step) for step in STEPS]
     deadly = Case(stage, fault=False).hold("before", "GET", "/files")
     for group in (interrupted, [deadly]):

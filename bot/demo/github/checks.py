@@ -5,7 +5,7 @@ from __future__ import annotations
 from flask import Blueprint, request
 
 from bot.demo.github.auth import permitted_repo
-from bot.demo.github.protocol import Json, fields, refuse, unprocessable, world
+from bot.demo.github.protocol import Json, fields, paged, refuse, unprocessable, world
 from bot.demo.github.world import CheckRun
 
 routes = Blueprint("checks", __name__)
@@ -28,9 +28,12 @@ def create_run(owner: str, name: str) -> tuple[Json, int]:
 
 
 @routes.patch(f"{_REPO}/check-runs/<int:run_id>")
-def complete_run(owner: str, name: str, run_id: int) -> Json:
+def update_run(owner: str, name: str, run_id: int) -> Json:
     runs = permitted_repo(owner, name, "checks", "write").check_runs
     run = next((run for run in runs if run.id == run_id), None) or refuse(404, "Not Found")
+    if request.get_json() == {"status": "in_progress"}:
+        run.status = "completed" if run.conclusion else "in_progress"
+        return _run_json(run)
     given = fields(request.get_json(), required=("conclusion", "output"), optional=("status",))
     output = fields(given["output"], required=("title", "summary"), optional=("annotations",))
     if len(output["summary"].encode()) > _MAX_SUMMARY_BYTES:
@@ -51,7 +54,7 @@ def list_runs(owner: str, name: str, commit: str) -> Json:
         if run.head == commit and run.name == request.args.get("check_name", run.name)
     ]
     shown = runs if request.args.get("filter") == "all" else runs[:1]
-    return {"total_count": len(shown), "check_runs": shown}
+    return {"total_count": len(shown), "check_runs": paged(shown).json}
 
 
 def _run_json(run: CheckRun) -> Json:
@@ -62,5 +65,6 @@ def _run_json(run: CheckRun) -> Json:
         "status": run.status,
         "conclusion": run.conclusion,
         "external_id": run.external_id,
+        "details_url": run.details_url or None,
         "app": {"id": world().app.id, "slug": world().app.slug},
     }

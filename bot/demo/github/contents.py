@@ -7,7 +7,7 @@ import base64
 from flask import Blueprint, request
 
 from bot.demo.github.auth import caller, permitted_repo
-from bot.demo.github.protocol import Json, account, refuse
+from bot.demo.github.protocol import Json, account, refuse, world
 from bot.demo.github.pulls import repo_json
 from bot.git.process import GitError
 
@@ -18,10 +18,11 @@ _REPO = "/repos/<owner>/<name>"
 @routes.get(f"{_REPO}/contents/<path:path>")
 def get_content(owner: str, name: str, path: str) -> Json:
     repo = permitted_repo(owner, name, "contents", "read")
+    ref = request.args.get("ref", "main")
     try:
-        content = repo.git.run("cat-file", "blob", f"{request.args.get('ref', 'main')}:{path}")
+        content = repo.git.run("cat-file", "blob", f"{ref}:{path}")
     except GitError:
-        refuse(404, "Not Found")
+        refuse(404, "Not Found" if repo.git.find(ref) else f"No commit found for the ref {ref}")
     encoded = base64.encodebytes(content).decode()
     return {"type": "file", "path": path, "encoding": "base64", "content": encoded}
 
@@ -36,6 +37,12 @@ def get_user() -> Json:
     if (login := caller().login).endswith("[bot]"):
         refuse(403, "Resource not accessible by integration")
     return account(login)
+
+
+@routes.get("/users/<login>")
+def get_bot(login: str) -> Json:
+    caller()
+    return account(world().app.login) if login == world().app.login else refuse(404, "Not Found")
 
 
 @routes.get(f"{_REPO}/collaborators/<login>/permission")

@@ -45,12 +45,12 @@ class DeliveryRecord:
         require_app()
         return paged([_attempt_json(attempt) for attempt in reversed(self.attempts)])
 
-    def _redeliver(self, attempt_id: int) -> tuple[Json, int]:
+    def _redeliver(self, attempt_id: int) -> tuple[str, int]:
         require_app()
         matches = (attempt for attempt in self.attempts if attempt.id == attempt_id)
         attempt = next(matches, None) or refuse(404, "Not Found")
         self.send(attempt.delivery, redelivery=True)
-        return {}, 202
+        return "", 202
 
 
 def _attempt_json(attempt: Attempt) -> Json:

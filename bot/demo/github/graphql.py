@@ -20,6 +20,8 @@ def operate() -> Json:
     for mutation in ("unresolveReviewThread", "resolveReviewThread"):
         if mutation in query:
             return _resolve(mutation, variables["id"])
+    if "addPullRequestReviewThread" in query and "subjectType: FILE" in query:
+        return _add_on_file(**variables)
     if "viewer" in query:
         return {"data": {"viewer": {"login": caller().login}}}
     return _error("UNPROCESSABLE", "The stand-in does not know this operation")
@@ -52,6 +54,28 @@ def _resolve(mutation: str, thread_id: str) -> Json:
         if thread_id == f"PRRT_{first.id}":
             first.resolved_by = token.login if mutation == "resolveReviewThread" else None
             return {"data": {mutation: {"thread": {"id": thread_id}}}}
+    return _error("NOT_FOUND", "Could not resolve to a node with that id")
+
+
+def _add_on_file(review: str, path: str, body: str) -> Json:
+    token = caller()
+    if not grants(token.permissions, "pull_requests", "write"):
+        return _error("FORBIDDEN", "Resource not accessible by integration")
+    repos = (repo for repo in world().repos if repo.id in token.repository_ids)
+    for pull in (pull for repo in repos for pull in repo.pulls.values()):
+        for pending in pull.reviews:
+            if (f"PRR_{pending.id}", pending.state, pending.author) != (
+                review,
+                "PENDING",
+                token.login,
+            ):
+                continue
+            thread = None  # GitHub drops a comment that it cannot place, without an error.
+            if any(file.path == path for file in pull.diff(pending.commit)):
+                first = Comment(token.login, pending.commit, path, None, body, pending.id, "file")
+                pull.comments.append(first)
+                thread = {"id": f"PRRT_{first.id}"}
+            return {"data": {"addPullRequestReviewThread": {"thread": thread}}}
     return _error("NOT_FOUND", "Could not resolve to a node with that id")
 
 

@@ -14,6 +14,7 @@ from bot.git.process import GitError, run_git, split_names
 _HUNK_HEADER = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _STATUSES = {"A": "added", "D": "removed", "M": "modified", "R": "renamed", "T": "changed"}
 _LONGEST_PATCH_LINES = 3000
+_SUBMODULE = "160000"
 _ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     **{f"GIT_{role}_NAME": "dev" for role in ("AUTHOR", "COMMITTER")},
@@ -28,10 +29,16 @@ class FileDiff:
     status: str
     patch: str | None
     """None for a binary file or a large diff, as on GitHub."""
+    blob: str
 
     def shows(self, line: int) -> bool:
         # Read apart from the product's own parser, which this is here to check.
         return any(start <= line < start + count for *_, start, count in _hunks(self.patch or ""))
+
+
+@dataclass(frozen=True)
+class Submodule:
+    commit: str
 
 
 class HostedGit:
@@ -45,13 +52,18 @@ class HostedGit:
         return run_git(self.path, *args, stdin=stdin, env=_ENVIRONMENT | env)
 
     def commit(
-        self, files: Mapping[str, str | bytes | None], message: str, parent: str | None = None
+        self,
+        files: Mapping[str, str | bytes | Submodule | None],
+        message: str,
+        parent: str | None = None,
     ) -> str:
         """`parent` with `files` written over it; None deletes a file. No branch moves."""
         entries = b""
         for path, content in files.items():
             mode, blob = "0", "0" * 40
-            if content is not None:
+            if isinstance(content, Submodule):
+                mode, blob = _SUBMODULE, content.commit
+            elif content is not None:
                 data = content.encode() if isinstance(content, str) else content
                 mode, blob = "100644", self._id("hash-object", "-w", "--stdin", stdin=data)
             entries += os.fsencode(f"{mode} {blob}\t{path}\0")
@@ -72,6 +84,12 @@ class HostedGit:
     def branch(self, name: str) -> str:
         return self._id("rev-parse", f"refs/heads/{name}")
 
+    def find(self, revision: str) -> str | None:
+        try:
+            return self._id("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except GitError:
+            return None
+
     def merge_base(self, branch: str, commit: str) -> str:
         return self._id("merge-base", f"refs/heads/{branch}", commit)
 
@@ -83,11 +101,15 @@ class HostedGit:
             listing = self.run("diff-tree", "-r", "-M", "--raw", "-z", base, head)
             fields, files = iter(split_names(listing)), []
             for header in fields:
-                _, _, old, new, status = header.split()
+                _, mode, old, new, status = header.split()
                 previous = next(fields) if status[0] == "R" else None
-                files.append(
-                    FileDiff(next(fields), previous, _STATUSES[status[0]], self._patch(old, new))
+                patch = (
+                    f"@@ -0,0 +1 @@\n+Subproject commit {new}"
+                    if mode == _SUBMODULE
+                    else self._patch(old, new)
                 )
+                blob = old if status == "D" else new
+                files.append(FileDiff(next(fields), previous, _STATUSES[status[0]], patch, blob))
             self._diffs[base, head] = files
         return self._diffs[base, head]
 

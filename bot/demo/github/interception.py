@@ -55,3 +55,15 @@ def failure(status: int, message: str = "Failed", headers: dict[str, str] | None
         return response
 
     return respond
+
+
+def submitted_too_quickly(headers: dict[str, str] | None = None) -> Action:
+    """The limit on creating content, which comes with the status of a mistake in the request."""
+
+    def respond() -> Response:
+        response = jsonify(message="Unprocessable Entity", errors=["was submitted too quickly"])
+        response.status_code = 422
+        response.headers.update(headers or {})
+        return response
+
+    return respond

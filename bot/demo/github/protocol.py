@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 from urllib.parse import urlencode
@@ -10,6 +9,7 @@ from urllib.parse import urlencode
 from flask import Flask, Response, abort, current_app, jsonify, request
 from werkzeug.exceptions import HTTPException
 
+from bot.demo.github.renaming import account_id
 from bot.demo.github.world import World
 
 API_PREFIX = "/api/v3"
@@ -61,4 +61,4 @@ def paged(items: Sequence[Json]) -> Response:
 
 def account(login: str) -> Json:
     kind = "Bot" if login.endswith("[bot]") else "User"
-    return {"login": login, "id": zlib.crc32(login.encode()), "type": kind}
+    return {"login": login, "id": account_id(login), "type": kind}

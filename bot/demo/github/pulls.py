@@ -4,28 +4,47 @@ from __future__ import annotations
 
 from flask import Blueprint, Response
 
-from bot.demo.github.auth import permitted_pull
+from bot.demo.github.auth import permitted_pull, permitted_repo
 from bot.demo.github.hosting import FileDiff
-from bot.demo.github.protocol import Json, account, paged
+from bot.demo.github.protocol import Json, account, paged, refuse
 from bot.demo.github.world import Pull, Repo
+from bot.git.process import GitError
 
 routes = Blueprint("pulls", __name__)
 _MAX_LISTED_FILES = 3000
+_MAX_COMPARED_FILES = 300
 
 
 @routes.get("/repos/<owner>/<name>/pulls/<int:number>")
 def get_pull(owner: str, name: str, number: int) -> Json:
-    return pull_json(permitted_pull(owner, name, number, "read"))
+    pull = permitted_pull(owner, name, number, "read").as_answered("pull")
+    return pull_json(pull or refuse(404, "Not Found"))
 
 
 @routes.get("/repos/<owner>/<name>/pulls/<int:number>/files")
 def list_files(owner: str, name: str, number: int) -> Response:
-    files = permitted_pull(owner, name, number, "read").diff()
+    pull = permitted_pull(owner, name, number, "read").as_answered("files")
+    files = (pull or refuse(404, "Not Found")).diff()
     return paged([_file_json(file) for file in files[:_MAX_LISTED_FILES]])
+
+
+@routes.get("/repos/<owner>/<name>/compare/<path:ends>")
+def compare(owner: str, name: str, ends: str) -> Json:
+    git = permitted_repo(owner, name, "contents", "read").git
+    base, head = (git.find(end) or refuse(404, "Not Found") for end in ends.split("...", 1))
+    try:
+        fork = git.run("merge-base", base, head).decode().strip()
+    except GitError:
+        refuse(404, "No common ancestor")
+    status = "identical" if base == head else {base: "ahead", head: "behind"}.get(fork, "diverged")
+    files = git.diff(fork, head)[:_MAX_COMPARED_FILES]
+    return {"status": status, "files": [_file_json(file) for file in files]}
 
 
 def repo_json(repo: Repo) -> Json:
     owner, _, name = repo.full_name.partition("/")
+    if owner == repo.installation.owner:
+        owner = repo.installation.owner  # It keeps its id if it was renamed.
     return {
         "id": repo.id,
         "name": name,
@@ -51,6 +70,8 @@ def pull_json(pull: Pull) -> Json:
         "draft": pull.draft,
         "user": account(pull.author),
         "html_url": pull.web_url,
+        "updated_at": pull.updated_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "stack": {"base": {"ref": pull.stack_base}} if pull.stack_base else None,
         "base": {"ref": pull.base, "sha": pull.base_commit(), "repo": repo},
         "head": {"ref": f"change-{pull.number}", "sha": pull.head, "repo": source},
     }
@@ -58,6 +79,7 @@ def pull_json(pull: Pull) -> Json:
 
 def _file_json(file: FileDiff) -> Json:
     entry = {
+        "sha": file.blob,
         "filename": file.path,
         "previous_filename": file.previous_path,
         "status": file.status,

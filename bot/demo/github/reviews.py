@@ -39,6 +39,18 @@ def create_review(owner: str, name: str, number: int) -> Json:
     return _review_json(pull, review)
 
 
+@routes.post(f"{_PULL}/reviews/<int:review_id>/events")
+def submit_review(owner: str, name: str, number: int, review_id: int) -> Json:
+    pull = permitted_pull(owner, name, number, "write")
+    own = {review.id: review for review in pull.reviews if review.author == caller().login}
+    review = own.get(review_id) or refuse(404, "Not Found")
+    given = fields(request.get_json(), required=("event", "body"))
+    if (review.state, given["event"]) != ("PENDING", "COMMENT"):
+        unprocessable("Can not submit a non-pending pull request review")
+    review.state, review.body = "COMMENTED", _checked_body(given["body"])
+    return _review_json(pull, review)
+
+
 @routes.delete(f"{_PULL}/reviews/<int:review_id>")
 def delete_review(owner: str, name: str, number: int, review_id: int) -> Json:
     pull = permitted_pull(owner, name, number, "write")
@@ -124,6 +136,7 @@ def comment_json(pull: Pull, comment: Comment) -> Json:
 def _review_json(pull: Pull, review: Review) -> Json:
     return {
         "id": review.id,
+        "node_id": f"PRR_{review.id}",
         "html_url": f"{pull.web_url}#pullrequestreview-{review.id}",
         "user": account(review.author),
         "commit_id": review.commit,

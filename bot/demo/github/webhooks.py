@@ -54,6 +54,8 @@ def pull_request_event(pull: Pull, action: str, **more: Any) -> Delivery:
         "installation": {"id": pull.repo.installation.id},
         "sender": account(pull.author),
     }
+    if action == "synchronize" and pull.former_head:
+        payload |= {"before": pull.former_head, "after": pull.head}
     return Delivery.of("pull_request", payload | more)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import secrets
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from bot.demo.github.hosting import FileDiff, HostedGit
 from bot.github.manifest import load_manifest
 
 _ids = itertools.count(1000)
+_DATED = ("head", "base", "state", "draft", "title", "body", "stack_base")
 
 
 def new_id() -> int:
@@ -31,16 +34,13 @@ def _app_key() -> rsa.RSAPrivateKey:
 class App:
     permissions: dict[str, str]
     slug: str = "locksight"
+    login: str = "locksight[bot]"
     owner: str = "example"
     id: int = field(default_factory=new_id)
     key: rsa.RSAPrivateKey = field(default_factory=_app_key)
     webhook_secret: str = field(default_factory=secrets.token_hex)
     webhook_url: str = ""
     events: list[str] = field(default_factory=lambda: list(load_manifest()["default_events"]))
-
-    @property
-    def login(self) -> str:
-        return f"{self.slug}[bot]"
 
     def private_key_pem(self) -> str:
         return self.key.private_bytes(
@@ -136,6 +136,26 @@ class Pull:
     """The base's tip before the merge."""
     body: str | None = None
     id: int = field(default_factory=new_id)
+    stack_base: str | None = None
+    """The branch where its stack lands, if it is in one."""
+    former_head: str | None = None
+    stale_answers: dict[str, list[Pull | None]] = field(default_factory=dict, repr=False)
+    """For `pull` and `files`: what the next requests are answered from. None is a 404."""
+    updated_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _DATED and "updated_at" in vars(self):
+            # GitHub counts whole seconds, and people are slower than tests.
+            self.updated_at += timedelta(seconds=1)
+        super().__setattr__(name, value)
+
+    def lag(self, *, is_unknown: bool = False, **requests: int) -> None:
+        """So many requests for `pull` or `files` will see it as it is now, or not at all."""
+        for resource, count in requests.items():
+            self.stale_answers[resource] = [None if is_unknown else copy.copy(self)] * count
+
+    def as_answered(self, resource: str) -> Pull | None:
+        return self.stale_answers[resource].pop() if self.stale_answers.get(resource) else self
 
     @property
     def web_url(self) -> str:
@@ -163,7 +183,7 @@ class Pull:
         for comment in self.comments:
             if comment.line:
                 comment.line = self.repo.git.follow(comment.path, comment.line, self.head, commit)
-        self.head = commit
+        self.former_head, self.head = (self.head if commit != self.head else None), commit
         self.repo.git.set_ref(f"refs/pull/{self.number}/head", commit)
 
 

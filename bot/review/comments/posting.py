@@ -10,7 +10,7 @@ from bot.github import reviews
 from bot.github.api import GitHubError
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullRequest, get_pull
-from bot.review.comments.anchors import Anchor, Diff
+from bot.review.comments.anchors import Diff
 from bot.review.text.posts import Bodies
 from rules import Finding
 
@@ -18,7 +18,10 @@ _ROOM_FOR_A_BANNER = 1200
 
 
 class Outdated(Exception):
-    """The pull request has moved on from what was analysed."""
+    """GitHub now shows the pull request other than as it was analysed."""
+
+    def __init__(self, now: PullRequest) -> None:
+        self.now = now
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Posted:
 
 def require_current(repository: RepositoryAccess, pull: PullRequest) -> None:
     now = get_pull(repository, pull.number)
-    if (now.state, now.head.sha, now.base.ref) != (pull.state, pull.head.sha, pull.base.ref):
-        raise Outdated
+    if len({(p.state, p.head.sha, p.base.ref, p.governing_branch) for p in (pull, now)}) > 1:
+        raise Outdated(now)
 
 
 def post_findings(
@@ -41,49 +44,61 @@ def post_findings(
     bodies: Bodies,
     findings: Sequence[Finding],
 ) -> Iterator[Posted]:
-    """Yields each finding as soon as GitHub has it."""
+    """In one review, if GitHub takes it. Yields each finding as soon as GitHub has it."""
     inline: list[Finding] = []
     comments: list[reviews.LineComment] = []
+    on_files: list[tuple[Finding, reviews.FileComment]] = []
     unanchored: list[Finding] = []
     for finding in findings:
-        anchor = diff.anchor(finding)
-        if anchor and anchor.line:
+        if not (anchor := diff.anchor(finding)):
+            unanchored.append(finding)
+        elif anchor.line:
             inline.append(finding)
             body = bodies.thread(finding, anchor)
             comments.append(reviews.LineComment(anchor.path, anchor.line, body))
-        elif anchor and (url := _post_on_file(repository, pull, bodies, finding, anchor)):
-            yield Posted(finding, "file", url)
         else:
-            unanchored.append(finding)
+            body = bodies.thread(finding, anchor)
+            on_files.append((finding, reviews.FileComment(anchor.path, body)))
 
-    while inline or unanchored:
-        summarised = _as_many_as_fit(inline, unanchored, bodies)
-        body = bodies.review(inline, summarised)
+    while inline or on_files or unanchored:
+        threaded = [*inline, *(finding for finding, _ in on_files)]
+        summarised = _as_many_as_fit(threaded, unanchored, bodies)
+        body = bodies.review(threaded, summarised)
         try:
-            review = reviews.post_review(repository, pull, body, comments)
+            review = reviews.post_review(
+                repository, pull, body, comments, [comment for _, comment in on_files]
+            )
         except GitHubError as error:
-            if error.status != 422:
+            if error.status != 422 and not on_files:
                 raise
             require_current(repository, pull)
-            if not inline:
+            if error.may_be_lag or not threaded:
                 raise
+            if on_files:
+                for finding, comment in on_files:
+                    if url := _post_alone(repository, pull, comment):
+                        yield Posted(finding, "file", url)
+                    else:
+                        unanchored.append(finding)
+                on_files = []
+                continue
             # GitHub does not say which line it refused.
             unanchored = [*inline, *unanchored]
         else:
             yield from (Posted(finding, "line", review.html_url) for finding in inline)
+            yield from (Posted(finding, "file", review.html_url) for finding, _ in on_files)
             yield from (Posted(finding, "summary", review.html_url) for finding in summarised)
             unanchored = unanchored[len(summarised) :]
-        inline, comments = [], []
+        inline, comments, on_files = [], [], []
 
 
-def _post_on_file(
-    repository: RepositoryAccess, pull: PullRequest, bodies: Bodies, finding: Finding, at: Anchor
+def _post_alone(
+    repository: RepositoryAccess, pull: PullRequest, comment: reviews.FileComment
 ) -> str | None:
-    body = bodies.thread(finding, at)
     try:
-        return reviews.post_file_comment(repository, pull, at.path, body).html_url
+        return reviews.post_file_comment(repository, pull, comment.path, comment.body).html_url
     except GitHubError as error:
-        if error.status != 422:
+        if error.status != 422 or error.may_be_lag:
             raise
         return None
 

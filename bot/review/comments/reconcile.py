@@ -55,7 +55,7 @@ def reconcile(
     require_current(repository, pull)
     _discard_unsent(repository, pull, past_reviews)
     comments = reviews.list_comments(repository, pull.number)
-    threads = own_threads(repository.own_login, comments, past_reviews)
+    threads = own_threads(repository, comments, past_reviews)
     chronicle = Chronicle(audit, lives, verdict, pull)
     pairing = chronicle.follow(threads)
 
@@ -83,7 +83,7 @@ def _discard_unsent(
 ) -> None:
     """A pending review blocks its author's next. A person's draft is theirs to keep, though."""
     for review in past_reviews:
-        own = review.user is not None and review.user.login == repository.own_login
+        own = repository.is_own(review.user)
         if own and review.state == "PENDING" and repository.own_login.endswith("[bot]"):
             reviews.delete_pending_review(repository, pull.number, review)
 

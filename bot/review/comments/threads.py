@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from bot.github.app import RepositoryAccess
 from bot.github.reviews import Review, ReviewComment
 from bot.review.text.marker import Marker, read_markers
 from rules import Finding
@@ -33,9 +34,9 @@ class Pairing(Generic[M]):
 
 
 def own_threads(
-    login: str, comments: Sequence[ReviewComment], reviews: Sequence[Review]
+    repository: RepositoryAccess, comments: Sequence[ReviewComment], reviews: Sequence[Review]
 ) -> list[Thread]:
-    """Open ones first. Anyone can paste a marker, so only those that `login` posted count."""
+    """Open ones first. Anyone can paste a marker, so only Locksight's own count."""
     posts: list[ReviewComment | Review] = [
         *(comment for comment in comments if comment.in_reply_to_id is None),
         *(review for review in reviews if review.state != "PENDING"),
@@ -43,7 +44,7 @@ def own_threads(
     threads = (
         Thread(marker, post)
         for post in posts
-        if post.user and post.user.login == login
+        if repository.is_own(post.user)
         for marker in read_markers(post.body or "")
     )
     return sorted(threads, key=lambda thread: thread.marker.state != "open")

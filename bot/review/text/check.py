@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.config import Config, ConfigError
 from bot.github.checks import MAX_SUMMARY_BYTES, Annotation, Conclusion, Outcome
@@ -74,6 +74,18 @@ def waiting_for_ready(config: Config) -> Outcome:
 
 def superseded() -> Outcome:
     return Outcome("cancelled", "Superseded", "The pull request moved on during this review.")
+
+
+def overruled(own: Outcome, conclusion: Conclusion, number: int, url: str) -> Outcome:
+    """By another pull request with the same head."""
+    preface = (
+        f"{link(f'Pull request {number}', url)} has the same head, and a commit has only one "
+        f"check. Its result, {code(conclusion)}, is stricter than this one's, "
+        f"{code(own.conclusion)}, and counts until it is mended or closed.\n\n"
+    )
+    summary = (preface + own.summary).encode()[:MAX_SUMMARY_BYTES].decode(errors="ignore")
+    title = f"{own.title}; {conclusion.replace('_', ' ')} in #{number}, which has the same head"
+    return replace(own, conclusion=conclusion, title=title, summary=summary)
 
 
 def _conclusion(verdict: Verdict, trouble: ConfigTrouble) -> Conclusion:

@@ -33,6 +33,7 @@ class _Event(Resource):
             delivery=delivery,
             actor=self.sender.login,
             installation=self.installation.id,
+            owner_id=self.installation.owner_id,
             account=self.installation.owner,
             change=change,
             repositories=repositories or (),

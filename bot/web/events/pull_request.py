@@ -5,19 +5,37 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from bot.github.api import Resource
+from bot.github.lag import Expected
+from bot.github.pulls import CommitId, Stack
 from bot.github.webhooks import RepositoryEvent
 from bot.jira.tracker import possible_keys
+from bot.jobs.installed import PullJob
 from bot.jobs.review import ReviewPull
+from bot.jobs.shared_commits import LeaveCommit
 
-_NEW_CODE = ("opened", "reopened", "synchronize", "ready_for_review")
+_NEW_CODE = ("opened", "reopened", "synchronize", "ready_for_review", "stacked")
+
+
+class _End(Resource):
+    ref: str | None = None
+    sha: CommitId | None = None
 
 
 class _Pull(Resource):
     number: int
     body: str | None = None
+    state: str = "open"
+    base: _End = _End()
+    head: _End = _End()
+    stack: Stack | None = None
+    updated_at: AwareDatetime | None = None
+
+    @property
+    def governing_branch(self) -> str | None:
+        return self.stack.base.ref if self.stack else self.base.ref
 
 
 class _Former(Resource):
@@ -33,6 +51,23 @@ class _Changes(Resource):
 class _Event(RepositoryEvent):
     pull_request: _Pull
     changes: _Changes = _Changes()
+    before: CommitId | None = None
+
+    @property
+    def expected(self) -> Expected | None:
+        """The head, and whatever else this event is about."""
+        pull = self.pull_request
+        if pull.head.sha is None:
+            return None
+        return Expected(
+            head=pull.head.sha,
+            before=self.before,
+            updated_at=pull.updated_at,
+            state=pull.state if self.action in ("reopened", "closed") else None,
+            draft=False if self.action == "ready_for_review" else None,
+            base=pull.base.ref if self.changes.base is not None else None,
+            governing_branch=pull.governing_branch if self.action == "stacked" else None,
+        )
 
     @property
     def is_telling_edit(self) -> bool:
@@ -44,10 +79,19 @@ class _Event(RepositoryEvent):
         return changes.body is not None and possible_keys(changes.body.text or "") != now
 
 
-def handle(payload: Mapping[str, Any], delivery: str) -> list[ReviewPull]:
-    if payload.get("action") not in (*_NEW_CODE, "edited"):
+def handle(payload: Mapping[str, Any], delivery: str) -> list[PullJob]:
+    if payload.get("action") not in (*_NEW_CODE, "edited", "closed"):
         return []
     event = _Event.model_validate(payload)
     if event.action == "edited" and not event.is_telling_edit:
         return []
-    return [ReviewPull(**event.origin(delivery), number=event.pull_request.number)]
+    pull, expected = event.pull_request, event.expected
+    about = event.origin(delivery) | {"number": pull.number, "expected": expected}
+    jobs: list[PullJob] = []
+    if event.action != "closed":
+        if pull.state != "open":
+            del about["expected"]  # Or a merged commit would be given a check.
+        jobs.append(ReviewPull(**about, branch=pull.governing_branch))
+    if expected and (left := expected.head if event.action == "closed" else expected.before):
+        jobs.append(LeaveCommit(**about | {"expected": expected}, commit=left))
+    return jobs
