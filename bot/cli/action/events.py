@@ -69,7 +69,7 @@ def _review_pull(pull: PullRequest, *, comments: bool) -> Examined:
     """The event's own account is used: the API may lag, or be closed to a read-only token."""
     reviewer = local_reviewer(cache_dir())
     with _repository(will_post=comments) as repository:
-        config = _config(repository, pull.base.ref, pull.head.sha)
+        config = _config(repository, pull.governing_branch, pull.head.sha)
         result = reviewer.examine(repository, pull, [], config, Unaudited())
         warn_of_trouble(result.tracker_trouble)
         findings = result.report.findings
