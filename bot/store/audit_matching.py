@@ -13,6 +13,8 @@ from bot.store.audit import audit_log
 from bot.store.audit_wording import WORDINGS, wording
 
 _MOST_TERMS = 8
+_LONGEST_ROUNDED = 5
+_SEARCHED = ("details", "action", "actor", "repo", "delivery")
 _QUOTES = '"\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}„'
 _TERM = re.compile(rf"[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]?|(\S+)")
 _log = audit_log.c
@@ -31,24 +33,35 @@ class Words:
     def are_in(self, entry: Mapping[str, Any]) -> bool:
         if not self._patterns:
             return True
-        shown = "\n".join(map(_folded, _texts(entry)))
+        shown = _folded("\0".join(_texts(entry)))
         return all(pattern.search(shown) for pattern in self._patterns)
 
     def narrowing(self) -> list[sa.ColumnElement[bool]]:
         """Conditions that every match meets, by which the database drops most other entries."""
-        runs = (max(re.findall("[a-z]+", term), key=len, default="") for term in self._terms)
-        return [_might_hold(run) for run in runs if len(run) > 1]
-
-
-def _might_hold(letters: str) -> sa.ColumnElement[bool]:
-    worded = [action for action, each in WORDINGS.items() if letters in " ".join(each).lower()]
-    stored = (_log.details, _log.action, _log.actor, _log.repo, _log.delivery)
-    return sa.or_(
-        _log.action.in_(worded),
-        *(column.icontains(letters) for column in stored),
+        conditions: list[sa.ColumnElement[bool]] = []
+        for term in self._terms:
+            runs = sorted(re.findall("[a-z0-9]{2,}", term), key=len, reverse=True)
+            conditions += map(_might_hold, runs[:2])
+            if number := re.search(r"#([0-9]{1,9})$", term):
+                conditions.append(_might_be_numbered(int(number[1]), number[0]))
         # Details are stored in ASCII, and a letter such as ß folds to plain ones.
-        _log.details.contains("\\u", autoescape=True),
-    )
+        is_escaped = _log.details.contains("\\u", autoescape=True)
+        return [sa.and_(*conditions) | is_escaped] if conditions else []
+
+
+def _might_hold(run: str) -> sa.ColumnElement[bool]:
+    stored: list[sa.ColumnElement[str]] = [_log[name] for name in _SEARCHED]
+    # A wording adds its own words, and may round a number.
+    added = run
+    if run.isdigit():
+        stored += [_log.time, sa.cast(_log.id, sa.Text), sa.cast(_log.pull, sa.Text)]
+        added = "f}" if len(run) <= _LONGEST_ROUNDED else run
+    worded = [action for action, each in WORDINGS.items() if added in " ".join(each).lower()]
+    return sa.or_(_log.action.in_(worded), *(column.icontains(run) for column in stored))
+
+
+def _might_be_numbered(number: int, written: str) -> sa.ColumnElement[bool]:
+    return sa.or_(_log.pull == number, _log.id == number, _log.details.contains(written))
 
 
 def _texts(entry: Mapping[str, Any]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from bot.store.audit_lives import Entry, Life, lives_of
 from bot.store.audit_search import Filter, stream
@@ -38,24 +39,26 @@ def tally_by_rule(database: Database, wanted: Filter) -> list[RuleTally]:
 
 
 def _lives(database: Database, wanted: Filter) -> Iterator[Life]:
-    matching: set[int] = set()
-    pulls: defaultdict[int, set[int]] = defaultdict(set)
-    for entry in stream(database, replace(wanted, action="finding")):
-        if entry["repo_id"] and entry["pull"]:
-            matching.add(entry["id"])
-            pulls[entry["repo_id"]].add(entry["pull"])
-    for repo_id, numbers in pulls.items():
-        whole = Filter(repo_id=repo_id, action="finding", until=wanted.until)
-        for entries in _by_pull(database, whole, sorted(numbers)):
-            for life in lives_of(entries):
-                if any(entry["id"] in matching for entry in life.entries):
-                    yield life
+    """Whole, also where they began before the entries that match."""
+    matching = {
+        entry["id"]: (entry["repo_id"], entry["pull"])
+        for entry in stream(database, replace(wanted, action="finding"))
+        if entry["pull"]
+    }
+    for entries in _by_pull(database, set(matching.values()), wanted.until):
+        for life in lives_of(entries):
+            if any(entry["id"] in matching for entry in life.entries):
+                yield life
 
 
-def _by_pull(database: Database, wanted: Filter, numbers: list[int]) -> Iterator[list[Entry]]:
+def _by_pull(
+    database: Database, pulls: set[tuple[int, int]], until: datetime | None
+) -> Iterator[list[Entry]]:
+    numbers = sorted({number for _, number in pulls})
     for start in range(0, len(numbers), _PULLS_AT_ONCE):
-        some = replace(wanted, pulls=frozenset(numbers[start : start + _PULLS_AT_ONCE]))
-        by_pull: defaultdict[int, list[Entry]] = defaultdict(list)
-        for entry in stream(database, some):
-            by_pull[entry["pull"]].append(entry)
+        some = frozenset(numbers[start : start + _PULLS_AT_ONCE])
+        by_pull: defaultdict[tuple[int, int], list[Entry]] = defaultdict(list)
+        for entry in stream(database, Filter(action="finding", pulls=some, until=until)):
+            if (pull := (entry["repo_id"], entry["pull"])) in pulls:
+                by_pull[pull].append(entry)
         yield from by_pull.values()

@@ -92,6 +92,7 @@ def test_a_search_finds_what_the_page_shows(database, monkeypatch):
         place = {"rule": "lock-leak", "path": "store/refresh.go", "line": line}
         trail.record("finding.dismissed", **place, reason=reason)
     AuditTrail(database, Subject()).record("job.failed", cause="No disk")
+    AuditTrail(database, Subject()).record("job.postponed", cause="Busy", seconds=59.7)
     for words, ids in {
         "store/refresh.go:8": [1],
         "example/shop#1": [1],
@@ -105,6 +106,9 @@ def test_a_search_finds_what_the_page_shows(database, monkeypatch):
         "STRASSE": [2],
         '"gave up"': [3],
         "u00dc": [],
+        "shop#12": [2],
+        "#3": [3],
+        '"in 60 s"': [4],
     }.items():
         assert [entry["id"] for entry in listed("--search", words)] == ids, words
         exported = run_cli("audit", "export", "--search", words).stdout.splitlines()
