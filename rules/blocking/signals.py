@@ -8,12 +8,12 @@ from functools import cache
 from typing import NamedTuple
 
 from rules.blocking.waits import Wait
-from rules.ir.ops import MADE_TOKEN, Block, Call, ChannelOp, Op, Select, Unit, Value
+from rules.ir.ops import MADE_TOKEN, Call, ChannelOp, Op, Select, Unit, Value
 from rules.locksets.acquisitions import Acquisitions, Taken
 from rules.locksets.call_graph import CallGraph, Frame
-from rules.locksets.reach import Route
+from rules.locksets.effects import Effects
+from rules.locksets.reach import Reach, Route
 from rules.locksets.state import Event
-from rules.pointers.identity import Identity
 from rules.symbols.types import owner
 
 _ENDS = {"send": "receive", "close": "receive", "receive": "send"}
@@ -41,7 +41,7 @@ class Signal(NamedTuple):
     def is_consumer(self) -> bool:
         """It is in the loop of a goroutine, or of a service that a dependency runs."""
         frames = (self.frame, *(edge.caller for edge in self.frame.callers))
-        is_service = not self.frame.callers and self.frame.body.name.endswith((".Serve", ".Run"))
+        is_service = not self.frame.callers and self.frame.body.is_exported
         is_running = is_service or any(frame.started_by for frame in frames)
         return bool(self.event and self.event.block.loop) and is_running
 
@@ -54,8 +54,10 @@ class Standoff(NamedTuple):
 
 
 class Signals:
-    def __init__(self, graph: CallGraph, identity: Identity, acquisitions: Acquisitions) -> None:
-        self._values = identity.values
+    def __init__(
+        self, graph: CallGraph, effects: Effects, acquisitions: Acquisitions, waiting: Reach[Wait]
+    ) -> None:
+        self._values, self._control, self._waiting = effects.values, effects.control, waiting
         self._acquisitions = acquisitions
         self._signals: defaultdict[tuple[str, str], list[Signal]] = defaultdict(list)
         self.standoff = cache(self._standoff)
@@ -90,7 +92,14 @@ class Signals:
         """It sends to a queue that a goroutine of its own keeps emptying."""
         enders = [signal for on in wait.on if on[0] == "send" for signal in self.enders(wait, *on)]
         units = {signal.frame.body.unit for signal in enders}
-        return len(units) == 1 and any(signal.is_consumer for signal in enders)
+        return len(units) == 1 and any(s.is_consumer and not self._passes_on(s) for s in enders)
+
+    def _passes_on(self, consumer: Signal) -> bool:
+        """It sends what it gets to a channel from elsewhere, so it is no faster than that one."""
+        return any(
+            wait.kind == "send" and event.block.loop and not self.enders(wait, *wait.on[0])
+            for event, wait in self._waiting.own.get(consumer.frame, ())
+        )
 
     def is_own_work(self, wait: Wait) -> bool:
         """The function shares its work among goroutines of its own, and collects it."""
@@ -129,8 +138,13 @@ class Signals:
                 continue
             by_function: dict[str, Standoff | None] = {}
             for signal in signals:
-                route = self._needs(signal.frame, signal.event, cls, admissions, _MOST_CALLERS_UP)
-                if route and (not route.is_convincing or self._hands_over_later(signal, value)):
+                is_own = wait.body.parent is signal.frame.body
+                # A closure can't be waiting before it has been made.
+                earlier = (op for op in signal.frame.body.ops() if op.line <= wait.body.end)
+                harmless = admissions.union(earlier) if is_own else admissions
+                route = self._needs(signal.frame, signal.event, cls, harmless, _MOST_CALLERS_UP)
+                is_too_early = not is_own and self._hands_over_later(signal, value)
+                if route and (not route.is_convincing or is_too_early):
                     route = None
                 key = signal.frame.body.key
                 if not by_function.get(key):
@@ -150,11 +164,15 @@ class Signals:
         ]
         return any(unit[2:] == body.unit.key and root in body.locals for unit, _, root in made)
 
+    def _ops_before(self, frame: Frame, signal: Event | None) -> set[Op]:
+        control = self._control(frame.body)
+        return {op for op in frame.body.ops() if not signal or control.can_follow(op, signal.op)}
+
     def _route_to_lock(
         self, frame: Frame, signal: Event | None, cls: str, harmless: frozenset[Op], up: int
     ) -> Route | None:
         reach = self._acquisitions.reach
-        before = _ops_before(frame, signal) - harmless
+        before = self._ops_before(frame, signal) - harmless
         for event, taken in reach.own.get(frame, ()):
             if taken.cls == cls and event.op in before:
                 return Route((), frame, event)
@@ -205,22 +223,3 @@ def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
 def _only_cancels(signals: list[Signal]) -> bool:
     """A channel that is only ever closed is a way to shut down, not the awaited event."""
     return all(s.event and getattr(s.event.op, "action", "") == "close" for s in signals)
-
-
-def _ops_before(frame: Frame, signal: Event | None) -> set[Op]:
-    blocks = frame.body.blocks
-    if signal is None or getattr(signal.op, "mode", "") == "defer":
-        return {op for block in blocks for op in block.ops if signal is None or op is not signal.op}
-    sources: defaultdict[Block, list[Block]] = defaultdict(list)
-    for block in blocks:
-        for target, _, _ in block.exits:
-            sources[target].append(block)
-    earlier: set[Block] = set()
-    pending = list(sources[signal.block])
-    while pending:
-        if (block := pending.pop()) not in earlier:
-            earlier.add(block)
-            pending += sources[block]
-    own = signal.block.ops[: signal.block.ops.index(signal.op)]
-    found = {*own, *(op for block in earlier for op in block.ops)}
-    return {op for op in found if getattr(op, "mode", "") != "defer"}

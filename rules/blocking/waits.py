@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,12 +10,10 @@ from rules.blocking.streams import transfer_kind
 from rules.ir.constants import number
 from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Value
 from rules.locksets.call_graph import CallGraph, Frame
+from rules.locksets.effects import Effects
 from rules.locksets.state import Event
-from rules.pointers.identity import Identity
 from rules.symbols.types import pointee
 
-_STOPPING = ("cancel", "close", "stop", "shutdown")
-_WAY_OUT = re.compile(r"(?i)done|quit|clos|stop|shutdown|cancel")
 _TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 _CAN_WAIT = frozenset({Call, ChannelOp, Select})
 TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
@@ -46,7 +43,8 @@ class Wait:
 
 
 class Waits:
-    def __init__(self, identity: Identity, declared: set[Body]) -> None:
+    def __init__(self, effects: Effects, declared: set[Body]) -> None:
+        identity, self._control = effects.identity, effects.control
         self._declared = {body.key for body in declared}
         self._identity = identity
         self._values = identity.values
@@ -136,12 +134,16 @@ class Waits:
             if not asked.isdisjoint(("time:Timer.Stop", "time:Timer.Reset")):
                 return None
             return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
-        name = "." + op.text.rpartition(".")[2]
-        is_measured = any("len (" in t.key and name[1:] in t.key for t, _ in event.block.tests)
+        tests = [test for test, _ in event.block.tests]
+        is_measured = any(
+            "len (" in test.key and any(getattr(u, "path", 0) == op.channel.path for u in test.uses)
+            for test in tests
+        )
         # After a failure, the end that `Done` announces has come already.
-        has_failed = any("err" in test.key for test, _ in event.block.tests[-1:])
-        has_failed = has_failed or any(type_.name == "error" for type_ in body.param_types)
-        brief = is_measured or (has_failed and name == ".Done()") or self._is_brief(body, op)
+        has_failed = op.channel.type.name.endswith(".Done") and any(
+            test.nil_check and truth for test, truth in event.block.tests[-1:]
+        )
+        brief = is_measured or has_failed or self._is_brief(body, op)
         return Wait(body, op, op.action, op.text, on=((op.action, op.channel),), is_brief=brief)
 
     def _select(self, body: Body, op: Select) -> Wait:
@@ -165,6 +167,21 @@ class Waits:
         made = [token for token in self._values.tokens(channel.source) if token in self._capacities]
         sizes = (self._capacities[token] for token in made)
         return min((float("inf") if size is None else size for size in sizes), default=None)
+
+    def is_closed(self, wait: Wait) -> bool:
+        """The function has closed the channel that it now receives from."""
+        op, control = wait.op, self._control(wait.body)
+        return (
+            type(op) is ChannelOp
+            and op.action == "receive"
+            and any(
+                type(close) is ChannelOp
+                and (close.action, close.mode) == ("close", "now")
+                and close.channel.path == op.channel.path != ()
+                and control.always_passes(close, op)
+                for close in wait.body.ops()
+            )
+        )
 
     def has_room(self, wait: Wait) -> bool:
         """A send into a buffer of one is a reply or a wake-up, which is sent once."""
@@ -194,27 +211,14 @@ class Waits:
 
 
 def _is_a_way_out(case: ChannelOp) -> bool:
-    return case.action != "send" and bool(_WAY_OUT.search(case.text.rpartition(".")[2]))
+    """A receive from a channel that carries nothing, such as a context's."""
+    type_ = case.channel.type
+    is_bare = type_.kind == "chan" and type_.args[0].kind == "unknown"
+    return case.action != "send" and (is_bare or type_.name.endswith(".Done"))
 
 
 def has_way_out(wait: Wait) -> bool:
     return type(wait.op) is Select and any(map(_is_a_way_out, wait.op.cases))
-
-
-def follows_stop_request(wait: Wait) -> bool:
-    """The function has stopped something, or been told to stop, so the other side is leaving."""
-    earlier = (op for block in wait.body.blocks for op in block.ops if op.line < wait.op.line)
-    return wait.kind != "send" and any(map(_asks_to_stop, earlier))
-
-
-def _asks_to_stop(op: Op) -> bool:
-    if type(op) is ChannelOp:
-        is_told = op.action == "receive" and _is_a_way_out(op) and "stop" in op.text.lower()
-        return is_told or (op.action == "close" and op.mode == "now")
-    if type(op) is not Call or op.mode != "now" or op.name.startswith("time:"):
-        return False
-    is_cancel = op.callee is not None and op.callee.type.name.startswith("context:Cancel")
-    return is_cancel or op.text.rpartition(".")[2].lower() in _STOPPING
 
 
 def seconds_of(duration: Value) -> float | None:

@@ -30,6 +30,8 @@ class Base:
             if (function := head.functions.get(unit.key))
             and function[0].checksum != revision.program.functions[unit.key][0].checksum
         ]
+        added = head.functions.keys() - revision.program.functions.keys()
+        self.altered = {unit.key for unit in self._altered} | added
         locking = [u.key for u in self._altered if any(body.has_locks for body in u.bodies)]
         self._aside = Aside(revision, fork=may_fork and bool(locking or not self._recalled))
         self._holdings = self._aside.ask(Revision.holdings, locking)
@@ -49,8 +51,8 @@ class Base:
 
     def precedent(self) -> Precedent:
         holdings = {unit.key: self._holdings().get(unit.key, {}) for unit in self._altered}
-        guardable, guards = self._recalled.guarding if self._recalled else self._guarding()
-        return Precedent(holdings, set(guardable), dict(guards))
+        guards, unguarded = self._recalled.guarding if self._recalled else self._guarding()
+        return Precedent(holdings, self.altered, dict(guards), set(unguarded))
 
     def records(self) -> list[FaultRecord]:
         """They are cached too, if they had to be worked out."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Set
 
+from rules import grounds
+from rules.changes.moves import Moves
 from rules.changes.records import FaultRecord, WaitLength
 from rules.report import SEVERITY_RANK
 from rules.symbols.program import short
@@ -13,36 +15,79 @@ from rules.symbols.types import owner
 # callee or field was renamed, or a package moved.
 _KEYS: tuple[Callable[[FaultRecord], Hashable], ...] = (
     lambda s: (s.key, s.line if s.spelling is None else s.spelling),
+    lambda s: (s.key, s.severity == "note"),
     lambda s: s.key,
-    lambda s: (s.rule, short(s.cls), s.kind, short(s.target)),
-    lambda s: (s.rule, short(s.cls), s.function, s.kind),
-    lambda s: (s.rule, s.function.rpartition(".")[2], s.kind, s.target.rpartition(".")[2]),
-    lambda s: (s.rule, owner(s.cls), s.unit, s.kind, owner(s.target)),
+    lambda s: (s.rule, short(s.cls), s.kind, short(s.target), s.severity == "note"),
+    lambda s: (s.rule, short(s.cls), s.function, s.kind, s.severity == "note"),
+    lambda s: (s.rule, s.kind, s.target.rpartition(".")[2], s.severity == "note"),
+    lambda s: (s.rule, owner(s.cls), s.unit, s.kind, owner(s.target), s.severity == "note"),
 )
+# How the rest of the code behaves is not the doing of one change.
+_OF_OTHER_CODE = frozenset(
+    ground.code
+    for ground in (
+        *(grounds.RARELY_KEPT, grounds.SPECIAL_LOCK, grounds.USUAL_ORDER, grounds.SERIALISES),
+        *(grounds.NO_VICTIM, grounds.UNUSED, grounds.LONG_ROUTE, grounds.MANY_FORKS),
+        *(
+            grounds.STRAY_USE,
+            grounds.SET_ONCE,
+            grounds.WORKFLOW,
+            grounds.INCIDENTAL_LOCK,
+            grounds.HELD_UNSEEN,
+            grounds.GUESSED_TARGET,
+        ),
+    )
+)
+_OF_STANDING_RULES = frozenset({grounds.GUARDED_BEFORE.code, grounds.BORNE_OUT.code})
 
 
 def compare(
-    base: list[FaultRecord], head: list[FaultRecord]
+    base: list[FaultRecord], head: list[FaultRecord], moves: Moves, altered: Set[str]
 ) -> tuple[list[FaultRecord], list[FaultRecord]]:
     """The head's new faults, and the base's fixed ones. A second identical fault is new."""
     old, new, grown = _worst_first(base), _worst_first(head), []
     for key in _KEYS:
         waiting: dict[Hashable, list[FaultRecord]] = {}
-        for record in reversed(old):
+        for record in old:
             waiting.setdefault(key(record), []).append(record)
         unmatched = []
         for record in new:
-            if not (twins := waiting.get(key(record))):
+            twins = waiting.get(key(record), [])
+            twin = next((twin for twin in twins if moves.between(twin.unit, record.unit)), None)
+            if twin is None:
                 unmatched.append(record)
-            elif record.bound > twins.pop().bound > 0:
+                continue
+            twins.remove(twin)
+            if _has_grown(twin, record, altered):
                 grown.append(record)
         left = {record for twins in waiting.values() for record in twins}
         old, new = [record for record in old if record in left], unmatched
-    deadlocks = {s._replace(kind=s.kind[:-1]).key for s in old if s.kind.endswith("!")}
-    new = [record for record in new if record.key not in deadlocks]  # It has only eased.
-    known = _Known(base)
+    known, ordered = (
+        _Known(base, moves, altered),
+        {(s.cls, s.target) for s in base if s.kind == "order"},
+    )
+    new = [_as_cause_of_cycle(record, ordered, altered) for record in new]
     unveiled = _no_longer_ignored(base, head, new + grown)
     return [*map(known.weigh, new), *map(known.recall, grown), *unveiled], old
+
+
+def _as_cause_of_cycle(
+    new: FaultRecord, ordered: set[tuple[str, str]], altered: Set[str]
+) -> FaultRecord:
+    is_only_usual = new.codes[1:] == (grounds.USUAL_ORDER.code,)
+    if is_only_usual and (new.cls, new.target) not in ordered and new.unit in altered:
+        return new._replace(closes_cycle=True, severity="warning")
+    return new
+
+
+def _has_grown(old: FaultRecord, new: FaultRecord, altered: Set[str]) -> bool:
+    """A wait is longer or can now deadlock, or the change took away what made a fault a note."""
+    if new.bound > old.bound > 0 or new.is_deadlock > old.is_deadlock:
+        return True
+    is_shown = new.codes[0] == grounds.LOCK_TAKEN_AWAY.code
+    lost = set(old.codes[1:]) - set(new.codes) - _OF_OTHER_CODE
+    is_promoted = old.severity == "note" != new.severity and (is_shown or bool(lost))
+    return is_promoted and not altered.isdisjoint(new.parties)
 
 
 def _worst_first(records: list[FaultRecord]) -> list[FaultRecord]:
@@ -61,8 +106,10 @@ def _no_longer_ignored(
 class _Known:
     """What the base already did under each lock."""
 
-    def __init__(self, base: list[FaultRecord]) -> None:
-        self._routes = {record.waiting_place for record in base}
+    def __init__(self, base: list[FaultRecord], moves: Moves, altered: Set[str]) -> None:
+        self._existed, self._altered = moves.existed, altered
+        self._slow_locks = {record.cls for record in base if record.wait and record.victim}
+        self._routes = {record.waiting_place for record in base if record.severity != "note"}
         self._waits: dict[tuple[str, str], list[WaitLength]] = {}
         for record in base:
             if record.wait and record.severity != "note":
@@ -77,7 +124,16 @@ class _Known:
         record = self.recall(record)
         waits_in_callee = record.wait and record.target
         is_known = record.waiting_place in self._routes
-        is_more_of_the_same = record.is_doubtful and record.earlier
-        if waits_in_callee and (is_known or is_more_of_the_same) and record.severity == "warning":
-            return record._replace(severity="note")
+        is_more_of_the_same = record.is_doubtful and record.earlier and not record.hook
+        is_old = waits_in_callee and (is_known or is_more_of_the_same) and not record.is_deadlock
+        if is_old:
+            return record._replace(objection=grounds.KNOWN_WAIT.code)
+        if record.only_if_new and record.severity != "note" and not self._worsens(record):
+            return record._replace(objection=grounds.NOTHING_WORSENED.code)
         return record
+
+    def _worsens(self, record: FaultRecord) -> bool:
+        """It rewrites an older function, slows a lock that was quick, or breaks a standing rule."""
+        is_rewrite = any(self._existed(key) and key in self._altered for key in record.parties)
+        is_first_wait = self._existed(record.victim) and record.cls not in self._slow_locks
+        return is_rewrite or is_first_wait or record.codes[0] in _OF_STANDING_RULES

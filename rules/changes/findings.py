@@ -6,7 +6,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rules.changes.grouping import group
 from rules.checks.fault import Fault
@@ -35,17 +35,17 @@ class Draft(NamedTuple):
         return finding
 
 
-def word(faults: list[Fault]) -> list[Draft]:
+def word(faults: list[Fault[Any]]) -> list[Draft]:
     found = []
     for members in group(faults):
         first = members[0]
         finding = first.describe(members)
         lock = short(first.cls)
-        identity = [finding.rule, lock, first.body.name]
+        identity = [finding.rule, lock, first.body.name, *filter(None, [first.hook])]
         if isinstance(first.cause, frozenset):
             identity = [finding.rule, *sorted(map(short, first.cause))]
         aliases = (
-            _digest(finding.rule, lock, first.kind.rstrip("!"), short(first.target)),
+            _digest(finding.rule, lock, first.kind, short(first.target)),
             _digest(finding.rule, lock),
         )
         finding = replace(
@@ -77,7 +77,7 @@ def _digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
-def _comments(fault: Fault, finding: Finding) -> tuple[str, ...]:
+def _comments(fault: Fault[Any], finding: Finding) -> tuple[str, ...]:
     lines = {step.line for step in finding.trace if step.path == finding.path}
     top = fault.body.unit.bodies[0]
     lines = {line for line in (fault.line, *lines) if top.line <= line <= top.end}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import Any
 
+from rules import grounds
 from rules.blocking.waits import TIMED_KINDS
 from rules.changes.records import FaultRecord
 from rules.checks.blocking_text import Stall
@@ -27,43 +29,45 @@ def without_consequences(records: list[FaultRecord]) -> list[FaultRecord]:
     caused = {
         (absorbed, record.unit, record.cls)
         for record in records
-        if record.severity != "note"
+        if record.severity != "note" and not record.objection
         for absorbed in _ABSORBS.get(record.rule, ())
     }
     return [s for s in records if (s.rule, s.unit, s.cls) not in caused]
 
 
-def group(faults: list[Fault]) -> list[list[Fault]]:
+def group(faults: list[Fault[Any]]) -> list[list[Fault[Any]]]:
     """Each group is worst first. Notes that share a cause with a real finding drop out."""
-    groups: dict[Hashable, list[Fault]] = {}
+    groups: dict[Hashable, list[Fault[Any]]] = {}
     for fault in sorted(faults, key=_order):
-        members = groups.setdefault((fault.rule.id, fault.cause), [])
+        cause = fault.cause or (fault.body.unit.key, fault.cls, fault.hook)
+        members = groups.setdefault((fault.rule.id, type(fault.evidence).__name__, cause), [])
         if not members or fault.severity != "note" or members[0].severity == "note":
             members.append(fault)
-    merged: dict[Hashable, list[Fault]] = {}
+    merged: dict[Hashable, list[Fault[Any]]] = {}
     for key, members in groups.items():
         merged.setdefault(_shared_cause(members) or key, []).extend(members)
     return list(merged.values())
 
 
-def _shared_cause(members: list[Fault]) -> Hashable:
+def _shared_cause(members: list[Fault[Any]]) -> Hashable:
     """Holders that all run into one place in a callee have that place as their cause."""
     first = members[0]
     if first.rule.id == "lock-order":
-        return first.rule.id, first.severity == "note", first.body, first.line
+        return type(first.evidence).__name__, first.severity == "note", first.body, first.line
     if not first.lines or first.rule.id == "lock-contract":
         return None
     body, line = first.lines[0]
     if isinstance(first.evidence, Nesting):
         edges = first.evidence.route.edges
         return (first.rule.id, first.severity, edges[-1].call) if len(edges) > 1 else None
-    return first.rule.id, first.severity == "note", body, line
+    return first.rule.id, first.severity == "note", body, line, first.hook
 
 
-def _order(fault: Fault) -> tuple[object, ...]:
+def _order(fault: Fault[Any]) -> tuple[object, ...]:
     stall = fault.evidence if isinstance(fault.evidence, Stall) else None
     return (
         SEVERITY_RANK[fault.severity],
+        fault.verdict.reasons[-1].code != grounds.LONG_STANDING.code,
         bool(stall and stall.wait.kind not in TIMED_KINDS),
         -fault.bound,
         stall.doubt + bool(stall.edge) if stall else 0,

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from operator import attrgetter
+from typing import Any
 
+from rules import grounds
 from rules.checks import CHECKS, suppression
 from rules.checks.fault import Fault
-from rules.report import Finding, Step, Suppression
+from rules.report import Finding, Reason, Step, Suppression
 from rules.symbols.program import Program, Source
 from rules.syntax.nodes import Comment, Function
 
@@ -47,6 +49,7 @@ class Marker:
 
 class Markers:
     def __init__(self, program: Program) -> None:
+        self._program = program
         self._all = [marker for source in program.sources.values() for marker in _read(source)]
         self._in_file: dict[str, list[tuple[int, Marker]]] = {}
         for position, marker in enumerate(self._all):
@@ -69,15 +72,26 @@ class Markers:
         for marker in new:
             marker.shown = replace(marker.shown, added=True)
 
-    def covering(self, fault: Fault) -> tuple[int, ...]:
+    def covering(self, fault: Fault[Any]) -> tuple[int, ...]:
         """The positions of those that silence a fault."""
+        places = [(body.file, line) for body, line in ((fault.body, fault.line), *fault.lines)]
         return tuple(
             position
-            for body, line in ((fault.body, fault.line), *fault.lines)
-            for position, marker in self._in_file.get(body.file, ())
+            for path, line in (*places, *self._declaration(fault.cls))
+            for position, marker in self._in_file.get(path, ())
             if marker.covers[0] <= line <= marker.covers[1]
             and (not marker.shown.rules or fault.rule.id in marker.shown.rules)
         )
+
+    def _declaration(self, cls: str) -> Iterator[tuple[str, int]]:
+        """A marker on a mutex covers everything about that lock."""
+        if found := self._program.globals.get(cls):
+            yield found[1].path, found[0].line
+        struct, _, name = cls.rpartition(".")
+        for declaration, source in self._program.variants.get(struct, ()):
+            yield from (
+                (source.path, field.line) for field in declaration.fields if field.name == name
+            )
 
     def oldest(self, positions: tuple[int, ...]) -> Marker:
         """A new marker takes no credit from one that was there before."""
@@ -108,7 +122,10 @@ class Markers:
 def _finding(marker: Suppression, message: str, advice: str) -> Finding:
     rule, trace = suppression.RULE, (Step(marker.path, marker.line, "the marker is here"),)
     place = marker.path, marker.line, marker.function
-    return Finding(rule.id, rule.severity, *place, "", message, "", advice=advice, trace=trace)
+    reasons = (Reason("marker", "convention", grounds.MARKER.text, marker.path, marker.line),)
+    return Finding(
+        rule.id, rule.severity, *place, "", message, "", advice=advice, trace=trace, reasons=reasons
+    )
 
 
 def _read(source: Source) -> Iterator[Marker]:

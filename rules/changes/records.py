@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rules.checks.blocking_text import Stall
 from rules.checks.fault import Fault
@@ -21,23 +21,35 @@ class FaultRecord(NamedTuple):
     unit: str
     kind: str
     target: str
+    hook: str
     function: str
     body: str
     path: str
     line: int
     severity: Severity
+    codes: tuple[str, ...]
+    """Those of its reasons."""
+    parties: tuple[str, ...]
+    """The functions that take part in it."""
     bound: float
     markers: tuple[int, ...]
     """The positions of the ignore markers that cover it."""
     wait: WaitLength | None = None
     is_doubtful: bool = False
+    only_if_new: bool = False
+    victim: str = ""
+    is_deadlock: bool = False
+    objection: str = ""
+    """The code of what the comparison with the base has to say against it."""
+    closes_cycle: bool = False
+    """The change takes two locks in the usual order, which makes a cycle of the other order."""
     spelling: str | None = None
     """In a changed file, what the line does."""
     earlier: tuple[WaitLength, ...] = ()
     """What the function already waited for under this lock, in the base."""
 
     @staticmethod
-    def of(number: int, fault: Fault, markers: tuple[int, ...]) -> FaultRecord:
+    def of(number: int, fault: Fault[Any], markers: tuple[int, ...]) -> FaultRecord:
         body, stall = fault.body, fault.evidence
         found = FaultRecord(
             number=number,
@@ -46,6 +58,10 @@ class FaultRecord(NamedTuple):
             unit=body.unit.key,
             kind=fault.kind,
             target=fault.target,
+            hook=fault.hook,
+            codes=tuple(reason.code for reason in fault.verdict.reasons),
+            parties=tuple(dict.fromkeys(b.unit.key for b, _ in ((body, 0), *fault.lines))),
+            only_if_new=fault.verdict.only_if_new,
             function=body.name,
             body=body.key,
             path=body.file,
@@ -56,12 +72,17 @@ class FaultRecord(NamedTuple):
         )
         if not isinstance(stall, Stall):
             return found
-        return found._replace(wait=(stall.wait.kind, stall.seconds), is_doubtful=bool(stall.doubt))
+        return found._replace(
+            wait=(stall.wait.kind, stall.seconds),
+            is_doubtful=bool(stall.doubt),
+            victim=stall.victim.body.unit.key if stall.victim else "",
+            is_deadlock=bool(stall.standoff),
+        )
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.rule, self.cls, self.unit, self.kind, self.target
+        return self.rule, self.cls, self.unit, self.kind, self.target, self.hook
 
     @property
-    def waiting_place(self) -> tuple[str, str, str, str]:
-        return self.rule, self.cls, self.kind, self.target or self.unit
+    def waiting_place(self) -> tuple[str, ...]:
+        return self.rule, self.cls, self.kind, self.target or self.unit, self.hook

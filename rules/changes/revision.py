@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
+from rules import grounds
 from rules.catalog import load_catalog
 from rules.changes.findings import Draft, word
 from rules.changes.markers import Markers
@@ -24,10 +26,14 @@ from rules.report import Skipped
 from rules.symbols.program import Program
 from rules.symbols.types import Types
 from rules.syntax.nodes import File
+from rules.verdicts import decide
+
+_OF_A_COMPARISON = (grounds.KNOWN_WAIT, grounds.NOTHING_WORSENED)
 
 
 class Revision:
     units: list[Unit]
+    is_scanned = False
     base: Callable[[], Precedent] | None = None
 
     def __init__(self, tree: SourceTree, files: Mapping[str, File], options: Options) -> None:
@@ -41,7 +47,7 @@ class Revision:
         self._types = Types(self.program, load_catalog(options.blocking_calls, options.lock_types))
         self.unbound = Unbound(self._types, tree.files)
         self.checks = {c.rule.id: c for c in CHECKS if c.rule.id not in options.disabled}
-        self._faults: dict[str, list[Fault]] = {}
+        self._faults: dict[str, list[Fault[Any]]] = {}
 
     @cached_property
     def markers(self) -> Markers:
@@ -83,7 +89,13 @@ class Revision:
             fault = self._faults_of(record.rule)[record.number]
             if isinstance(fault.evidence, Stall):
                 fault.evidence.earlier = record.earlier
-            faults.append(replace(fault, severity=record.severity))
+            if record.closes_cycle:
+                fault = replace(fault, verdict=decide(grounds.NEW_CYCLE.at(fault.body, fault.line)))
+            against = [g for g in _OF_A_COMPARISON if g.code == record.objection]
+            needs_a_change = fault.verdict.only_if_new and fault.verdict.is_comment
+            against += [grounds.LONG_STANDING] * (self.is_scanned and needs_a_change)
+            verdict = fault.verdict.citing(g.at(fault.body, fault.line) for g in against)
+            faults.append(replace(fault, verdict=verdict))
         return word(faults)
 
     def holdings(self, functions: list[str]) -> dict[str, dict[str, Holding]]:
@@ -91,7 +103,7 @@ class Revision:
         return {c.unit.key: {cls: c.holding(cls) for cls in c.classes} for c in altered}
 
     def guarding(self) -> Guarding:
-        return Guarding([*self._types.guardable], [*self.analysis.guards.as_precedent()])
+        return self.analysis.guards.as_precedent()
 
     def is_wanted(self, path: str) -> bool:
         return not self._files[path].generated and self.options.reports_on(path)
@@ -102,21 +114,24 @@ class Revision:
         for body, flow in self.analysis.flows.items():
             if flow.too_complex and self.is_wanted(body.file):
                 yield Skipped(body.file, f"{body.name} has more than {MAX_STATES} lock states")
+        for body in sorted(self.analysis.effects.unsettled, key=lambda body: body.key):
+            if self.is_wanted(body.file):
+                yield Skipped(body.file, f"{body.name} changes its locks through deep recursion")
 
-    def _faults_of(self, rule: str) -> list[Fault]:
+    def _faults_of(self, rule: str) -> list[Fault[Any]]:
         if rule not in self._faults:
             self._faults[rule] = _find(self.checks[rule], self.analysis)
         return self._faults[rule]
 
-    def _record(self, faults: list[Fault]) -> list[FaultRecord]:
+    def _record(self, faults: list[Fault[Any]]) -> list[FaultRecord]:
         return [FaultRecord.of(n, f, self.markers.covering(f)) for n, f in enumerate(faults)]
 
 
-def _find(check: Check, analysis: Analysis) -> list[Fault]:
+def _find(check: Check, analysis: Analysis) -> list[Fault[Any]]:
     """A function with several frames can show one fault several times."""
-    found: dict[object, Fault] = {}
+    found: dict[object, Fault[Any]] = {}
     for fault in check.find(analysis):
-        key = fault.key, fault.body, fault.line, fault.lines
-        if key not in found or found[key].severity == "note":
+        key = fault.key, fault.body, fault.line, fault.lines[:1]
+        if fault.verdict.severity and (key not in found or found[key].severity == "note"):
             found[key] = fault
     return list(found.values())

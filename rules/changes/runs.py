@@ -11,6 +11,8 @@ from dataclasses import replace
 from rules.changes.base import Base
 from rules.changes.baselines import Baselines
 from rules.changes.compare import compare
+from rules.changes.moves import Moves
+from rules.changes.placing import Placing
 from rules.changes.regions import region_changes
 from rules.changes.reporting import report
 from rules.changes.revision import Revision
@@ -47,6 +49,7 @@ def scan(
     with _room_to_work():
         [files] = Loader(cache, progress).load(tree, include_tests=options.include_tests)
         revision = Revision(tree, files, options)
+        revision.is_scanned = True
         revision.units = Units(cache, progress).of_one(revision.unbound)
         with run_rules(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as runner:
             Baselines(cache).remember(revision, runner.records)
@@ -81,11 +84,13 @@ def review(
                 regions = region_changes(head.analysis, old.program.functions)
                 wanted = tuple(region for region in regions if head.is_wanted(region.path))
                 current = head.spelt(runner.records, changed)
-                introduced, gone = compare(old.spelt(base.records(), changed), current)
+                earlier, moves = old.spelt(base.records(), changed), Moves(old.units, head.units)
+                introduced, gone = compare(earlier, current, moves, base.altered)
                 fixed = base.as_fixed(gone)
                 told = head.program.modules.with_faulty_context(changed - only_moved, files[1])
                 found = report(runner, introduced, told)
-                return replace(found, regions=wanted, fixed=fixed())
+                placed = Placing(base_tree, head_tree, renames).of_all(found.findings)
+                return replace(found, findings=placed, regions=wanted, fixed=fixed())
 
 
 def _can_share_rules(revision: Revision, busy_cores: int) -> bool:

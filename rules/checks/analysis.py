@@ -7,7 +7,13 @@ from copy import copy
 from functools import cached_property
 
 from rules.blocking.signals import Signals
+from rules.blocking.victims import Victims
 from rules.blocking.waits import Wait, Waits
+from rules.concurrency.contexts import Contexts
+from rules.concurrency.feasibility import Feasibility
+from rules.concurrency.happens_before import HappensBefore
+from rules.concurrency.lifecycle import Lifecycle
+from rules.concurrency.ownership import Ownership
 from rules.inputs import Options
 from rules.ir.ops import Unit
 from rules.locksets.acquisitions import Acquisitions
@@ -22,12 +28,12 @@ from rules.locksets.summaries import follow_all
 from rules.pointers.identity import Identity
 from rules.pointers.values import ValueFlow
 from rules.races.accesses import Accesses
-from rules.races.fan_out import FanOut
-from rules.races.goroutines import Goroutines
+from rules.races.conflicts import Conflicts
+from rules.races.conventions import Conventions
 from rules.races.guards import Guards
 from rules.races.precedent import Precedent
 from rules.races.protection import Protections
-from rules.races.races import Exposure, Exposures
+from rules.races.races import Race, Races
 from rules.races.sections import Sections
 from rules.symbols.types import Types
 
@@ -43,6 +49,7 @@ class Analysis:
         self.options = options
         self._base = base
         self.types = types
+        self._guardable = types.guardable
         self.program = types.program
         self.values = ValueFlow(types, units)
         self.identity = Identity(self.values)
@@ -51,6 +58,11 @@ class Analysis:
         self.flows = self.effects.flows
         self.graph = CallGraph(self.effects)
         self.entry = EntryLocks(self.graph)
+        self.ownership = Ownership(self.effects)
+        self.contexts = Contexts(self.graph, self.identity)
+        self.happens_before = HappensBefore(self.effects, self.graph)
+        self.feasibility = Feasibility(self.effects, self.graph)
+        self.lifecycle = Lifecycle(self.graph, self.contexts)
 
     @cached_property
     def base(self) -> Precedent | None:
@@ -60,8 +72,16 @@ class Analysis:
     def without_base(self) -> Analysis:
         """The same tree as a scan sees it. It shares what has been worked out so far."""
         alone = copy(self)
-        alone.base, alone.exposures = None, self._exposures.given(None)
+        alone.base, alone.races = None, self._races.given(None)
         return alone
+
+    def with_deleted_locks(self, beside: dict[str, tuple[str, ...]]) -> Analysis:
+        """The same tree, as if these fields still had locks beside them that nobody takes."""
+        other = copy(self)
+        other._guardable = {**self._guardable, **beside}
+        for part in ("accesses", "guards", "conflicts", "races", "_races", "sections"):
+            vars(other).pop(part, None)
+        return other
 
     @cached_property
     def contracts(self) -> Contracts:
@@ -69,7 +89,7 @@ class Analysis:
 
     @cached_property
     def acquisitions(self) -> Acquisitions:
-        return Acquisitions(self.graph, self.entry, self.identity)
+        return Acquisitions(self.graph, self.entry, self.identity, self.ownership.is_owned)
 
     @cached_property
     def nestings(self) -> list[Nesting]:
@@ -81,7 +101,7 @@ class Analysis:
 
     @cached_property
     def waits(self) -> Waits:
-        return Waits(self.identity, self.contracts.blocking)
+        return Waits(self.effects, self.contracts.blocking)
 
     @cached_property
     def waiting(self) -> Reach[Wait]:
@@ -89,29 +109,37 @@ class Analysis:
 
     @cached_property
     def signals(self) -> Signals:
-        return Signals(self.graph, self.identity, self.acquisitions)
+        return Signals(self.graph, self.effects, self.acquisitions, self.waiting)
 
     @cached_property
     def accesses(self) -> Accesses:
-        return Accesses(self.effects)
+        return Accesses(self.effects, self.ownership, self._guardable)
 
     @cached_property
     def guards(self) -> Guards:
-        covers = Protections(self.effects, self.graph, self.entry, self.contracts.promised)
-        return Guards(self.effects, self.accesses, covers, self.contracts.guarded_fields)
+        parts = self.effects, self.graph, self.entry, self.ownership
+        protections = Protections(*parts, self.contracts.promised)
+        return Guards(self.effects, self.accesses, protections, self.contracts.guarded_fields)
 
     @cached_property
-    def goroutines(self) -> Goroutines:
-        return Goroutines(self.graph)
+    def conflicts(self) -> Conflicts:
+        concurrency = self.contexts, self.happens_before, self.feasibility
+        return Conflicts(self.accesses, self.guards, self.entry, *concurrency)
 
     @cached_property
-    def exposures(self) -> list[Exposure]:
-        return self._exposures.given(self.base)
+    def races(self) -> list[Race]:
+        return self._races.given(self.base)
 
     @cached_property
-    def _exposures(self) -> Exposures:
-        parts = self.entry, self.accesses, self.guards
-        return Exposures(self.goroutines, FanOut(self.graph, self.identity), *parts)
+    def _races(self) -> Races:
+        conventions = Conventions(self.guards, self.graph, self.contexts, self.lifecycle)
+        judges = self.guards, self.conflicts, conventions, self.contexts
+        return Races(self.accesses, *judges, self.graph, self.entry, self.identity)
+
+    @cached_property
+    def victims(self) -> Victims:
+        concurrency = self.contexts, self.lifecycle
+        return Victims(self.acquisitions, self.waiting, self.sections, self.order, *concurrency)
 
     @cached_property
     def sections(self) -> Sections:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
@@ -11,6 +12,7 @@ from rules.locksets.state import Flow, Misstep
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
+from rules.verdicts import decide
 
 RULE = Rule(
     id="bad-unlock",
@@ -33,14 +35,23 @@ lock itself on another path and no caller holds it.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Misstep]]:
     for flow in analysis.flows.values():
-        missteps = [step for step in flow.missteps if step.kind != "carried"]
+        missteps = [step for step in flow.missteps if step.kind in ("twice", "mode")]
         missteps += _never_held(analysis, flow)
         for step in {step.op: step for step in missteps}.values():
             body, cls = flow.body, step.hold.lock.cls
-            line, cause = step.op.line, (body, cls, step.kind)
-            yield Fault(RULE, cls, body, line, step.kind, "", cause, _describe, "error", 0, step)
+            yield Fault(
+                rule=RULE,
+                cls=cls,
+                body=body,
+                line=step.op.line,
+                kind=step.kind,
+                cause=(body, cls, step.kind),
+                verdict=decide(grounds.BAD_RELEASE.at(body, step.op.line)),
+                evidence=step,
+                describe=_describe,
+            )
 
 
 def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
@@ -61,18 +72,22 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
 
 
 def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
-    """It has callers, and no function at all ends with the lock held."""
+    """Its callers are known or can't name the lock, and no function ends with the lock held."""
     exits = (way for other in analysis.flows.values() for way in other.exits)
     if any(hold.lock.cls == cls for way in exits for hold in way.holds):
         return False
     callers = [e for frame in analysis.graph.frames_of[flow.body].values() for e in frame.callers]
     is_field = cls in analysis.types.own_locks.get(owner(cls), ())
-    return is_field and bool(callers) and not any(e.event.holds or e.event.dropped for e in callers)
+    is_private = flow.body.is_exported and cls.rpartition(".")[2][:1].islower()
+    return (
+        is_field
+        and (bool(callers) or is_private)
+        and not any(e.event.holds or e.event.dropped for e in callers)
+    )
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
+def _describe(faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
-    assert isinstance(step, Misstep)
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
     is_taken = not isinstance(hold.op, LockOp) or hold.op.action != "unlock"
     trace = [wording.taken(fault.body, hold)] if is_taken else []

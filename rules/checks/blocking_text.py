@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from rules.blocking.durations import loops
 from rules.blocking.signals import Standoff
+from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
+from rules.checks.advice import runs_as_callback
 from rules.checks.analysis import Analysis
-from rules.checks.blocking_victims import Waiters
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
 from rules.ir.ops import Call
@@ -45,7 +46,7 @@ _NOUNS = {
     "configured": "a blocking call",
 }
 _CHANNEL_VERBS = {"send": "sends on", "receive": "receives from", "select": "waits for"}
-_MOST_ROUTES = 8
+_MOST_ROUTES = 2
 
 
 @dataclass(slots=True)
@@ -60,31 +61,39 @@ class Stall:
     bound: float = 0
     """Like `seconds`, but infinite for a known wait in an unknown number of turns."""
     standoff: Standoff | None = None
+    victim: User | None = None
+    detour: Route | None = None
+    """The way through another callback than the nearest."""
     earlier: tuple[tuple[str, float | None], ...] = ()
     """The kind and length of what the function already waited for under this lock, in the base."""
 
     def route(self, analysis: Analysis) -> Route | None:
+        if self.detour:
+            return self.detour
         if self.edge is None:
             return Route((), self.frame, self.event)
         return analysis.waiting.route(self.edge, self.hold.lock.cls, self.wait, self.doubt)
 
 
-def describe(analysis: Analysis, waiters: Waiters, faults: Sequence[Fault]) -> Finding:
-    everything = [fault.evidence for fault in faults if isinstance(fault.evidence, Stall)]
+def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
+    everything = [fault.evidence for fault in faults]
     first = everything[0]
     body, lock = first.frame.body, wording.lock_text(first.frame.body, first.hold)
     own = [s for s in everything if s.frame.body.unit is body.unit and s.hold.op is first.hold.op]
     alike = list({s.event.op: s for s in own if s.wait.kind == first.wait.kind}.values())
-    others = waiters.of(first.hold.lock.cls, first.frame, first.hold.read)
+    others = analysis.victims.waiters(first.hold.lock.cls, first.frame, first.hold.read)
     trace = _trace(analysis, [*alike, *everything])
     if first.standoff:
         message, cause, advice = _deadlock(first, first.standoff, lock)
+        advice = "" if _is_in_callback(analysis, first) else advice
         trace += wording.route(first.standoff.route, f"needs `{lock}` here")
         signal = first.standoff.signal
         trace.append(Step(signal.frame.body.file, signal.line, "only then does it end the wait"))
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
-        cause, advice = _waiters(others), _advice(analysis, first)
+        cause, advice = _waiters(others, first.victim), _advice(analysis, first)
+        if victim := first.victim:
+            trace.append(Step(victim.body.file, victim.line, f"`{victim.body.name}` waits here"))
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),
@@ -183,14 +192,19 @@ def _already(first: Stall) -> str:
     shorter = [seconds for kind, seconds in first.earlier if kind == first.wait.kind and seconds]
     if shorter:
         return f"Before this change it already waited here, for up to {duration(max(shorter))}."
+    if any(kind == first.wait.kind for kind, _ in first.earlier):
+        return "The lock was already held through such a wait, and this change adds to that."
     waits = listed(_NOUNS[kind] for kind, _ in first.earlier)
     return f"Before this change the lock was already held through {waits}; this wait is new."
 
 
-def _waiters(waiters: list[Waiter]) -> str:
+def _waiters(waiters: list[Waiter], victim: User | None) -> str:
     if not waiters:
         return "Until it ends, every other caller waits for this lock."
     named = [f"`{waiter.function}`" for waiter in waiters]
+    if victim and f"`{victim.body.name}`" not in named[:3]:
+        named.insert(2, f"`{victim.body.name}`")
+        waiters = [*waiters[:2], Waiter(victim.body.name, "", 0), *waiters[2:]]
     stalling = [waiter for waiter in waiters[:3] if waiter.holding]
     verb = "waits" if len(named) == 1 else "wait"
     text = f"Until it ends, {listed(named)} {verb} for this lock."
@@ -207,7 +221,16 @@ def _other_holders(first: Stall, stalls: list[Stall]) -> str:
     return f"The same wait is also reached under a lock in {names(others)}." if others else ""
 
 
+def _is_in_callback(analysis: Analysis, stall: Stall) -> bool:
+    route = stall.route(analysis)
+    return route is not None and runs_as_callback(route)
+
+
 def _advice(analysis: Analysis, first: Stall) -> str:
+    if first.victim is None:
+        return ""  # Unlocking would undo what the lock is for.
+    if _is_in_callback(analysis, first):
+        return "The callback runs under its caller's lock, so do the slow work after that returns."
     if first.wait.kind in SIGNALLED_KINDS:
         return "Take what is needed while locked, unlock, and only then wait."
     written = [

@@ -2,26 +2,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
+from rules import grounds
 from rules.blocking.durations import once, total_seconds
 from rules.blocking.signals import Standoff
-from rules.blocking.waits import (
-    SIGNALLED_KINDS,
-    TIMED_KINDS,
-    Wait,
-    follows_stop_request,
-    has_way_out,
-)
+from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall, describe
-from rules.checks.blocking_victims import Waiters
 from rules.checks.fault import Check, Fault
-from rules.locksets.call_graph import Edge, Frame
+from rules.checks.routes import against_route, hook_of, through_each_hook
+from rules.concurrency.lifecycle import ends
+from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
-from rules.locksets.state import Event, Hold
-from rules.report import Severity
+from rules.pointers.identity import class_name
 from rules.rule import Rule
+from rules.thresholds import (
+    FORKS_BEFORE_A_SIGNALLED_WAIT,
+    FORKS_BEFORE_A_SLOW_CALL,
+    FORKS_IN_A_SHOWN_DEADLOCK,
+)
+from rules.verdicts import Citation, Verdict, decide
 
 RULE = Rule(
     id="blocking-under-lock",
@@ -30,7 +32,13 @@ RULE = Rule(
     harm="""Everyone who needs the lock waits for as long as the sleep, retry loop, channel
 operation, WaitGroup, network or database call, fsync or subprocess takes. It is an error when the
 goroutine that would end the wait needs that same lock, because then it can last for ever.""",
-    bad="""func (s *Store) Refresh(url string) {
+    bad="""func (s *Store) Size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.items)
+}
+
+func (s *Store) Refresh(url string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reply, _ = http.Get(url)
@@ -41,78 +49,171 @@ goroutine that would end the wait needs that same lock, because then it can last
 	defer s.mu.Unlock()
 	s.reply = reply
 }""",
-    limits="""Waits inside dependencies are known only from the catalog and `blocking_calls`. A
-short wait, a semaphore, a channel with room for the value, a reply to a waiting caller, and a mutex
-that exists to serialise slow work, or to keep a channel open during a send, are at most notes. So
-is waiting for a goroutine that has been told to stop, or for a WaitGroup that is joined under the
-lock, unless a member needs it again.""",
+    limits="""A comment needs a victim: a function that needs the lock, does no slow work under
+it, and does not want the wait's result. Without one the lock is there to serialise that work, and
+the finding is a note. So is a short wait, a send into a channel with room, and a wait for a
+goroutine that has been told to stop. A scan comments only on the plainest cases, since a wait that
+has lived under a lock for long is usually meant. Waits inside dependencies are known only from the
+catalog and `blocking_calls`.""",
 )
+# Keeping these in order, or others out until they end, is a common job for a lock.
+_OFTEN_ORDERED = ("group", "fsync", "subprocess")
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
-    waiters = Waiters(analysis)
+def find(analysis: Analysis) -> Iterator[Fault[Stall]]:
     for frame in analysis.graph.frames:
-        for event, hold, wait, edge, doubt in _waits_under_locks(analysis, frame):
-            stall = Stall(frame, event, hold, wait, edge, doubt)
-            if severity := _judge(analysis, waiters, stall):
-                yield Fault(
-                    RULE,
-                    hold.lock.cls,
-                    frame.body,
-                    event.op.line,
-                    f"{wait.kind}!" if stall.standoff else wait.kind,
-                    "" if wait.body.unit is frame.body.unit else wait.body.unit.key,
-                    (frame.body.unit.key, hold.lock.cls),
-                    partial(describe, analysis, waiters),
-                    severity,
-                    stall.bound,
-                    stall,
-                    ((wait.body, wait.op.line),),
-                )
+        for stall in _stalls(analysis, frame):
+            wait, cls, route = stall.wait, stall.hold.lock.cls, stall.route(analysis)
+            verdict, hook = _judge(analysis, stall, route), hook_of(route) if route else ""
+            passed = [(edge.caller.body, edge.call.line) for edge in route.edges] if route else []
+            yield Fault(
+                rule=RULE,
+                cls=cls,
+                body=frame.body,
+                line=stall.event.op.line,
+                kind=wait.kind,
+                target="" if wait.body.unit is frame.body.unit else wait.body.unit.key,
+                hook=hook,
+                verdict=verdict,
+                evidence=stall,
+                describe=partial(describe, analysis),
+                bound=stall.bound,
+                lines=((wait.body, wait.op.line), *(passed[1:] if hook else ())),
+            )
 
 
-def _waits_under_locks(
-    analysis: Analysis, frame: Frame
-) -> Iterator[tuple[Event, Hold, Wait, Edge | None, int]]:
-    for event, wait in analysis.waiting.own.get(frame, ()):
-        yield from ((event, h, wait, None, 0) for h in event.holds if h.lock.cls != wait.frees)
+def _stalls(analysis: Analysis, frame: Frame) -> Iterator[Stall]:
+    waiting = analysis.waiting
+    for event, wait in waiting.own.get(frame, ()):
+        holds = (hold for hold in event.holds if hold.lock.cls != wait.frees)
+        yield from (Stall(frame, event, hold, wait, None, 0) for hold in holds)
     for edge in frame.calls:
         for hold in edge.event.holds:
-            for wait, doubt in analysis.waiting.below(edge, hold.lock.cls):
-                yield edge.event, hold, wait, edge, doubt
+            is_cut_short = False
+            for wait, doubt in waiting.below(edge, hold.lock.cls):
+                stall = Stall(frame, edge.event, hold, wait, edge, doubt)
+                if (route := stall.route(analysis)) or not is_cut_short:
+                    yield stall
+                is_cut_short |= route is None
+                for other in (
+                    through_each_hook(waiting, route, hold.lock.cls, wait) if route else ()
+                ):
+                    yield replace(stall, detour=other, standoff=None)
 
 
-def _judge(analysis: Analysis, waiters: Waiters, stall: Stall) -> Severity | None:
+def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     wait, hold, cls = stall.wait, stall.hold, stall.hold.lock.cls
-    if analysis.acquisitions.is_on_new_object(stall.frame, hold):
-        return None
+    place, lock = (stall.frame.body, stall.event.op.line), class_name(cls)
+    if analysis.acquisitions.is_on_new_object(stall.frame, hold, stall.event.op):
+        return decide(grounds.UNSHARED.at(*place))
     if hold.read and not analysis.acquisitions.has_writer(cls):
-        return None
-    if wait.frees and wait.frees not in analysis.acquisitions.of_class:
-        return None  # The Cond's lock goes by another name, and may well be this one.
-    if not waiters.exist(cls, wait):
-        return None
-    route = stall.route(analysis)
+        return decide(grounds.NO_WRITER.at(*place, lock=lock))
+    if analysis.waits.is_closed(wait):
+        return decide(grounds.CLOSED_CHANNEL.at(wait.body, wait.op.line))
     if route is None or not route.is_convincing:
-        return None
+        return decide(grounds.LONG_ROUTE.at(*place))
+    if wait.frees and wait.frees not in analysis.acquisitions.of_class:
+        return decide(grounds.UNKNOWN_COND_LOCK.at(*place))
     if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
         stall.standoff = _standoff(analysis, stall)
     if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
-    if any(body.is_test_support for body in route.bodies) or "ForTest" in wait.text:
-        return "note"
     if stall.standoff:
-        return "error"
-    is_minor = (
-        stall.doubt > 1
-        or (stall.frame.body.is_teardown and wait.kind not in TIMED_KINDS)
-        or waiters.serialises(cls, stall.frame.body, wait)
-        or analysis.signals.admits_under(wait, cls)
-        or _ends_soon(analysis, stall, route)
-        or _is_remote(analysis, stall, route)
+        evidence = _deadlock(analysis, stall, stall.standoff, route)
+        return decide(evidence, against_route(analysis, route))
+    stall.victim = analysis.victims.of(hold, route, has_result=wait.kind != "sleep")
+    verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))
+    return verdict.citing(against_route(analysis, route)) if verdict.is_comment else verdict
+
+
+def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Citation:
+    """It is shown only if the wait can't pass by itself, and both ways are short and certain."""
+    sizes = (
+        analysis.waits.capacity(channel) for action, channel in stall.wait.on if action == "send"
     )
-    return "note" if is_minor else "warning"
+    room = 0 if route.forks or stall.event.block.tests else 1
+    is_shown = all((size or 0) <= room for size in sizes)
+    is_shown &= not (route.doubt or standoff.route.doubt)
+    is_shown &= route.forks + standoff.route.forks <= FORKS_IN_A_SHOWN_DEADLOCK
+    ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
+    names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
+    return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
+
+
+def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
+    victim, wait = stall.victim, stall.wait
+    if victim is None:
+        lock = class_name(stall.hold.lock.cls)
+        return grounds.NO_VICTIM.at(stall.frame.body, stall.hold.op.line, lock=lock)
+    is_odd_one_out = wait.kind not in _OFTEN_ORDERED and analysis.victims.has_one_slow_user(
+        stall.hold.lock.cls
+    )
+    is_long = bool(stall.bound) if wait.kind in TIMED_KINDS else is_odd_one_out
+    is_simple = not route.forks and not route.first[1].block.tests and not has_way_out(wait)
+    if is_long and is_simple:
+        ground = grounds.PLAIN_STALL
+    elif wait.kind in TIMED_KINDS:
+        ground = grounds.TIMED_WAIT
+    else:
+        ground = grounds.OPEN_WAIT if wait.kind in SIGNALLED_KINDS else grounds.SLOW_CALL
+    return ground.at(victim.body, victim.line, victim=victim.body.name)
+
+
+def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Citation]:
+    wait, signals, cls = stall.wait, analysis.signals, stall.hold.lock.cls
+    is_signalled = wait.kind in SIGNALLED_KINDS
+    is_bounded = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
+    is_for_readiness = has_way_out(wait) and bool(route.edges) and signals.is_latch(wait)
+    is_work = not (
+        stall.victim and (stall.victim.is_getter or (wait.kind == "sleep" and stall.bound))
+    )
+    most = FORKS_BEFORE_A_SIGNALLED_WAIT if is_signalled else FORKS_BEFORE_A_SLOW_CALL
+    signs = (
+        (grounds.SERIALISES, is_work and analysis.victims.serialises(cls)),
+        (grounds.SHORT_WAIT, _is_short(analysis, stall, route)),
+        (grounds.HAS_ROOM, wait.is_brief or analysis.waits.has_room(wait)),
+        (grounds.OWN_WORK, signals.is_own_work(wait)),
+        (grounds.REPLY, signals.is_reply(wait)),
+        (grounds.DRAINED, is_bounded and signals.has_one_consumer(wait)),
+        (grounds.ADMISSION, signals.admits_under(wait, cls)),
+        (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
+        (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall)),
+        (grounds.ROUTINE_IO, wait.kind in ("fsync", "dns") and route.forks > 0),
+        (grounds.GUESSED_TARGET, stall.doubt > 1),
+        (grounds.MANY_FORKS, route.forks > most + (wait.kind in TIMED_KINDS)),
+        (grounds.READINESS, is_for_readiness),
+    )
+    place, words = (wait.body, wait.op.line), {"lock": class_name(cls), "forks": route.forks}
+    return (ground.at(*place, **words) for ground, holds in signs if holds)
+
+
+def _is_short(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    wait, least = stall.wait, analysis.options.min_wait_seconds
+    if stall.seconds is not None:
+        return stall.seconds < least
+    each = once(wait, route) if wait.kind == "sleep" and route.forks else None
+    return (wait.has_timeout and bool(wait.on)) or (each is not None and each < least)
+
+
+def _is_last_act(analysis: Analysis, stall: Stall) -> bool:
+    """The holder ends something else as well, so it is shutting its object down."""
+    body = stall.frame.body
+    others = (op for block in body.blocks if not block.loop for op in block.ops)
+    is_ending = any(op is not stall.wait.op and ends(body, op) for op in others)
+    return is_ending and stall.wait.kind not in TIMED_KINDS
+
+
+def _follows_stop_request(analysis: Analysis, route: Route) -> bool:
+    """Something has been closed, cancelled or shut down on the way to the wait."""
+    events = (*(edge.event for edge in route.edges), route.event)
+    frames = (*(edge.caller for edge in route.edges), route.frame)
+    return any(
+        request.line < event.op.line
+        and analysis.effects.control(frame.body).can_follow(request, event.op)
+        for frame, event in zip(frames, events, strict=True)
+        for request in analysis.lifecycle.stop_requests(frame)
+    )
 
 
 def _standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
@@ -130,45 +231,6 @@ def _standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
     # A buffer of one fills only if it is sent to again and again.
     is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
     return None if is_one_shot else found
-
-
-def _ends_soon(analysis: Analysis, stall: Stall, route: Route) -> bool:
-    wait, signals = stall.wait, analysis.signals
-    if stall.seconds is not None and stall.seconds < analysis.options.min_wait_seconds:
-        return True
-    is_bounded = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
-    is_stopping = any(body.is_teardown for body in route.bodies)
-    return (
-        wait.is_brief
-        or (wait.has_timeout and stall.seconds is None and bool(wait.on))
-        or analysis.waits.has_room(wait)
-        or signals.is_own_work(wait)
-        or signals.is_reply(wait)
-        or (signals.has_one_consumer(wait) and is_bounded)
-        or (wait.kind in SIGNALLED_KINDS and (is_stopping or follows_stop_request(wait)))
-    )
-
-
-def _is_remote(analysis: Analysis, stall: Stall, route: Route) -> bool:
-    """Several calls down, some waits are the callee's ordinary business, or a rare fallback."""
-    if len(route.edges) < 2:
-        return False
-    is_for_readiness = has_way_out(stall.wait) and analysis.signals.is_latch(stall.wait)
-    if stall.wait.kind in SIGNALLED_KINDS and (len(route.edges) > 3 or is_for_readiness):
-        return True
-    if len(route.edges) + stall.doubt > 5 and stall.wait.kind not in TIMED_KINDS:
-        return True
-    if stall.hold.read and (
-        len(route.edges) > 3 or analysis.acquisitions.is_gate(stall.hold.lock.cls)
-    ):
-        return True
-    if stall.wait.kind == "sleep":
-        each = once(stall.wait, route)
-        if each is None:
-            return len(route.edges) + stall.doubt > 3
-        return stall.seconds is None and each < analysis.options.min_wait_seconds
-    is_routine = stall.wait.kind in ("fsync", "dns")
-    return is_routine or (stall.hold.read and stall.wait.kind not in TIMED_KINDS)
 
 
 CHECK = Check(RULE, find)

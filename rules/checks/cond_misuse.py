@@ -2,19 +2,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules import grounds
 from rules.checks.analysis import Analysis
+from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Call, Test
+from rules.ir.ops import Body, Call, Test
 from rules.locksets.call_graph import Frame
 from rules.locksets.state import Event
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.verdicts import Ground, decide
 
 RULE = Rule(
     id="cond-misuse",
     severity="error",
-    summary="`Cond.Wait` is called without its lock, or the condition is not checked again.",
+    summary="`Cond.Wait` is called without its lock, its condition is not checked again, or its "
+    "wake-up can be lost.",
     harm="""`Wait` unlocks first, which is fatal if the lock is not held. And between the signal
 and the wake-up another goroutine can make the condition false again.""",
     bad="""func (s *Store) Take() {
@@ -33,19 +37,41 @@ and the wake-up another goroutine can make the condition false again.""",
 	}
 	s.count--
 }""",
-    limits="Any loop around the wait, in the function or in a caller, counts as a second look.",
+    limits="""Any loop around the wait, in the function or in a caller, counts as a second look. A
+wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Call]]:
     for frame, waits in analysis.waiting.own.items():
         for op, wait in {event.op: wait for event, wait in waits if wait.frees}.items():
+            assert type(op) is Call
             events = [event for event, _ in waits if event.op is op]
             cls, body = wait.frees or "", frame.body
             if _is_unlocked(analysis, frame, events, cls):
-                yield Fault(RULE, cls, body, op.line, "unlocked", "", op, _describe, "error", 0, op)
+                yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_unchecked(frame, events[0]):
-                yield Fault(RULE, cls, body, op.line, "unchecked", "", op, _describe, evidence=op)
+                yield _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
+            else:
+                for waker, call in lost_wake_ups(analysis, wait, cls):
+                    yield _fault(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
+
+
+def _fault(
+    cls: str, body: Body, call: Call, kind: str, ground: Ground, *lines: tuple[Body, int]
+) -> Fault[Call]:
+    return Fault(
+        rule=RULE,
+        cls=cls,
+        body=body,
+        line=call.line,
+        kind=kind,
+        cause=call,
+        verdict=decide(ground.at(body, call.line, lock=class_name(cls))),
+        evidence=call,
+        describe=_describe,
+        lines=lines,
+    )
 
 
 def _is_unlocked(analysis: Analysis, frame: Frame, events: list[Event], cls: str) -> bool:
@@ -54,8 +80,7 @@ def _is_unlocked(analysis: Analysis, frame: Frame, events: list[Event], cls: str
     callers = [frame]
     for caller in callers:
         takes_it = any(hold.lock.cls == cls for hold in caller.flow.acquires.values())
-        is_exported = caller.body.name.rpartition(".")[2][:1].isupper() and not caller.body.parent
-        if takes_it or caller.started_by or is_exported or caller.body.name == "main":
+        if takes_it or caller.started_by or caller.body.is_exported or caller.body.name == "main":
             return True
         callers += dict.fromkeys(e.caller for e in caller.callers if e.caller not in callers)
     return False
@@ -71,12 +96,23 @@ def _is_unchecked(frame: Frame, wait: Event) -> bool:
     return not any(isinstance(op, Test) and op not in ruled_out for op in later)
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
+def _describe(faults: Sequence[Fault[Call]]) -> Finding:
     fault, call = faults[0], faults[0].evidence
-    assert isinstance(call, Call)
     trace = [Step(fault.body.file, fault.line, "the wait is here")]
+    lock = class_name(fault.cls)
+    if fault.kind == "lost":
+        waiter, line = fault.lines[0]
+        return fault.finding(
+            f"This wake-up can be lost, as it does not hold `{lock}`.",
+            [
+                Step(fault.body.file, fault.line, "the wake-up is given here, with no lock"),
+                Step(waiter.file, line, "the wait is here"),
+            ],
+            detail=f"`{waiter.name}` waits for something that changes outside the lock. If that "
+            "happens between its test and its `Wait`, it sleeps for ever.",
+            advice=f"Hold `{lock}` around the wake-up.",
+        )
     if fault.kind == "unlocked":
-        lock = class_name(fault.cls)
         message = f"`{call.text}` is called without `{lock}`, which is a fatal error."
         return fault.finding(message, trace, advice=f"Hold `{lock}` around the wait.")
     return fault.finding(

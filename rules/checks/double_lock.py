@@ -2,15 +2,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import runs_as_callback
 from rules.checks.analysis import Analysis
+from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.fault import Check, Fault
+from rules.checks.routes import against_route, hook_of
+from rules.ir.ops import LockOp
 from rules.locksets.call_graph import Edge
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
-from rules.report import Finding, Severity, Step
+from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
+from rules.thresholds import FORKS_IN_A_CYCLE
+from rules.verdicts import Citation, Ground, decide
 
 RULE = Rule(
     id="double-lock",
@@ -36,31 +43,39 @@ func (s *Store) IsEmpty() bool {
 	return len(s.items) == 0
 }""",
     limits="""Both must provably be the same instance: the same path, a getter's result or a back
-pointer to the owner. An object that is looked up again in a collection is not followed.""",
+pointer to the owner, or an argument that an event carries. An object that is looked up again, by
+the key under which it is kept, draws a warning. A `sync.Once` counts as a lock.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Nesting]]:
     for nesting in analysis.nestings:
-        frame, event = nesting.route.first
-        inner = nesting.route.frame.body
         # Coming round a loop with the lock still held is a leak, and is reported as one.
+        _, event = nesting.route.first
         is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
         is_next_turn &= not any(edge.invocation.indirect for edge in nesting.route.edges[:1])
-        if nesting.is_reentry and not is_next_turn and not _is_delegation(nesting.route):
-            yield Fault(
-                RULE,
-                nesting.taken.cls,
-                frame.body,
-                event.op.line,
-                "again",
-                inner.unit.key,
-                (frame.body.unit.key, nesting.taken.cls),
-                _describe,
-                _severity(analysis, nesting),
-                evidence=nesting,
-                lines=((inner, nesting.route.event.op.line),),
-            )
+        if nesting.is_reentry and not is_next_turn:
+            yield _fault(analysis, nesting, grounds.REENTRY)
+    for nesting in looked_up_again(analysis):
+        yield _fault(analysis, nesting, grounds.LOOKED_UP_AGAIN)
+
+
+def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nesting]:
+    route, (frame, event) = nesting.route, nesting.route.first
+    inner = route.frame.body, route.event.op.line
+    return Fault(
+        rule=RULE,
+        cls=nesting.taken.cls,
+        body=frame.body,
+        line=event.op.line,
+        kind="again",
+        target=route.frame.body.unit.key,
+        hook=hook_of(route),
+        verdict=decide(ground.at(*inner), _objections(analysis, nesting)),
+        evidence=nesting,
+        describe=_describe,
+        lines=(inner,),
+    )
 
 
 def _is_delegation(route: Route) -> bool:
@@ -77,8 +92,9 @@ def _wraps_itself(edge: Edge) -> bool:
     return len(wrapped) > 1 and owner(wrapped[-1]) == owner(edge.callee.body.key)
 
 
-def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
+def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     route = nesting.route
+    yield from against_route(analysis, route)
     stops = [(e.callee, e2.event) for e, e2 in zip(route.edges, route.edges[1:], strict=False)]
     stops += [(route.frame, route.event)] if route.edges else []
     hangs_on_flag = any(
@@ -87,21 +103,28 @@ def _severity(analysis: Analysis, nesting: Nesting) -> Severity:
         for name, _ in event.conditions
     )
     only_read = nesting.read and nesting.held.read
-    if only_read and not analysis.acquisitions.has_writer(nesting.taken.cls):
-        return "note"
+    has_no_writer = only_read and not analysis.acquisitions.has_writer(nesting.taken.cls)
     # Without some condition that ends it, this would be endless recursion, with or without a lock.
     is_recursion = len(route.edges) > 1 and route.frame.body is route.bodies[0]
     is_guarded = is_recursion and any(edge.event.block.tests for edge in route.edges[1:])
-    return "note" if hangs_on_flag or is_guarded or not route.is_convincing else "error"
+    signs = (
+        (grounds.NO_WRITER_YET, has_no_writer),
+        (grounds.ON_A_FLAG, hangs_on_flag),
+        (grounds.RECURSION, is_guarded),
+        (grounds.DELEGATION, _is_delegation(route)),
+        (grounds.LONG_ROUTE, not route.is_convincing and route.forks > FORKS_IN_A_CYCLE),
+    )
+    frame, event = route.first
+    yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    nestings = [fault.evidence for fault in faults if isinstance(fault.evidence, Nesting)]
+def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:
+    nestings = [fault.evidence for fault in faults]
     first, body = nestings[0], faults[0].body
     lock = wording.lock_text(body, first.held)
     again = "read-locked" if first.read else "locked"
     trace: list[Step] = []
-    for nesting in nestings[:8]:
+    for nesting in nestings[:3]:
         trace.append(wording.taken(nesting.route.first[0].body, nesting.held))
         trace += wording.route(nesting.route, "the same lock is taken again here")
     place = wording.lines(fault.line for fault in faults if fault.body is body)
@@ -121,8 +144,14 @@ def _describe(faults: Sequence[Fault]) -> Finding:
     advice = "Remove the second acquisition, or unlock before it."
     if first.route.edges:
         advice = f"Use a variant of `{inner.name}` that does not lock, or call it after unlocking."
+    if runs_as_callback(first.route):
+        advice = f"The callback already runs under this lock, so it must not reach `{inner.name}`."
+    message = f"`{lock}` is {again} while it is already held, {harm}."
+    if type(first.held.op) is LockOp and first.held.op.once:
+        message = f"`{lock}.Do` is called from within its own function, so it waits for ever."
+        advice = f"Keep the function that `{lock}` runs from reaching `{inner.name}`."
     return faults[0].finding(
-        f"`{lock}` is {again} while it is already held, {harm}.",
+        message,
         trace,
         detail=detail,
         advice=advice,

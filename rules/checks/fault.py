@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from rules.checks.analysis import Analysis
 from rules.checks.mends import Mend
@@ -11,10 +12,13 @@ from rules.ir.ops import Body
 from rules.pointers.identity import class_name
 from rules.report import Finding, Severity, Step
 from rules.rule import Rule
+from rules.verdicts import Verdict
+
+Evidence = TypeVar("Evidence")
 
 
-@dataclass(eq=False, slots=True)
-class Fault:
+@dataclass(eq=False, slots=True, kw_only=True)
+class Fault(Generic[Evidence]):
     """Base and head are compared by rule, lock class, function, kind and target."""
 
     rule: Rule
@@ -22,22 +26,30 @@ class Fault:
     body: Body
     line: int
     kind: str
-    target: str
-    cause: Hashable
-    """Faults of one rule with the same cause share a comment."""
-    describe: Callable[[Sequence[Fault]], Finding]
+    verdict: Verdict
+    evidence: Evidence
+    describe: Callable[[Sequence[Fault[Evidence]]], Finding]
     """Words the comment for a group of faults, of which this is the first."""
-    severity: Severity = "warning"
+    target: str = ""
+    """The field, function or lock at the other end."""
+    hook: str = ""
+    """Where a dispatcher has several callbacks, the one that leads to the fault."""
+    cause: Hashable = None
+    """Faults of one rule with the same cause share a comment. By default: function and lock."""
     bound: float = 0
     """A fault that the base has too is new if this has grown."""
-    evidence: object = None
     lines: tuple[tuple[Body, int], ...] = ()
     """More places where an ignore marker silences it."""
     mend: Mend | None = None
 
     @property
-    def key(self) -> tuple[str, str, str, str, str]:
-        return self.rule.id, self.cls, self.body.unit.key, self.kind, self.target
+    def severity(self) -> Severity:
+        assert self.verdict.severity is not None, "a cleared fault is never reported"
+        return self.verdict.severity
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.rule.id, self.cls, self.body.unit.key, self.kind, self.target, self.hook
 
     def finding(self, message: str, trace: Iterable[Step], **more: object) -> Finding:
         return Finding(
@@ -50,6 +62,7 @@ class Fault:
             message,
             "",
             trace=tuple(dict.fromkeys(trace)),
+            reasons=self.verdict.reasons,
             **more,  # type: ignore[arg-type]
         )
 
@@ -57,5 +70,5 @@ class Fault:
 @dataclass(frozen=True)
 class Check:
     rule: Rule
-    find: Callable[[Analysis], Iterable[Fault]]
+    find: Callable[[Analysis], Iterable[Fault[Any]]]
     asks_base: bool = False

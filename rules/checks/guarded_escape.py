@@ -3,15 +3,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.concurrency.contexts import is_group_wait
 from rules.ir.ops import Body, MemoryOp, Return, Value
 from rules.locksets.state import Event, Flow, Hold
 from rules.races.accesses import Access, Location
+from rules.races.races import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import pointee
+from rules.verdicts import decide
 
 RULE = Rule(
     id="guarded-escape",
@@ -35,7 +39,8 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results are followed, also into a new struct. It is fine to return what
+    limits="""Only results are followed, also into a new struct. An entry that is handed out by
+pointer counts once a caller is seen to use a field that changes. It is fine to return what
 writers replace instead of changing, a slice that is only appended to, or what the function has just
 taken out.""",
 )
@@ -45,20 +50,47 @@ class Escape(NamedTuple):
     text: str
     hold: Hold
     writer: Access
+    user: Access | None = None
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
     writers: dict[str, list[Access]] = {}
     for location, accesses in analysis.accesses.at.items():
         if location.is_inside:
-            in_place = (t for t in accesses if t.write and not _fills_replacement(analysis, t))
+            in_place = (
+                t for t in accesses if t.write and not analysis.conflicts.fills_replacement(t)
+            )
             writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():
-        if flow.acquires and not flow.outcomes and not _is_unused(analysis, flow):
+        if flow.acquires and not flow.outcomes:
             for event in flow.events:
                 for value in event.op.values if isinstance(event.op, Return) else ():
                     for part in (value, *_collections_in(analysis, flow.body, value)):
                         yield from _escapes(analysis, writers, flow, event, part)
+    for race in analysis.races:
+        if race.access.getter and race.rivals:
+            yield from _used_by_caller(analysis, race, race.access.getter)
+
+
+def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fault[Escape]]:
+    """A caller uses, with no lock, a part of what a getter has handed out."""
+    holds = analysis.flows[getter].acquires.values()
+    hold = next((hold for hold in holds if hold.lock.cls == race.cls), None)
+    ends = (end for end in getter.returns if end.values and end.values[0].truth is not False)
+    if hold and (end := next(ends, None)):
+        text = getter.unit.spell((*hold.lock.path[:-1], race.access.location.anchor))
+        yield Fault(
+            rule=RULE,
+            cls=race.cls,
+            body=getter,
+            line=end.line,
+            kind="return",
+            target=race.access.location.anchor,
+            verdict=race.verdict,
+            evidence=Escape(text, hold, race.rivals[0], race.access),
+            describe=_describe,
+            lines=((race.body, race.line),),
+        )
 
 
 def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
@@ -72,7 +104,7 @@ def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Va
 
 def _escapes(
     analysis: Analysis, writers: dict[str, list[Access]], flow: Flow, event: Event, value: Value
-) -> Iterator[Fault]:
+) -> Iterator[Fault[Escape]]:
     types, body = analysis.types, flow.body
     shape = types.shape(value.type)
     is_object = shape == "pointer" and types.shape(pointee(value.type)) == "struct"
@@ -81,9 +113,11 @@ def _escapes(
     if is_object and pointee(value.type).name in types.own_locks:
         return
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
+    if len(value.path) == 1 and value.path[0] in body.unit.results:
+        paths = [analysis.identity.origin(body.unit, value.path)]
     for path in (value.path, *paths):
-        found = analysis.accesses.locate(path)
-        if found is None or _is_taken_out(analysis, flow, event, found[0]):
+        found = analysis.accesses.locate(body.unit, path)
+        if found is None or found[0].is_local or _is_taken_out(analysis, flow, event, found[0]):
             continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
@@ -96,24 +130,26 @@ def _escapes(
             and analysis.guards.is_write_locked(access, hold.lock.cls)
         )
         if hold and (writer := next(changing, None)):
-            is_doubtful = is_object and (depth or not writer.location.elements)
-            yield Fault(
-                RULE,
-                hold.lock.cls,
-                body,
-                event.op.line,
-                "return",
-                found[0].anchor,
-                (body.unit.key, hold.lock.cls),
-                _describe,
-                "note" if is_doubtful or _is_finished(body) else "warning",
-                evidence=Escape(body.unit.spell(path), hold, writer),
+            signs = (
+                (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
+                (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
+                (grounds.TEST_DOUBLE, body.is_test_support),
+                (grounds.NO_CALLER, not analysis.effects.callers[body] and shape != "map"),
+                (grounds.UNUSED, analysis.contexts.is_unused(body)),
             )
-
-
-def _is_finished(body: Body) -> bool:
-    """It has waited for the writers, or serves a test, which will have."""
-    return body.is_test_support or any(call.name.endswith("Group.Wait") for call in body.calls)
+            evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)
+            against = (ground.at(body, event.op.line) for ground, holds in signs if holds)
+            yield Fault(
+                rule=RULE,
+                cls=hold.lock.cls,
+                body=body,
+                line=event.op.line,
+                kind="return",
+                target=found[0].anchor,
+                verdict=decide(evidence, against),
+                evidence=Escape(body.unit.spell(path), hold, writer),
+                describe=_describe,
+            )
 
 
 def _depth(path: tuple[str, ...], anchor: str) -> int:
@@ -145,27 +181,8 @@ def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Loca
     )
 
 
-def _fills_replacement(analysis: Analysis, write: Access) -> bool:
-    """The same function has just put a new value there, which nobody has been given yet."""
-    slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)
-    return any(
-        access.write
-        and access.location == slot
-        and access.line <= write.line
-        and tests.issuperset(access.events[0].block.tests)
-        for access in analysis.accesses.in_body[write.body]
-    )
-
-
-def _is_unused(analysis: Analysis, flow: Flow) -> bool:
-    """A private getter that only tests call."""
-    frames = analysis.graph.frames_of[flow.body].values()
-    return flow.body.name.rpartition(".")[2][:1].islower() and not any(f.callers for f in frames)
-
-
-def _describe(faults: Sequence[Fault]) -> Finding:
+def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     fault, escape = faults[0], faults[0].evidence
-    assert isinstance(escape, Escape)
     lock, writer = wording.lock_text(fault.body, escape.hold), escape.writer
     trace = [
         wording.taken(fault.body, escape.hold),
@@ -173,16 +190,22 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         Step(writer.body.file, writer.line, "it is changed in place here"),
     ]
     detail = f"The caller reads it with no lock, and `{writer.body.name}` changes it in place."
-    texts = (other.evidence.text for other in faults if isinstance(other.evidence, Escape))
+    advice = "Return a copy that is made under the lock."
+    if user := escape.user:
+        trace.append(Step(user.body.file, user.line, f"`{user.text}` is used here, with no lock"))
+        detail = f"`{user.body.name}` uses `{user.text}` with no lock, "
+        detail += f"and `{writer.body.name}` changes it."
+        advice = "Return copies of the entries, made under the lock, not pointers to them."
+    texts = (other.evidence.text for other in faults)
     if more := [text for text in texts if text != escape.text]:
         detail += f" The same goes for {wording.names(more)}."
     return fault.finding(
         f"`{escape.text}` is returned out of `{lock}` while other code still changes it.",
         trace,
         detail=detail,
-        advice="Return a copy that is made under the lock.",
+        advice=advice,
         acquired=trace[0],
     )
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

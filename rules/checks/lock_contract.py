@@ -2,9 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import can_lock_around
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.locksets.call_graph import Edge
@@ -14,6 +16,7 @@ from rules.pointers.identity import class_name
 from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.verdicts import decide
 
 RULE = Rule(
     id="lock-contract",
@@ -45,9 +48,9 @@ class Breach(NamedTuple):
     chain: Chain
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
-    clear = (exposure for exposure in analysis.exposures if exposure.is_clear)
-    exposing = {(edge.call, exposure.cls) for exposure in clear for edge in exposure.chain.edges}
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
+    clear = (race for race in analysis.races if race.verdict.is_comment)
+    exposing = {(edge.call, race.cls) for race in clear for edge in race.chain.edges}
     for body, contracts in analysis.contracts.of_function.items():
         for frame in analysis.graph.frames_of[body].values():
             for edge in (*frame.callers, *frame.started_by):
@@ -55,23 +58,36 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                     if chain := _breach(analysis, edge, contract):
                         exposes = (edge.call, contract.cls) in exposing
                         matters = exposes or _relies_on(analysis, edge, contract)
-                        yield _fault(Breach(edge, contract, chain), matters=matters)
+                        yield _fault(analysis, Breach(edge, contract, chain), matters=matters)
     ranks = analysis.contracts.ranks
     for (held, taken), sites in analysis.order.sites.items() if ranks else ():
         if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):
             for site in (site for site in sites if not site.doubt):
-                body, describe = site.frame.body, partial(_describe_order, analysis)
-                line, cause = site.event.op.line, (body.unit.key, held, taken)
-                yield Fault(RULE, held, body, line, "order", taken, cause, describe, evidence=site)
+                body, line = site.frame.body, site.event.op.line
+                yield Fault(
+                    rule=RULE,
+                    cls=held,
+                    body=body,
+                    line=line,
+                    kind="order",
+                    target=taken,
+                    cause=(body.unit.key, held, taken),
+                    verdict=decide(grounds.DECLARED_CONTRACT.at(body, line)),
+                    evidence=site,
+                    describe=partial(_describe_order, analysis),
+                )
 
 
 def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     cls, callee = contract.cls, edge.callee.body
     hold = edge.event.holding(cls) if edge in edge.caller.calls else None
     subject = (
-        analysis.identity.to_caller((contract.root,), edge.invocation) if contract.root else (":",)
+        analysis.identity.to_caller((contract.root,), edge.invocation) if contract.root else ()
     )
-    if not subject or analysis.identity.is_fresh(edge.caller.body, subject[0]):
+    if contract.root and (
+        not subject
+        or analysis.ownership.sharing(edge.caller.body, subject[:1], edge.call) is not None
+    ):
         return None
     if not contract.held:
         is_same = hold and (not contract.root or hold.lock.path[: len(subject)] == subject)
@@ -92,26 +108,27 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     released = edge.caller.flow.expects.get(cls)
     if contract.declared and released and released.op is edge.call:
         return None if analysis.entry.may[edge.caller] & analysis.entry.bit(cls) else Chain()
-    cover = analysis.guards.covers.of_call(edge, subject[0], cls)
-    may_be_held_outside = cls in analysis.guards.covers.offered and not contract.declared
+    cover = analysis.guards.protections.of_call(edge, subject, cls)
+    may_be_held_outside = cls in analysis.guards.protections.offered and not contract.declared
     bare = [chain for chain in cover.bare if chain.started or not may_be_held_outside]
     return bare[0] if bare and not cover.locked else None
 
 
-def _fault(breach: Breach, *, matters: bool) -> Fault:
+def _fault(analysis: Analysis, breach: Breach, *, matters: bool) -> Fault[Breach]:
     edge, contract, _ = breach
-    callee, caller = edge.callee.body, edge.caller.body
+    callee = edge.callee.body
+    ground = grounds.BORNE_OUT if matters else grounds.ONLY_A_COMMENT
+    ground = grounds.DECLARED_CONTRACT if contract.declared else ground
     return Fault(
-        RULE,
-        contract.cls,
-        caller,
-        edge.call.line,
-        "held" if contract.held else "not held",
-        callee.key,
-        (caller.unit.key, contract.cls),
-        _describe,
-        "warning" if matters else "note",
+        rule=RULE,
+        cls=contract.cls,
+        body=edge.caller.body,
+        line=edge.call.line,
+        kind="held" if contract.held else "not held",
+        target=callee.key,
+        verdict=decide(ground.at(callee, contract.line)),
         evidence=breach,
+        describe=partial(_describe, analysis),
         lines=((callee, callee.line),),
     )
 
@@ -124,8 +141,8 @@ def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     return not edge.callee.calls and any(access.write for access in accesses)
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    breaches = [fault.evidence for fault in faults if isinstance(fault.evidence, Breach)]
+def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
+    breaches = [fault.evidence for fault in faults]
     edge, contract, chain = breaches[0]
     callee, lock = edge.callee.body, class_name(contract.cls)
     trace = wording.chain(chain, edge.caller.body)
@@ -139,14 +156,14 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         advice = "Take the write lock."
     else:
         state, demand = f"without `{lock}`", "asks the caller to hold that lock"
-        advice = f"Hold `{lock}` around the call."
+        is_safe = can_lock_around(analysis, edge.caller.body, edge.call.line, contract.cls)
+        advice = f"Hold `{lock}` around the call." if is_safe else ""
     message = f"`{callee.name}` is called {state}, against its contract."
     return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice)
 
 
-def _describe_order(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
+def _describe_order(analysis: Analysis, faults: Sequence[Fault[Site]]) -> Finding:
     site = faults[0].evidence
-    assert isinstance(site, Site)
     held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
     route = analysis.order.route(site)
     trace = [wording.taken(site.frame.body, site.held)]

@@ -3,13 +3,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Copy
+from rules.ir.ops import Body, Copy
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
+from rules.verdicts import Citation, decide
 
 RULE = Rule(
     id="lock-copy",
@@ -35,22 +37,36 @@ _HOW = {
     "parameter": "is passed by value, which copies",
     "argument": "is passed by value, which copies",
     "range": "is a range variable, which copies",
+    "turn": "is declared by the loop, so each turn copies",
     "return": "is returned by value, which copies",
 }
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Copy]]:
     describe = partial(_describe, analysis)
     for body in analysis.flows:
         for op in (op for block in body.blocks for op in block.ops if type(op) is Copy):
             name = op.type.name or analysis.types.lock_inside(op.type)
-            cause = (body.unit.key, name)
-            yield Fault(RULE, name, body, op.line, op.how, "", cause, describe, evidence=op)
+            yield Fault(
+                rule=RULE,
+                cls=name,
+                body=body,
+                line=op.line,
+                kind=op.how,
+                verdict=decide(grounds.COPY.at(body, op.line), _objections(analysis, body, op)),
+                evidence=op,
+                describe=describe,
+            )
 
 
-def _describe(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
+def _objections(analysis: Analysis, body: Body, copy: Copy) -> Iterator[Citation]:
+    is_result = copy.path[:1] == copy.path and "".join(copy.path) in body.unit.results
+    if is_result and analysis.ownership.is_owned(body, copy.path, copy):
+        yield grounds.NEVER_USED.at(body, copy.line)
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:
     fault, copy = faults[0], faults[0].evidence
-    assert isinstance(copy, Copy)
     inside = analysis.types.lock_inside(copy.type).rpartition("/")[2].replace(":", ".")
     what = f"the `{inside}` in it" if copy.type.name in analysis.program.types else f"a `{inside}`"
     detail = f"The original `{short(fault.cls)}` and its copy no longer share one lock."

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
@@ -13,6 +14,7 @@ from rules.locksets.outcomes import are_told_apart, differ_by_flag
 from rules.locksets.state import Exit, Flow, Hold
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.verdicts import decide
 
 RULE = Rule(
     id="lock-leak",
@@ -38,7 +40,7 @@ RULE = Rule(
 }""",
     limits="""A function that returns locked on every successful path is taken to mean it, and so is
 one whose callers release the lock. One that never unlocks is reported only if nothing else could
-do so for it, and its name or comment does not say that it locks.""",
+do so for it.""",
 )
 
 
@@ -47,7 +49,7 @@ class Leak(NamedTuple):
     released_at: int | None
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
     unreleased = Unreleased(analysis)
     for flow in analysis.flows.values():
         seen: set[object] = set()
@@ -57,16 +59,55 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                 seen.add((line, hold.op))
                 releases = flow.releases.get(hold.op, ())
                 leak = Leak(hold, max((op.line for op in releases), default=None))
-                body, cls = flow.body, hold.lock.cls
-                cause = (body, cls)
-                yield Fault(RULE, cls, body, line, kind, "", cause, _describe, "error", 0, leak)
+                place = flow.body, line
+                is_handed = kind in ("continue", "return") and _is_kept_on_record(
+                    analysis, flow, hold
+                )
+                yield Fault(
+                    rule=RULE,
+                    cls=hold.lock.cls,
+                    body=flow.body,
+                    line=line,
+                    kind=kind,
+                    cause=(flow.body, hold.lock.cls),
+                    verdict=decide(
+                        grounds.LEAK.at(*place), [grounds.HANDED_OVER.at(*place)] * is_handed
+                    ),
+                    evidence=leak,
+                    describe=_describe,
+                )
+
+
+def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """It puts the locked object into a list or a result, and some release has no acquisition."""
+    unit, (root, *_) = flow.body.unit, hold.lock.path
+    holder = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
+    objects = {holder[:end] for end in range(1, len(holder))} - {(p,) for p in flow.body.params}
+    is_stored = any(value.path in objects and path[0] in unit.made for path, value in unit.stores)
+    is_returned = any(
+        v.path in objects for way in flow.exits if hold in way.holds for v in way.op.values
+    )
+    if not (is_stored or is_returned) or (root in flow.body.params and len(holder) < 3):
+        return False
+    callers = analysis.effects.callers[flow.body] if is_returned else [flow.body]
+    return any(_releases_unpaired(analysis, body) for body in callers)
+
+
+def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
+    flow = analysis.flows[body]
+    paired = {op for taken, ops in flow.releases.items() if taken in flow.acquires for op in ops}
+    return any(
+        type(op) is LockOp and op.action == "unlock" and op not in paired for op in body.ops()
+    )
 
 
 def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
     carried = set()
-    for kind, _, hold in flow.missteps:
+    for kind, op, hold in flow.missteps:
         releases = flow.releases.get(hold.op, ())
-        if kind == "carried" and hold.lock.is_definite and _defers_in_loop(flow, hold):
+        if kind == "panic":
+            yield "panic", op.line, hold
+        elif kind == "carried" and hold.lock.is_definite and _defers_in_loop(flow, hold):
             carried.add(hold.op)
             yield "defer in loop", hold.op.line, hold
         elif kind == "carried" and any(getattr(op, "mode", "") == "now" for op in releases):
@@ -107,6 +148,9 @@ def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool
     free = [other for other in flow.exits if all(h.lock.cls != hold.lock.cls for h in other.holds)]
     if _is_noted_for_later(analysis, flow, way, hold):
         return False
+    if not free and _jump_with(flow, hold, "break") and _is_left_by(flow, hold, way):
+        callers = analysis.effects.callers[flow.body]
+        return not any(_takes_over(analysis, caller, hold.lock.cls) for caller in callers)
     if not free:
         return way.results[-1:] == (True,) and flow.body.result_types[-1].name == "error"
     if all(differ_by_flag(flow.body, way, other) for other in free) and not _is_early(way, flow):
@@ -181,9 +225,8 @@ def _is_left_by(flow: Flow, hold: Hold, way: Exit) -> bool:
     return loop is not None and way.op.line > loop.end
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
+def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
     fault, leak = faults[0], faults[0].evidence
-    assert isinstance(leak, Leak)
     body, hold = fault.body, leak.hold
     lock = wording.lock_text(body, hold)
     unlock = "RUnlock" if hold.read else "Unlock"
@@ -201,6 +244,9 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
         mend = Mend("RLock" if hold.read else "Lock", unlock, "replace")
+    elif fault.kind == "panic":
+        detail += " The function recovers, and carries on without having released it."
+        advice, mend = f"Release it with a deferred `{unlock}`.", None
     elif fault.kind == "never":
         message = f"`{lock}` is never released, so its next user waits for ever."
         detail = f"No path through `{body.name}` unlocks it, and no caller does."
@@ -212,6 +258,8 @@ def _describe(faults: Sequence[Fault]) -> Finding:
             detail = "The deferred unlock runs only when the function returns."
     trace = [wording.taken(body, hold)]
     trace += (Step(body.file, f.line, "the lock is still held here") for f in faults)
+    if fault.severity == "note":
+        advice, mend = "", None  # A second unlock would be fatal.
     fault.mend = mend if len(faults) == 1 and fault.kind != "break" else None
     return fault.finding(message, trace, detail=detail, advice=advice, acquired=trace[0])
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from rules.checks.analysis import Analysis
 from rules.ir.ops import Body, LockOp, Unit
 from rules.locksets.state import Flow, Hold
 from rules.symbols.types import owner
-
-_MEANS_TO_KEEP = re.compile(r"(?i)lock|acquire|begin|hold|pause|freeze|suspend|enter|exit|^main$")
-_SAYS_SO = re.compile(r"(?i)\b(?:never|not|don't|caller|must)\b.*(?:unlock|releas)|for ?ever")
 
 
 class Unreleased:
@@ -67,14 +63,12 @@ class Unreleased:
         return any(hold in event.holds for access in beside for event in access.events)
 
     def _is_meant(self, body: Body) -> bool:
-        comments = body.unit.source.file.comments
-        nearby = (c for c in comments if body.line <= c.covers[0] <= body.end)
+        """It shuts its object down, has a contract, or returns something that can unlock."""
         return (
-            body.is_teardown
+            self._analysis.lifecycle.tears_down(body)
+            or self._analysis.contexts.is_main(body)
             or body in self._analysis.contracts.of_function
             or any(type_.kind == "func" for type_ in body.result_types)
-            or bool(_MEANS_TO_KEEP.search(re.sub("(?i)block", "", body.name.rpartition(".")[2])))
-            or any(_SAYS_SO.search(" ".join(comment.lines)) for comment in nearby)
         )
 
 

@@ -2,16 +2,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
+from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_order_instances import within_one_class
+from rules.checks.routes import against_route
+from rules.ir.ops import Body
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
+from rules.thresholds import FORKS_IN_A_CYCLE, FORKS_IN_A_LIKELY_CYCLE, PARTNERS_IN_A_CYCLE
+from rules.verdicts import Citation, decide
 
 RULE = Rule(
     id="lock-order",
@@ -41,16 +49,17 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
-cycle out, and so does one goroutine running both ends. Subtler reasons why the ends never meet are
-not seen.""",
+cycle out, and so does one goroutine running both ends. A cycle that depends on several conditions
+or an indirect call draws a comment only in the review of the change that brings it.""",
 )
 
-Cycle = tuple[Site, ...]
-_MOST_PARTNERS = 12
-_MOST_CALLS = 6
+
+class Cycle(NamedTuple):
+    sites: tuple[Site, ...]
+    """The reported one first."""
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     order = analysis.order
     for held, taken in order.sites:
         if (taken, held) in order.sites:
@@ -59,66 +68,88 @@ def find(analysis: Analysis) -> Iterator[Fault]:
             ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
         for back in ways_back:
             is_rarer = all(order.weight((held, taken)) <= order.weight(pair) for pair in back)
-            for site in order.convincing((held, taken)):
-                if cycle := _close(analysis, site, [order.convincing(pair) for pair in back]):
-                    yield _fault(analysis, cycle, is_rarer)
+            partners = [order.convincing(pair) for pair in back]
+            for site in order.convincing((held, taken)) if all(partners) else ():
+                yield _fault(analysis, *_close(analysis, site, partners), is_rarer)
     yield from within_one_class(analysis, RULE)
 
 
-def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> Cycle | None:
-    cycle = [site]
+def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> tuple[Cycle, list[Citation]]:
+    """The best cycle through a site, and what speaks against its parts meeting."""
+    sites, against = [site], _against_site(analysis, site)
     for candidates in back:
-        concurrent = (
-            other
-            for other in candidates[:_MOST_PARTNERS]
-            if not any(analysis.order.exclude_each_other(other, known) for known in cycle)
-        )
-        if (partner := next(concurrent, None)) is None:
-            return None
-        cycle.append(partner)
-    if analysis.goroutines.owns(site.frame.body, (s.frame.body for sites in back for s in sites)):
-        return None
-    for waiter, holder in zip(cycle, cycle[1:] + cycle[:1], strict=True):
-        shared = waiter.taken.read and holder.held.read
-        if shared and not analysis.acquisitions.has_writer(waiter.taken.cls):
-            return None
-    return tuple(cycle)
+        weighed = ((_keeps_apart(analysis, other, sites), other) for other in candidates)
+        found, partner = next(weighed)
+        for others, other in islice(weighed, PARTNERS_IN_A_CYCLE) if found else ():
+            if not others:
+                found, partner = others, other
+                break
+        sites.append(partner)
+        against += found
+    for waiter, holder in zip(sites, sites[1:] + sites[:1], strict=True):
+        cls = waiter.taken.cls
+        if waiter.taken.read and holder.held.read and not analysis.acquisitions.has_writer(cls):
+            against.append(grounds.NO_WRITER.at(*_place(waiter), lock=class_name(cls)))
+    return Cycle(tuple(sites)), against
 
 
-def _fault(analysis: Analysis, cycle: Cycle, is_rarer: bool) -> Fault:
+def _place(site: Site) -> tuple[Body, int]:
+    return site.frame.body, site.event.op.line
+
+
+def _against_site(analysis: Analysis, site: Site) -> list[Citation]:
+    route = analysis.order.route(site)
+    return list(against_route(analysis, route)) if route else []
+
+
+def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Citation]:
+    for other in others:
+        if lock := analysis.order.common_lock(site, other):
+            return [grounds.COMMON_LOCK.at(*_place(site), lock=class_name(lock))]
+        if root := analysis.contexts.sole_goroutine((site.frame.body, other.frame.body)):
+            return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
+    return _against_site(analysis, site)
+
+
+def _fault(
+    analysis: Analysis, cycle: Cycle, against: list[Citation], is_rarer: bool
+) -> Fault[Cycle]:
     """The usual direction is kept as a note, so that it is not new once it becomes the rarer."""
-    site = cycle[0]
-    doubt = sum(part.doubt for part in cycle)
-    only_reads = all(part.held.read and part.taken.read for part in cycle)
+    site, sites = cycle.sites[0], cycle.sites
+    routes = [route for part in sites if (route := analysis.order.route(part))]
+    edges = [edge for route in routes for edge in route.edges]
+    forks = sum(route.forks for route in routes)
+    # Guessing a call's target at both ends tends to pair two layers of one wrapper.
+    is_guessed = sum(bool(part.doubt) for part in sites) > (len(sites) == 2)
+    mixed = [part.taken.cls for part in sites if _is_mixed(analysis, part.taken.cls)]
+    signs = (
+        (grounds.ONLY_READERS, all(part.held.read and part.taken.read for part in sites)),
+        (grounds.USUAL_ORDER, not is_rarer),
+        (grounds.GUESSED_TARGET, is_guessed or any(edge.doubt > 1 for edge in edges)),
+        (grounds.MANY_FORKS, forks > FORKS_IN_A_CYCLE),
+        (grounds.MIXED_CLASS, bool(mixed)),
+    )
+    words = {"forks": forks, "lock": class_name(mixed[0]) if mixed else ""}
+    against += (ground.at(*_place(site), **words) for ground, holds in signs if holds)
+    evidence = grounds.PLAIN_CYCLE if not forks and len(sites) == 2 else grounds.CYCLE
+    if forks > FORKS_IN_A_LIKELY_CYCLE or any(edge.doubt for edge in edges):
+        evidence = grounds.UNCERTAIN_CYCLE
     return Fault(
-        RULE,
-        site.held.lock.cls,
-        site.frame.body,
-        site.event.op.line,
-        "order",
-        site.taken.cls,
-        frozenset(part.taken.cls for part in cycle),
-        partial(_describe, analysis),
-        "note"
-        if only_reads or not is_rarer or _is_unsure(analysis, cycle)
-        else "warning"
-        if doubt
-        else "error",
+        rule=RULE,
+        cls=site.held.lock.cls,
+        body=site.frame.body,
+        line=site.event.op.line,
+        kind="order",
+        target=site.taken.cls,
+        cause=frozenset(part.taken.cls for part in sites),
+        verdict=decide(evidence.at(*_place(sites[1])), against),
         evidence=cycle,
+        describe=partial(_describe, analysis),
     )
 
 
-def _is_unsure(analysis: Analysis, cycle: Cycle) -> bool:
-    """Guessing a call's target at both ends tends to pair two layers of one wrapper."""
-    guesses = sum(bool(site.doubt) for site in cycle)
-    routes = [route for site in cycle if (route := analysis.order.route(site))]
-    return (
-        guesses > (len(cycle) == 2)
-        or any(edge.doubt > 1 for route in routes for edge in route.edges)
-        or sum(len(route.edges) for route in routes) > _MOST_CALLS
-        or any(_is_parameter(analysis, site.taken.cls) for site in cycle)
-        or any(analysis.types.is_shared_base(owner(site.taken.cls)) for site in cycle)
-    )
+def _is_mixed(analysis: Analysis, cls: str) -> bool:
+    return _is_parameter(analysis, cls) or analysis.types.is_shared_base(owner(cls))
 
 
 def _is_parameter(analysis: Analysis, cls: str) -> bool:
@@ -137,21 +168,30 @@ def _steps(analysis: Analysis, site: Site) -> tuple[list[Step], str]:
     return steps, f"{wording.function(site.frame.body)} holds `{held}` and takes `{taken}`{way}"
 
 
-def _describe(analysis: Analysis, faults: Sequence[Fault]) -> Finding:
-    cycles = [fault.evidence for fault in faults if isinstance(fault.evidence, tuple)]
-    cycle: Cycle = cycles[0]
+def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
+    cycles = [fault.evidence.sites for fault in faults]
+    cycle = cycles[0]
     told = [_steps(analysis, site) for site in cycle]
     trace = [step for steps, _ in told for step in steps]
-    for other in cycles[1:8]:
+    closing = (
+        f.evidence.sites for f in faults[1:] if f.verdict.reasons[0].code == grounds.NEW_CYCLE.code
+    )
+    for other in [*closing, *cycles[1:]][:2]:
         trace += _steps(analysis, other[0])[0]
     held, taken = class_name(cycle[0].held.lock.cls), class_name(cycle[0].taken.cls)
+    route = analysis.order.route(cycle[0])
+    advice = f"Release `{held}` before `{taken}` is taken."
+    if route and runs_as_callback(route):
+        advice = f"The callback runs under `{held}`, so it must not take `{taken}`."
+    elif route and not route.edges:
+        advice = f"Release `{held}` first, or take `{taken}` before it."
     elsewhere = ", and ".join(text for _, text in told[1:])
     return faults[0].finding(
         f"`{taken}` is taken while `{held}` is held, but other code takes them in the opposite "
         "order, so the two can deadlock.",
         trace,
         detail=f"Here {told[0][1]}. Elsewhere {elsewhere}.",
-        advice=f"Release `{held}` first, or take `{taken}` before it.",
+        advice=advice,
         acquired=trace[0],
         cycle=tuple(
             (class_name(site.held.lock.cls), class_name(site.taken.cls), site.frame.body.name)

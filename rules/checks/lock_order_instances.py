@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
@@ -13,25 +15,32 @@ from rules.pointers.identity import UNKNOWN_ROOT, class_name
 from rules.report import Finding
 from rules.rule import Rule
 from rules.symbols.types import owner
+from rules.verdicts import decide
 
 _MOST_STEPS_APART = 2
 
 
-def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault]:
+class Pair(NamedTuple):
+    here: Nesting
+    there: Nesting
+
+
+def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
     directions: dict[str, dict[str, list[Nesting]]] = {}
     for nesting in analysis.nestings:
-        frame, _ = nesting.route.first
+        frame, event = nesting.route.first
         if nesting.is_reentry or nesting.route.doubt:
             continue
         if analysis.types.is_shared_base(owner(nesting.taken.cls)):
             continue
-        if analysis.acquisitions.is_on_new_object(frame, nesting.held):
+        if analysis.acquisitions.is_on_new_object(frame, nesting.held, event.op):
             continue
-        if analysis.identity.is_fresh(frame.body, nesting.taken.path[0]) or _gates(
+        taken = analysis.identity.origin(frame.body.unit, nesting.taken.path)
+        if analysis.ownership.is_owned(frame.body, taken[:1], event.op) or _gates(
             analysis, nesting
         ):
             continue
-        if direction := _direction(nesting.held.lock.path, nesting.taken.path):
+        if direction := _direction(nesting.held.lock.path, taken):
             directions.setdefault(nesting.taken.cls, {}).setdefault(direction, []).append(nesting)
         elif _are_unordered_peers(nesting):
             yield _fault(rule, "peers", nesting, nesting)
@@ -88,16 +97,26 @@ def _are_unordered_peers(nesting: Nesting) -> bool:
     return (arguments or (stripes and bool(keys))) and not ordered and not swapped
 
 
-def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault:
+def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault[Pair]:
     frame, event = nesting.route.first
-    cls = nesting.taken.cls
-    cause = (cls, kind == "peers")
-    pair = [nesting, other]
-    return Fault(rule, cls, frame.body, event.op.line, kind, cls, cause, _describe, evidence=pair)
+    cls, opposite = nesting.taken.cls, other.route.first
+    ground = grounds.UNORDERED_PEERS if kind == "peers" else grounds.BOTH_DIRECTIONS
+    return Fault(
+        rule=rule,
+        cls=cls,
+        body=frame.body,
+        line=event.op.line,
+        kind=kind,
+        target=cls,
+        cause=(cls, kind == "peers"),
+        verdict=decide(ground.at(opposite[0].body, opposite[1].op.line)),
+        evidence=Pair(nesting, other),
+        describe=_describe,
+    )
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    pairs = [fault.evidence for fault in faults if isinstance(fault.evidence, list)]
+def _describe(faults: Sequence[Fault[Pair]]) -> Finding:
+    pairs = [fault.evidence for fault in faults]
     here, there = pairs[0]
     name, trace, told, edges = class_name(faults[0].cls), [], [], []
     for nesting in (here, there, *(pair[0] for pair in pairs[1:6])):

@@ -1,18 +1,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rules import grounds
 from rules.checks import unguarded_access, wording, write_under_read_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
 from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
 from rules.locksets.state import Event
+from rules.races.accesses import Access
 from rules.races.precedent import Holding
 from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.verdicts import decide
 
 RULE = Rule(
     id="lock-removed",
@@ -55,8 +58,8 @@ class Hazard(NamedTuple):
     trace: list[Step]
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
-    races: list[Fault] | None = None
+def find(analysis: Analysis) -> Iterator[Fault[Hazard]]:
+    races: list[Fault[Any]] | None = None
     for holdings, new in altered_functions(analysis):
         after = new.unit
         for cls, old in holdings.items():
@@ -72,7 +75,14 @@ def find(analysis: Analysis) -> Iterator[Fault]:
             ]
             for kind, body, line, hazard in hazards:
                 yield Fault(
-                    RULE, cls, body, line, kind, "", (after.key, cls), _describe, evidence=hazard
+                    rule=RULE,
+                    cls=cls,
+                    body=body,
+                    line=line,
+                    kind=kind,
+                    verdict=decide(grounds.LOCK_NARROWED.at(body, line)),
+                    evidence=hazard,
+                    describe=_describe,
                 )
 
 
@@ -80,11 +90,12 @@ Found = Iterator[tuple[str, Body, int, Hazard]]
 
 
 def _unlocked_state(
-    races: list[Fault], unit: Unit, cls: str, freed: list[tuple[Body, Event]]
+    races: list[Fault[Any]], unit: Unit, cls: str, freed: list[tuple[Body, Event]]
 ) -> Found:
     lines = {event.op.line for _, event in freed}
     own = [f for f in races if f.cls == cls and f.body.unit is unit and f.line in lines]
-    own = [fault for fault in own if fault.severity != "note"]
+    # Where the mutex itself is deleted, one comment of `unguarded-access` tells all its functions.
+    own = [fault for fault in own if fault.verdict.is_comment and fault.cause != cls]
     if own:
         told = own[0].describe([fault for fault in own if fault.rule is own[0].rule])
         headline = told.message.replace(" is ", " is now ", 1)
@@ -110,6 +121,7 @@ def _blind_write_back(
             writes = [w for w in section.blind_writes() if w.location.anchor in old.written]
             # Deleting, or adding to what is there, does not undo what others did meanwhile.
             writes = [w for w in writes if isinstance(w.op, MemoryOp) and w.op.value is not None]
+            writes = [w for w in writes if not _puts_back(analysis, w)]
             gap = new.slowest(gap)
             if not (writes and gap and new.relies_on_state(cls, gap[-1].line)):
                 continue
@@ -134,6 +146,11 @@ def _blind_write_back(
             return
 
 
+def _puts_back(analysis: Analysis, write: Access) -> bool:
+    """It took the whole collection out beforehand, and now returns an entry."""
+    return write.location.elements and analysis.conflicts.fills_replacement(write)
+
+
 def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
     readers = {t.op for t in section.accesses if not t.write}
     inner = {access.body for access in section.accesses}
@@ -141,7 +158,7 @@ def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
         tests = (op for b in inner for block in b.blocks for op in block.ops if type(op) is Test)
         return any(use in readers for test in tests for use in test.uses)
     looked = analysis.sections.tested(analysis.flows[body], section.ops) & section.ops
-    return any(type(op) is MemoryOp or (type(op) is Call and op.has_receiver) for op in looked)
+    return any(op in readers or (type(op) is Call and op.has_receiver) for op in looked)
 
 
 def _early_start(old: Holding, new: Regions, cls: str) -> Found:
@@ -168,8 +185,8 @@ def _early_start(old: Holding, new: Regions, cls: str) -> Found:
             yield "start", edge.caller.body, edge.call.line, hazard
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    hazards = [fault.evidence for fault in faults if isinstance(fault.evidence, Hazard)]
+def _describe(faults: Sequence[Fault[Hazard]]) -> Finding:
+    hazards = [fault.evidence for fault in faults]
     ordered = sorted(zip(faults, hazards, strict=True), key=lambda pair: pair[0].kind != "start")
     details = [hazards[0].detail]
     details += (

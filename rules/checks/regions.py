@@ -22,12 +22,21 @@ def altered_functions(head: Analysis) -> Iterator[tuple[dict[str, Holding], Regi
 
 def _work(event: Event) -> Work | None:
     op = event.op
-    if type(op) is MemoryOp:
+    if type(op) is MemoryOp and len(op.path) + (":" in op.path[0]) > 1:
         field = next(step for step in reversed(op.path) if step[0] != "[")
         return "write" if op.write else "read", field
     if type(op) is Call and op.mode != "go":
         return "call", op.name or op.text
     return None
+
+
+def _is_unguardable_read(analysis: Analysis, event: Event) -> bool:
+    op = event.op
+    return (
+        type(op) is MemoryOp
+        and not op.write
+        and analysis.types.guardable.keys().isdisjoint(op.path)
+    )
 
 
 class Start(NamedTuple):
@@ -59,6 +68,8 @@ class Regions:
             frames = self._frames(flow.body)
             best: dict[object, tuple[Body, Event, int]] = {}
             for event in flow.events:
+                if _is_unguardable_read(self._analysis, event):
+                    continue
                 held = -1
                 for frame in frames:
                     held &= entry.surely_held(frame, event)

@@ -2,17 +2,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.checks.stale_check_uses import Gap, across_calls, after_relocking
-from rules.ir.ops import Body, MemoryOp, Op, Return
+from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
+from rules.ir.ops import Body, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.sections import Section
-from rules.report import Finding, Severity, Step
+from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import pointee
+from rules.thresholds import (
+    ACCESSES_IN_A_SETTER,
+    CALLS_BETWEEN_CHECK_AND_USE,
+    CALLS_BETWEEN_CHECK_AND_WRITE,
+)
+from rules.verdicts import Citation, Ground, decide
 
 RULE = Rule(
     id="stale-check",
@@ -44,16 +51,12 @@ the same gap.""",
     limits="""The later hold must write the very field that the earlier one read, or use an entry
 of it that others remove, without looking at it first. Nothing is reported under an outer lock, or
 when one goroutine does all the writing. Filling a cache twice with a plain value is a note, and so
-is a check that lies a long workflow before its action.""",
+is a check that lies a long workflow before its action. `Load` and then `Store` on a `sync.Map` is
+reported when the value has a lock in it.""",
 )
 
 
-_MOST_IN_A_SETTER = 3
-_MOST_CALLS_BETWEEN = 12
-_MOST_CALLS_BEFORE_A_USE = 3
-
-
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
     releasers = (body for body, flow in analysis.flows.items() if flow.expects)
     near_a_drop = {caller for body in releasers for caller in analysis.effects.callers[body]}
     for body, flow in analysis.flows.items():
@@ -69,43 +72,55 @@ def find(analysis: Analysis) -> Iterator[Fault]:
                 elif others:
                     yield from _between(analysis, flow, others, section)
         if flow.acquires and body in near_a_drop:
-            yield from (_fault(body, gap, "warning") for gap in across_calls(analysis, flow))
+            yield from (
+                _fault(body, gap, grounds.STALE_USE) for gap in across_calls(analysis, flow)
+            )
+        yield from (_fault(body, gap, grounds.TWO_OBJECTS) for gap in in_sync_map(analysis, flow))
 
 
-def _fault(body: Body, gap: Gap, severity: Severity) -> Fault:
-    cause = (body.unit.key, gap.cls)
-    place = body, gap.line, gap.kind, gap.target
-    return Fault(RULE, gap.cls, *place, cause, _describe, severity, evidence=gap)
+def _fault(body: Body, gap: Gap, ground: Ground, *against: Citation) -> Fault[Gap]:
+    objections = [*against, *[grounds.TEST_DOUBLE.at(body, gap.line)] * body.is_test_support]
+    return Fault(
+        rule=RULE,
+        cls=gap.cls,
+        body=body,
+        line=gap.line,
+        kind=gap.kind,
+        target=gap.target,
+        verdict=decide(ground.at(body, gap.line), objections),
+        evidence=gap,
+        describe=_describe,
+    )
 
 
-def _uses(analysis: Analysis, flow: Flow, first: Section, later: Section) -> Iterator[Fault]:
+def _uses(analysis: Analysis, flow: Flow, first: Section, later: Section) -> Iterator[Fault[Gap]]:
     for gap in after_relocking(analysis, flow, first, later):
         written = (Location(gap.target), Location(gap.target, elements=True))
         writers = [w.body for place in written for w in analysis.guards.live_writes(place)]
-        if not _is_alone(analysis, flow.body, first, later, writers):
-            is_far = _calls_between(flow, first, later) > _MOST_CALLS_BEFORE_A_USE or first.is_deep
-            is_doubtful = is_far or flow.body.is_test_support
-            yield _fault(flow.body, gap, "note" if is_doubtful else "warning")
+        against = list(_keeps_others_out(analysis, flow.body, first, later, writers))
+        if _calls_between(flow, first, later) > CALLS_BETWEEN_CHECK_AND_USE or first.is_deep:
+            against.append(grounds.WORKFLOW.at(flow.body, gap.line))
+        yield _fault(flow.body, gap, grounds.STALE_USE, *against)
 
 
-def _is_alone(
+def _keeps_others_out(
     analysis: Analysis, body: Body, first: Section, later: Section, writers: list[Body]
-) -> bool:
-    """Nobody can get in between: the object is new, or an outer lock or one goroutine owns it."""
-    entry, outer = analysis.entry, -1
+) -> Iterator[Citation]:
+    entry, outer, place = analysis.entry, -1, (body, later.op.line)
     for frame in analysis.graph.frames_of[body].values():
         for event in (first.event, later.event):
             outer &= entry.surely_held(frame, event)
-    return (
-        analysis.identity.is_fresh(body, later.lock.path[0])
-        or any(outer & entry.bit(cls, write=True) for cls in entry.classes(outer))
-        or analysis.goroutines.owns(body, writers)
-    )
+    if analysis.ownership.sharing(body, later.lock.path[:1], later.op) is not None:
+        yield grounds.UNSHARED.at(*place)
+    if lock := entry.excluding(outer, outer):
+        yield grounds.COMMON_LOCK.at(*place, lock=class_name(lock))
+    if root := analysis.contexts.sole_goroutine((body, *writers)):
+        yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
 
 
 def _between(
     analysis: Analysis, flow: Flow, earlier: list[Section], later: Section
-) -> Iterator[Fault]:
+) -> Iterator[Fault[Gap]]:
     sections, body = analysis.sections, flow.body
     for write in later.blind_writes():
         anchor = write.location.anchor
@@ -128,7 +143,7 @@ def _between(
                 kind = "check"
             else:
                 continue
-            if severity := _judge(analysis, flow, first, later, write, kind):
+            if ground := _evidence(analysis, flow, first, later, write, kind):
                 gap = Gap(
                     kind,
                     later.lock.cls,
@@ -139,7 +154,11 @@ def _between(
                     Step(body.file, later.op.line, "the lock is taken again here"),
                     Step(write.body.file, write.line, "it is written here, with no second look"),
                 )
-                yield _fault(body, gap, severity)
+                writers = [other.body for other in analysis.guards.live_writes(write.location)]
+                against = list(_keeps_others_out(analysis, body, first, later, writers))
+                if _calls_between(flow, first, later) > CALLS_BETWEEN_CHECK_AND_WRITE:
+                    against.append(grounds.WORKFLOW.at(body, gap.line))
+                yield _fault(body, gap, ground, *against)
             break
 
 
@@ -153,41 +172,41 @@ def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Acce
     return section.op if is_getter else None
 
 
-def _judge(
+def _evidence(
     analysis: Analysis, flow: Flow, first: Section, later: Section, write: Access, kind: str
-) -> Severity | None:
+) -> Ground | None:
+    """None if the write does not act on the earlier read at all."""
     body, op = flow.body, write.op
-    writers = [other.body for other in analysis.guards.live_writes(write.location)]
-    if analysis.guards.covers.is_construction(write):
-        return None
-    if _is_alone(analysis, body, first, later, writers):
+    if analysis.guards.protections.is_construction(write):
         return None
     if not isinstance(op, MemoryOp) or (write.location.elements and not op.inserts):
         return None
-    if body.is_test_support or op.value is None or write.location.inner:
-        return "note"
-    if _calls_between(flow, first, later) > _MOST_CALLS_BETWEEN:
-        return "note"
+    if op.value is None or write.location.inner:
+        return grounds.LAST_WRITER_WINS
     if kind == "update":
-        is_setter = (
-            op.value.variable in write.body.params and len(later.accesses) <= _MOST_IN_A_SETTER
-        )
-        return "warning" if write.body is body or (is_setter and not later.is_deep) else None
+        is_setter = op.value.variable in write.body.params
+        is_setter &= len(later.accesses) <= ACCESSES_IN_A_SETTER and not later.is_deep
+        if write.body is body and not first.is_call and not _calls_between(flow, first, later):
+            return grounds.SPLIT_UPDATE
+        return grounds.LOST_UPDATE if write.body is body or is_setter else None
     if not op.inserts:
-        return "warning" if write.body is body and not first.is_call and op.value.truth else "note"
-    is_cache = "cache" in write.location.name.lower()
-    if _refuses(analysis, flow, first) and not is_cache and not (first.is_deep and later.is_deep):
-        return "warning"
+        claims = write.body is body and not first.is_call and op.value.truth
+        return grounds.DOUBLE_ACTION if claims else grounds.LAST_WRITER_WINS
     # Filling a cache twice with equal values does no harm; two live objects for one key do.
+    is_object = op.value.type.kind == "pointer" and not later.is_deep
+    if is_object and pointee(op.value.type).name in analysis.types.own_locks:
+        return grounds.TWO_OBJECTS
     is_handed_out = write.body is body and any(
         value.path == op.value.path for leaving in body.returns for value in leaving.values
     )
-    is_live = pointee(op.value.type).name in analysis.types.own_locks or (
-        is_handed_out and not is_cache
-    )
-    return (
-        "warning" if op.value.type.kind == "pointer" and is_live and not later.is_deep else "note"
-    )
+    root = op.value.path[0] if op.value.path else ""
+    origins = (op.value.path, *write.body.unit.assigned.get(root, ()))
+    is_made_here = any(path and analysis.ownership.is_new(write.body, path[0]) for path in origins)
+    if is_object and is_handed_out and is_made_here:
+        return grounds.TWO_OBJECTS
+    if _refuses(analysis, flow, first) and not (first.is_deep and later.is_deep):
+        return grounds.DOUBLE_ACTION
+    return grounds.LAST_WRITER_WINS
 
 
 def _calls_between(flow: Flow, first: Section, later: Section) -> int:
@@ -204,13 +223,23 @@ def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
     for block in flow.body.blocks:
         last = block.ops[-1] if block.ops else None
         if isinstance(last, Return) and last.values and last.values[-1].truth is not False:
-            tests = [t for t, truth in block.tests[-1:] if truth and "err" not in t.key.lower()]
+            tests = [t for t, truth in block.tests[-1:] if truth and not _is_passed_up(t, last)]
             if not first.ops.isdisjoint(analysis.sections.tested(flow, tests)):
                 return True
     return False
 
 
+def _is_passed_up(test: Test, end: Return) -> bool:
+    """The test is of an error, which is then returned or wrapped."""
+    return test.nil_check and test.key in end.uses
+
+
 _WORDS = {
+    "load": (
+        "`{0}` is filled with `Load` and then `Store`, so two callers can get different values.",
+        "Each goes on with the object that it made, and only one of them is kept.",
+        "Use `LoadOrStore`, and go on with what it returns.",
+    ),
     "update": (
         "`{}` is overwritten with a value computed during an earlier hold of `{}`.",
         "An update made in between is lost.",
@@ -239,14 +268,15 @@ _WORDS = {
 }
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    gaps = [fault.evidence for fault in faults[:6] if isinstance(fault.evidence, Gap)]
+def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
+    gaps = [fault.evidence for fault in faults[:3]]
     message, harm, advice = _WORDS[faults[0].kind]
     read, retaken = gaps[0].read.line, gaps[0].retaken.line
+    gap = f"It is read on line {read}, and the lock is taken anew on line {retaken}."
     return faults[0].finding(
         message.format(gaps[0].text, class_name(faults[0].cls)),
         (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),
-        detail=f"It is read on line {read}, and the lock is taken anew on line {retaken}. {harm}",
+        detail=harm if faults[0].kind == "load" else f"{gap} {harm}",
         advice=advice,
     )
 

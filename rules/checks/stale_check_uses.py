@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from rules.checks.analysis import Analysis
 from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Call, LockOp, MemoryOp, Op, Path, Test
+from rules.ir.ops import Body, Call, LockOp, MemoryOp, Op, Path, Test
 from rules.locksets.state import Event, Flow
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access
 from rules.races.sections import Section
 from rules.report import Step
+from rules.symbols.types import pointee
 
 
 class Gap(NamedTuple):
@@ -113,7 +114,7 @@ def across_calls(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
         path, kind = _relied_on(op)
         if path in dropped and dropped[path][1] is not op and dropped[path][0] in deciding:
             test, call = dropped.pop(path)
-            if _can_go_stale(analysis, event, test, path, kind):
+            if _can_go_stale(analysis, body, event, test, path, kind):
                 text, cls = body.unit.spell(path), event.holds[-1].lock.cls
                 yield Gap(
                     kind,
@@ -143,12 +144,43 @@ def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
     )
 
 
-def _can_go_stale(analysis: Analysis, event: Event, test: Test, path: Path, kind: str) -> bool:
+def _can_go_stale(
+    analysis: Analysis, body: Body, event: Event, test: Test, path: Path, kind: str
+) -> bool:
     if kind == "check":
         stored = event.op.value if isinstance(event.op, MemoryOp) else None
         return stored is not None and stored is not NO_VALUE and stored.truth is not False
-    found = analysis.accesses.locate(path)
+    found = analysis.accesses.locate(body.unit, path)
     writes = analysis.guards.live_writes(found[0]) if found else []
     values = (write.op.value for write in writes if isinstance(write.op, MemoryOp))
     is_set = test.nil_check and (test, True) in event.block.tests
     return is_set and any(value and value.truth is False for value in values)
+
+
+def in_sync_map(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
+    """After a `Load` that finds nothing, it stores a new object that has a lock in it."""
+    body, types = flow.body, analysis.types
+    for store in (call for call in body.calls if call.name == "sync:Map.Store"):
+        events = [event for event in flow.events if event.op is store]
+        frames = analysis.graph.frames_of[body].values()
+        if len(store.args) < 3 or not events or any(analysis.entry.may[f] for f in frames):
+            continue
+        the_map, _, value = store.args
+        has_state = types.is_lock(value.type) or types.lock_inside(pointee(value.type))
+        if (
+            events[0].holds
+            or not has_state
+            or not analysis.ownership.is_new(body, "".join(value.path))
+        ):
+            continue
+        checked = analysis.sections.tested(flow, (test for test, _ in events[0].block.tests))
+        for load in checked:
+            if (
+                type(load) is Call
+                and load.name == "sync:Map.Load"
+                and load.args[0].path == the_map.path
+            ):
+                text, cls = body.unit.spell(the_map.path), body.unit.node(the_map.path)
+                stored = Step(body.file, store.line, "it is stored here, whatever is there by now")
+                loaded = Step(body.file, load.line, f"`{text}` is looked at here")
+                yield Gap("load", cls, cls, store.line, text, loaded, stored, stored)

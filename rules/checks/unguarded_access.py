@@ -1,14 +1,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
+from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import can_lock_around
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.unguarded_access_private import under_private_mutexes
 from rules.pointers.identity import class_name
-from rules.races.races import Exposure
+from rules.races.races import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import scope_of
 
 RULE = Rule(
     id="unguarded-access",
@@ -30,107 +36,154 @@ func (s *Store) Has(key string) bool {
 	defer s.mu.RUnlock()
 	return s.items[key]
 }""",
-    limits="""A guard is a lock in the same struct (or package, for a variable) that writes hold.
-Construction, state that one goroutine owns, and reads behind a closed marker are left out. State
-that is often used without the lock draws only a note, and so does a use at start-up, a callback
-that is only ever registered, a nil check that only spares the lock, a goroutine's read of what is
-written before its start or after its answer, or code whose name or comment says why it is safe or
-who may call it. Local variables, and what a method with a pointer receiver reads in an object that
-has no lock of its own, are not followed.""",
+    limits="""A guard is a lock in the same struct, package or function that other uses hold.
+Nothing is reported for an object that is not shared yet, for state that one goroutine owns, or
+where a channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State that is often used
+without the lock draws only a note, and so does a use while the object is started or shut down. A
+type with no lock anywhere near is not checked.""",
 )
+_MOST_TOLD = 6
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
-    for exposure in analysis.exposures:
-        access, cls = exposure.access, exposure.cls
-        base, cause = analysis.base, (exposure.body.unit.key, cls)
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
+    for race in (*analysis.races, *_after_deleting_a_lock(analysis)):
+        access, base = race.access, analysis.base
+        if access.getter:
+            continue  # That is the getter's fault: `guarded-escape`.
         # A change that adds the first locked write exposes every old reader at once.
-        if base and access.location.anchor in base.guardable and access.location not in base.guards:
-            cause = (access.location.anchor, cls)
+        is_exposed = base and not base.knows(access.location) and not base.changes(race.body)
+        anchor, is_deleted = access.location.anchor, _is_deleted(analysis, race.cls)
         yield Fault(
-            RULE,
-            cls,
-            exposure.body,
-            exposure.line,
-            "write" if access.write else "read",
-            access.location.anchor,
-            cause,
-            _describe,
-            "warning" if exposure.is_clear else "note",
-            evidence=exposure,
+            rule=RULE,
+            cls=race.cls,
+            body=race.body,
+            line=race.line,
+            kind="write" if access.write else "read",
+            target=anchor,
+            cause=race.cls if is_deleted else (anchor, race.cls) if is_exposed else None,
+            verdict=race.verdict,
+            evidence=race,
+            describe=partial(_describe, analysis),
             lines=((access.body, access.line),),
         )
+    yield from under_private_mutexes(analysis, RULE)
 
 
-def _steps(exposure: Exposure) -> list[Step]:
-    access, lock = exposure.access, class_name(exposure.cls)
+def _is_deleted(analysis: Analysis, cls: str) -> bool:
+    return "|" not in cls and cls not in analysis.types.own_locks.get(scope_of(cls), ())
+
+
+def _after_deleting_a_lock(analysis: Analysis) -> Iterator[Race]:
+    """State whose mutex the change deletes, though goroutines still share it with no other lock."""
+    orphans = {
+        location: earlier.classes
+        for location, earlier in (analysis.base.guards.items() if analysis.base else ())
+        if earlier.was_kept
+        and all(_is_deleted(analysis, cls) for cls in earlier.classes)
+        and analysis.types.declared_type(location.anchor).kind != "unknown"
+        and (not (guard := analysis.guards.guard(location)) or guard.is_of_readers)
+    }
+    beside = {location.anchor: classes for location, classes in orphans.items()}
+    for race in analysis.with_deleted_locks(beside).races if orphans else ():
+        if race.access.location in orphans and _is_deleted(analysis, race.cls):
+            yield race
+
+
+def _steps(race: Race) -> list[Step]:
+    access, lock = race.access, class_name(race.cls)
     verb = "written" if access.write else "read"
-    trace = wording.chain(exposure.chain, access.body)
+    trace = wording.chain(race.chain, access.body)
     trace.append(Step(access.body.file, access.line, f"`{access.text}` is {verb} without `{lock}`"))
     if access.through:
-        trace.append(Step(access.through.body.file, access.through.line, "the write is here"))
+        place = access.through.body.file, access.through.line
+        trace.append(Step(*place, f"the {'write' if access.write else 'read'} is here"))
     return trace
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    exposures = [fault.evidence for fault in faults if isinstance(fault.evidence, Exposure)]
-    first = exposures[0]
-    access, lock, evidence = first.access, class_name(first.cls), first.guard.evidence
-    trace = [step for exposure in exposures[:12] for step in _steps(exposure)]
-    if evidence:
-        trace.append(Step(evidence.body.file, evidence.line, f"here it is written under `{lock}`"))
-    fields = [
-        e.access.text for e in exposures if e.access.location.anchor != access.location.anchor
-    ]
-    functions = [e.body.name for e in exposures if e.body.unit is not first.body.unit]
-    held = [hold for event in access.events for hold in event.holds if hold.lock.cls != first.cls]
+def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
+    races = [fault.evidence for fault in faults]
+    first = races[0]
+    access, lock, rival = first.access, class_name(first.cls), first.rivals[0]
+    trace = _steps(first) + [step for race in races[1:_MOST_TOLD] for step in _steps(race)[-2:]]
+    if rival is not access:
+        verb = "written" if rival.write else "read"
+        trace.append(Step(rival.body.file, rival.line, f"it can be {verb} here at the same time"))
+    anchor = access.location.anchor
+    fields = [race.access.text for race in races if race.access.location.anchor != anchor]
+    functions = [race.body.name for race in races if race.body.unit is not first.body.unit]
     detail = (
         _how_reached(first),
-        _evidence(first),
+        _other_party(analysis, first),
         fields and f"The same goes for {wording.names(fields)}.",
         functions and f"The lock is also missing in {wording.names(functions)}.",
-        held and f"`{wording.lock_text(access.body, held[0])}` is held here, but is not its guard.",
     )
     verb = "written" if access.write else "read"
-    advice = f"Hold `{lock}` here{'' if access.write else ', or use a copy taken under it'}."
-    if first.chain.started and first.is_crowded and first.chain.started.event.holding(first.cls):
-        advice = "Collect the goroutines' results, and write them after all have finished."
+    headline, advice = f"without `{lock}`, which guards it", _advice(analysis, first)
+    if _is_deleted(analysis, first.cls):
+        headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
     return faults[0].finding(
-        f"`{access.text}` is {verb} without `{lock}`, which guards it.",
+        f"`{access.text}` is {verb} {headline}.",
         trace,
         detail=" ".join(part for part in detail if isinstance(part, str) and part),
         advice=advice,
     )
 
 
-def _how_reached(exposure: Exposure) -> str:
-    access, go = exposure.access, exposure.chain.started
-    if go and exposure.is_crowded:
+def _advice(analysis: Analysis, race: Race) -> str:
+    lock, go = class_name(race.cls), race.chain.started
+    if go and race.is_fan_out and go.event.holding(race.cls):
+        return "Collect the goroutines' results, and write them after all have finished."
+    if race.access.is_atomic:
+        return f"Use atomic operations on it everywhere, or `{lock}` everywhere."
+    if race.access.is_of_copy and not race.access.write:
+        return f"Copy what is needed while `{lock}` is still held."
+    if race.verdict.severity == "note" or not can_lock_around(
+        analysis, race.body, race.line, race.cls
+    ):
+        return ""
+    return f"Hold `{lock}` here{'' if race.access.write else ', or use a copy taken under it'}."
+
+
+def _how_reached(race: Race) -> str:
+    access, chain, go = race.access, race.chain, race.chain.started
+    if go and race.is_fan_out:
         told = f"`{go.caller.body.name}` starts goroutines in a loop, and they all write it at once"
-        is_held = go.event.holding(exposure.cls)
-        return (
-            f"{told}; its own hold of the lock does not keep them apart." if is_held else f"{told}."
-        )
-    if access.body is not exposure.body:
+        is_held = go.event.holding(race.cls)
+        return f"{told}{'; its own hold of the lock does not keep them apart' * bool(is_held)}."
+    if chain.other:
+        return f"`{wording.lock_text(race.body, chain.other)}` is held, but is another object's."
+    if chain.sometimes:
+        return f"Only some paths take the lock, on line {chain.sometimes[2].op.line}."
+    if access.body is not race.body:
         verb = "writes" if access.write else "reads"
         return f"This call reaches `{access.body.name}`, which {verb} it and takes no lock."
-    if go and not exposure.chain.edges:
-        return "This runs on a goroutine of its own, which does not hold the lock."
-    return ""
+    if access.is_of_copy:
+        return "It was fetched earlier, but is still the same storage."
+    if held := [hold for event in access.events for hold in event.holds]:
+        return f"`{wording.lock_text(access.body, held[0])}` is held here, but is not its guard."
+    return "This runs on a goroutine of its own." if go and not chain.edges else ""
 
 
-def _evidence(exposure: Exposure) -> str:
-    write = exposure.guard.evidence
-    if write is None:
-        declared = "An annotation declares that lock as its guard."
-        return declared if exposure.guard.declared else "Before this change that lock covered it."
-    verb = "changes" if write.location.is_inside else "writes"
-    told = f"`{write.body.name}` {verb} it under that lock"
-    if write is exposure.access:
+def _other_party(analysis: Analysis, race: Race) -> str:
+    rival, code = race.rivals[0], race.verdict.reasons[0].code
+    told = ""
+    if rival is not race.access:
+        verb = "reads" if not rival.write else "changes" if rival.location.is_inside else "writes"
+        is_locked = analysis.guards.protection(rival, race.cls).locked
+        who = wording.sentence(wording.function(rival.body))
+        who = f"Another call of `{rival.body.name}`" if rival.body is race.access.body else who
+        told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
+        if root := analysis.contexts.goroutine_above(rival.body):
+            told += f", on the goroutine that runs `{root.name}`" * (
+                root.unit is not rival.body.unit
+            )
+    elif not race.is_fan_out and not race.guard.declared:
         told = "Its other callers hold that lock"
-    if 2 < exposure.uses > exposure.locked:
-        told += f", and {exposure.locked} of its {exposure.uses} uses hold it"
-    return f"{told}."
+    if code == grounds.DECLARED_GUARD.code:
+        return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
+    if told and 2 < race.uses > race.locked > 1:
+        told += f", and {race.locked} of its {race.uses} uses hold the lock"
+    return told and f"{told}."
 
 
 CHECK = Check(RULE, find, asks_base=True)

@@ -109,6 +109,8 @@ def chain(way: Chain, inner: Body) -> list[Step]:
         steps.append(
             Step(go.caller.body.file, go.call.line, "a goroutine starts here, with no lock")
         )
+    if inner.is_returned:
+        steps.append(Step(inner.file, inner.line, "this closure is returned, and runs later"))
     return [*steps, *calls(way.edges)]
 
 

@@ -1,15 +1,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.locksets.state import Hold
 from rules.races.accesses import Access
 from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.verdicts import Verdict, decide
 
 RULE = Rule(
     id="write-under-read-lock",
@@ -37,46 +41,59 @@ class Write(NamedTuple):
     chain: Chain
 
 
-def find(analysis: Analysis) -> Iterator[Fault]:
+def find(analysis: Analysis) -> Iterator[Fault[Write]]:
     guards = analysis.guards
     holds = (hold for flow in analysis.flows.values() for hold in flow.acquires.values())
     read_locked = {hold.lock.cls for hold in holds if hold.read}
     for location, accesses in analysis.accesses.at.items():
-        for access in (access for access in accesses if access.write):
+        for access in (access for access in accesses if access.write and not access.is_atomic):
             for cls in filter(read_locked.__contains__, guards.candidates(location)):
-                for chain in guards.cover(access, cls).locked:
+                for chain in guards.protection(access, cls).locked:
                     if chain.hold and chain.hold.read and _is_unprotected(analysis, access, chain):
                         edge = chain.edges[0] if chain.edges else None
-                        body = edge.caller.body if edge else access.body
                         yield Fault(
-                            RULE,
-                            cls,
-                            body,
-                            edge.call.line if edge else access.line,
-                            "write",
-                            location.anchor,
-                            (body.unit.key, cls),
-                            _describe,
-                            "note" if _is_doubtful(analysis, access, chain) else "error",
+                            rule=RULE,
+                            cls=cls,
+                            body=edge.caller.body if edge else access.body,
+                            line=edge.call.line if edge else access.line,
+                            kind="write",
+                            target=location.anchor,
+                            verdict=_judge(analysis, access, chain, cls),
                             evidence=Write(access, chain),
+                            describe=partial(_describe, analysis),
                             lines=((access.body, access.line),),
                         )
 
 
-def _is_doubtful(analysis: Analysis, access: Access, chain: Chain) -> bool:
-    location, through = access.location, access.through
+def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdict:
+    """The rivals are the other readers, and other runs of the write itself."""
+    guards, location, through = analysis.guards, access.location, access.through
+    top = chain.top(access.body)
+    readers = (
+        other
+        for other in guards.live(location)
+        if (found := guards.protection(other, cls)).bare
+        or any(way.hold and way.hold.read for way in found.locked)
+    )
+    rivals, proof = analysis.conflicts.of(access, chain, readers)
+    if not rivals:
+        return decide(proof)
     is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"
-    # Another package's implementation may be safe for concurrent use by other means.
-    if (
-        is_interface
-        and through
-        and through.body.unit.source.package != access.body.unit.source.package
-    ):
-        return True
-    if analysis.goroutines.owns(access.body, (use.body for use in analysis.accesses.at[location])):
-        return True
-    is_element = location.elements and analysis.guards.is_slice(location)
-    return any(edge.doubt for edge in chain.edges) or (is_element and access.path[-1] != "[]")
+    is_foreign = through and through.body.unit.source.package != access.body.unit.source.package
+    is_element = location.elements and guards.is_slice(location) and access.path[-1] != "[]"
+    signs = (
+        (grounds.MAY_BE_THREAD_SAFE, is_interface and is_foreign),
+        (grounds.GUESSED_TARGET, any(edge.doubt for edge in chain.edges)),
+        (grounds.OWN_ELEMENT, is_element),
+        (grounds.TEST_DOUBLE, top.is_test_support),
+        (grounds.UNUSED, analysis.contexts.is_unused(top)),
+    )
+    others = [rival for rival in rivals if rival.body is not access.body]
+    rival = (others or rivals)[0]
+    is_shown = not (access.through or chain.edges or access.events[0].block.tests)
+    ground = grounds.READERS_WRITE if is_shown else grounds.READERS_MAY_WRITE
+    against = (sign.at(access.body, access.line) for sign, holds in signs if holds)
+    return decide(ground.at(rival.body, rival.line, rival=rival.body.name), against)
 
 
 def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
@@ -87,7 +104,7 @@ def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
     if any(edge.call.name == "sync:Once.Do" for edge in chain.edges):
         return False
     entry = analysis.entry
-    outer = chain.edges[0].caller.body if chain.edges else access.body
+    outer = chain.top(access.body)
     beside = analysis.guards.candidates(access.location)
     for frame in analysis.graph.frames_of[outer].values():
         if any(entry.must[frame] & entry.bit(cls, write=True) for cls in beside):
@@ -102,13 +119,20 @@ def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
     return bool(path) and held[: len(path)] == analysis.identity.canonical(outer.unit, path)
 
 
-def _describe(faults: Sequence[Fault]) -> Finding:
-    writes = [fault.evidence for fault in faults if isinstance(fault.evidence, Write)]
+def _is_read_locked_again(analysis: Analysis, fault: Fault[Write], hold: Hold) -> bool:
+    """Then a write lock in its place would hang for certain."""
+    entry, frames = analysis.entry, analysis.graph.frames_of[fault.body].values()
+    is_held_above = any(entry.may[frame] & entry.bit(fault.cls) for frame in frames)
+    return is_held_above or any(nesting.held is hold for nesting in analysis.nestings)
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
+    writes = [fault.evidence for fault in faults]
     access, chain = writes[0]
     assert chain.hold is not None
     lock = wording.lock_text(faults[0].body, chain.hold)
     trace: list[Step] = []
-    for write in writes[:8]:
+    for write in writes[:4]:
         body = write.access.body
         trace += wording.chain(write.chain, body)
         trace.append(Step(body.file, write.access.line, f"`{write.access.text}` is changed here"))
@@ -128,7 +152,9 @@ def _describe(faults: Sequence[Fault]) -> Finding:
         f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
-        advice="Take the write lock.",
+        advice=""
+        if _is_read_locked_again(analysis, faults[0], chain.hold)
+        else "Take the write lock.",
         acquired=trace[0],
     )
 

@@ -9,7 +9,7 @@ from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, MemoryOp, Path, Uses, Value
 from rules.symbols.program import short
 from rules.syntax import nodes as go
-from rules.syntax.nodes import UNKNOWN, Type
+from rules.syntax.nodes import UNKNOWN, Type, spell
 
 _COPIED_SHAPES = ("basic", "struct", "array")
 
@@ -36,8 +36,12 @@ class AssignmentBinder(CallBinder, ABC):
         else:
             first = exprs[0]
             values = self.call(first) if isinstance(first, go.Call) else [self.value(first)]
+            if isinstance(first, go.Index | go.Assertion) and spell(targets[0]) != "_":
+                self.note_copy(first, values[0], "assignment")
             uses = self.take_uses()
             assigned = [(value, uses) for value in values + [NO_VALUE] * len(targets)]
+        if isinstance(exprs[0], go.Slice) and exprs[0].bounds == [go.Literal(0)]:
+            self.write_elements(assigned[0][0], self.line)  # `x[:0]` is there to be filled again.
         for target, (value, uses) in zip(targets, assigned, strict=False):
             self.store(target, value, uses, declared, updates=statement.updates)
 
@@ -47,6 +51,7 @@ class AssignmentBinder(CallBinder, ABC):
         if self.types.shape(type_) in ("struct", "foreign") and zeroed:
             self.unit.made[name] = {}
         if zeroed:
+            self.has_local_mutex |= self.types.is_lock(type_)
             self.emit(Assign(self.line, name, Value(truth=False), ()))
 
     def store(
@@ -89,8 +94,13 @@ class AssignmentBinder(CallBinder, ABC):
         node = self.unit.node((name,))
         self.flow(value, node, type_)
         self.emit(Assign(self.line, name, value, uses))
+        if known is not None:
+            self.access_local(name, self.line, value)
+        elif value.path and value.path[0] in self.unit.made and len(value.path) == 1:
+            self.has_local_mutex |= self.types.is_lock(type_)
         once = name not in self.unit.reassigned
         bound = Value(type_, (name,), node, value.constant if once else None, name)
+        bound.key_of = value.key_of if once else ()
         if self.types.shape(type_) in _COPIED_SHAPES:
             if self.types.shape(type_) != "basic":
                 self.unit.made[name] = self.unit.made.get(value.path[0], {}) if value.path else {}
@@ -103,6 +113,8 @@ class AssignmentBinder(CallBinder, ABC):
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
+        if self.types.shape(type_) == "map":
+            self.unit.maps.add(bound.path[0])
 
     def _is_stable(self, path: Path) -> bool:
         """Whether the path goes on naming the same object while the function runs."""

@@ -10,12 +10,15 @@ from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
 from rules.ir.ops import (
     MADE_TOKEN,
+    POINTEE,
     READER_TOKEN,
     STREAM_TOKEN,
     TYPE_TOKEN,
     Call,
     ChannelOp,
+    Jump,
     LockOp,
+    MemoryOp,
     Value,
 )
 from rules.symbols.generics import result_type
@@ -63,6 +66,8 @@ class CallBinder(ExpressionBinder, ABC):
         if key and key not in self.program.globals:
             if key == "time:Duration":
                 return [self._convert(call, BASIC)]
+            if key.startswith("unsafe:") and key.endswith("of"):
+                return [Value(BASIC)]  # `Sizeof` and its like evaluate nothing.
             return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
         return self._value_call(call, self.value(function), mode, mark)
 
@@ -82,6 +87,8 @@ class CallBinder(ExpressionBinder, ABC):
 
     def _value_call(self, call: go.Call, callee: Value, mode: str, mark: int) -> list[Value]:
         signature = self.types.underlying(callee.type)
+        if type(call.function) is go.Closure:
+            self.line = call.function.function.end  # That is where the arguments stand.
         return self._finish(call, mode, mark, "value", "", signature, callee=callee)
 
     def _method_call(
@@ -103,7 +110,17 @@ class CallBinder(ExpressionBinder, ABC):
         dispatch = "static" if member.kind == "method" else "method"
         if member.kind == "foreign" and receiver.type.kind == "pointer":
             dispatch = "foreign"
-        return self._finish(call, mode, mark, dispatch, member.name, member.type, receiver)
+        is_once = member.name == "sync:Once.Do" and mode == "now" and bool(receiver.path)
+        if is_once:
+            self._hold_once("lock", call, function, receiver)
+        results = self._finish(call, mode, mark, dispatch, member.name, member.type, receiver)
+        if is_once:
+            self._hold_once("unlock", call, function, receiver)
+        return results
+
+    def _hold_once(self, action: str, call: go.Call, function: go.Selector, once: Value) -> None:
+        self.emit(LockOp(call.line, action, False, once, spell(function.base), "now", "", True))
+        self.body.has_locks = True
 
     def _copies_receiver(self, method: str, receiver: Value) -> bool:
         return self.types.shape(receiver.type) == "struct" and self.program.takes_value(method)
@@ -132,7 +149,7 @@ class CallBinder(ExpressionBinder, ABC):
         receiver: Value | None = None,
         callee: Value | None = None,
     ) -> list[Value]:
-        args = self._arguments(call)
+        args = self._arguments(call, reads_maps=dispatch != "static")
         root = self.temporary()
         given = (receiver, *args) if receiver else tuple(args)
         uses = tuple(self.used[mark:])
@@ -165,11 +182,12 @@ class CallBinder(ExpressionBinder, ABC):
             self.emit(op)
             self.body.calls.append(op)
 
-    def _arguments(self, call: go.Call) -> list[Value]:
+    def _arguments(self, call: go.Call, *, reads_maps: bool) -> list[Value]:
+        """What a known callee does with a map comes from its summary."""
         args = []
         for expr in call.args:
             value = self.copied(expr, "argument")
-            if value.path and self.types.shape(value.type) == "map":
+            if reads_maps and value.path and self.types.shape(value.type) == "map":
                 self.read_elements(value, call.line)
             args.append(value)
         return args
@@ -180,6 +198,10 @@ class CallBinder(ExpressionBinder, ABC):
             self.write_elements(op.args[0], op.line)
         elif "mutates_argument" in entry.traits and args:
             self.write_elements(args[0], op.line)
+        elif op.name.startswith("sync/atomic:") and not op.has_receiver and args and args[0].path:
+            path, write = extend(args[0].path, POINTEE), not op.name.startswith("sync/atomic:Load")
+            if path:
+                self.emit(MemoryOp(op.line, path, write, args[0].aliased, atomic=True))
         if entry.generic and op.args and (result := self._generic_result(op, entry.generic)):
             return [result]
         chain = op.name if op.name.count(".", op.name.rfind(":")) < 8 else ""
@@ -268,6 +290,7 @@ class CallBinder(ExpressionBinder, ABC):
         elif name == "close":
             self.emit(ChannelOp(call.line, "close", first, spell(call.args[0]), mode))
         elif name == "panic" and mode == "now":
+            self.emit(Jump(call.line, "panic"))
             self.stop()
         elif name == "append":
             return self._append(call, first, rest)

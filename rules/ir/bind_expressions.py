@@ -11,11 +11,14 @@ from rules.ir.ops import (
     FUNCTION_TOKEN,
     MADE_TOKEN,
     METHOD_TOKEN,
+    POINTEE,
     TYPE_TOKEN,
     Assign,
+    Call,
     ChannelOp,
     Constant,
     Copy,
+    LockOp,
     MemoryOp,
     Path,
     Value,
@@ -31,6 +34,7 @@ _TRUTHS: dict[object, Value] = {
     True: Value(BASIC, constant=True, truth=True),
     False: Value(BASIC, constant=False, truth=False),
 }
+_WAKE_UPS = ("sync:Cond.Broadcast", "sync:Cond.Signal")
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "<<"})
 
 
@@ -60,16 +64,38 @@ class ExpressionBinder(Builder, ABC):
         is_loaded = type(expr) is go.Unary and expr.operator == "*"
         if is_loaded and self.types.shape(value.type) == "foreign":
             value = Value(value.type)
-        if value.type.kind in ("named", "array") and self.types.lock_inside(value.type):
-            operand = expr.operand if isinstance(expr, go.Unary) else expr
-            if not isinstance(operand, go.Composite | go.Call):
-                self.emit(Copy(getattr(expr, "line", self.line), value.type, how, spell(expr)))
+        if not (how == "return" and value.variable in self.unit.made and self._is_unused(value)):
+            self.note_copy(expr, value, how)
         return value
+
+    def note_copy(self, expr: go.Expr, value: Value, how: str) -> None:
+        if value.type.kind in ("named", "array") and self.types.lock_inside(value.type):
+            is_new = isinstance(expr, go.Composite | go.Call) or (
+                isinstance(expr, go.Unary) and _allocates(expr.operand)
+            )
+            if not is_new:
+                self.emit(
+                    Copy(getattr(expr, "line", self.line), value.type, how, spell(expr), value.path)
+                )
+
+    def _is_unused(self, value: Value) -> bool:
+        """Nothing has been given the variable, so no lock in it has been taken or shared."""
+        name = value.variable
+        for op in self.body.ops():
+            given = op.args if type(op) is Call else (op.lock,) if type(op) is LockOp else ()
+            if any(arg.path[:1] == (name,) and not arg.unread for arg in given):
+                return False
+            if type(op) is LockOp and op.lock.path[0] == name:
+                return False
+            if type(op) is Assign and op.variable == name and not op.rebinds:
+                return False
+        return len(self.unit.bodies) == 1
 
     def place(self, expr: go.Expr) -> Value:
         """Evaluates all but the final load."""
         if type(expr) is go.Local:
             self.used.append(expr.name)
+            self.access_local(expr.name, self.line)
             return self.variables.get(expr.name, NO_VALUE)
         if type(expr) is go.Selector:
             return self._selector(expr)
@@ -113,8 +139,15 @@ class ExpressionBinder(Builder, ABC):
             case go.Assertion(operand, written):
                 inner = self.value(operand)
                 source = "" if inner.source.startswith(TYPE_TOKEN) else inner.source
-                return Value(self.resolve(written), inner.path, source, aliased=inner.aliased)
+                type_ = self.resolve(written)
+                if inner.type.name == "any" or self.types.shape(inner.type) == "unknown":
+                    self._note_unboxing(inner.path, type_)
+                return Value(type_, inner.path, source, aliased=inner.aliased)
         return NO_VALUE
+
+    def _note_unboxing(self, path: Path, type_: Type) -> None:
+        if path and type_.kind == "pointer" and self.body.receives(path[0]):
+            self.unit.unboxed[path] = pointee(type_).name
 
     def imported(self, expr: go.Expr) -> str | None:
         """The qualified name, if `expr` is `package.Name`."""
@@ -172,13 +205,18 @@ class ExpressionBinder(Builder, ABC):
     def _selector(self, expr: go.Selector) -> Value:
         if key := self.imported(expr):
             return self.package_member(key)
+        if type(expr.base) is go.Unary and (type_ := self.as_type(expr.base)):
+            method = self.types.member(type_, expr.name)  # As in `(*T).Method`.
+            return (
+                self.package_member(method.name) if method and method.kind == "method" else NO_VALUE
+            )
         base, member = self.selection(expr)
         return self.member_value(expr, base, member)
 
     def member_value(self, expr: go.Selector, base: Value, member: Member | None) -> Value:
         if member is None:
             return NO_VALUE
-        if member.kind in ("field", "foreign"):
+        if member.kind in ("field", "foreign") and member.name not in _WAKE_UPS:
             path = extend(base.path, member.name) or (self.temporary(), member.name)
             if member.kind == "foreign":
                 type_, constant = Type("named", member.name), number(base.constant)
@@ -199,7 +237,7 @@ class ExpressionBinder(Builder, ABC):
 
     def _unary(self, expr: go.Unary) -> Value:
         if expr.operator == "&":
-            inner = self.place(expr.operand)
+            inner = self.address(expr.operand)
             source = inner.source
             if isinstance(expr.operand, go.Local):
                 self.emit(Assign(expr.line, expr.operand.name, NO_VALUE, (), rebinds=False))
@@ -216,12 +254,21 @@ class ExpressionBinder(Builder, ABC):
         inner = self.value(expr.operand)
         if expr.operator == "*":
             type_ = self.types.underlying(inner.type)
+            if inner.path and self.types.shape(pointee(type_)) == "basic":
+                path = extend(inner.path, POINTEE)
+                return Value(pointee(type_), path, unread=True, aliased=inner.aliased)
             return Value(pointee(type_), inner.path, inner.source, aliased=inner.aliased)
         if expr.operator == "<-":
             self.emit(ChannelOp(expr.line, "receive", inner, spell(expr.operand)))
             return self.received(inner)
         negated = fold("-", 0, inner.constant) if expr.operator == "-" else None
         return Value(BASIC, constant=negated)
+
+    def address(self, expr: go.Expr) -> Value:
+        if isinstance(expr, go.Local):
+            self.used.append(expr.name)
+            return self.variables.get(expr.name, NO_VALUE)
+        return self.place(expr)
 
     def received(self, channel: Value) -> Value:
         root = self.temporary()
@@ -270,3 +317,7 @@ class ExpressionBinder(Builder, ABC):
                 numbers[name] = number(value.constant)
         constant = numbers if shape == "foreign" else None
         return Value(type_, (root,), "" if shape == "struct" else node, constant, truth=True)
+
+
+def _allocates(expr: go.Expr) -> bool:
+    return isinstance(expr, go.Call) and spell(expr.function) == "new"

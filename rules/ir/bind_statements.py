@@ -75,7 +75,10 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         if len(exprs) < len(self.results) and isinstance(exprs[0], go.Call):
             values = self.call(exprs[0])[: len(self.results)]
         else:
-            values = [self.copied(expr, "return") for expr in exprs]
+            # The compiler loads plain variables after the calls beside them.
+            order = sorted(range(len(exprs)), key=lambda n: isinstance(exprs[n], go.Local))
+            loaded = {n: self.copied(exprs[n], "return") for n in order}
+            values = [loaded[n] for n in range(len(exprs))]
         for position, (value, result) in enumerate(zip(values, self.results, strict=False)):
             self.flow(value, f"{self.body.key}#{position}", self.resolve(result.type))
             if self.types.shape(value.type) == "map" and not self.body.has_locks:
@@ -106,6 +109,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             key = key or value.variable
             self.emit(ops.Alias(self.line, key, value.variable))
         test = ops.Test(self.line, self.take_uses(), key)
+        self._note_comparison(condition, key)
         if isinstance(condition, go.Binary) and condition.operator in _COMPARISONS:
             test.nil_check = condition.right == go.Literal(None)
             test.compares = not isinstance(condition.right, go.Literal | go.Name)
@@ -115,6 +119,13 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         if value.constant is not True or value.path:
             self.link(no, key, not truth)
         return ((test, truth),), ((test, not truth),)
+
+    def _note_comparison(self, condition: go.Expr, key: str) -> None:
+        match condition:
+            case go.Binary("==" | "!=", go.Local(name), go.Literal() | go.Name() | go.Selector()):
+                other = self._constant(condition.right) if " " in key else None
+                if isinstance(other, int | str):
+                    self.unit.comparisons[key] = name, other
 
     def _if(self, statement: go.If) -> None:
         self.line = statement.line
@@ -159,6 +170,10 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         if loop.start is not None and isinstance(loop.condition, go.Binary):
             start, limit = self._constant(loop.start), self._constant(loop.condition.right)
             count = trip_count(start, loop.condition.operator, limit, loop.step)
+        for name in loop.declares:
+            variable = self.variables.get(name, NO_VALUE)
+            if self.types.lock_inside(variable.type):
+                self.emit(ops.Copy(loop.line, variable.type, "turn", spell(go.Local(name))))
         with self._looping(loop, count) as breakable:
             if loop.condition is not None:
                 body = new_block()
@@ -168,10 +183,11 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     def _constant(self, expr: go.Expr) -> ops.Constant:
         if isinstance(expr, go.Call):
             return None
-        block = self.block
+        block, used = self.block, self.used
         self.stop()
+        self.used = []
         constant = self.value(expr).constant
-        self.block = block
+        self.block, self.used = block, used
         return constant
 
     def _range(self, loop: go.Range) -> None:
@@ -210,6 +226,8 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             name = target.name if isinstance(target, go.Local) else ""
             path = extend(over.path, f"[{name}]") if type_ is not BASIC else ()
             values.append(Value(type_, path, over.source, aliased=len(path)))
+        if values and container.kind == "map":
+            values[0].key_of = over.path
         return values
 
     def _jump(self, jump: go.Jump) -> None:
@@ -242,6 +260,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             if switch.subject is not None and case.values:
                 is_single = len(case.values) == 1
                 equal = go.Binary("==", switch.subject, case.values[0])
+                self._note_comparison(equal, condition_key(equal)[0])
                 self.link(body, *(condition_key(equal) if is_single else ("", True)))
                 continue
             for condition in case.values:
@@ -264,13 +283,15 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     def _send(self, send: go.Send) -> ChannelOp:
         self.line = send.line
         channel = self.value(send.channel)
-        self.flow(self.copied(send.value, "send"), channel.source, self.types.element(channel.type))
-        return ChannelOp(send.line, "send", channel, spell(send.channel))
+        value = self.copied(send.value, "send")
+        self.flow(value, channel.source, self.types.element(channel.type))
+        return ChannelOp(send.line, "send", channel, spell(send.channel), "now", value)
 
     def _select(self, select: go.Select) -> None:
         communications = [self._communication(case) for case in select.cases]
         cases = tuple(op for op in communications if op)
-        self.emit(ops.Select(select.line, cases, len(cases) < len(communications)))
+        arms = tuple(position for position, op in enumerate(communications) if op)
+        self.emit(ops.Select(select.line, cases, arms, len(cases) < len(communications)))
         bodies, outer = [new_block() for _ in select.cases], self.tests
         for body in bodies:
             self.link(body)

@@ -15,6 +15,10 @@ def extend(path: Path, *steps: str) -> Path:
     return path + steps if path and len(path) + len(steps) <= MAX_PATH_STEPS + 3 else ()
 
 
+def _is_memory(path: Path) -> bool:
+    return len(path) > 1 or (bool(path) and ":" in path[0])
+
+
 def sources(value: Value, types: Types) -> tuple[str, ...]:
     """What a value puts into the place that it is stored in."""
     found = (value.source,) if value.source else ()
@@ -46,7 +50,8 @@ class Builder:
         self.variables: dict[str, Value] = {}
         self.used: list[str | MemoryOp | Call] = []
         self._temporaries = 0
-        self._guardable = types.guardable.keys()
+        self.has_local_mutex = False
+        """From then on, locals are state that a lock can guard."""
 
     def resolve(self, written: Type) -> Type:
         return self.program.resolve(written, self.source)
@@ -89,7 +94,7 @@ class Builder:
         return self.block.index >= 0
 
     def read(self, path: Path, line: int, aliased: int) -> None:
-        if not self._guardable.isdisjoint(path):
+        if _is_memory(path):
             access = MemoryOp(line, path, False, aliased)
             self.block.ops.append(access)
             self.used.append(access)
@@ -97,8 +102,13 @@ class Builder:
     def write(
         self, path: Path, line: int, aliased: int, value: Value | None = None, uses: Uses = ()
     ) -> None:
-        if len(path) > 1 or (path and path[0] in self._guardable):
+        if _is_memory(path):
             self.emit(MemoryOp(line, path, True, aliased, uses, value))
+
+    def access_local(self, name: str, line: int, value: Value | None = None) -> None:
+        """A read, or a write of `value`."""
+        if self.has_local_mutex and name.partition("'")[0] != "_":
+            self.emit(MemoryOp(line, (name,), value is not None, 0, (), value))
 
     def read_elements(self, container: Value, line: int) -> None:
         if container.path:

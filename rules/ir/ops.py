@@ -2,12 +2,15 @@
 
 A path starts at a root: a local, a package variable (`import/path:name`) or a temporary (`%3`).
 Each further step is a qualified field (`import/path:Type.field`), an element (`[key]`, or `[]` if
-the key is unknown), or a variable that a function value has captured (`^name`).
+the key is unknown), what a pointer points at (`[*]`), or a variable that a function value has
+captured (`^name`).
 
 A value's `source` is a node of the value-flow graph, or a token, which starts with `=`.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -21,7 +24,7 @@ TYPE_TOKEN, FUNCTION_TOKEN, METHOD_TOKEN = "=T", "=F", "=B"
 STREAM_TOKEN = "=S"
 """A reader or writer: the name of its type, then `|` and its source if it lies below a layer."""
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
-_TEARDOWNS = ("close", "stop", "shutdown")
+POINTEE = "[*]"
 
 
 class Value(Struct, eq=False, gc=False):
@@ -37,6 +40,8 @@ class Value(Struct, eq=False, gc=False):
     """A field, element or package variable that has been named but not yet loaded."""
     aliased: int = 0
     """How many of the path's first steps were loaded earlier, into a local."""
+    key_of: Path = ()
+    """The map that a loop took this key from."""
 
 
 class Op(Struct, eq=False, gc=False):
@@ -50,6 +55,7 @@ class MemoryOp(Op):
     uses: Uses = ()
     value: Value | None = None
     inserts: bool = False
+    atomic: bool = False
 
 
 class Call(Op):
@@ -78,6 +84,8 @@ class LockOp(Op):
     text: str
     mode: str
     result: str
+    once: bool = False
+    """The lock is a `sync.Once`, which is held while its function runs."""
 
 
 class ChannelOp(Op):
@@ -87,10 +95,14 @@ class ChannelOp(Op):
     channel: Value
     text: str
     mode: str = "now"
+    value: Value | None = None
+    """What is sent."""
 
 
 class Select(Op):
     cases: tuple[ChannelOp, ...]
+    arms: tuple[int, ...]
+    """For each case, the position of its arm among the block's exits."""
     has_default: bool
 
 
@@ -133,6 +145,7 @@ class Copy(Op):
     type: Type
     how: str
     text: str
+    path: Path = ()
 
 
 Uses = tuple[str | MemoryOp | Call, ...]
@@ -176,6 +189,12 @@ class Unit(Struct, eq=False):
     """Where pointers to structs are put."""
     capacities: dict[str, int | None] = {}
     """The buffer of each channel made here, by its token."""
+    comparisons: dict[str, tuple[str, Constant]] = {}
+    """The conditions that say "this variable equals this constant", by key."""
+    maps: set[str] = set()
+    """The roots of the local maps."""
+    unboxed: dict[Path, str] = {}
+    """Paths to an `any` that the function asserts to hold a pointer, with the type pointed at."""
 
     def node(self, path: Path) -> str:
         """The value-flow node of a path. Elements share their container's."""
@@ -189,9 +208,10 @@ class Unit(Struct, eq=False):
         root = self.names.get(path[:named], path[0])
         if root in self.results:
             root = self.results[root][0].text + "()"
-        text = "…" if root[0] == "%" else short(root).partition("'")[0]
+        text = "…" if root[0] in "%?!" else short(root).partition("'")[0]
+        text = "…" if text == "_" else text
         for step in path[named:]:
-            if step[0] != "^":
+            if step[0] != "^" and step != POINTEE:
                 text += "[…]" if step[0] == "[" else f".{step.rpartition('.')[2]}"
         return text
 
@@ -223,17 +243,22 @@ class Body(Struct, eq=False):
         return short(self.unit.key).partition("@")[0]
 
     @property
-    def is_teardown(self) -> bool:
-        """By then an object's other users have usually been stopped, in ways that can't be seen."""
-        name = self.name.rpartition(".")[2].lower()
-        return self.parent is None and name.removesuffix("internal") in _TEARDOWNS
+    def is_exported(self) -> bool:
+        return self.parent is None and self.name.rpartition(".")[2][:1].isupper()
 
     @property
     def is_test_support(self) -> bool:
-        """Part of a mock or a helper for tests, which makes no promises under load."""
-        source = self.unit.source
-        is_named_so = any(word in self.name for word in ("ForTest", "forTest", "testHook"))
-        return is_named_so or (source.is_test_double and "_test.go" not in source.path)
+        """Part of a test double, which makes no promises under load."""
+        return self.unit.source.is_test_double and not self.file.endswith("_test.go")
+
+    @property
+    def is_returned(self) -> bool:
+        """It is a closure that its maker returns."""
+        ends = self.parent.returns if self.parent else ()
+        return any(value.source[2:] == self.key for end in ends for value in end.values)
+
+    def ops(self) -> Iterator[Op]:
+        return (op for block in self.blocks for op in block.ops)
 
     def spell_line(self, line: int) -> str:
         """What a line does, which tells it from others as lines move."""

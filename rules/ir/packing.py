@@ -34,9 +34,10 @@ _FIELDS: dict[str, Column] = {
     **dict.fromkeys(("result", "source", "text", "variable"), _STRING),
     **dict.fromkeys(("value", "callee", "lock", "channel"), _VALUE),
     **dict.fromkeys(("args", "values"), Several(tuple, _VALUE)),
-    "path": _PATH,
+    **dict.fromkeys(("path", "key_of"), _PATH),
     "type": _TYPE,
     "cases": Several(tuple, _OP),
+    "arms": Several(tuple, Plain()),
     "uses": LeftOut(()),
 }
 _VALUES = Structs(Value, _FIELDS)
@@ -70,6 +71,9 @@ _UNIT_FIELDS: dict[str, Column] = {
     "assigned": _mapping(_STRING, Several(list, _PATH)),
     "names": _mapping(_PATH, _STRING),
     "flows": Several(list, Tuples(_STRING, _STRING)),
+    "maps": Several(set, _STRING),
+    "unboxed": _mapping(_PATH, _STRING),
+    "comparisons": _mapping(_STRING, Tuples(_STRING, Plain())),
     "stores": Several(list, Tuples(_PATH, _VALUE)),
 }
 _UNITS = Structs(Unit, _UNIT_FIELDS)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from rules.ir.ops import LockOp
+from rules.ir.ops import Body, LockOp, Op, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
 from rules.locksets.reach import Reach
@@ -29,8 +29,14 @@ class Acquisition(NamedTuple):
 
 
 class Acquisitions:
-    def __init__(self, graph: CallGraph, entry: EntryLocks, identity: Identity) -> None:
-        self._identity = identity
+    def __init__(
+        self,
+        graph: CallGraph,
+        entry: EntryLocks,
+        identity: Identity,
+        is_owned: Callable[[Body, Path, Op], bool],
+    ) -> None:
+        self._identity, self._is_owned = identity, is_owned
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
         self._written: set[str] = set()
         for frame in graph.frames:
@@ -42,21 +48,17 @@ class Acquisitions:
                     self._written.update(() if hold.read else (hold.lock.cls,))
         self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
 
-    def is_on_new_object(self, frame: Frame, hold: Hold) -> bool:
+    def is_on_new_object(self, frame: Frame, hold: Hold, at: Op) -> bool:
         path = hold.lock.path
-        return len(path) == 2 and self._identity.is_fresh(frame.body, path[0])
+        return len(path) == 2 and self._is_owned(frame.body, path[:1], at)
 
     def has_writer(self, cls: str) -> bool:
         return cls in self._written
 
-    def is_gate(self, cls: str) -> bool:
-        """Whole operations share it, so that one function, such as a sweep, can run alone."""
-        return len({t.frame.body for t in self.of_class[cls] if not t.hold.read}) == 1
-
     def _shared(self) -> Iterator[tuple[Frame, Event, Taken]]:
         for cls, acquisitions in self.of_class.items():
             for frame, event, hold in acquisitions:
-                if not self.is_on_new_object(frame, hold):
+                if not self.is_on_new_object(frame, hold, event.op):
                     yield frame, event, Taken(cls, hold.read)
 
     def _of_new_receiver(self, edge: Edge) -> Iterator[Taken]:
@@ -65,6 +67,6 @@ class Acquisitions:
             if (
                 locks
                 and len(arg.path) == 1
-                and self._identity.is_fresh(edge.caller.body, arg.path[0])
+                and self._is_owned(edge.caller.body, arg.path, edge.call)
             ):
                 yield from (Taken(cls, read) for cls in locks for read in (False, True))

@@ -95,6 +95,11 @@ class Contracts:
         for name in self._types.own_locks:
             if name in values.program.types:
                 self._read_type(name)
+        for name, (variable, source) in values.program.globals.items():
+            if comment := self._comments.get((source.path, variable.line)):
+                guards = (value for key, value, _ in _annotations(comment) if key == "checklocks")
+                if cls := self._package_lock(source.package, next(guards, "")):
+                    self.guarded_fields[name] = cls
         for source in values.program.sources.values():
             for comment in source.file.comments:
                 self._read_order(source.path, comment)
@@ -161,8 +166,13 @@ class Contracts:
         root, _, rest = spelling.partition(".")
         if root in body.params:
             return self._walk(pointee(body.param_types[body.params.index(root)]).name, rest)
-        package = body.unit.source.package
-        name = f"{package}:{spelling}"
+        return self._package_lock(body.unit.source.package, spelling)
+
+    def _package_lock(self, package: str, spelling: str) -> str | None:
+        root, _, rest = spelling.partition(".")
+        name = f"{package}:{root}"
+        if rest and name in self._types.program.globals:
+            return self._walk(pointee(self._types.declared_type(name)).name, rest)
         return name if name in self._types.own_locks.get(package, ()) else None
 
     def _walk(self, type_name: str, dotted: str) -> str | None:
@@ -188,6 +198,8 @@ class Contracts:
         for field in declaration.fields:
             marks = at(field.line) if field.line != declaration.line else {}
             guard = marks.get("checklocks") or on_type.get("checklocksguardedby")
+            alias, _, real = on_type.get("checklocksalias", "").partition("=")
+            guard = real if guard and guard == alias else guard
             if guard and "checklocksunguarded" not in marks and (cls := self._walk(name, guard)):
                 self.guarded_fields[f"{name}.{field.name}"] = cls
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from rules.ir import ops
+from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Body, Call, LockOp, Unit, Value
 from rules.locksets.state import Flow, Hold, Outcome
 from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
@@ -25,6 +26,9 @@ class Effects:
         self.callers: defaultdict[Body, list[Body]] = defaultdict(list)
         self.unbalanced: set[Body] = set()
         self.calling_unbalanced: set[Body] = set()
+        self.unsettled: set[Body] = set()
+        """Recursive functions whose effect on the locks was still changing at the last round."""
+        self.control = cache(ControlFlow)
         self.hold = cache(self._hold)
         self.invocations = cache(self._invocations)
         self._functions = cache(lambda source: self.values.functions(self.values.tokens(source)))
@@ -79,6 +83,14 @@ class Effects:
         callee = self.values.bodies.get(call.name) if call.dispatch == "static" else None
         # A function that only panics is often a stub for a platform that lacks the feature.
         return callee is not None and not callee.returns and not callee.result_types
+
+    def recovers(self, body: Body, deferred: Call) -> bool:
+        """Whether a deferred call stops a panic for good."""
+        return any(
+            any(call.text == "recover" for call in callee.calls)
+            and not any(type(op) is ops.Jump and op.keyword == "panic" for op in callee.ops())
+            for callee in (i.target.body for i in self.invocations(body, deferred))
+        )
 
     def may_run_closure(self, call: Call) -> bool:
         return call.dispatch == "value" or any(arg.type.kind == "func" for arg in call.args)

@@ -26,6 +26,13 @@ class EntryLocks:
     def classes(self, mask: int) -> list[str]:
         return [cls for cls, bit in self._bits.items() if mask & bit]
 
+    def excluding(self, first: int, second: int) -> str | None:
+        """A lock that both hold, and at least one of them for writing."""
+        for cls in self.classes(first & second) if first & second else ():
+            if (first | second) & self.bit(cls, write=True):
+                return cls
+        return None
+
     def _mask(self, holds: tuple[Hold, ...]) -> int:
         mask = 0
         for hold in holds:

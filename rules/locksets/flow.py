@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -36,11 +36,16 @@ def follow(body: Body, effects: Effects) -> Flow:
     try:
         return _Walk(body, effects).run()
     except TooComplex:
-        return Flow(body, too_complex=True)
+        try:
+            return _Walk(body, effects, only_lock_defers=True).run()
+        except TooComplex:
+            return Flow(body, too_complex=True)
 
 
 class _Walk:
-    def __init__(self, body: Body, effects: Effects) -> None:
+    def __init__(self, body: Body, effects: Effects, *, only_lock_defers: bool = False) -> None:
+        """With `only_lock_defers`, a deferred call that changes no lock adds no state."""
+        self.only_lock_defers = only_lock_defers
         self.body = body
         self.effects = effects
         self.flow = Flow(body)
@@ -51,6 +56,7 @@ class _Walk:
         self.flags = effects.flags(body)
         self.assigned = {op.variable for b in body.blocks for op in b.ops if type(op) is ops.Assign}
         self.set_by_closures = effects.assigned_by_closures(body)
+        self.always_deferred: dict[Op, None] = {}
         self.defer_blocks: dict[Op, Block] = {}
 
     def run(self) -> Flow:
@@ -66,6 +72,8 @@ class _Walk:
                 if type(op) in _ONLY_RECORDED or (type(op) is ops.MemoryOp and not op.write):
                     for state, facts in ways:
                         self._record(op, block, state, facts)
+                        if type(op) is ops.Jump and op.keyword == "panic" and state.holds:
+                            self._panic(op, block, state, facts)
                     continue
                 if len(ways) == 1:
                     ways = self._step(op, block, *ways[0])
@@ -108,13 +116,20 @@ class _Walk:
             return [(state, facts)]
         if getattr(op, "mode", "") == "defer":
             self.defer_blocks[op] = block
-            if op not in state.deferred:
+            if self.only_lock_defers and not self._changes_locks(op):
+                self.always_deferred[op] = None
+            elif op not in state.deferred:
                 state = replace(state, deferred=(*state.deferred, op))
             return [(state, facts)]
         if type(op) is ops.Return:
             self._return(op, block, state, facts)
             return []
         return self._perform(op, block, state, facts)
+
+    def _changes_locks(self, op: Op) -> bool:
+        if type(op) is ops.Call:
+            return any(self.effects.of_call(self.body, op))
+        return type(op) is ops.LockOp
 
     def _perform(self, op: Op, block: Block, state: State, facts: Facts) -> list[Way]:
         self._record(op, block, state, facts)
@@ -151,7 +166,7 @@ class _Walk:
         names = {name, value.variable if value.variable[:1] == "%" else name}
         if any(_mentions(hold.lock, names) for hold in state.holds):
             holds = (_unnamed(h) if _mentions(h.lock, names) else h for h in state.holds)
-            state = replace(state, holds=tuple(dict.fromkeys(holds)))
+            state = replace(state, holds=_in_one_order(holds))
         return state, facts
 
     def _lock_op(self, op: ops.LockOp, state: State, facts: Facts) -> list[Way]:
@@ -161,6 +176,8 @@ class _Walk:
         if op.mode == "go":
             return [(state, facts)]
         self.flow.acquires[op] = hold
+        if op.lock.variable and op.lock.type.kind == "pointer":
+            facts = {**facts, op.lock.variable: True}  # A nil one would have panicked.
         taken, after = self._acquire(hold, state, facts)
         if op.action == "try":
             return [(taken, {**after, op.result: True}), (state, {**facts, op.result: False})]
@@ -193,6 +210,10 @@ class _Walk:
                 facts = {**facts, _RELEASED + cls: True}
             return replace(state, holds=_without(state.holds, hold)), facts
         if not certain:
+            is_new = not any(hold.lock == lock for hold in state.dropped)
+            if self.body.parent and is_new and self.body.receives(lock.path[0]):
+                self.flow.is_exact = False
+                state = replace(state, dropped=(*state.dropped, release))
             return state, facts
         earlier = next((hold for hold in state.dropped if hold.lock == lock), None)
         own = next((hold for hold in self.flow.acquires.values() if hold.lock == lock), None)
@@ -236,15 +257,31 @@ class _Walk:
             ways.append((after, known))
         return ways or [(state, facts)]
 
+    def _panic(self, op: ops.Jump, block: Block, state: State, facts: Facts) -> None:
+        """If the function recovers from it, a panic is one more way out."""
+        calls = (call for call in state.deferred if type(call) is ops.Call)
+        if any(self.effects.recovers(self.body, call) for call in calls):
+            ways = self._run_deferred(state, facts)
+            for hold in ways[0][0].holds if ways else ():
+                if all(hold in after.holds for after, _ in ways):
+                    self.flow.missteps[Misstep("panic", op, hold)] = None
+
+    def _run_deferred(self, state: State, facts: Facts) -> list[Way]:
+        ways = [(state, facts)]
+        pending = state.deferred
+        if self.always_deferred:
+            pending = tuple(sorted((*pending, *self.always_deferred), key=lambda op: op.line))
+        for deferred in reversed(pending):
+            at = self.defer_blocks[deferred]
+            ways = [after for way in ways for after in self._perform(deferred, at, *way)]
+            if len(ways) > 4 * MAX_STATES:
+                raise TooComplex
+        return ways
+
     def _return(self, op: ops.Return, block: Block, state: State, facts: Facts) -> None:
         self._record(op, block, state, facts)
         results = tuple(_truth(value, facts) for value in op.values)
-        ways = [(state, facts)]
-        for deferred in reversed(state.deferred):
-            at = self.defer_blocks[deferred]
-            ways = [after for way in ways for after in self._perform(deferred, at, *way)]
-            del ways[MAX_STATES:]
-        for after, known in ways:
+        for after, known in self._run_deferred(state, facts):
             way_out = Exit(op, after.holds, after.dropped, known, results)
             if seen := self.exits.get((op, after)):
                 shared = {k: v for k, v in known.items() if seen.facts.get(k) == v}
@@ -286,6 +323,15 @@ def _mentions(lock: Lock, names: set[str]) -> bool:
         if step[0] == "[" and not names.isdisjoint(step[1:-1].split()):
             return True
     return lock.path[0] in names
+
+
+def _in_one_order(holds: Iterable[Hold]) -> tuple[Hold, ...]:
+    """Locks from earlier turns of a loop count once for each class, or states would multiply."""
+    named: dict[object, Hold] = {}
+    for hold in holds:
+        is_lost = hold.lock.path[0] == UNKNOWN_ROOT
+        named.setdefault((hold.lock, hold.read) if is_lost else hold, hold)
+    return tuple(named.values())
 
 
 def _unnamed(hold: Hold) -> Hold:

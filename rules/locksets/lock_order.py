@@ -43,10 +43,10 @@ class LockOrder:
                         known[key] = site
         self.sites = {pair: list(sites.values()) for pair, sites in found.items()}
         """By the class that is held and the class that is taken."""
-        self._following: dict[str, list[str]] = {}
+        self._following: dict[str, dict[str, None]] = {}
         for held, taken in self.sites:
             if (taken, held) not in self.sites:
-                self._following.setdefault(held, []).append(taken)
+                self._following.setdefault(held, {})[taken] = None
         self.convincing = cache(self._convincing)
 
     def between(self, first: str, last: str) -> list[str]:
@@ -81,7 +81,8 @@ class LockOrder:
                     yield Site(frame, edge.event, held, taken, edge, doubt)
 
     def _shared(self, frame: Frame, event: Event) -> list[Hold]:
-        return [h for h in event.holds if not self._acquisitions.is_on_new_object(frame, h)]
+        is_new = self._acquisitions.is_on_new_object
+        return [hold for hold in event.holds if not is_new(frame, hold, event.op)]
 
     def route(self, site: Site) -> Route | None:
         if site.edge is None:
@@ -93,9 +94,5 @@ class LockOrder:
         own = self._entry.bit(site.held.lock.cls) | self._entry.bit(site.taken.cls)
         return self._entry.surely_held(site.frame, site.event) & ~(own * 3)
 
-    def exclude_each_other(self, a: Site, b: Site) -> bool:
-        first, second = self.outer_locks(a), self.outer_locks(b)
-        return any(
-            (first | second) & self._entry.bit(cls, write=True)
-            for cls in self._entry.classes(first & second)
-        )
+    def common_lock(self, a: Site, b: Site) -> str | None:
+        return self._entry.excluding(self.outer_locks(a), self.outer_locks(b))

@@ -21,7 +21,8 @@ def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
         least = min(ways, key=lambda way: (len(way.holds) + len(way.dropped), len(way.holds)))
         ways = [replace(way, facts={}, results=()) for way in ways if _alike(way, least)]
     outcomes = dict.fromkeys(
-        _outcome(body, way, assigned)._replace(is_exact=ways is flow.exits) for way in ways
+        _outcome(body, way, assigned)._replace(is_exact=flow.is_exact and ways is flow.exits)
+        for way in ways
     )
     return tuple(outcomes) if any(o.acquired or o.released for o in outcomes) else ()
 

@@ -33,6 +33,12 @@ class Route(Struct, frozen=True, gc=False):
         return sum(edge.doubt for edge in self.edges)
 
     @property
+    def forks(self) -> int:
+        """How many calls below the first function depend on a condition, or could go elsewhere."""
+        events = (*(edge.event for edge in self.edges), self.event)
+        return self.doubt + sum(bool(event.block.tests) for event in events[1:])
+
+    @property
     def is_convincing(self) -> bool:
         """Each call adds conditions that may rule the route out, and a doubtful one adds more."""
         return len(self.edges) + self.doubt <= _LONGEST_CONVINCING

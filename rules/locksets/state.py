@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rules.ir.ops import Block, Body, Call, LockOp, Op, Return
+from rules.ir.ops import Block, Body, Call, Jump, LockOp, Op, Return
 from rules.pointers.identity import Lock
 
 Facts = dict[str, bool]
@@ -69,10 +69,10 @@ class Outcome(NamedTuple):
 
 
 class Misstep(NamedTuple):
-    """`kind` is twice or mode (a bad release), or carried (into the next turn of a loop)."""
+    """`kind` is twice or mode (a bad release), carried (into a loop's next turn) or panic."""
 
-    kind: str
-    op: LockOp | Call
+    kind: Literal["twice", "mode", "not held", "carried", "panic"]
+    op: LockOp | Call | Jump
     hold: Hold
 
 
@@ -93,3 +93,5 @@ class Flow(Struct, eq=False, gc=False):
     outcomes: tuple[Outcome, ...] = ()
     """Empty if every call leaves the locks as they were."""
     too_complex: bool = False
+    is_exact: bool = True
+    """False if it only may release a lock, or has another goroutine do so."""

@@ -8,7 +8,7 @@ from rules.ir.ops import Body
 from rules.locksets.effects import Effects
 from rules.locksets.flow import follow, plain_flow
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 12
 
 
 def follow_all(effects: Effects) -> None:
@@ -38,6 +38,7 @@ def follow_all(effects: Effects) -> None:
                 stale.update(callers[body])
         if not stale:
             break
+    effects.unsettled = stale
 
 
 def _branches_on_flag(body: Body, effects: Effects) -> bool:

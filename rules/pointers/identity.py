@@ -13,12 +13,13 @@ from rules.limits import MAX_PATH_STEPS
 from rules.pointers.owners import owner_pointers
 from rules.pointers.values import Target, ValueFlow
 from rules.symbols.program import short
-from rules.symbols.types import owner
+from rules.symbols.types import owner, pointee
 
 UNKNOWN_ROOT = "?"
 ANY_ELEMENT = "[]"
+BOXED_ROOT = "!"
+"""With a type's name after it: the object of that type that some caller passed as `any`."""
 _DEEPEST_GETTER = 6
-_DEEPEST_CONSTRUCTOR = 24
 
 
 class Lock(Struct, frozen=True, cache_hash=True, gc=False):
@@ -46,7 +47,10 @@ class Invocation(Struct, frozen=True, gc=False):
 
 def class_name(cls: str) -> str:
     """`Queue.mu`; a local mutex goes by its function, as in `run.mu`."""
-    return short(cls).replace("|", ".").partition("'")[0]
+    function, _, name = short(cls).partition("|")
+    function = function.partition("@")[0].replace(".struct.", ".")
+    is_named = name and name[0] not in "%_"
+    return f"{function}.{name}".partition("'")[0] if is_named else function
 
 
 def is_field(step: str) -> bool:
@@ -60,7 +64,6 @@ class Identity:
         self.targets = cache(values.targets)
         # Each answer is kept by the depth that it had left, so none depends on who asked first.
         self._returned_path = cache(self._only_returned_path)
-        self._returns_new = cache(self._always_returns_new)
 
     @cached_property
     def owner_pointers(self) -> dict[str, str]:
@@ -108,6 +111,15 @@ class Identity:
                 best = path
         return best
 
+    def origin(self, unit: Unit, path: Path) -> Path:
+        """Like `canonical`, but content to know the collection that an object comes from."""
+        for _ in range(_DEEPEST_GETTER):
+            is_in_place = path[0] in unit.made and all(map(is_field, path[1:2]))
+            if is_in_place or not (rewritten := self._rewrite(unit, path, _DEEPEST_GETTER)):
+                break
+            path = rewritten
+        return path
+
     def _rewrite(self, unit: Unit, path: Path, depth: int) -> Path:
         root = path[0]
         if root in unit.results:
@@ -118,7 +130,7 @@ class Identity:
             inner = self._returned_path(targets[0].body, position, path[1:], depth - 1)
             return inner and _substitute(inner, unit, call, targets[0], call.callee, False)
         if len(path) > 2 and path[1][0] == "[" and ":" not in root:
-            collected = set(_collected(unit, root))
+            collected = set(collected_from(unit, root))
             return (*collected.pop(), *path[2:]) if len(collected) == 1 else ()
         fields = unit.made.get(root)
         if not fields or len(path) < 2:
@@ -133,6 +145,8 @@ class Identity:
         only: Path = ()
         for value in returned_values(body, position):
             path = value.path and self.canonical(body.unit, value.path + rest, depth)
+            if path and not is_visible_outside(body, path) and rest[:1] and rest[0][0] == "[":
+                path = self._rewrite(body.unit, path, depth)  # An element of a shallow copy.
             if not (path and is_visible_outside(body, path)) or only not in ((), path):
                 return ()
             only = path
@@ -161,10 +175,26 @@ class Identity:
         unit, target = invocation.caller.unit, invocation.target
         if not is_visible_outside(target.body, path):
             return ()
+        if boxed := _as_boxed(target.body, path):
+            return self._unbox(boxed, invocation)
         given = invocation.function, invocation.indirect
         outer = _substitute(path, unit, invocation.call, target, *given)
         outer = outer and self.canonical(unit, outer)
         return outer if len(outer) <= MAX_PATH_STEPS else ()
+
+    def _unbox(self, path: Path, invocation: Invocation) -> Path:
+        """The one argument of the asserted type that this call passes as `any`, if it has one."""
+        call, callee = invocation.call, invocation.target.body
+        takes_any = invocation.indirect or any(
+            "any" in (type_.name, self.types.element(type_).name) for type_ in callee.param_types
+        )
+        args = call.args[call.has_receiver :] if takes_any else ()
+        fitting = [arg for arg in args if pointee(arg.type).name == path[0][1:]]
+        if not fitting:
+            return path
+        is_certain = len(fitting) == 1 and fitting[0].path
+        unit = invocation.caller.unit
+        return self.canonical(unit, fitting[0].path + path[1:]) if is_certain else ()
 
     def lock_to_caller(self, lock: Lock, invocation: Invocation) -> Lock:
         path = self.to_caller(lock.path, invocation)
@@ -172,62 +202,22 @@ class Identity:
             return self.lock(invocation.caller.unit, Value(path=path))[0]
         return Lock(path or (UNKNOWN_ROOT,), lock.cls)
 
-    def is_unshared(self, body: Body, path: Path) -> bool:
-        """Whether it is part of a new object, and not something older that this refers to."""
-        if not self.is_fresh(body, path[0]):
-            return False
-        if len(path) > 1 and path[1][0] == "[":
-            collected = _collected(body.unit, path[0])
-            return path[0] in body.unit.made and all(self.is_fresh(body, p[0]) for p in collected)
-        root = self.canonical(body.unit, (*path, "."))[0] if len(path) > 1 else path[0]
-        return root == path[0] or self.is_fresh(body, root)
 
-    def is_fresh(self, body: Body, root: str) -> bool:
-        """Whether `body` may have just created this object, so that nobody else has it yet."""
-        if root not in body.locals or root in body.params:
-            return False
-        unit = body.unit
-        roots = [root, *(path[0] for path in unit.assigned.get(root, ()) if len(path) == 1)]
-        return any(self._is_new(unit, candidate, _DEEPEST_CONSTRUCTOR) for candidate in roots)
-
-    def _is_new(self, unit: Unit, root: str, depth: int) -> bool:
-        if root in unit.made:
-            return True
-        if root not in unit.results:
-            return False
-        call, position = unit.results[root]
-        targets = self.targets(call)
-        if not targets:
-            return call.name.endswith("Pool.Get")
-        return depth > 0 and all(self._returns_new(t.body, position, depth - 1) for t in targets)
-
-    def _always_returns_new(self, body: Body, position: int, depth: int) -> bool:
-        unit = body.unit
-        paths = [
-            path
-            for value in returned_values(body, position)
-            for path in unit.assigned.get(value.path[0] if value.path else "", [value.path])
-        ]
-        return (
-            bool(paths)
-            and all(len(path) == 1 and self._is_new(unit, path[0], depth) for path in paths)
-            and not self._registers(unit, paths)
-        )
-
-    def _registers(self, unit: Unit, objects: list[Path]) -> bool:
-        """Whether it puts one into a guarded collection, where other goroutines will find it."""
-        return any(
-            value.path in objects and path[-1][0] == "[" and path[0] not in unit.made
-            for path, value in unit.stores
-            if not self.types.guardable.keys().isdisjoint(path)
-        )
-
-
-def _collected(unit: Unit, container: str) -> Iterator[Path]:
+def collected_from(unit: Unit, container: str) -> Iterator[Path]:
     """Where the elements of a local slice or map come from."""
     for path, value in unit.stores:
         if len(path) == 2 and path[0] == container and path[1][0] == "[":
             yield tuple(ANY_ELEMENT if step[0] == "[" else step for step in value.path)
+
+
+def _as_boxed(body: Body, path: Path) -> Path:
+    """An event's argument is named by its type, as the way there leads through a dispatcher."""
+    if path[0][0] == BOXED_ROOT:
+        return path
+    for box, type_name in body.unit.unboxed.items():
+        if path[: len(box)] == box and len(box) > 1 and box[-1].startswith("[#"):
+            return (BOXED_ROOT + type_name, *path[len(box) :])
+    return ()
 
 
 def returned_values(body: Body, position: int) -> list[Value]:

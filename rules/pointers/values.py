@@ -219,7 +219,7 @@ class ValueFlow:
 
     def _type_fits(self, type_name: str, interface: str) -> bool:
         found = self.program.types.get(type_name)
-        if found is None or self.program.is_test_double(type_name, found[1]):
+        if found is None or found[1].is_test_double:
             return False
         missing = self.types.method_names(interface) - self.types.method_names(type_name)
         return all(self.types.member(Type("named", type_name), name) for name in missing)

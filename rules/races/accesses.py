@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Test, Value
+from rules.concurrency.ownership import Ownership
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import POINTEE, Body, Call, LockOp, MemoryOp, Op, Path, Test, Unit, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
-from rules.pointers.identity import ANY_ELEMENT, is_field
-from rules.symbols.program import short
-from rules.symbols.types import owner, pointee
-from rules.syntax.nodes import Type
-
-_MOST_MUTATIONS = 6
+from rules.pointers.identity import class_name, is_field
+from rules.races.footprints import Footprint, Footprints
 
 
 class Location(Struct, frozen=True, cache_hash=True, gc=False):
-    """A guardable field or package variable, or something that it holds."""
+    """A field or variable with a lock beside it, or something that it holds."""
 
     anchor: str
     inner: str = ""
@@ -33,17 +29,13 @@ class Location(Struct, frozen=True, cache_hash=True, gc=False):
         return self.elements or bool(self.inner)
 
     @property
+    def is_local(self) -> bool:
+        return "|" in self.anchor
+
+    @property
     def name(self) -> str:
         inner = "." + self.inner.rpartition(".")[2] if self.inner else ""
-        return short(self.anchor) + inner
-
-
-class Mutation(NamedTuple):
-    """A function changes what a parameter refers to, at `line` of `body`."""
-
-    steps: Path
-    body: Body
-    line: int
+        return class_name(self.anchor) + inner
 
 
 class Access(Struct, eq=False, gc=False):
@@ -53,10 +45,13 @@ class Access(Struct, eq=False, gc=False):
     location: Location
     path: Path
     holder: Path
-    """The object whose lock would guard it. Empty for a package variable."""
+    """The object whose lock would guard it. Empty for a variable."""
     write: bool
     aliased: int
-    through: Mutation | None = None
+    through: Footprint | None = None
+    """It is made by a callee, on an argument."""
+    getter: Body | None = None
+    """The function that handed the storage out."""
 
     @property
     def op(self) -> MemoryOp | Call:
@@ -67,6 +62,16 @@ class Access(Struct, eq=False, gc=False):
     @property
     def line(self) -> int:
         return self.events[0].op.line
+
+    @property
+    def is_atomic(self) -> bool:
+        return type(self.op) is MemoryOp and self.op.atomic
+
+    @property
+    def stored(self) -> Value | None:
+        """What a plain assignment puts there."""
+        op = self.op
+        return op.value if type(op) is MemoryOp and op.value is not NO_VALUE else None
 
     @property
     def tests(self) -> list[Test]:
@@ -91,18 +96,25 @@ class Access(Struct, eq=False, gc=False):
     @property
     def text(self) -> str:
         """The touched field as the function would spell it."""
+        if self.getter and type(self.op) is MemoryOp:
+            return self.body.unit.spell(self.op.path)
         last = max(n for n, step in enumerate(self.path) if is_field(step))
         return self.body.unit.spell(self.path[: len(self.holder) + 1 if self.through else last + 1])
 
 
 class Accesses:
-    def __init__(self, effects: Effects) -> None:
-        self._effects = effects
-        self._types = effects.values.types
-        self._guardable = self._types.guardable
-        self.mutations: dict[Body, dict[int, dict[str, Mutation]]] = {}
-        self._mutating: set[Op] = set()
-        self._find_mutations()
+    def __init__(
+        self, effects: Effects, ownership: Ownership, guardable: Mapping[str, tuple[str, ...]]
+    ) -> None:
+        self._effects, self._ownership = effects, ownership
+        self._types, self._identity = effects.values.types, effects.identity
+        self.guardable = dict(guardable)
+        """The fields and variables that have a lock beside them, with those locks."""
+        self._locals: dict[Unit, set[str]] = {}
+        for body, flow in effects.flows.items():
+            if flow.acquires and body.parent and body.unit not in self._locals:
+                self._add_captured_locals(body.unit)
+        self._footprints = Footprints(effects, guardable.keys())
         self.in_body: dict[Body, list[Access]] = {}
         self.at: dict[Location, list[Access]] = {}
         for body, flow in effects.flows.items():
@@ -111,6 +123,20 @@ class Accesses:
                 self.at.setdefault(access.location, []).append(access)
         for access in list(self._of_parts()):
             self.at[access.location].append(access)
+
+    def _add_captured_locals(self, unit: Unit) -> None:
+        """A function's own mutex can guard what its closures share."""
+        own = f"{unit.key}|"
+        holds = (h for body in unit.bodies for h in self._effects.flows[body].acquires.values())
+        locks = {
+            hold.lock.cls: None
+            for hold in holds
+            if hold.lock.cls.startswith(own) and not (type(hold.op) is LockOp and hold.op.once)
+            if self._ownership.is_made_in(unit, hold.lock.path[0])
+        }
+        roots = {root for body in unit.bodies if locks for root in self._ownership.captures(body)}
+        self._locals[unit] = {root for root in roots if ":" not in root}
+        self.guardable.update({own + root: tuple(locks) for root in self._locals[unit]})
 
     def _of_parts(self) -> Iterator[Access]:
         """To copy or replace a struct is to read or write each field of it."""
@@ -128,97 +154,55 @@ class Accesses:
     def _is_struct(self, step: str) -> bool:
         return self._types.shape(self._types.declared_type(step)) == "struct"
 
-    def locate(self, path: Path) -> tuple[Location, Path] | None:
+    def locate(self, unit: Unit, path: Path) -> tuple[Location, Path] | None:
+        """The location that a path names, and the object whose lock is beside it."""
+        if path and path[-1] == POINTEE and self._types.declared_type(path[-2]).kind != "pointer":
+            path = path[:-1]  # It went through the address of a field.
         for position in range(len(path) - 1, -1, -1):
-            if path[position] in self._guardable:
-                inner = next((s for s in reversed(path[position + 1 :]) if is_field(s)), "")
-                return Location(path[position], inner, path[-1][0] == "["), path[:position]
+            if path[position] in self.guardable:
+                return _location(path[position], path[position + 1 :]), path[:position]
+        is_own = path and (len(path) == 1 or path[0] in unit.made or path[0] in unit.assigned)
+        if is_own and path[0] in self._locals.get(unit, ()):
+            return _location(f"{unit.key}|{path[0]}", path[1:]), ()
         return None
 
     def _accesses(self, body: Body, events: list[Event]) -> Iterator[Access]:
         last: list[Access] = []
-        previous = None
+        previous: Op | None = None
         for event in events:
             op = event.op
-            if type(op) is not MemoryOp and op not in self._mutating:
-                continue
             if op is previous:
                 for access in last:
                     access.events.append(event)
-                continue
-            previous, last = op, []
-            if type(op) is MemoryOp:
-                if found := self.locate(op.path):
-                    last = [
-                        Access(body, [event], found[0], op.path, found[1], op.write, op.aliased)
-                    ]
-            elif type(op) is Call and op.mode != "go":
-                for arg, mutation in self._mutated(body, op):
-                    path = arg.path + mutation.steps
-                    if found := self.locate(path):
-                        access = Access(body, [event], found[0], path, found[1], True, arg.aliased)
-                        access.through = mutation
-                        last.append(access)
-            yield from last
+            elif type(op) is MemoryOp:
+                previous, last = op, self._direct(body, event, op)
+                yield from last
+            elif type(op) is Call and op in self._footprints.calls:
+                previous, last = op, [*self._by_callee(body, event, op)]
+                yield from last
 
-    def _mutated(self, body: Body, call: Call) -> Iterator[tuple[Value, Mutation]]:
-        invocations = self._effects.invocations(body, call)
-        if len(invocations) == 1 and not invocations[0].indirect:
-            target = invocations[0].target
-            for position, mutations in self.mutations.get(target.body, {}).items():
-                if 0 <= position - target.bound < len(call.args):
-                    arg = call.args[position - target.bound]
-                    yield from ((arg, mutation) for mutation in mutations.values() if arg.path)
+    def _direct(self, body: Body, event: Event, op: MemoryOp) -> list[Access]:
+        unit, path = body.unit, op.path
+        if found := self.locate(unit, path):
+            return [Access(body, [event], found[0], path, found[1], op.write, op.aliased)]
+        if path[0] in unit.results and path[-1] in self._footprints.changed_inside:
+            # The object must be the shared one; a field of a copy only has the same value.
+            real = (*self._identity.origin(unit, (*path[:-1], "."))[:-1], path[-1])
+            targets = self._identity.targets
+            found = self.locate(unit, real)
+            if found and found[0].inner and (getters := targets(unit.results[path[0]][0])):
+                where = found[0], real, found[1], op.write, len(real) - 1
+                return [Access(body, [event], *where, getter=getters[0].body)]
+        return []
 
-    def _find_mutations(self) -> None:
-        """By parameter, the writes to objects that have no lock of their own to take."""
-        callers: dict[Body, list[tuple[Body, Call, bool]]] = {}
-        pending: deque[Body] = deque()
-        queued: set[Body] = set()
+    def _by_callee(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
+        for arg, footprint in self._footprints.of_call(body, call):
+            path = arg.path + footprint.steps
+            if found := self.locate(body.unit, path):
+                where = found[0], path, found[1]
+                yield Access(body, [event], *where, footprint.write, arg.aliased, footprint)
 
-        def note(body: Body, path: Path, mutation: Mutation) -> None:
-            if path[0] not in body.params or path[0] in body.unit.reassigned:
-                return
-            position = body.params.index(path[0])
-            if self._is_own_copy(body, position, path) or not self._guardable.keys().isdisjoint(
-                path
-            ):
-                return
-            field = next((step for step in reversed(path[1:]) if is_field(step)), "")
-            if self._leads_back_to_own_type(body.param_types[position], path, field):
-                return
-            steps = (field,) * bool(field) + (ANY_ELEMENT,) * (path[-1][0] == "[")
-            known = self.mutations.setdefault(body, {}).setdefault(position, {})
-            if steps and field not in known and len(known) < _MOST_MUTATIONS:
-                known[field] = mutation._replace(steps=steps)
-                if body not in queued:
-                    queued.add(body)
-                    pending.append(body)
 
-        for body, flow in self._effects.flows.items():
-            for event in flow.events:
-                op = event.op
-                if type(op) is MemoryOp:
-                    if op.write and op.path[0] in body.params and not event.holds:
-                        note(body, op.path, Mutation((), body, op.line))
-                elif type(op) is Call and op.mode != "go" and op.dispatch != "foreign":
-                    for invocation in self._effects.invocations(body, op)[:1]:
-                        callers.setdefault(invocation.target.body, []).append(
-                            (body, op, not event.holds)
-                        )
-        while pending:
-            queued.remove(callee := pending.popleft())
-            for caller, call, is_bare in callers.get(callee, ()):
-                self._mutating.add(call)
-                for arg, mutation in list(self._mutated(caller, call)) if is_bare else ():
-                    note(caller, arg.path + mutation.steps, mutation)
-
-    def _leads_back_to_own_type(self, given: Type, path: Path, field: str) -> bool:
-        """By way of another type it reaches some object of the parameter's, not that very one."""
-        if len(path) < 3 or path[1] == field or owner(field) != pointee(given).name:
-            return False
-        return is_field(path[1]) and pointee(self._types.field_type(path[1])).name != owner(field)
-
-    def _is_own_copy(self, body: Body, position: int, path: Path) -> bool:
-        by_value = self._types.shape(body.param_types[position]) in ("struct", "array")
-        return by_value and (len(path) == 2 or path[-1][0] != "[")
+def _location(anchor: str, beyond: Path) -> Location:
+    inner = next((step for step in reversed(beyond) if is_field(step)), "")
+    return Location(anchor, inner, bool(beyond) and beyond[-1][0] == "[")

@@ -1,104 +1,160 @@
-"""Infers which lock guards which state, from the writes that hold it."""
+"""Infers which lock guards which state, from the accesses that hold it."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from rules.concurrency.ownership import Sharing
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access, Accesses, Location
-from rules.races.precedent import EarlierGuard
-from rules.races.protection import Protections
-
-_NO_LOCK = ""
-_MOST_LAPSES = 3
+from rules.races.precedent import EarlierGuard, Guarding
+from rules.races.protection import NO_LOCK, Protections
+from rules.thresholds import FUNCTIONS_ASTRAY
 
 
 class Guard(NamedTuple):
     classes: tuple[str, ...]
     """A write holds them all, and a read needs any one."""
     evidence: Access | None
-    """A write that does. None if the guard is declared, or known from the base."""
+    """A write that does, or else a read. None if the guard is declared, or known from the base."""
     declared: bool = False
+
+    @property
+    def is_of_readers(self) -> bool:
+        return self.evidence is not None and not self.evidence.write
 
 
 class Guards:
     def __init__(
-        self, effects: Effects, accesses: Accesses, covers: Protections, declared: Mapping[str, str]
+        self,
+        effects: Effects,
+        accesses: Accesses,
+        protections: Protections,
+        declared: Mapping[str, str],
     ) -> None:
-        """`declared` gives the lock that an annotation names for a field."""
+        """`declared` gives the lock that an annotation names for a field or a variable."""
         self.types = effects.values.types
         self.lent = effects.lent()
-        self.covers, self.cover = covers, covers.of
-        self._guardable = self.types.guardable
+        self.protections, self.protection = protections, protections.of
         self._accesses, self._declared = accesses, declared
+        self.live = cache(self._live)
         self.live_writes = cache(self._live_writes)
         self.guard = cache(self._guard)
 
     def candidates(self, location: Location) -> tuple[str, ...]:
-        return self._guardable.get(location.anchor, ())
+        return self._accesses.guardable.get(location.anchor, ())
+
+    def shape(self, location: Location) -> str:
+        return self.types.shape(self.types.declared_type(location.inner or location.anchor))
 
     def is_map(self, location: Location) -> bool:
-        return (
-            self.types.shape(self.types.declared_type(location.inner or location.anchor)) == "map"
-        )
+        if not location.is_local:
+            return self.shape(location) == "map"
+        accesses = self._accesses.at[location]
+        return any(access.path[0] in access.body.unit.maps for access in accesses)
 
     def is_slice(self, location: Location) -> bool:
-        field_type = self.types.field_type(location.inner or location.anchor)
-        return self.types.shape(field_type) in ("slice", "array")
+        if location.is_local:
+            return not self.is_map(location)
+        return self.shape(location) in ("slice", "array")
 
-    def covered(self, location: Location, guard: Guard) -> list[Access]:
+    def sharing(self, access: Access) -> Sharing:
+        return None if self._is_offered(access) else self.protection(access, NO_LOCK).sharing
+
+    def _is_offered(self, access: Access) -> bool:
+        """A library's method that locks is meant for sharing, whatever the tree's callers do."""
+        is_library = access.body.is_exported and access.body.unit.source.file.package != "main"
+        is_locked = bool(access.events[0].holds)
+        return is_library and is_locked and not self.protections.is_construction(access)
+
+    def is_only_for_construction(self, access: Access) -> bool:
+        found = self.protection(access, NO_LOCK)
+        return found.constructed and not (found.bare or found.unknown)
+
+    def locked(self, location: Location, guard: Guard) -> list[Access]:
         accesses = self._accesses.at.get(location, ())
-        return [t for t in accesses if any(self.cover(t, cls).locked for cls in guard.classes)]
+        return [a for a in accesses if any(self.protection(a, c).locked for c in guard.classes)]
 
-    def is_kept(self, location: Location, covered: list[Access], astray: int) -> bool:
+    def is_kept(self, location: Location, locked: list[Access], astray: int) -> bool:
         """Whether the code mostly keeps to the guard, so that a lapse is unlikely to be meant."""
-        locked = len({access.body.unit for access in covered})
+        keepers = len({access.body.unit for access in locked})
         if location.elements and self.is_map(location):
-            return astray <= min(2 * locked, 2 * _MOST_LAPSES)
-        has_reader = any(not access.write for access in covered) or locked > 1
-        return has_reader and astray <= min(1 + locked // 2, _MOST_LAPSES)
+            return astray <= min(2 * keepers, 2 * FUNCTIONS_ASTRAY)
+        return astray <= min(1 + keepers // 2, FUNCTIONS_ASTRAY)
 
-    def as_precedent(self) -> Iterator[tuple[Location, EarlierGuard]]:
+    def as_precedent(self) -> Guarding:
+        guards, unguarded = [], []
         for location, accesses in self._accesses.at.items():
-            if guard := self.guard(location):
+            guard = self.guard(location)
+            if guard and not guard.is_of_readers:
+                locked = self.locked(location, guard)
                 bare = (
-                    t for t in accesses if all(self.cover(t, cls).bare for cls in guard.classes)
+                    a for a in accesses if all(self.protection(a, c).bare for c in guard.classes)
                 )
-                astray = len({access.body.unit for access in bare})
-                is_kept = self.is_kept(location, self.covered(location, guard), astray)
-                yield location, EarlierGuard(guard.classes, is_kept)
+                astray = {access.body.unit.key for access in bare}
+                chains = (c for a in locked for c in self.protection(a, guard.classes[0]).locked)
+                keepers = {edge.caller.body.unit.key for chain in chains for edge in chain.edges}
+                keepers |= {access.body.unit.key for access in locked} - astray
+                is_kept = self.is_kept(location, locked, len(astray))
+                guards.append((location, EarlierGuard(guard.classes, is_kept, frozenset(keepers))))
+            elif self.live_writes(location):
+                unguarded.append(location)
+        return Guarding(guards, unguarded)
+
+    def _is_live(self, access: Access) -> bool:
+        found = self.protection(access, NO_LOCK)
+        return bool(found.bare or found.unknown) or self._is_offered(access)
+
+    def _live(self, location: Location) -> list[Access]:
+        """The accesses that can run once the object is shared."""
+        return list(filter(self._is_live, self._accesses.at.get(location, ())))
 
     def _live_writes(self, location: Location) -> list[Access]:
-        """Those that can run after construction."""
-        writes = (access for access in self._accesses.at.get(location, ()) if access.write)
-        return [write for write in writes if (c := self.cover(write, _NO_LOCK)).bare or c.unknown]
+        accesses = self._accesses.at.get(location, ())
+        return [access for access in accesses if access.write and self._is_live(access)]
 
     def _guard(self, location: Location) -> Guard | None:
-        if (cls := self._declared.get(location.anchor)) and not location.inner:
+        is_inline = self.types.shape(self.types.declared_type(location.anchor)) == "struct"
+        if (cls := self._declared.get(location.anchor)) and (is_inline or not location.inner):
             return Guard((cls,), None, declared=True)
-        writes = self.live_writes(location)
+        if not (writes := self.live_writes(location)):
+            return None
+        plain = [write for write in writes if not write.is_atomic]
+        return self._of_writers(location, plain) or self._of_readers(location)
+
+    def _of_writers(self, location: Location, writes: list[Access]) -> Guard | None:
+        uses = self._accesses.at[location]
         locked = {
             cls: [write for write in writes if self.is_write_locked(write, cls)]
             for cls in self.candidates(location)
         }
         always = {
-            cls: [w for w in found if not self.cover(w, cls).bare] for cls, found in locked.items()
+            cls: [w for w in found if not self.protection(w, cls).bare]
+            for cls, found in locked.items()
         }
         locked = always if any(always.values()) else locked
         counts = Counter({cls: len(found) for cls, found in locked.items() if found})
         if not counts:
             return None
-        uses = self._accesses.at[location]
         # Among equals, the lock that is taken last is the one that was taken for this state.
-        innermost = Counter(t.events[0].holds[-1].lock.cls for t in uses if t.events[0].holds)
+        innermost = Counter(a.events[0].holds[-1].lock.cls for a in uses if a.events[0].holds)
         ranked = sorted(counts, key=lambda cls: (-counts[cls], -innermost[cls]))
         best = ranked[0]
         classes = tuple(cls for cls in ranked if 2 * counts[cls] > counts[best])
         direct = (write for write in locked[best] if write.events[0].holding(best))
         return Guard(classes, next(direct, locked[best][0]))
 
+    def _of_readers(self, location: Location) -> Guard | None:
+        """No write holds a lock, but a reader takes one just before it looks."""
+        candidates = self.candidates(location)
+        for read in self._accesses.at[location]:
+            holds = read.events[0].holds
+            if holds and not (read.write or read.is_atomic) and holds[-1].lock.cls in candidates:
+                return Guard((holds[-1].lock.cls,), read)
+        return None
+
     def is_write_locked(self, access: Access, cls: str) -> bool:
-        return any(not (c.hold and c.hold.read) for c in self.cover(access, cls).locked)
+        return any(not (c.hold and c.hold.read) for c in self.protection(access, cls).locked)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from rules.ir.ops import Body
 from rules.races.accesses import Location
 
 UNLOCKED = 0
@@ -45,17 +46,26 @@ class EarlierGuard(NamedTuple):
     classes: tuple[str, ...]
     was_kept: bool
     """Nearly every use held it."""
+    keepers: frozenset[str]
+    """The functions that held it for every use that they made or led to."""
 
 
 class Guarding(NamedTuple):
-    """The state that has a lock beside it, and that which a lock guards."""
-
-    guardable: list[str]
     guards: list[tuple[Location, EarlierGuard]]
+    unguarded: list[Location]
+    """The state that has a lock beside it, and is changed without."""
 
 
 class Precedent(NamedTuple):
     holdings: dict[str, dict[str, Holding]]
     """For each function whose text the change alters, by lock class."""
-    guardable: set[str]
+    altered: set[str]
+    """The functions that the change alters or adds."""
     guards: dict[Location, EarlierGuard]
+    unguarded: set[Location]
+
+    def changes(self, body: Body) -> bool:
+        return body.unit.key in self.altered
+
+    def knows(self, location: Location) -> bool:
+        return location in self.guards

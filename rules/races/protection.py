@@ -1,4 +1,4 @@
-"""Finds the ways in which an access is reached, and which of them hold a given lock."""
+"""Finds the ways in which an access is reached, and which of them hold the right lock."""
 
 from __future__ import annotations
 
@@ -7,30 +7,23 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from rules.ir.ops import Body, Call
+from rules.concurrency.contexts import initialises_package, is_group_wait
+from rules.concurrency.ownership import OWNED, Ownership, Sharing, joined
+from rules.ir.ops import Body, Call, Op, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
-from rules.locksets.state import Hold
+from rules.locksets.state import Event, Hold
 from rules.pointers.identity import UNKNOWN_ROOT, is_visible_outside
 from rules.races.accesses import Access
 from rules.symbols.types import owner
+from rules.thresholds import BARE_WAYS_WEIGHED, CALLERS_ASKED_FOR_A_LOCK, FRAMES_ASKED_FOR_A_LOCK
 
-_MOST_CALLERS_UP = 8
-_MOST_FRAMES_SEEN = 120
-_SETTERS = (
-    "Set",
-    "With",
-    "Register",
-    "Use",
-    "Enable",
-    "Disable",
-    "Init",
-    "Create",
-    "Start",
-    "Load",
-)
+NO_LOCK = ""
+_PACKAGE: Path = ()
+_UNKNOWN: Path = (UNKNOWN_ROOT,)
 
 
 class Chain(Struct, frozen=True, gc=False):
@@ -40,6 +33,15 @@ class Chain(Struct, frozen=True, gc=False):
     hold: Hold | None = None
     started: Edge | None = None
     """The `go` that the outermost function runs in."""
+    sharing: Sharing = None
+    """If the outermost function made the object: the goroutines that it has given it to."""
+    sometimes: tuple[Body, Event, Hold] | None = None
+    """Where the lock is held on other paths, but not on this one."""
+    other: Hold | None = None
+    """The lock of another object, which is held instead."""
+
+    def top(self, inner: Body) -> Body:
+        return self.edges[0].caller.body if self.edges else inner
 
 
 class Protection(Struct, eq=False, gc=False):
@@ -48,6 +50,14 @@ class Protection(Struct, eq=False, gc=False):
     locked: list[Chain] = []
     bare: list[Chain] = []
     unknown: bool = False
+    is_cut_short: bool = False
+    constructed: bool = False
+    """Some caller still owns the object."""
+
+    @property
+    def sharing(self) -> Sharing:
+        is_open = self.unknown or self.locked
+        return None if is_open else joined(chain.sharing for chain in self.bare)
 
 
 class Protections:
@@ -56,37 +66,45 @@ class Protections:
         effects: Effects,
         graph: CallGraph,
         entry: EntryLocks,
+        ownership: Ownership,
         promised: Mapping[Body, Mapping[str, bool]],
     ) -> None:
         """`promised` gives the locks that a function's contract says its callers hold."""
         self._identity, self.flows = effects.identity, effects.flows
         self._graph, self._entry, self.promised = graph, entry, promised
+        self._ownership, self._control = ownership, effects.control
         # Where a method only takes the lock, callers outside the tree can hold it.
         wrappers = (self.flows[body] for body in effects.unbalanced if body.is_method)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
         self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
-        self.of = cache(self._cover)
-        self._is_unshared = cache(self._identity.is_unshared)
+        self.of = cache(self._protection)
+        self.sharing = cache(self._sharing)
+        self.surely_held = cache(self._surely_held)
         self._call_holds = cache(_holds_by_call)
-        self._shared_root = cache(self._root_in_caller)
+        self._in_caller = cache(self._object_in_caller)
         self._entering = cache(self._ways_in)
-        self._made_under = cache(self._is_made_under)
-        self._is_entry_point = cache(self._is_public_without_contract)
 
     def _may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
 
-    def of_call(self, edge: Edge, root: str, cls: str) -> Protection:
-        if hold := self._held_around(edge, cls):
-            return Protection([Chain((), hold)])
-        return self._entering(edge.caller, root, cls)
+    def of_call(self, edge: Edge, holder: Path, cls: str) -> Protection:
+        if found := self._call_holds(edge.caller).get((edge.call, cls)):
+            return Protection([Chain((), found)])
+        return self._entering(edge.caller, holder, cls)
 
     def is_construction(self, access: Access) -> bool:
-        if not access.holder:
-            return _initialises_package(access.body)
-        return self._is_unshared(access.body, access.holder)
+        return self.sharing(access) == OWNED
 
-    def surely_held(self, access: Access) -> int:
+    def _sharing(self, access: Access) -> Sharing:
+        body, op = access.body, access.op
+        if access.location.is_local:
+            root = access.path[0]
+            return self._ownership.of_variable(body, root, op) if root in body.locals else None
+        if not access.holder:
+            return OWNED if initialises_package(body) else None
+        return self._ownership.sharing(body, access.holder, op)
+
+    def _surely_held(self, access: Access) -> int:
         """Every lock class that is held whenever this runs, beside the state or not."""
         mask = -1
         for frame in self._graph.frames_of[access.body].values():
@@ -94,173 +112,188 @@ class Protections:
                 mask &= self._entry.surely_held(frame, event)
         return mask
 
-    def _cover(self, access: Access, cls: str) -> Protection:
-        if self.is_construction(access):
-            return Protection()
-        strongest = None
-        for event in access.events:
-            if (hold := event.holding(cls)) and (not strongest or strongest.read > hold.read):
-                strongest = hold
+    def _protection(self, access: Access, cls: str) -> Protection:
+        body, found = access.body, Protection()
+        if (sharing := self.sharing(access)) == OWNED:
+            return found
+        holder = access.path[:1] if access.location.is_local else access.holder
+        holds = {event: _right_hold(body, event, holder, cls) for event in access.events}
+        strongest = min(filter(None, holds.values()), key=lambda hold: hold.read, default=None)
         if strongest:
-            return Protection([Chain((), strongest)])
-        if access.events[0].dropped and all(event.drops(cls) for event in access.events):
-            return Protection(bare=[Chain()])
-        root = access.holder[0] if access.holder else ":"
-        frames = self._graph.frames_of[access.body].values()
-        cover = Protection()
-        for frame in frames:
-            if not frame.flags or any(event in frame.events for event in access.events):
-                found = self._entering(frame, root, cls)
-                cover.locked += found.locked
-                cover.bare += found.bare
-                cover.unknown |= found.unknown
-        return cover
+            found.locked.append(Chain((), strongest))
+            if all(holds.values()):
+                return found
+        for frame in self._graph.frames_of[body].values():
+            running = [e for e in access.events if not frame.flags or e in frame.events]
+            if not (unlocked := [event for event in running if not holds[event]]):
+                continue
+            sometimes = next(((body, unlocked[0], h) for e in running if (h := holds[e])), None)
+            here = Chain(sharing=sharing, sometimes=sometimes, other=unlocked[0].holding(cls))
+            if sharing or here.other or all(event.drops(cls) for event in unlocked):
+                is_shared = sharing or self._is_ever_shared(frame, holder)
+                found.bare += [here] if is_shared else []
+                continue
+            above = self._entering(frame, holder, cls)
+            is_own = above.constructed and len(holder) == 1
+            if is_own and (started := self._ownership.of_variable(body, holder[0], access.op)):
+                found.bare.append(Chain(sharing=started))  # It has shared the new object itself.
+            is_offered = above.constructed and body.is_exported and access.location.elements
+            if is_offered and not (above.bare or above.locked) and self._is_open(body, cls):
+                found.bare += [here] if body.unit.source.file.package != "main" else []
+            found.locked += above.locked
+            found.bare += (replace(c, sometimes=c.sometimes or sometimes) for c in above.bare)
+            found.unknown |= above.unknown
+            found.constructed |= above.constructed
+            found.is_cut_short |= above.is_cut_short
+        return found
 
-    def _ways_in(self, start: Frame, root: str, cls: str) -> Protection:
+    def _is_ever_shared(self, frame: Frame, holder: Path) -> bool:
+        ways = self._entering(frame, holder, NO_LOCK)
+        return bool(ways.bare or ways.unknown)
+
+    def _ways_in(self, start: Frame, holder: Path, cls: str) -> Protection:
         """Climbs through the callers until one holds the lock, or none of theirs can."""
-        cover = Protection()
-        pending: deque[tuple[Frame, str, tuple[Edge, ...]]] = deque([(start, root, ())])
+        found = Protection()
+        pending: deque[tuple[Frame, Path, Chain]] = deque([(start, holder, Chain())])
         seen = {start}
         public: list[Chain] = []
         can_be_locked = self._may_hold(start, cls)
-        while pending and (can_be_locked or not cover.bare):
-            frame, root, edges = pending.popleft()
-            if len(edges) > _MOST_CALLERS_UP or len(seen) > _MOST_FRAMES_SEEN:
-                cover.unknown = True
+        enough = BARE_WAYS_WEIGHED if cls else 1
+        while pending and (can_be_locked or sum(not c.sharing for c in found.bare) < enough):
+            frame, holder, chain = pending.popleft()
+            if len(chain.edges) > CALLERS_ASKED_FOR_A_LOCK or len(seen) > FRAMES_ASKED_FOR_A_LOCK:
+                found.unknown = found.is_cut_short = True
                 break
-            if not (public or self._may_hold(frame, cls)) and self._is_entered_bare(
-                frame.body, cls
-            ):
-                public.append(Chain(edges))
-            for edge, outer in self._climb(frame, root, edges, cls, cover):
-                if edge.caller not in seen:
-                    seen.add(edge.caller)
-                    pending.append((edge.caller, outer, (edge, *edges)))
-        if cover.unknown and not cover.bare:
-            cover.bare += public
-        return cover
+            if not (public or self._may_hold(frame, cls)) and self._is_open(frame.body, cls):
+                public.append(chain)
+            for outer, longer in self._climb(frame, holder, chain, cls, found):
+                if (caller := longer.edges[0].caller) not in seen:
+                    seen.add(caller)
+                    pending.append((caller, outer, longer))
+        if found.unknown and not found.bare:
+            found.bare += public
+        return found
 
     def _climb(
-        self, frame: Frame, root: str, edges: tuple[Edge, ...], cls: str, cover: Protection
-    ) -> Iterator[tuple[Edge, str]]:
-        body = frame.body
-        may_hold = self._may_hold(frame, cls)
-        if cls in frame.flow.expects:
-            cover.locked.append(Chain(edges))
+        self, frame: Frame, holder: Path, chain: Chain, cls: str, found: Protection
+    ) -> Iterator[tuple[Path, Chain]]:
+        body, may_hold = frame.body, self._may_hold(frame, cls)
+        is_promised = cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by)
+        if cls in frame.flow.expects or is_promised:
+            found.locked.append(chain)
             return
-        if cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by):
-            cover.locked.append(Chain(edges))
+        if body.parent and not (frame.started_by or may_hold) and self._is_lent_under(body, cls):
+            found.unknown = True
             return
-        is_loose = body.parent and not (frame.started_by or may_hold or _is_called_in_place(frame))
-        if is_loose and self._made_under(body, cls):
-            cover.unknown = True
-            return
-        is_passed_in = root == ":" or is_visible_outside(body, (root,)) or root in body.params
+        is_passed_in = not holder or is_visible_outside(body, holder) or holder[0] in body.params
         if not is_passed_in and not may_hold:
-            cover.bare.append(Chain(edges))
+            found.bare.append(chain)
             return
         if frame.started_by:
-            unjoined = [go for go in frame.started_by if not _is_joined_under(go, cls)]
-            cover.bare += (Chain(edges, None, go) for go in unjoined[:1])
-            cover.unknown |= len(unjoined) < len(frame.started_by)
+            unjoined = [go for go in frame.started_by if not self._is_joined_under(go, cls)]
+            found.bare += (replace(chain, started=go) for go in unjoined[:1])
+            found.unknown |= len(unjoined) < len(frame.started_by)
         elif not frame.callers:
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-            if takes_it or self._is_entered_bare(body, cls):
-                cover.bare.append(Chain(edges))
+            if takes_it or self._is_open(body, cls) or body.is_returned:
+                found.bare.append(chain)
             else:
-                cover.unknown = True
+                found.unknown = True
         for edge in frame.callers:
-            outer = self._shared_root(edge, root)
-            if outer is None:
+            outer, sharing = self._in_caller(edge, holder)
+            if sharing == OWNED:
+                found.constructed = True
                 continue
-            if edge.call.name == "sync:Once.Do" and not edge.event.holds and cls:
-                cover.unknown = True
+            longer = replace(chain, edges=(edge, *chain.edges))
+            caller, other = edge.caller.body, edge.event.holding(cls)
+            if hold := _right_hold(caller, edge.event, outer, cls):
+                found.locked.append(Chain(longer.edges, hold))
                 continue
-            if hold := self._held_around(edge, cls):
-                cover.locked.append(Chain((edge, *edges), hold))
-            elif edge.event.drops(cls):
-                cover.bare.append(Chain((edge, *edges)))
-            elif edge.doubt or (outer == UNKNOWN_ROOT and may_hold and is_passed_in):
-                self._guess(edge, (edge, *edges), cls, cover)
+            if not other and (sometimes := self._call_holds(edge.caller).get((edge.call, cls))):
+                longer = replace(longer, sometimes=(caller, edge.event, sometimes))
+            if sharing or other or edge.event.drops(cls):
+                if sharing or self._is_ever_shared(edge.caller, outer):
+                    found.bare.append(replace(longer, sharing=sharing, other=other))
+            elif edge.doubt or (outer == _UNKNOWN and may_hold and is_passed_in):
+                self._guess(longer, cls, found)
             else:
-                yield edge, outer
+                yield outer, longer
 
-    def _root_in_caller(self, edge: Edge, root: str) -> str | None:
-        """None if the caller is still constructing the object, or the package."""
+    def _object_in_caller(self, edge: Edge, holder: Path) -> tuple[Path, Sharing]:
         caller = edge.caller.body
-        if root == ":":
-            return None if _initialises_package(caller) else root
-        outer = self._identity.to_caller((root,), edge.invocation)
-        if not outer or edge.invocation.target.bound:
-            return UNKNOWN_ROOT
-        is_new = self._identity.is_unshared(caller, outer)
-        return None if is_new and _can_be_construction(edge) else outer[0]
+        if not holder:
+            return _PACKAGE, OWNED if initialises_package(caller) else None
+        outer = self._identity.to_caller(holder, edge.invocation)
+        if not outer and len(holder) > 1:
+            outer = self._identity.to_caller(holder[:1], edge.invocation)
+        if not outer:
+            return _UNKNOWN, None
+        return outer, self._ownership.sharing(caller, outer, edge.call)
 
-    def _is_made_under(self, closure: Body, cls: str) -> bool:
-        """A closure that is written inside a region may well be called there, unseen."""
-        assert closure.parent is not None
-        events = self.flows[closure.parent].events
-        before = [event for event in events if event.op.line <= closure.line][-2:]
-        if any(event.holding(cls) for event in before):
-            return True
-        return closure.parent.parent is not None and self._is_made_under(closure.parent, cls)
+    def _is_lent_under(self, closure: Body, cls: str) -> bool:
+        """A closure that is handed to a call inside a region may well run there, unseen."""
+        parent = closure.parent
+        if parent is None or closure.is_returned:
+            return False
+        return any(
+            event.holding(cls) and any(arg.source[2:] == closure.key for arg in event.op.args)
+            for event in self.flows[parent].events
+            if type(event.op) is Call
+        ) or (closure in self._graph.escapes and self._is_lent_under(parent, cls))
 
-    def _guess(self, edge: Edge, edges: tuple[Edge, ...], cls: str, cover: Protection) -> None:
+    def _guess(self, chain: Chain, cls: str, found: Protection) -> None:
         """Past a doubtful call, a lock is still evidence but its absence is not."""
+        edge = chain.edges[0]
         if self._may_hold(edge.caller, cls):
-            cover.locked.append(Chain(edges))
+            found.locked.append(Chain(chain.edges))
         elif not self._may_hold(edge.callee, cls) and self._is_callback(edge):
-            cover.bare.append(Chain(edges[1:]))
+            found.bare.append(replace(chain, edges=chain.edges[1:]))
         else:
-            cover.unknown = True
+            found.unknown = True
 
     def _is_callback(self, edge: Edge) -> bool:
         """Whoever holds it may call it at any time: it is public, or kept in a field."""
         kept_in = edge.call.callee.path if edge.call.callee else ()
-        is_kept = edge.callee.body.parent is not None and len(kept_in) > 1
-        return is_kept or self._is_entry_point(edge.callee.body)
+        callee = edge.callee.body
+        is_kept = callee.parent is not None and (len(kept_in) > 1 or callee.is_returned)
+        return is_kept or self._is_public(callee)
 
-    def _held_around(self, edge: Edge, cls: str) -> Hold | None:
-        """A call that is locked on some paths counts as locked: the others may be impossible."""
-        held = self._call_holds(edge.caller).get((edge.invocation.call, cls))
-        return held and (edge.event.holding(cls) or held)
-
-    def _is_entered_bare(self, body: Body, cls: str) -> bool:
+    def _is_open(self, body: Body, cls: str) -> bool:
+        """Code outside the tree can call it, and has no way to hold the lock."""
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
-        return self._is_entry_point(body) and not can_be_held_outside
+        return self._is_public(body) and not can_be_held_outside
 
-    def _is_public_without_contract(self, body: Body) -> bool:
-        name = body.name.rpartition(".")[2]
-        is_public = body.parent is None and (name[:1].isupper() or name == "main")
-        return is_public and not self.promised.get(body)
+    def _is_public(self, body: Body) -> bool:
+        is_main = body.parent is None and body.name == "main"
+        return (body.is_exported or is_main) and not self.promised.get(body)
+
+    def _is_joined_under(self, go: Edge, cls: str) -> bool:
+        """The starter keeps the lock until the goroutine has finished."""
+        hold, control = go.event.holding(cls), self._control(go.caller.body)
+        return hold is not None and any(
+            hold in event.holds
+            and is_group_wait(event.op)
+            and control.can_follow(go.call, event.op)
+            for event in go.caller.events
+        )
 
 
-def _holds_by_call(frame: Frame) -> dict[tuple[Call, str], Hold]:
+def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None:
+    """A hold of this class, unless it is plainly another object's: that of another parameter."""
+    top = body.unit.bodies[0]
+    for hold in event.holds:
+        if hold.lock.cls == cls:
+            roots = {hold.lock.path[0], *holder[:1]}
+            is_other = len(roots) == 2 == len(hold.lock.path) and len(holder) == 1
+            is_other = is_other and roots <= {*top.params} - body.unit.reassigned
+            if not is_other or not _have_one_type(top, roots):
+                return hold
+    return None
+
+
+def _have_one_type(body: Body, params: set[str]) -> bool:
+    return len({body.param_types[body.params.index(name)] for name in params}) == 1
+
+
+def _holds_by_call(frame: Frame) -> dict[tuple[Op, str], Hold]:
     return {(e.call, hold.lock.cls): hold for e in frame.calls for hold in e.event.holds}
-
-
-def _is_called_in_place(closure: Frame) -> bool:
-    return any(edge.call.text == "func" for edge in closure.callers)
-
-
-def _can_be_construction(edge: Edge) -> bool:
-    """Another package gets a finished object, which it may still configure, and else just uses."""
-    callee = edge.callee.body
-    is_own_package = edge.caller.body.unit.source.package == callee.unit.source.package
-    return (
-        is_own_package or not callee.is_method or callee.name.partition(".")[2].startswith(_SETTERS)
-    )
-
-
-def _initialises_package(body: Body) -> bool:
-    return body.parent is None and body.name.partition(".")[0] == "init"
-
-
-def _is_joined_under(go: Edge, cls: str) -> bool:
-    """The starter keeps the lock until the goroutine has finished."""
-    hold = go.event.holding(cls)
-    later = (event for event in go.caller.events if event.op.line > go.call.line)
-    return hold is not None and any(
-        hold in event.holds and isinstance(event.op, Call) and event.op.name.endswith("Group.Wait")
-        for event in later
-    )

@@ -1,28 +1,38 @@
-"""Finds the accesses of guarded state that run without the guard."""
+"""Finds the accesses of guarded state that run without the guard, and weighs each."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, reduce
-from operator import and_
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache
 
-from rules.ir.ops import Body, MemoryOp
+from rules import grounds
+from rules.concurrency.contexts import Contexts
+from rules.ir.ops import Body, Path
+from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
+from rules.pointers.identity import Identity, class_name
 from rules.races.accesses import Access, Accesses, Location
-from rules.races.doubts import Doubts
-from rules.races.fan_out import FanOut
-from rules.races.goroutines import Goroutines
+from rules.races.conflicts import Conflicts
+from rules.races.conventions import Conventions, sets_up, stores_parameter
 from rules.races.guards import Guard, Guards
 from rules.races.precedent import EarlierGuard, Precedent
 from rules.races.protection import Chain
+from rules.thresholds import (
+    ASTRAY_FOR_EACH_TAKER,
+    CALLS_BELOW_A_GUARD,
+    LOCKED_SHARE_OF_A_HABIT,
+    LOCKED_SHARE_OF_FEW_USES,
+    STRAYS_BESIDE_A_COLLECTION,
+    STRAYS_BESIDE_A_FIELD,
+    USES_THAT_SHOW_A_HABIT,
+)
+from rules.verdicts import Citation, Verdict, decide
 
-_USES_THAT_SHOW_A_HABIT = 6
-_ASTRAY_FOR_EACH_TAKER = 3
 
-
-class Exposure(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Race:
     """`body` is where the lock is missing: the access's own function, or one of its callers."""
 
     access: Access
@@ -31,180 +41,296 @@ class Exposure(NamedTuple):
     chain: Chain
     body: Body
     line: int
-    locked: int
-    uses: int
-    is_clear: bool
-    is_crowded: bool = False
-    """Several goroutines that one loop starts all do it."""
+    rivals: list[Access]
+    verdict: Verdict
+    locked: int = 0
+    uses: int = 0
+
+    @property
+    def is_fan_out(self) -> bool:
+        return self.verdict.reasons[0].code == grounds.FAN_OUT.code
 
 
-class _Rivals(NamedTuple):
-    """Where the accesses that one could race with are, and the locks that all of them hold."""
+@dataclass(eq=False)
+class Races:
+    accesses: Accesses
+    guards: Guards
+    conflicts: Conflicts
+    conventions: Conventions
+    contexts: Contexts
+    graph: CallGraph
+    entry: EntryLocks
+    identity: Identity
 
-    bodies: list[Body]
-    held: int
+    def __post_init__(self) -> None:
+        self._lapses = cache(self._lapses_at)
 
-
-class Exposures:
-    def __init__(
-        self,
-        goroutines: Goroutines,
-        fan_out: FanOut,
-        entry: EntryLocks,
-        accesses: Accesses,
-        guards: Guards,
-    ) -> None:
-        self._goroutines, self._entry, self._accesses = goroutines, entry, accesses
-        self._guards, self._fan_out = guards, fan_out
-        self._doubts = Doubts(guards, goroutines)
-        self._at = cache(self._exposures_at)
-        self._lapses = cache(self._blamed_lapses)
-
-    def given(self, base: Precedent | None) -> list[Exposure]:
-        """A lock that far more functions do without than take is for some special occasion."""
+    def given(self, base: Precedent | None) -> list[Race]:
+        """The cleared ones too."""
         earlier = base.guards if base else {}
+        altered = frozenset(base.altered if base else ())
         kept = {location for location, guard in earlier.items() if guard.was_kept}
         found = [
-            exposure
-            for location in self._accesses.at
+            race
+            for location in self.accesses.at
             if (guard := self._guard(location, earlier.get(location)))
-            for exposure in self._at(location, guard, location in kept)
+            for race in self._races_at(location, guard, earlier.get(location), altered)
         ]
-        flows = self._guards.covers.flows.values()
+        flows = self.guards.protections.flows.values()
         takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
-        astray = _units_by_class((exposure.cls, exposure.body) for exposure in found)
+        astray = _units_by_class(
+            (race.cls, race.body) for race in found if race.rivals and not race.guard.is_of_readers
+        )
 
-        def is_excused(exposure: Exposure) -> bool:
-            cls = exposure.cls
-            is_special = astray[cls] >= _ASTRAY_FOR_EACH_TAKER * max(takers[cls], 2)
-            is_proven = exposure.guard.declared or exposure.is_crowded
-            return is_special and not is_proven and exposure.access.location not in kept
+        lapses_in: dict[tuple[Body, str], list[Race]] = {}
+        for race in (race for race in found if race.verdict.is_comment):
+            lapses_in.setdefault((race.body, race.cls), []).append(race)
+        strays = _units_by_class((cls, body) for body, cls in lapses_in)
 
-        return [e._replace(is_clear=False) if is_excused(e) else e for e in found]
+        def objections(race: Race) -> Iterator[Citation]:
+            cls, location = race.cls, race.access.location
+            is_special = astray[cls] >= ASTRAY_FOR_EACH_TAKER * max(takers[cls], 2)
+            is_shown = race.verdict.reasons[0].kind != "statistic" or location in kept
+            if is_special and not is_shown:
+                yield grounds.SPECIAL_LOCK.at(race.body, race.line, lock=class_name(cls))
+            if race.verdict.is_comment and not self._is_glaring(race):
+                is_plain = self._is_plain_omission(lapses_in[race.body, cls])
+                most = STRAYS_BESIDE_A_COLLECTION if location.elements else STRAYS_BESIDE_A_FIELD
+                if not (location.elements or self._keeps_changing(race) or is_plain):
+                    is_rewritten = base is not None and race.body.unit.key in base.holdings
+                    ground = grounds.STRAY_USE if is_rewritten else grounds.SET_ONCE
+                    yield ground.at(race.body, race.line)
+                elif strays[cls] > most or not (is_plain or location.elements):
+                    yield grounds.STRAY_USE.at(race.body, race.line)
+            if base and location in base.unguarded and not base.changes(race.body):
+                yield grounds.EXPOSED.at(race.body, race.line)
+
+        return [replace(race, verdict=race.verdict.citing(objections(race))) for race in found]
+
+    def _is_glaring(self, race: Race) -> bool:
+        """It needs no second look: it is proved, or the function contradicts itself."""
+        access, chain = race.access, race.chain
+        if race.verdict.reasons[0].kind != "statistic" or chain.sometimes or access.is_atomic:
+            return True
+        if chain.sharing:
+            return any(goroutine.unit is chain.top(access.body).unit for goroutine in chain.sharing)
+        if chain.started and self.contexts.fans_out(chain.started):
+            return True
+        is_rewritten = any(rival.body is access.body and rival.write for rival in race.rivals)
+        return is_rewritten and not access.body.calls
+
+    def _is_plain_omission(self, lapses: list[Race]) -> bool:
+        """An accessor or a method does without the lock, and the state keeps changing."""
+        body, accesses = lapses[0].body, [race.access for race in lapses]
+        is_accessor = not body.has_locks and all(c.dispatch == "foreign" for c in body.calls)
+        is_direct = all(a.holder in ((), tuple(a.body.unit.bodies[0].params[:1])) for a in accesses)
+        has_several = len({access.location.anchor for access in accesses}) > 1
+        is_method = is_direct and (has_several or any(access.write for access in accesses))
+        return (is_accessor or is_method) and any(map(self._keeps_changing, lapses))
+
+    def _keeps_changing(self, race: Race) -> bool:
+        """It is no matter of setting a field once: it builds on itself, or goroutines write it."""
+        writes = self.guards.live_writes(race.access.location)
+        if race.guard.is_of_readers and self._keeps_writing(race.access):
+            return True
+        if any(write.body.is_exported and stores_parameter(write) for write in writes):
+            return True  # A public setter can be called at any time.
+        if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
+            return True
+        parties = race.access.body, race.rivals[0].body
+        return all(self.contexts.goroutine_above(body) for body in parties)
 
     def _guard(self, location: Location, earlier: EarlierGuard | None) -> Guard | None:
-        guard = self._guards.guard(location)
-        if guard or not earlier or not any(access.write for access in self._accesses.at[location]):
+        guard = self.guards.guard(location)
+        if not earlier or (guard and guard.declared) or not self.guards.live_writes(location):
             return guard
-        is_still_there = set(earlier.classes) <= set(self._guards.candidates(location))
-        return Guard(earlier.classes, None) if is_still_there else None
+        if guard and not guard.is_of_readers:
+            is_same = not set(earlier.classes).isdisjoint(guard.classes)
+            if is_same or not self.guards.locked(location, Guard(earlier.classes, None)):
+                return guard
+        is_still_there = set(earlier.classes) <= set(self.guards.candidates(location))
+        return Guard(earlier.classes, None) if is_still_there else guard
 
-    def _exposures_at(self, location: Location, guard: Guard, was_kept: bool) -> list[Exposure]:
-        crowded = list(self._crowded(location, guard))
-        told = {exposure.access for exposure in crowded}
-        others = self._exposures(location, guard, was_kept)
-        return crowded + [exposure for exposure in others if exposure.access not in told]
+    def _races_at(
+        self,
+        location: Location,
+        guard: Guard,
+        earlier: EarlierGuard | None,
+        altered: frozenset[str],
+    ) -> list[Race]:
+        crowded = list(self._fanned_out(location, guard))
+        told = {race.access for race in crowded}
+        lapses = [race for race in self._lapses(location, guard) if race.access not in told]
+        live = [race for race in lapses if race.rivals and not race.verdict.severity]
+        if not live:
+            return crowded + lapses
+        locked = self.guards.locked(location, guard)
+        uses = len({*locked, *(race.access for race in live)})
+        usual = (
+            LOCKED_SHARE_OF_FEW_USES if uses < USES_THAT_SHOW_A_HABIT else LOCKED_SHARE_OF_A_HABIT
+        )
+        astray = len({race.body.unit for race in live})
+        is_kept = self.guards.is_kept(location, locked, astray)
+        is_kept &= len(locked) >= usual * uses or location.elements or astray == 1
 
-    def _crowded(self, location: Location, guard: Guard) -> Iterator[Exposure]:
-        """Such a write races with itself, however the state is used elsewhere."""
-        is_own_slot = location.elements and not self._guards.is_map(location)
-        for access in () if is_own_slot else self._guards.live_writes(location):
-            if not access.through and (chain := self._fan_out.chain_to(access)):
-                place = access.body, access.line
-                is_clear = not self._doubts.are_stated(access, place)
-                yield Exposure(access, guard.classes[0], guard, chain, *place, 0, 0, is_clear, True)
+        def weighed(race: Race) -> Race:
+            race = replace(race, locked=len(locked), uses=uses)
+            blamed, access = (race.body, race.line), race.access
+            involved = {access.body.unit.key, *(e.caller.body.unit.key for e in race.chain.edges)}
+            if earlier and not earlier.keepers.isdisjoint(involved & altered):
+                evidence = grounds.LOCK_TAKEN_AWAY.at(*blamed, lock=class_name(race.cls))
+                against = self.conventions.whoever_wrote_it(access, race.cls, race.chain, blamed)
+            else:
+                was_kept = earlier is not None and earlier.was_kept
+                evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
+                against = self.conventions.against(
+                    access, race.cls, race.chain, blamed, race.rivals
+                )
+            return replace(race, verdict=decide(evidence, () if guard.declared else against))
 
-    def _blamed_lapses(
-        self, location: Location, guard: Guard
-    ) -> list[tuple[Access, str, Chain, Body, int]]:
-        guards, accesses = self._guards, self._accesses.at[location]
-        bare = [
-            (access, cls) for access in accesses if (cls := self._missing(access, guard, accesses))
-        ]
-        if not bare:
-            return []
-        writes = guards.live_writes(location)
-        live = [access for access in accesses if not guards.covers.is_construction(access)]
-        of_read, of_write = self._rivals(writes), self._rivals(live)
-        return [
-            (access, cls, *blame)
-            for access, cls in bare
-            if guard.declared
-            or not self._is_safe(access, writes, of_write if access.write else of_read)
-            for blame in self._blame(access, cls)
-        ]
+        settled = (race for race in lapses if race.verdict.severity or not race.rivals)
+        return [*crowded, *map(weighed, live), *settled]
 
-    def _exposures(self, location: Location, guard: Guard, was_kept: bool) -> Iterator[Exposure]:
-        guards, blamed = self._guards, self._lapses(location, guard)
-        if not blamed:
-            return
-        covered = guards.covered(location, guard)
-        uses = len({*covered, *(access for access, *_ in blamed)})
-        astray = {body.unit for _, _, _, body, _ in blamed}
-        is_kept = guards.is_kept(location, covered, len(astray))
-        usual_share = 1 / 2 if uses < _USES_THAT_SHOW_A_HABIT else 3 / 4
-        is_kept = is_kept and (len(covered) >= usual_share * uses or location.elements)
-        is_kept = is_kept or was_kept
-        for access, cls, chain, body, line in blamed:
-            is_clear = guard.declared or (
-                is_kept and not self._doubts.about(access, cls, chain, (body, line))
-            )
-            yield Exposure(access, cls, guard, chain, body, line, len(covered), uses, is_clear)
+    def _evidence(self, race: Race, *, is_kept: bool, was_kept: bool) -> Citation:
+        access, location = race.access, race.access.location
+        if race.guard.declared:
+            ground = grounds.DECLARED_GUARD
+        elif was_kept:
+            ground = grounds.GUARDED_BEFORE
+        elif race.guard.is_of_readers:
+            ground = grounds.READERS_LOCK if is_kept else grounds.RARELY_KEPT
+        elif location.is_local:
+            ground = grounds.LOCAL_GUARD
+        elif not is_kept:
+            ground = grounds.RARELY_KEPT
+        elif access.getter:
+            ground = grounds.USED_AFTER_ESCAPE
+        elif location.elements and self.guards.is_map(location):
+            ground = grounds.GUARDED_MAP
+        elif self._takes(access.body, race.cls):
+            ground = grounds.OUTSIDE_OWN_REGION
+        else:
+            ground = grounds.KEPT_GUARD
+        counts = {"locked": race.locked, "uses": race.uses, "user": access.body.name}
+        return ground.at(race.body, race.line, lock=class_name(race.cls), **counts)
+
+    def _lapses_at(self, location: Location, guard: Guard) -> list[Race]:
+        """Each with its rivals, or with the proof that it has none."""
+        found, accesses = [], self.accesses.at[location]
+        for access in accesses:
+            if guard.is_of_readers and not (
+                self._keeps_writing(access) or self._is_locked_for(guard, access)
+            ):
+                continue
+            cls = self._missing(access, guard, accesses)
+            if not cls and (cut_short := self._cut_short(access, guard)):
+                found.append(cut_short)
+            for chains, body, line in self._blame(access, cls) if cls else ():
+                for chain in chains:
+                    rivals, proof = self.conflicts.of(access, chain)
+                    if rivals:
+                        break
+                if guard.declared and not rivals and proof.reason.code != grounds.UNSHARED.code:
+                    rivals = [access]
+                race = Race(access, cls or "", guard, chain, body, line, rivals, decide(proof))
+                found.append(race)
+        return found
+
+    def _cut_short(self, access: Access, guard: Guard) -> Race | None:
+        """The search for the lock ended before any caller was seen to hold it."""
+        ways = [self.guards.protection(access, cls) for cls in guard.classes]
+        if not all(way.is_cut_short and not way.locked for way in ways):
+            return None
+        place = access.body, access.line
+        rivals, _ = self.conflicts.of(access, Chain())
+        verdict = decide(grounds.MANY_CALLERS.at(*place))
+        return (
+            Race(access, guard.classes[0], guard, Chain(), *place, rivals, verdict)
+            if rivals
+            else None
+        )
+
+    def _is_locked_for(self, guard: Guard, access: Access) -> bool:
+        """A getter takes the lock for nothing but what this writes without it."""
+        getter = guard.evidence.body if guard.evidence else access.body
+        is_dedicated = all(
+            a.location.anchor == access.location.anchor for a in self.accesses.in_body[getter]
+        )
+        is_bare = access.write and not any(event.holds for event in access.events)
+        return is_bare and is_dedicated and not getter.calls and not access.location.is_local
+
+    def _keeps_writing(self, access: Access) -> bool:
+        """An unlocked write that goes on while others read: it is atomic, or a goroutine's."""
+        roots = self.contexts.of(access.body)
+        is_of_services = bool(roots) and all(root.started_by for root in roots or ())
+        is_plain = not (access.location.inner or access.location.is_local) and not any(
+            event.holds for event in access.events
+        )
+        return access.write and is_plain and (access.is_atomic or is_of_services)
 
     def _missing(self, access: Access, guard: Guard, accesses: list[Access]) -> str | None:
-        cover = self._guards.cover
-        missing = [cls for cls in guard.classes if cover(access, cls).bare]
+        protection = self.guards.protection
+        missing = [cls for cls in guard.classes if protection(access, cls).bare]
         if len(missing) == len(guard.classes):
             return missing[0]
         for cls in missing if access.write else ():
             others = [other for other in guard.classes if other not in missing]
-            relying = (t for t in accesses if not t.write and t.events[0].holding(cls))
-            if any(all(cover(t, other).bare for other in others) for t in relying):
+            relying = (a for a in accesses if not a.write and a.events[0].holding(cls))
+            if any(all(protection(a, other).bare for other in others) for a in relying):
                 return cls
         return None
 
-    def _rivals(self, accesses: list[Access]) -> _Rivals:
-        held = reduce(and_, map(self._guards.covers.surely_held, accesses), -1)
-        return _Rivals([access.body for access in accesses], held)
+    def _takes(self, body: Body, cls: str) -> bool:
+        return any(h.lock.cls == cls for h in self.guards.protections.flows[body].acquires.values())
 
-    def _is_safe(self, access: Access, writes: list[Access], rivals: _Rivals) -> bool:
-        if not writes or self._guards.covers.surely_held(access) & rivals.held:
-            return True
-        if not access.write and self._is_behind_closed_marker(access, writes):
-            return True
-        if not access.write and all(
-            w.body is access.body and w.line <= access.line for w in writes
-        ):
-            return True
-        return self._goroutines.owns(access.body, rivals.bodies)
-
-    def _is_behind_closed_marker(self, access: Access, writes: list[Access]) -> bool:
-        """The function has set, under the lock, a field that stops every writer."""
-        set_here = {
-            earlier.location.anchor
-            for earlier in self._accesses.in_body[access.body]
-            if earlier.write and earlier.line < access.line and earlier.events[0].holds
-        } - {access.location.anchor}
-        others = (write for write in writes if write.body is not access.body)
-        return bool(set_here) and all(set_here & _tested_fields(write) for write in others)
-
-    def _blame(self, access: Access, cls: str) -> Iterator[tuple[Chain, Body, int]]:
+    def _blame(self, access: Access, cls: str) -> Iterator[tuple[list[Chain], Body, int]]:
         """The innermost function on each bare chain that no caller ever protects."""
-        cover = self._guards.cover(access, cls)
-        takes_it = any(
-            h.lock.cls == cls for h in self._guards.covers.flows[access.body].acquires.values()
-        )
-        is_promised = (
-            cls in self._guards.covers.promised.get(access.body, ()) and cover.bare[0].edges
-        )
-        if not (cover.locked or is_promised) or takes_it:
-            yield cover.bare[0], access.body, access.line
+        found = self.guards.protection(access, cls)
+        is_promised = cls in self.guards.protections.promised.get(access.body, ())
+        if not (found.locked or (is_promised and found.bare[0].edges)) or self._takes(
+            access.body, cls
+        ):
+            yield found.bare, access.body, access.line
             return
-        bit, seen = self._entry.bit(cls), set()
-        for chain in cover.bare:
-            culprit = next(
-                (e for e in reversed(chain.edges) if not self._entry.may[e.caller] & bit), None
-            )
-            culprit = culprit or (chain.edges[0] if chain.edges else chain.started)
-            if culprit and culprit.call not in seen:
-                seen.add(culprit.call)
-                yield chain, culprit.caller.body, culprit.call.line
+        bit = self.entry.bit(cls)
+        culprits: dict[tuple[Body, int], list[Chain]] = {}
+        for chain in found.bare:
+            unlocked = (e for e in reversed(chain.edges) if not self.entry.may[e.caller] & bit)
+            if edge := next(unlocked, chain.edges[0] if chain.edges else chain.started):
+                culprits.setdefault((edge.caller.body, edge.call.line), []).append(chain)
+            elif chain.sharing:
+                culprits.setdefault((access.body, access.line), []).append(chain)
+        yield from ((chains, body, line) for (body, line), chains in culprits.items())
+
+    def _fanned_out(self, location: Location, guard: Guard) -> Iterator[Race]:
+        """Such a write races with itself, however the state is used elsewhere."""
+        is_own_slot = location.elements and not self.guards.is_map(location)
+        for write in () if is_own_slot else self.guards.live_writes(location):
+            if write.through or write.is_atomic or any(event.holds for event in write.events):
+                continue
+            frames = self.graph.frames_of[write.body].values() if write.holder else ()
+            running = (frame for frame in frames if write.events[0] in frame.events)
+            if chain := next(
+                filter(None, (self._loop_above(f, write.holder) for f in running)), None
+            ):
+                place = write.body, write.line
+                against = [grounds.TEST_DOUBLE.at(*place)] if write.body.is_test_support else []
+                verdict = decide(grounds.FAN_OUT.at(*place), against)
+                yield Race(write, guard.classes[0], guard, chain, *place, [write], verdict)
+
+    def _loop_above(self, frame: Frame, holder: Path, edges: tuple[Edge, ...] = ()) -> Chain | None:
+        """From a `go` in a loop down to the frame, with no lock at all on the way."""
+        for go in frame.started_by:
+            if not go.doubt and self.contexts.fans_out(go, holder):
+                return Chain(edges, None, go)
+        for edge in frame.callers if len(edges) < CALLS_BELOW_A_GUARD else ():
+            if edge.doubt or edge.event.holds or edge.invocation.indirect:
+                continue
+            outer = self.identity.to_caller(holder, edge.invocation)
+            if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
+                return chain
+        return None
 
 
 def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:
     return Counter(cls for cls, _ in {(cls, body.unit) for cls, body in pairs})
-
-
-def _tested_fields(access: Access) -> set[str]:
-    uses = [use for test, _ in access.events[0].block.tests for use in test.uses]
-    return {use.path[-1] for use in uses if isinstance(use, MemoryOp)}

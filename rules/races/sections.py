@@ -56,7 +56,7 @@ class Sections:
     def __init__(self, effects: Effects, accesses: Accesses) -> None:
         self._effects = effects
         self._identity = effects.identity
-        self._guardable = effects.values.types.guardable
+        self._guardable = accesses.guardable
         self._accesses = accesses
         self.of = cache(self._sections)
         self._steps = cache(self._own_sections_and_calls)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from rules.symbols.doubles import test_doubles
 from rules.symbols.modules import Modules, usual_name
 from rules.syntax import nodes as go
 from rules.syntax.constraints import in_usual_build
@@ -16,11 +16,6 @@ BASIC_TYPES = frozenset(
     "bool string error any byte rune uintptr float32 float64 complex64 complex128 comparable "  # noqa: SIM905
     "int int8 int16 int32 int64 uint uint8 uint16 uint32 uint64".split()
 )
-_TEST_DOUBLE_PATH = re.compile(
-    r"(?:^|[/_])(?:mocks?|fakes?|stubs?|\w*mock|tests?|testing|test_?(?:utils?|helpers?|suite)|e2e)"
-    r"(?:[/_.]|$)|(?:^|/)(?:mock|fake)\w+\.go|[a-z]{3}(?<!la)test/|/test[a-z]+/|testutils?\.go"
-)
-_TEST_DOUBLE_NAME = re.compile(r"^(?:[Mm]ock|[Ff]ake|[Ss]tub|[Dd]ummy)|(?:Mock|Fake|Stub)")
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +61,8 @@ class Program:
             self._add(path, built[path])
         for source in self.sources.values():
             self._link_imports(source)
+        for path in test_doubles(built, self.modules):
+            self.sources[path].is_test_double = True
 
     def _package_of(self, folder: str) -> str:
         if folder not in self._folder_packages:
@@ -81,7 +78,6 @@ class Program:
         if self.packages.get(package, "main") == "main":
             self.packages[package] = file.package
         source = self.sources[path] = Source(path, file, package)
-        source.is_test_double = bool(_TEST_DOUBLE_PATH.search(path))
         source.in_usual_build = in_usual_build(path, file.constraint)
         for declaration in file.types:
             name = f"{package}:{declaration.name}"
@@ -167,9 +163,6 @@ class Program:
             bool(function.receiver and function.params)
             and function.params[0].type.kind != "pointer"
         )
-
-    def is_test_double(self, key: str, source: Source) -> bool:
-        return source.is_test_double or bool(_TEST_DOUBLE_NAME.search(short(key)))
 
 
 def _as_text(path: str) -> str:

@@ -41,6 +41,12 @@ def owner(field: str) -> str:
     return field.rpartition(".")[0]
 
 
+def scope_of(name: str) -> str:
+    """The type that declares a field, or the package that declares a variable."""
+    package, _, bare = name.rpartition(":")
+    return owner(name) if "." in bare else package
+
+
 def _substitute(type_: Type, args: tuple[Type, ...]) -> Type:
     if not args:
         return type_
@@ -255,7 +261,18 @@ class Types:
         if shape != "struct":
             return ""
         inside = (self.lock_inside(field_type) for _, field_type in self.program.fields(type_.name))
-        return next(filter(None, inside), "")
+        return next(filter(None, inside), type_.name if self._locks_in_place(type_.name) else "")
+
+    def _locks_in_place(self, struct: str) -> bool:
+        """Only a pointer to it is a `sync.Locker`, and all its state is inside it."""
+        program, methods = self.program, (f"{struct}.Lock", f"{struct}.Unlock")
+        return all(
+            key in program.functions
+            and not program.takes_value(key)
+            and len(program.functions[key][0].params) == 1
+            and not program.functions[key][0].results
+            for key in methods
+        ) and all(self.shape(type_) == "basic" for _, type_ in program.fields(struct))
 
     @cached_property
     def own_locks(self) -> dict[str, tuple[str, ...]]:

@@ -191,11 +191,13 @@ class StatementLowering(ExpressionLowering):
             return go.For(self.expression(header[0]), [], self.block(body), *span)
         first: list[go.Stmt] = []
         post: list[go.Stmt] = []
+        outside = set(self.scope.values())
         self.statement(field("initializer"), first)
         condition = self.expression(field("condition")) if field("condition") else None
         self.statement(update := field("update"), post)
         out += first
         loop = go.For(condition, post, self.block(body), *span)
+        loop.declares = [name for name in self.scope.values() if name not in outside]
         step = {"inc_statement": 1, "dec_statement": -1}.get(update.type if update else "", 0)
         match first, condition, post:
             case [go.Assign([go.Local(a)], [start])], go.Binary(_, b), [go.Assign([c])]:

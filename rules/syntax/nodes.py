@@ -164,6 +164,8 @@ class For(Node):
     """The counter's first value, in a loop that counts by one."""
     step: int = 0
     label: str = ""
+    declares: list[str] = []
+    """The variables of which each turn gets a copy."""
 
 
 class Range(Node):

@@ -9,6 +9,7 @@ must be wanted on its line. A note is checked only where one is wanted.
 
 import hashlib
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import rules
@@ -41,6 +42,15 @@ def review(base, head, renames=None, **options):
 def comments(report):
     """The findings that would be posted."""
     return [finding for finding in report.findings if finding.severity != "note"]
+
+
+def as_if_new(report):
+    """A scan's report, with the severities that each fault has when a change worsens older code."""
+    findings = (
+        replace(f, severity="warning") if f.reasons[-1].code == "long-standing" else f
+        for f in report.findings
+    )
+    return replace(report, findings=tuple(findings))
 
 
 def drawn(report):

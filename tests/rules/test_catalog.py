@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rules.harness import scan
+from tests.rules.harness import as_if_new, scan
 from tests.rules.samples import HEAD, method
 
 IMPORTS = """
@@ -28,8 +28,8 @@ clientv3 "go.etcd.io/etcd/client/v3"
 
 def waits(before, call, more="", **options):
     source = HEAD.replace('"time"', IMPORTS) + more
-    source += method(before, "b.mu.Lock()", "defer b.mu.Unlock()", "b.n++", call)
-    report = scan(source, **options)
+    source += method(before, "b.mu.Lock()", "defer b.mu.Unlock()", call)
+    report = as_if_new(scan(source, **options))
     assert not report.skipped
     return [finding for finding in report.findings if finding.rule == "blocking-under-lock"]
 

@@ -3,6 +3,8 @@
 fixtures/NAME.go    scanned alone
 fixtures/NAME/      scanned as the module example.com/app
 reviews/NAME.diff   reviewed: a whole Go file, with `-` on the base's lines and `+` on the head's
+
+A fixture's wants are those of a change that worsens older code; a scan keeps some of them back.
 """
 
 from pathlib import Path
@@ -10,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import rules
-from tests.rules.harness import Tree, mismatches, sides
+from tests.rules.harness import Tree, as_if_new, mismatches, sides
 
 HERE = Path(__file__).parent
 
@@ -23,7 +25,7 @@ def each(pattern):
 def test_scan(path):
     root, files = (path, path.rglob("*.*")) if path.is_dir() else (path.parent, [path])
     tree = Tree({file.relative_to(root).as_posix(): file.read_bytes() for file in files})
-    problems = mismatches(tree, rules.scan(tree))
+    problems = mismatches(tree, as_if_new(rules.scan(tree)))
     assert not problems, "\n".join(problems)
 
 

@@ -1,0 +1,49 @@
+"""Tells whether a change has moved code from one function to another."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from rules.ir.ops import Call, ChannelOp, Jump, LockOp, MemoryOp, Op, Return, Test, Unit
+from rules.thresholds import SHARE_OF_MOVED_CODE
+
+
+class Moves:
+    def __init__(self, base: Iterable[Unit], head: Iterable[Unit]) -> None:
+        self._base = {unit.key: unit for unit in base}
+        self._head = {unit.key: unit for unit in head}
+        self.between = cache(self._has_moved)
+
+    def existed(self, function: str) -> bool:
+        return function in self._base
+
+    def _has_moved(self, old: str, new: str) -> bool:
+        """Most of what the one function lost, the other has gained."""
+        if old == new:
+            return True
+        lost = _shape(self._base.get(old)) - _shape(self._head.get(old))
+        gained = _shape(self._head.get(new)) - _shape(self._base.get(new))
+        least = min(lost.total(), gained.total())
+        has_lock_work = any(step[0] != "Return" for step in lost & gained)
+        return has_lock_work and (lost & gained).total() >= SHARE_OF_MOVED_CODE * least
+
+
+def _shape(unit: Unit | None) -> Counter[tuple[str, ...]]:
+    ops = (op for body in (unit.bodies if unit else ()) for op in body.ops())
+    return Counter(step for op in ops if (step := _step(op)))
+
+
+def _step(op: Op) -> tuple[str, ...]:
+    """What an operation does, whatever its variables, types and package are called."""
+    kind = type(op).__name__
+    if type(op) is Call:
+        return kind, op.name.rpartition(":")[2].rpartition(".")[2]
+    if type(op) is MemoryOp:
+        return kind, "[" if op.path[-1][0] == "[" else op.path[-1].rpartition(".")[2], str(op.write)
+    if type(op) is LockOp or type(op) is ChannelOp:
+        return kind, op.action
+    if type(op) is Test:
+        return kind, *(word for word in op.key.split() if not word[0].isalpha())
+    return (kind,) if type(op) in (Return, Jump) else ()

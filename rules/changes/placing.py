@@ -1,0 +1,48 @@
+"""Puts a review's finding on the line that the change got wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
+from functools import cache
+
+from rules.inputs import SourceTree
+from rules.report import Finding
+
+
+class Placing:
+    def __init__(self, base: SourceTree, head: SourceTree, renames: Mapping[str, str]) -> None:
+        self._base, self._head = base, head
+        self._old_path = {new: old for old, new in renames.items()}
+        self._kept = cache(self._unchanged_lines)
+
+    def of_all(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(map(self._placed, findings))
+
+    def _placed(self, finding: Finding) -> Finding:
+        """A fault that arises far from the change stands on the first changed line of its trace."""
+        if finding.suggestion or self._is_new(finding.path, finding.line):
+            return finding
+        steps = [step for step in finding.trace if self._is_new(step.path, step.line)]
+        own = next(
+            (s for s in finding.trace if (s.path, s.line) == (finding.path, finding.line)), None
+        )
+        if not steps or own is None:
+            return finding
+        step, detail = steps[0], finding.detail
+        if step.path != finding.path:
+            detail = f"The fault shows in `{finding.function}`, in `{finding.path}`. {detail}"
+        return replace(finding, path=step.path, line=step.line, detail=detail)
+
+    def _is_new(self, path: str, line: int) -> bool:
+        old = self._old_path.get(path, path)
+        if self._base.files.get(old) == self._head.files.get(path):
+            return False
+        return old not in self._base.files or line not in self._kept(old, path)
+
+    def _unchanged_lines(self, old: str, new: str) -> set[int]:
+        before = [line.strip() for line in self._base.read(old).split(b"\n")]
+        after = [line.strip() for line in self._head.read(new).split(b"\n")]
+        blocks = SequenceMatcher(None, before, after).get_matching_blocks()
+        return {start + n + 1 for _, start, size in blocks for n in range(size)}

@@ -1,0 +1,84 @@
+"""The part of `double-lock` about an object that is looked up again by its own key.
+
+A key is a field by which objects of its type are filed in a map, or a key of the object's own map.
+It is followed down the calls, to the lookup whose result is locked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rules.checks.analysis import Analysis
+from rules.ir.ops import Body, LockOp, Path, Value
+from rules.locksets.acquisitions import Taken
+from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.nesting import Nesting
+from rules.locksets.reach import Route
+from rules.locksets.state import Event, Hold
+from rules.symbols.types import pointee
+
+_MOST_CALLS = 4
+
+
+def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
+    filed_by = _filing_fields(analysis)
+    for frame in analysis.graph.frames:
+        for edge in frame.calls if frame.flow.acquires else ():
+            for hold in edge.event.holds:
+                own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
+                keys = {n for n, arg in enumerate(edge.call.args) if _is_key(arg, own, filed_by)}
+                for route in _follow(analysis, hold, (edge,), keys) if own and keys else ():
+                    assert type(route.event.op) is LockOp
+                    yield Nesting(hold, hold.lock, route.event.op.read, route)
+
+
+def _filing_fields(analysis: Analysis) -> set[str]:
+    """The fields that stand as the key in `m[x.field] = x`."""
+    return {
+        f"{pointee(value.type).name}{path[-1][:-1].rpartition(' ')[2]}"
+        for body in analysis.flows
+        for path, value in (body.unit.stores if body.parent is None else ())
+        if path[-1][0] == "[" and path[-1][1:].split(" ")[:-1] == [value.variable]
+    }
+
+
+def _is_key(arg: Value, own: Path, filed_by: set[str]) -> bool:
+    beyond = arg.path[len(own) :] if arg.path[: len(own)] == own else ()
+    return (len(beyond) == 1 and beyond[0] in filed_by) or arg.key_of[:-1] == own != ()
+
+
+def _follow(
+    analysis: Analysis, hold: Hold, edges: tuple[Edge, ...], positions: set[int]
+) -> Iterator[Route]:
+    edge, reach, cls = edges[-1], analysis.acquisitions.reach, hold.lock.cls
+    own = reach.mask((Taken(cls, False), Taken(cls, True)))
+    if edge.invocation.indirect or not reach.through(edge, cls, 1) & own:
+        return
+    frame, params = edge.callee, edge.callee.body.params[edge.invocation.target.bound :]
+    keys = {params[n] for n in positions if n < len(params)} - frame.body.unit.reassigned
+    for event, taken in reach.own.get(frame, ()):
+        holder = event.op.lock.path[:-1] if type(event.op) is LockOp else ()
+        if taken.cls == cls and _is_found_by(frame.body, holder, keys):
+            yield Route(edges, frame, event)
+    for call in frame.calls if len(edges) < _MOST_CALLS else ():
+        args = call.call.args
+        if call.call.has_receiver and _is_found_by(frame.body, args[0].path, keys):
+            yield from (
+                Route((*edges, call), call.callee, e) for e in _on_receiver(call.callee, cls)
+            )
+        elif passed := {n for n, arg in enumerate(args) if arg.variable in keys}:
+            yield from _follow(analysis, hold, (*edges, call), passed)
+
+
+def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
+    if len(path) == 1 and path[0] in body.unit.results:
+        call, _ = body.unit.results[path[0]]
+        return len(call.args) == 2 and call.args[1].variable in keys
+    return bool(path) and path[-1][0] == "[" and path[-1][1:-1] in keys
+
+
+def _on_receiver(frame: Frame, cls: str) -> Iterator[Event]:
+    for event in frame.events:
+        hold = frame.flow.acquires.get(event.op) if type(event.op) is LockOp else None
+        if hold and hold.lock.cls == cls and hold.lock.path[:-1] == (frame.body.params[0],):
+            yield event

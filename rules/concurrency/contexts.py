@@ -1,0 +1,205 @@
+"""Tells which goroutines can run each frame, and whether two frames can run at the same time."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from functools import cache, cached_property
+
+from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select
+from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.pointers.identity import Identity, is_field
+from rules.thresholds import CONTEXTS_TOLD_APART
+
+Roots = frozenset[Frame] | None
+"""The frames at the bottom of the stacks that run a frame. None: too many to tell apart."""
+_NO_ROOTS: frozenset[Frame] = frozenset()
+
+
+def initialises_package(body: Body) -> bool:
+    return body.parent is None and body.name.partition(".")[0] == "init"
+
+
+def is_group_wait(op: Op) -> bool:
+    return type(op) is Call and op.dispatch != "static" and op.name.endswith("Group.Wait")
+
+
+class Contexts:
+    """A root is a goroutine's first function, `main`, or one that code outside the tree calls."""
+
+    def __init__(self, graph: CallGraph, identity: Identity) -> None:
+        self._graph, self._identity = graph, identity
+        self.runs_once = cache(self._runs_once)
+        self.is_service = cache(self._is_service)
+        self.called_from = cache(self._called_from)
+        self.of = cache(self._roots_of_body)
+        self.reached_from = cache(self._reached_from)
+
+    def is_entry(self, frame: Frame) -> bool:
+        """Code that can't be seen calls it: a library, or a user of the package."""
+        body = frame.body
+        if body in self._graph.escapes:
+            return True
+        is_offered = body.is_exported or body.parent is not None or body.name == "main"
+        return is_offered and not frame.callers and not frame.started_by
+
+    @cached_property
+    def _roots(self) -> dict[Frame, Roots]:
+        roots: dict[Frame, Roots] = {
+            frame: frozenset([frame])
+            for frame in self._graph.frames
+            if frame.started_by or self.is_entry(frame)
+        }
+        pending = deque(roots)
+        while pending:
+            frame = pending.popleft()
+            for edge in frame.calls:
+                known = roots.get(edge.callee, _NO_ROOTS)
+                if known is not None and (wider := _union(known, roots[frame])) != known:
+                    roots[edge.callee] = wider
+                    pending.append(edge.callee)
+        return roots
+
+    def _roots_of_body(self, body: Body) -> Roots:
+        roots: Roots = _NO_ROOTS
+        for frame in self._graph.frames_of[body].values():
+            roots = _union(roots, self._roots.get(frame, _NO_ROOTS))
+        return roots
+
+    def sole_goroutine(self, bodies: Iterable[Body]) -> Body | None:
+        """The root of the one goroutine that runs all of them, if there is such a one.
+
+        A library has more users than the tree's own `main`.
+        """
+        roots: Roots = _NO_ROOTS
+        for body in bodies:
+            own = self.of(body)
+            is_of_library = body.unit.source.file.package != "main"
+            is_open = is_of_library and own is not None and any(self.is_main(r.body) for r in own)
+            roots = _union(roots, own) if own and not is_open else None
+            if roots is None or len(roots) > 1:
+                return None
+        return next((root.body for root in roots or () if self.runs_once(root)), None)
+
+    def goroutine_above(self, body: Body) -> Body | None:
+        """The first function of some goroutine that is known to run it."""
+        started = (root.body for root in self.of(body) or () if root.started_by and not root.bound)
+        return min(started, key=lambda root: root.key, default=None)
+
+    def is_unused(self, body: Body) -> bool:
+        """Nothing calls it, and nothing outside its module could."""
+        frames = self._graph.frames_of[body].values()
+        is_called = any(f.callers or f.started_by or self.is_entry(f) for f in frames)
+        return not is_called and body.is_method
+
+    def starts_of(self, body: Body) -> list[Edge]:
+        return [go for frame in self._graph.frames_of[body].values() for go in frame.started_by]
+
+    def _runs_once(self, root: Frame) -> bool:
+        """Whether an object has one such goroutine at a time."""
+        starts = root.started_by
+        if not starts:
+            return self.is_main(root.body)
+        sites = {(go.caller.body, go.call) for go in starts}
+        if len(sites) > len({starter for starter, _ in sites}) or root.body in self._graph.escapes:
+            return False
+        if any(map(self.fans_out, starts)) or any(map(_is_handler, starts)):
+            return False
+        # A helper that starts whatever it is given does so as often as it is called.
+        helped = (call for go in starts if go.caller.bound for call in go.caller.callers)
+        if any(call.event.block.loop for call in helped):
+            return False
+        return all(self.is_main(go.caller.body) for go in starts) or self.is_service(root)
+
+    def is_main(self, body: Body) -> bool:
+        return body.name == "main" and body.parent is None
+
+    def _is_service(self, root: Frame) -> bool:
+        """It loops for as long as its object lives, so nobody starts it for each request."""
+        near = [edge.callee for edge in root.calls if not edge.doubt]
+        near += [edge.callee for frame in near for edge in frame.calls if not edge.doubt]
+        return any(map(loops_for_events, {root.body, *(frame.body for frame in near)}))
+
+    def fans_out(self, go: Edge, shared: Path = ()) -> bool:
+        """Whether a loop starts it again and again on one object, without waiting in between.
+
+        `shared` names that object in the goroutine's terms; by default it is the receiver.
+        """
+        loop, starter = go.event.block.loop, go.caller.body
+        if loop is None or loop.count == 1:
+            return False
+        if shared or (go.call.has_receiver and not go.invocation.indirect):
+            receiver = shared or (go.callee.body.params[0],)
+            outer = self._identity.to_caller(receiver, go.invocation)
+            if (
+                not outer
+                or not all(map(is_field, outer[1:]))
+                or _is_set_in(loop, starter, outer[0])
+            ):
+                return False
+        blocks = [block for block in starter.blocks if _is_inside(block.loop, loop)]
+        goes_on = any(target in blocks for target, _, _ in go.event.block.exits)
+        return goes_on and not any(_joins(op, go) for block in blocks for op in block.ops)
+
+    def _reached_from(self, root: Body) -> frozenset[Body]:
+        """What a goroutine, or one that it starts, can run."""
+        return frozenset(frame.body for frame in _below(self._graph.frames_of[root].values(), True))
+
+    def _called_from(self, top: Body) -> frozenset[Body]:
+        return frozenset(frame.body for frame in _below(self._graph.frames_of[top].values(), False))
+
+
+def _union(a: Roots, b: Roots) -> Roots:
+    return None if a is None or b is None or len(a | b) > CONTEXTS_TOLD_APART else a | b
+
+
+def _below(tops: Iterable[Frame], with_goroutines: bool) -> list[Frame]:
+    found = list(tops)
+    seen = set(found)
+    for frame in found:
+        for edge in (*frame.calls, *frame.starts) if with_goroutines else frame.calls:
+            if edge.callee not in seen:
+                seen.add(edge.callee)
+                found.append(edge.callee)
+    return found
+
+
+def _is_handler(go: Edge) -> bool:
+    """A library runs it whenever something happens, unlike a group's `Go`."""
+    return go.invocation.indirect and go.call.mode != "go" and "Group." not in go.call.name
+
+
+def loops_for_events(body: Body) -> bool:
+    """It has a loop that only a channel, or a jump, can end."""
+    heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
+    return any(
+        not any(target.loop is not loop for target, _, _ in head.exits)
+        or any(
+            type(op) in (ChannelOp, Select) for b in body.blocks if b.loop is loop for op in b.ops
+        )
+        for loop, head in heads.items()
+    )
+
+
+def _is_inside(inner: Loop | None, outer: Loop) -> bool:
+    return inner is not None and (inner is outer or _is_inside(inner.outer, outer))
+
+
+def _is_set_in(loop: Loop, body: Body, root: str) -> bool:
+    """Whether each turn has another object under this name."""
+    if root in body.unit.reassigned:
+        return True
+    ops = (op for block in body.blocks if _is_inside(block.loop, loop) for op in block.ops)
+    return any(
+        root in (getattr(op, "variable", ""), getattr(op, "result", ""))
+        or (root[0] == "%" and getattr(getattr(op, "value", None), "path", ()) == (root,))
+        for op in ops
+    )
+
+
+def _joins(op: Op, go: Edge) -> bool:
+    """It waits for the goroutine, or for a slot that the last one gives back."""
+    cases = op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
+    is_later = op.line > go.call.line
+    waits = (case.action == "send" or (case.action == "receive" and is_later) for case in cases)
+    return is_group_wait(op) or any(waits)

@@ -1,0 +1,139 @@
+"""Tells whether a chain of calls can be taken, from what each caller passes and has tested."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from rules.ir.ops import Alias, Assign, Body, Call, Constant, LockOp, MemoryOp, Op, Value
+from rules.locksets.call_graph import CallGraph, Edge
+from rules.locksets.effects import Effects
+from rules.thresholds import CALLERS_ASKED_FOR_FACTS, WAYS_TOLD_APART
+
+Known = frozenset[tuple[str, Constant]]
+Facts = dict[str, Constant]
+"""By variable: a constant, or True for "not nil" and False for nil."""
+_NOTHING: Known = frozenset()
+
+
+class Feasibility:
+    def __init__(self, effects: Effects, graph: CallGraph) -> None:
+        self._graph = graph
+        self._on_entry = cache(self._known_on_entry)
+        self._effects, self._control = effects, effects.control
+        self._facts = cache(self._facts_by_block)
+        self._unsteady = cache(self._changed_unseen)
+
+    def dead_end(self, edges: Sequence[Edge], body: Body, op: Op) -> tuple[Body, int] | None:
+        """The first place, on the way through `edges` to `op`, that can't be reached like that."""
+        known = self._on_entry(edges[0].caller.body, CALLERS_ASKED_FOR_FACTS) if edges else _NOTHING
+        for edge in edges:
+            facts = self._at(edge.caller.body, edge.call, known)
+            if facts is None:
+                return edge.caller.body, edge.call.line
+            known = _passed_along(edge, facts)
+        return (body, op.line) if self._at(body, op, known) is None else None
+
+    def _known_on_entry(self, body: Body, depth: int) -> Known:
+        """What every caller passes, if all of them can be seen."""
+        frames = self._graph.frames_of[body].values()
+        edges = {e.call: e for frame in frames for e in (*frame.callers, *frame.started_by)}
+        is_open = body.is_exported or body.parent or body in self._graph.escapes
+        if is_open or not depth or not 0 < len(edges) <= WAYS_TOLD_APART:
+            return _NOTHING
+        passed = []
+        for edge in edges.values():
+            caller = edge.caller.body
+            facts = self._at(caller, edge.call, self._on_entry(caller, depth - 1))
+            passed += [] if facts is None else [_passed_along(edge, facts)]
+        return frozenset.intersection(*passed) if passed else _NOTHING
+
+    def _at(self, body: Body, op: Op, known: Known, depth: int = 1) -> Facts | None:
+        if op not in self._control(body).place:
+            return {}
+        block, position = self._control(body).place[op]
+        facts = self._facts(body, known, depth)[block.index]
+        return None if facts is None else self._after(body, block.ops[:position], facts, depth)
+
+    def _facts_by_block(self, body: Body, known: Known, depth: int) -> list[Facts | None]:
+        """What every path to each block knows. None where no path leads."""
+        found: list[Facts | None] = [None] * len(body.blocks)
+        found[0] = {name: value for name, value in known if name not in self._unsteady(body)}
+        pending = {0}
+        while pending:
+            pending.remove(index := min(pending))
+            block = body.blocks[index]
+            facts = self._after(body, block.ops, found[block.index] or {}, depth)
+            for target, key, truth in block.exits:
+                if self._value_of(body, key, facts) is (not truth):
+                    continue
+                is_variable = key and " " not in key and key not in self._unsteady(body)
+                arriving = {**facts, key: truth} if is_variable else facts
+                before = found[target.index]
+                if before is None or not before.items() <= arriving.items():
+                    shared = before.items() & arriving.items() if before is not None else arriving
+                    found[target.index] = dict(shared)
+                    pending.add(target.index)
+        return found
+
+    def _value_of(self, body: Body, key: str, facts: Facts) -> Constant:
+        if key not in body.unit.comparisons:
+            return facts.get(key)
+        name, constant = body.unit.comparisons[key]
+        return facts[name] == constant if type(facts.get(name)) is type(constant) else None
+
+    def _after(self, body: Body, ops: list[Op], facts: Facts, depth: int) -> Facts:
+        facts, unsteady = dict(facts), self._unsteady(body)
+        for op in ops:
+            if type(op) is Assign:
+                value = _fact(op.value, facts)
+                facts.pop(op.variable, None)
+                if value is not None and op.variable not in unsteady:
+                    facts[op.variable] = value
+            elif type(op) is Alias:
+                facts.pop(op.key, None)
+            elif type(op) is MemoryOp or type(op) is LockOp:
+                root, *steps = op.path if isinstance(op, MemoryOp) else op.lock.path
+                if steps and ":" in steps[0] and root in body.params and root not in unsteady:
+                    facts[root] = True  # A nil one would have panicked.
+            elif type(op) is Call:
+                facts.pop(op.result, None)
+                if depth and (result := self._result(op, facts)) is not None:
+                    facts[op.result] = result
+        return facts
+
+    def _result(self, call: Call, facts: Facts) -> Constant:
+        callee = self._effects.values.bodies.get(call.name) if call.dispatch == "static" else None
+        if callee is None or len(callee.result_types) != 1:
+            return None
+        known = _passed(callee, callee.params, call, facts)
+        if not any(key in dict(known) for _, key, _ in callee.blocks[0].exits):
+            return None  # It does not begin by testing what it is given.
+        ends = ((end, self._at(callee, end, known, 0)) for end in callee.returns)
+        results = {_fact(end.values[0], at) for end, at in ends if at is not None and end.values}
+        return results.pop() if len(results) == 1 else None
+
+    def _changed_unseen(self, body: Body) -> set[str]:
+        """The variables that a closure or a pointer can change."""
+        assigns = (op for other in body.unit.bodies for op in other.ops() if type(op) is Assign)
+        addressed = {op.variable for op in assigns if not op.rebinds}
+        captured = body.unit.reassigned - body.locals
+        return addressed | captured | self._effects.assigned_by_closures(body)
+
+
+def _fact(value: Value, facts: Facts) -> Constant:
+    if isinstance(value.constant, int | str) and not value.path:
+        return value.constant
+    return facts.get(value.variable) if value.truth is None or value.unread else value.truth
+
+
+def _passed_along(edge: Edge, facts: Facts) -> Known:
+    callee, invocation = edge.callee.body, edge.invocation
+    params = [] if invocation.indirect else callee.params[invocation.target.bound :]
+    return _passed(callee, params, edge.call, facts)
+
+
+def _passed(callee: Body, params: list[str], call: Call, facts: Facts) -> Known:
+    fixed = params[:-1] if callee.variadic else params
+    pairs = ((name, _fact(arg, facts)) for name, arg in zip(fixed, call.args, strict=False))
+    return frozenset((name, value) for name, value in pairs if value is not None)

@@ -1,0 +1,215 @@
+"""Tells whether one operation must have ended before another begins.
+
+Each way of synchronising has two ends, which share a `Signal`. An operation comes before another
+if it is followed by the giving end of a signal, and the other is preceded by the taking end.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from rules.concurrency.contexts import is_group_wait
+from rules.concurrency.flags import Flag, Flags
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import Block, Body, Call, ChannelOp, LockOp, Op, Value
+from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.effects import Effects
+from rules.thresholds import CALLERS_ASKED_FOR_ORDER, CALLS_TO_A_SIGNAL, WAYS_TOLD_APART
+
+Kind = Literal["start", "close", "channel", "handshake", "group", "once", "flag"]
+
+
+class Signal(NamedTuple):
+    kind: Kind
+    identity: str | Op | Flag
+
+
+Signals = frozenset[Signal]
+Ways = frozenset[Signals]
+"""The signals on each of the ways to, or from, an operation."""
+_NONE: Signals = frozenset()
+_GIVEN_BY: dict[str, Kind] = {"receive": "handshake", "send": "channel", "close": "close"}
+_CAN_TAKE = frozenset({Call, ChannelOp, LockOp})
+
+
+class Point(NamedTuple):
+    """An operation, and as much as is fixed of the calls and the `go` that lead to it."""
+
+    body: Body
+    op: Op
+    edges: Sequence[Edge] = ()
+    started: Edge | None = None
+
+
+class HappensBefore:
+    def __init__(self, effects: Effects, graph: CallGraph) -> None:
+        self._effects, self._graph = effects, graph
+        self._values, self._control = effects.values, effects.control
+        self.flags = Flags(effects)
+        self._taken_in = cache(self._taken_on_entering_blocks)
+        self._taken_before = cache(self._taken_by_then)
+        self._taken_by_call = cache(self._taken_on_success)
+        self._gifts = cache(self._gifts_in)
+        self._given_after = cache(self._given_later_in_body)
+        self._above = cache(self._ways_above)
+        self._starts = cache(self._starting_calls)
+
+    def keeps_apart(self, a: Point, b: Point) -> Kind | None:
+        return self.orders(a, b) or self.orders(b, a)
+
+    def orders(self, first: Point, later: Point) -> Kind | None:
+        """The kind of signal by which `first` comes before `later`, on every way to each."""
+        kind, ways_on = None, self._ways(first, taking=False)
+        for taken in self._ways(later, taking=True) if all(ways_on) else ():
+            for given in ways_on:
+                if not (shared := taken & given):
+                    return None
+                kind = min(signal.kind for signal in shared)
+        return kind
+
+    def _ways(self, point: Point, *, taking: bool) -> Ways:
+        own = self._near(point.body, point.op, taking)
+        for edge in point.edges:
+            own |= self._near(edge.caller.body, edge.call, taking)
+        if point.started:
+            above = self._through(point.started, taking, CALLERS_ASKED_FOR_ORDER)
+        else:
+            top = point.edges[0].caller.body if point.edges else point.body
+            above = self._above(top, taking, CALLERS_ASKED_FOR_ORDER)
+        return frozenset(own | signals for signals in above)
+
+    def _near(self, body: Body, op: Op, taking: bool) -> Signals:
+        if op not in self._control(body).place:
+            return _NONE
+        return self._taken_before(body, op) if taking else self._given_after(body, op)
+
+    def _ways_above(self, body: Body, taking: bool, depth: int) -> Ways:
+        frames = self._graph.frames_of[body].values()
+        edges = {(e.call, e.caller.body): e for f in frames for e in (*f.callers, *f.started_by)}
+        if not depth or not 0 < len(edges) <= WAYS_TOLD_APART or body in self._graph.escapes:
+            return frozenset([_NONE])
+        ways = frozenset[Signals]().union(
+            *(self._through(edge, taking, depth - 1) for edge in edges.values())
+        )
+        return ways if len(ways) <= WAYS_TOLD_APART else frozenset([frozenset.intersection(*ways)])
+
+    def _through(self, edge: Edge, taking: bool, depth: int) -> Ways:
+        caller, call = edge.caller.body, edge.call
+        is_start = edge in edge.callee.started_by
+        if is_start and not taking:
+            is_member = edge.invocation.indirect and call.has_receiver and "Group." in call.name
+            return frozenset([self._named("group", caller, call.args[0]) if is_member else _NONE])
+        if not taking and call.name == "sync:Once.Do":
+            return frozenset([self._named("once", caller, call.args[0])])
+        own = self._near(caller, call, taking) | ({Signal("start", call)} if is_start else _NONE)
+        return frozenset(own | signals for signals in self._above(caller, taking, depth))
+
+    def _named(self, kind: Kind, body: Body, value: Value) -> Signals:
+        return frozenset(Signal(kind, name) for name in self._values.identity(value, body.unit))
+
+    def _taken_by_then(self, body: Body, op: Op) -> Signals:
+        if is_deferred(op):
+            ends = [self._taken_before(body, end) for end in body.returns]
+            return frozenset.intersection(*ends) if ends else _NONE
+        block, position = self._control(body).place[op]
+        taken = self._taken_in(body, CALLS_TO_A_SIGNAL)[block.index] or _NONE
+        return self._after_ops(body, block.ops[: max(position, 0)], taken, CALLS_TO_A_SIGNAL)
+
+    def _taken_on_entering_blocks(self, body: Body, depth: int) -> list[Signals | None]:
+        """What every path to each block has taken."""
+        taken: list[Signals | None] = [None] * len(body.blocks)
+        steps = [
+            [
+                (to.index, own | self._on_the_way(body, block, to, key, truth))
+                for to, key, truth in block.exits
+            ]
+            for block in body.blocks
+            for own in [self._after_ops(body, block.ops, _NONE, depth)]
+        ]
+        taken[0], pending = _NONE, [0]
+        while pending:
+            index = heapq.heappop(pending)
+            for target, gained in steps[index]:
+                known, arriving = taken[target], (taken[index] or _NONE) | gained
+                if known is None or not known <= arriving:
+                    taken[target] = arriving if known is None else known & arriving
+                    heapq.heappush(pending, target)
+        return taken
+
+    def _on_the_way(self, body: Body, block: Block, to: Block, key: str, truth: bool) -> Signals:
+        if case := self._control(body).chosen.get(to):
+            return self._takes(body, case, 0)
+        flag = self.flags.seen(body, block, key, truth)
+        return frozenset([Signal("flag", flag)]) if flag else _NONE
+
+    def _after_ops(self, body: Body, ops: list[Op], taken: Signals, depth: int) -> Signals:
+        taking = (op for op in ops if type(op) in _CAN_TAKE or getattr(op, "write", False))
+        return taken.union(*(self._takes(body, op, depth) for op in taking if not is_deferred(op)))
+
+    def _takes(self, body: Body, op: Op, depth: int) -> Signals:
+        if type(op) is ChannelOp and op.action == "send":
+            return self._named("handshake", body, op.channel)
+        if type(op) is ChannelOp and op.action == "receive":
+            # A loop that empties a queue has seen one message, and more will follow.
+            is_queue = self._control(body).leads_to(op, op)
+            sent = _NONE if is_queue else self._named("channel", body, op.channel)
+            return sent | self._named("close", body, op.channel)
+        if type(op) is LockOp and op.once and op.action == "unlock":
+            return self._named("once", body, op.lock)
+        if flag := self.flags.set_by(body, op):
+            return frozenset([Signal("flag", flag)])
+        if type(op) is not Call or op.mode != "now":
+            return _NONE
+        if is_group_wait(op):
+            return self._named("group", body, op.args[0])
+        callee = self._values.bodies.get(op.name) if depth and op.dispatch == "static" else None
+        return self._taken_by_call(callee, depth - 1) if callee and callee.returns else _NONE
+
+    def _taken_on_success(self, callee: Body, depth: int) -> Signals:
+        """What a function has taken whenever it has not failed."""
+        taken, place = self._taken_in(callee, depth), self._control(callee).place
+        fails = [type_.name for type_ in callee.result_types[-1:]] == ["error"]
+        ends = [
+            e for e in callee.returns if not fails or any(v.truth is False for v in e.values[-1:])
+        ]
+        blocks = (place[end][0] for end in ends or callee.returns)
+        return frozenset.intersection(
+            *(self._after_ops(callee, b.ops, taken[b.index] or _NONE, depth) for b in blocks)
+        )
+
+    def _given_later_in_body(self, body: Body, op: Op) -> Signals:
+        control = self._control(body)
+        later = (
+            signals
+            for gift, signals in self._gifts(body, CALLS_TO_A_SIGNAL)
+            if control.can_follow(op, gift) and not control.can_follow(gift, op)
+        )
+        # What runs only while a flag is down has ended by the time that it is seen up.
+        seen = (signal.identity for signal in self._taken_before(body, op))
+        barred = (flag.opposite for flag in seen if isinstance(flag, Flag))
+        flags = (Signal("flag", flag) for flag in barred if self.flags.is_final(flag))
+        return _NONE.union(flags, *later)
+
+    def _gifts_in(self, body: Body, depth: int) -> list[tuple[Op, Signals]]:
+        found = ((op, frozenset(self._gives(body, op, depth))) for op in self._control(body).place)
+        return [(op, signals) for op, signals in found if signals]
+
+    def _gives(self, body: Body, op: Op, depth: int) -> Iterator[Signal]:
+        if type(op) is ChannelOp:
+            yield from self._named(_GIVEN_BY[op.action], body, op.channel)
+        elif type(op) is Call and op in self._starts(body):
+            yield Signal("start", op)
+        elif type(op) is Call and op.name == "sync:WaitGroup.Done":
+            yield from self._named("group", body, op.args[0])
+        elif type(op) is Call and depth and op.mode != "go":
+            invocations = self._effects.invocations(body, op)
+            for invocation in invocations if len(invocations) == 1 else ():
+                for _, signals in self._gifts(invocation.target.body, depth - 1):
+                    yield from signals
+
+    def _starting_calls(self, body: Body) -> set[Call]:
+        frames: list[Frame] = list(self._graph.frames_of[body].values())
+        return {edge.call for frame in frames for edge in frame.starts}

@@ -1,0 +1,75 @@
+"""Questions about the order of operations within one function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from rules.ir.ops import Block, Body, ChannelOp, Op, Select
+
+
+def is_deferred(op: Op) -> bool:
+    return getattr(op, "mode", "") == "defer"
+
+
+class ControlFlow:
+    """A case of a `select` counts as the first operation of its arm."""
+
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.place: dict[Op, tuple[Block, int]] = {}
+        self.chosen: dict[Block, ChannelOp] = {}
+        """The communication that leads into each arm of a `select`."""
+        self.predecessors: list[list[Block]] = [[] for _ in body.blocks]
+        for block in body.blocks:
+            for target, _, _ in block.exits:
+                self.predecessors[target.index].append(block)
+            for position, op in enumerate(block.ops):
+                self.place[op] = block, position
+                for case, arm in zip(op.cases, op.arms, strict=True) if type(op) is Select else ():
+                    self.chosen[block.exits[arm][0]] = case
+                    self.place[case] = block.exits[arm][0], -1
+
+    @cached_property
+    def _reachable(self) -> list[int]:
+        """For each block, a bit for each block that at least one step leads to."""
+        masks, changed = [0] * len(self.body.blocks), True
+        while changed:
+            changed = False
+            for block in reversed(self.body.blocks):
+                mask = masks[block.index]
+                for target, _, _ in block.exits:
+                    mask |= 1 << target.index | masks[target.index]
+                changed |= mask != masks[block.index]
+                masks[block.index] = mask
+        return masks
+
+    def leads_to(self, first: Op, later: Op) -> bool:
+        """Whether some path reaches the statement `later` from the statement `first`."""
+        if first not in self.place or later not in self.place:
+            return False
+        (start, before), (end, after) = self.place[first], self.place[later]
+        is_below = start is end and before < after
+        return is_below or bool(self._reachable[start.index] >> end.index & 1)
+
+    def can_follow(self, first: Op, later: Op) -> bool:
+        """Whether `later` can run after `first`. Deferred calls run last, and in reverse."""
+        if is_deferred(first):
+            return is_deferred(later) and self.leads_to(later, first)
+        return self.leads_to(first, later) or (is_deferred(later) and self.leads_to(later, first))
+
+    def always_passes(self, gate: Op, op: Op) -> bool:
+        """Whether every path from the function's start to `op` goes through `gate`."""
+        (blocked, before), (end, after) = self.place[gate], self.place[op]
+        if blocked is end:
+            return before < after
+        return all(block.index for block in self.blocks_before(end, blocked)) and bool(end.index)
+
+    def blocks_before(self, end: Block, barrier: Block | None = None) -> Iterator[Block]:
+        pending, seen = [end], {barrier}
+        for block in pending:
+            for source in self.predecessors[block.index]:
+                if source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+                    yield source

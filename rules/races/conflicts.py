@@ -1,0 +1,153 @@
+"""Finds the other party to a race, or the proof that there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from rules import grounds
+from rules.concurrency.contexts import Contexts
+from rules.concurrency.feasibility import Feasibility
+from rules.concurrency.happens_before import HappensBefore, Kind, Point
+from rules.concurrency.ownership import Sharing
+from rules.ir.ops import Body, MemoryOp
+from rules.locksets.entry import EntryLocks
+from rules.pointers.identity import class_name
+from rules.races.accesses import Access, Accesses, Location
+from rules.races.guards import Guards
+from rules.races.protection import Chain
+from rules.thresholds import RIVALS_WEIGHED
+from rules.verdicts import Citation
+
+_SIGNALS: dict[Kind, str] = {
+    "start": "the start of a goroutine",
+    "close": "the closing of a channel",
+    "channel": "a channel",
+    "handshake": "a handshake on a channel",
+    "group": "a wait for the goroutines",
+    "once": "a `sync.Once`",
+    "flag": "a flag that is set under the lock",
+}
+
+
+class Conflict(NamedTuple):
+    rivals: list[Access]
+    """The accesses that can run at the same time, one for each function."""
+    proof: Citation
+    """What keeps the others away."""
+
+
+class Conflicts:
+    def __init__(
+        self,
+        accesses: Accesses,
+        guards: Guards,
+        entry: EntryLocks,
+        contexts: Contexts,
+        order: HappensBefore,
+        feasibility: Feasibility,
+    ) -> None:
+        self._accesses, self._guards, self._entry = accesses, guards, entry
+        self._contexts, self._order, self._feasibility = contexts, order, feasibility
+        self.fills_replacement = cache(self._fills_replacement)
+
+    def of(self, access: Access, chain: Chain, others: Iterable[Access] | None = None) -> Conflict:
+        """`chain` is the way in which the access is reached."""
+        body, line, location = access.body, access.line, access.location
+        if access.is_of_copy and self.is_taken_out(access.getter or body, location):
+            return Conflict([], grounds.TAKEN_OUT.at(body, line))
+        if others is None:
+            others = (self._guards.live if access.write else self._guards.live_writes)(location)
+        held, proof = self._held(access, chain), grounds.NO_RIVAL.at(body, line)
+        rivals: dict[Body, Access] = {}
+        for rival in sorted(others, key=lambda other: not other.write):
+            if len(rivals) == RIVALS_WEIGHED:
+                break
+            if rival.body not in rivals and self._share_storage(access, rival):
+                if found := self._kept_apart(access, chain, held, rival):
+                    proof = found
+                else:
+                    rivals[rival.body] = rival
+        if rivals and (dead := self._feasibility.dead_end(chain.edges, body, access.op)):
+            return Conflict([], grounds.INFEASIBLE.at(*dead))
+        return Conflict(list(rivals.values()), proof)
+
+    def _share_storage(self, access: Access, rival: Access) -> bool:
+        if access.is_atomic and rival.is_atomic:
+            return False
+        if access.location.elements and access.depth != rival.depth:
+            return bool(access.through or rival.through or access.location.inner)
+        return not (access.is_of_copy and rival.write and self.fills_replacement(rival))
+
+    def _kept_apart(
+        self, access: Access, chain: Chain, held: int, rival: Access
+    ) -> Citation | None:
+        place = rival.body, rival.line
+        if not self._can_reach(chain.sharing, rival.body):
+            return grounds.UNSHARED.at(*place)
+        if not self._can_reach(self._guards.sharing(rival), access.body):
+            return grounds.UNSHARED.at(*place)
+        theirs = self._guards.protections.surely_held(rival)
+        if lock := self._entry.excluding(held, theirs):
+            return grounds.COMMON_LOCK.at(*place, lock=class_name(lock))
+        top = chain.top(access.body)
+        if root := self._contexts.sole_goroutine((top, rival.body)):
+            return grounds.ONE_GOROUTINE.at(*place, root=root.name)
+        if access.location.is_local and self._is_one_call(access, chain, rival):
+            return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)
+        here = Point(access.body, access.op, chain.edges, chain.started)
+        there = Point(rival.body, rival.op)
+        kind = rival is not access and self._order.keeps_apart(here, there)
+        return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
+
+    def _is_one_call(self, access: Access, chain: Chain, rival: Access) -> bool:
+        """Each call of a function has locals of its own, which only its goroutines share."""
+        mine, theirs = self._goroutine_of(access.body), self._goroutine_of(rival.body)
+        starts = self._contexts.starts_of(mine) if mine else ()
+        return mine is theirs and not any(map(self._contexts.fans_out, starts))
+
+    def _goroutine_of(self, body: Body) -> Body | None:
+        """The function's own goroutine that runs one of its closures, if one does."""
+        started = (other for other in body.unit.bodies[1:] if self._contexts.starts_of(other))
+        running = [other for other in started if body in self._contexts.reached_from(other)]
+        return body if body in running else running[-1] if running else None
+
+    def _can_reach(self, sharing: Sharing, body: Body) -> bool:
+        return sharing is None or any(body in self._contexts.reached_from(g) for g in sharing)
+
+    def _held(self, access: Access, chain: Chain) -> int:
+        entry = self._entry
+        if not chain.edges:
+            held = self._guards.protections.surely_held(access)
+        else:
+            held = entry.must[chain.edges[0].caller]
+            for edge in chain.edges:
+                held = entry.at(edge.event, held)
+            held = min((entry.at(event, held) for event in access.events), key=int.bit_count)
+        return held & ~(entry.bit(chain.other.lock.cls) * 3) if chain.other else held
+
+    def is_taken_out(self, body: Body, location: Location) -> bool:
+        """The function deletes or replaces what it has fetched, so that it alone has it."""
+        return any(
+            access.write
+            and access.location.anchor == location.anchor
+            and not access.location.inner
+            and not (isinstance(access.op, MemoryOp) and access.op.inserts)
+            and not access.is_of_copy
+            for access in self._accesses.in_body.get(body, ())
+        )
+
+    def _fills_replacement(self, write: Access) -> bool:
+        """The same function has just put a new value there, which nobody has been given yet."""
+        slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)
+        return write.location.is_inside and any(
+            access.write
+            and access.location == slot
+            and access.line <= write.line
+            and not (access.stored and access.stored.path == access.path)
+            and access.stored is not None
+            and (access.stored.truth is not None or access.line < write.line)
+            and tests.issuperset(access.events[0].block.tests)
+            for access in self._accesses.in_body[write.body]
+        )

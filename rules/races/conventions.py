@@ -1,0 +1,185 @@
+"""What makes a race unlikely to happen or to matter, without proving that it can't."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from rules import grounds
+from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
+from rules.concurrency.lifecycle import Lifecycle
+from rules.ir.ops import Body, LockOp
+from rules.locksets.call_graph import CallGraph
+from rules.pointers.identity import class_name
+from rules.races.accesses import Access, Location
+from rules.races.guards import Guards
+from rules.races.protection import Chain
+from rules.symbols.types import owner
+from rules.thresholds import CALLS_BELOW_A_GUARD
+from rules.verdicts import Citation
+
+# The standard library's interfaces fix these names.
+_SORTING = frozenset({"Len", "Less", "Swap"})
+_DECODING = frozenset(
+    {"UnmarshalJSON", "UnmarshalText", "UnmarshalBinary", "UnmarshalXML", "UnmarshalYAML"}
+)
+
+
+class Conventions:
+    def __init__(
+        self, guards: Guards, graph: CallGraph, contexts: Contexts, lifecycle: Lifecycle
+    ) -> None:
+        self._guards, self._graph = guards, graph
+        self._contexts, self._lifecycle = contexts, lifecycle
+        self._is_incidental = cache(self._is_locked_by_chance)
+
+    def whoever_wrote_it(
+        self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int]
+    ) -> Iterator[Citation]:
+        """What holds even where the authors once thought that the lock was needed."""
+        signs = (
+            (grounds.TEST_DOUBLE, access.body.is_test_support or blamed[0].is_test_support),
+            (grounds.HELD_UNSEEN, self._may_be_held_unseen(access, cls, chain)),
+            (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
+        )
+        return (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
+
+    def against(
+        self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int], rivals: list[Access]
+    ) -> Iterator[Citation]:
+        body, location = blamed[0], access.location
+        yield from self.whoever_wrote_it(access, cls, chain, blamed)
+        signs = (
+            (grounds.CALLED_BY_LIBRARY, self._serves_a_library(body)),
+            (grounds.INCIDENTAL_LOCK, self._is_incidental(location, cls, access.body.file)),
+            (grounds.OTHER_STORAGE, self._may_be_other_storage(access, rivals)),
+            (
+                grounds.OWN_ELEMENT,
+                location.is_local and location.elements and self._guards.is_slice(location),
+            ),
+            (grounds.WRITERS_JOINED, self._follows_a_join(access)),
+            (grounds.JUST_MADE, self._is_just_made(access, chain)),
+            (grounds.PEEK, self._is_peek(access, cls)),
+        )
+        yield from (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
+        if not location.is_local:
+            if self._does_all_the_writing(access, chain, rivals):
+                yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
+            yield from self._by_lifecycle(access, blamed, rivals)
+
+    def _by_lifecycle(
+        self, access: Access, blamed: tuple[Body, int], rivals: list[Access]
+    ) -> Iterator[Citation]:
+        lifecycle, location = self._lifecycle, access.location
+        writes = self._guards.live_writes(location)
+        is_count = any(write.stored is None for write in writes) and not location.elements
+        if not is_count and all(map(self._guards.is_only_for_construction, writes)):
+            yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
+        if location.elements and self._guards.is_map(location):
+            return
+        if lifecycle.tears_down(blamed[0]) and blamed[0].parent is None:
+            yield grounds.DURING_TEARDOWN.at(*blamed)
+        if lifecycle.starts_up(blamed[0]) and (not access.write or sets_up(access)):
+            yield grounds.DURING_START.at(*blamed)
+        if access.write:
+            return
+        first = rivals[0].body, rivals[0].line
+        if all(sets_up(write) and lifecycle.starts_up(write.body) for write in rivals):
+            yield grounds.WRITTEN_AT_START.at(*first)
+        if all(map(stores_parameter, rivals)) and self._guards.shape(location) == "func":
+            yield grounds.HOOK.at(*first)
+
+    def _does_all_the_writing(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """One that locks for its own write expects to be called from several goroutines."""
+        is_crowded = chain.started and self._contexts.fans_out(chain.started)
+        if chain.sharing or is_crowded or any(rival.body is access.body for rival in rivals):
+            return False
+        is_entry = access.body.is_exported and not chain.edges and not loops_for_events(access.body)
+        if is_entry and not any(map(sets_up, rivals)):
+            return False
+        below = self._contexts.called_from(chain.top(access.body))
+        is_root = self._contexts.is_main(chain.top(access.body))
+        return not is_root and all(rival.body in below for rival in rivals)
+
+    def _may_be_held_unseen(self, access: Access, cls: str, chain: Chain) -> bool:
+        protections = self._guards.protections
+        is_promised = cls in protections.promised.get(access.body, ())
+        comes_from_outside = not chain.started and (not chain.edges or cls in protections.offered)
+        guard = self._guards.guard(access.location)
+        is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
+        return is_lent or (is_promised and comes_from_outside)
+
+    def _is_optional(self, chain: Chain) -> bool:
+        """The lock is skipped on a flag, or on a condition that the access may depend on too."""
+        if chain.sometimes is None:
+            return False
+        body, event, hold = chain.sometimes
+        if type(hold.op) is LockOp and hold.op.action == "try":
+            return False
+        taking = (e for e in self._guards.protections.flows[body].events if e.op is hold.op)
+        tests = next(taking, event).block.tests
+        is_on_data = bool(tests) and tests[-1][0].key.startswith("( ")
+        return not (is_on_data and set(event.block.tests) <= set(tests[:-1]))
+
+    def _follows_a_join(self, access: Access) -> bool:
+        """The function, or the one that defers it, has waited for goroutines that it started."""
+        body, line = access.body, access.line
+        if body.parent and not self._contexts.starts_of(body):
+            edges = (e for f in self._graph.frames_of[body].values() for e in f.callers)
+            if any(edge.call.mode == "defer" for edge in edges):
+                line, body = body.parent.end, body.parent
+        is_starter = any(frame.starts for frame in self._graph.frames_of[body].values())
+        return is_starter and any(is_group_wait(call) and call.line <= line for call in body.calls)
+
+    def _is_just_made(self, access: Access, chain: Chain) -> bool:
+        """It is filed under a lock that is still held, or comes to a callback as `any`."""
+        body, holder = access.body, access.holder
+        if holder in body.unit.unboxed and len(holder) == 1:
+            return True
+        for edge in chain.edges[-1:] if holder[:1] == tuple(body.params[:1]) else ():
+            body, holder = edge.caller.body, edge.call.args[0].path if edge.call.args else ()
+        is_locked = all(e.holds for e in access.events) or any(e.event.holds for e in chain.edges)
+        is_locked &= chain.sharing is None
+        return is_locked and len(holder) == 1 and holder[0] in body.unit.made
+
+    def _serves_a_library(self, body: Body) -> bool:
+        name = body.name.rpartition(".")[2]
+        is_sortable = _SORTING.issubset(self._guards.types.method_names(owner(body.unit.key)))
+        return (name in _SORTING and is_sortable) or name in _DECODING
+
+    def _is_locked_by_chance(self, location: Location, cls: str, file: str) -> bool:
+        writes = self._guards.live_writes(location)
+        if all(not w.body.unit.source.in_usual_build and w.body.file != file for w in writes):
+            return True
+        chains = [chain for write in writes for chain in self._guards.protection(write, cls).locked]
+        return bool(chains) and all(len(c.edges) > CALLS_BELOW_A_GUARD for c in chains)
+
+    def _may_be_other_storage(self, access: Access, rivals: list[Access]) -> bool:
+        """A callee's footprint names a field, but not the way to the object that has it."""
+        if not access.location.inner:
+            return False
+        deep = [use.through for use in (access, *rivals) if use.through]
+        is_behind_pointer = self._guards.types.declared_type(access.location.anchor).kind != "named"
+        return is_behind_pointer and len(deep) > len(rivals)
+
+    def _is_peek(self, access: Access, cls: str) -> bool:
+        """A nil check only spares the lock when there is nothing to look at under it."""
+        flow = self._guards.protections.flows[access.body]
+        is_set = {(test, True) for test in access.tests if test.nil_check}
+        return any(
+            event.op in flow.acquires
+            and flow.acquires[event.op].lock.cls == cls
+            and not is_set.isdisjoint(event.block.tests[-1:])
+            for event in (flow.events if is_set else ())
+        )
+
+
+def sets_up(write: Access) -> bool:
+    """It stores something that does not build on what was there, and is not the end of it."""
+    value, uses = write.stored, write.op.uses
+    builds_on = any(getattr(use, "path", None) == write.path for use in uses)
+    return value is not None and not builds_on and not write.location.elements
+
+
+def stores_parameter(write: Access) -> bool:
+    return write.stored is not None and write.stored.variable in write.body.params
