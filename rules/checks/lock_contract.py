@@ -108,10 +108,10 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     released = edge.caller.flow.expects.get(cls)
     if contract.declared and released and released.op is edge.call:
         return None if analysis.entry.may[edge.caller] & analysis.entry.bit(cls) else Chain()
-    cover = analysis.guards.protections.of_call(edge, subject, cls)
+    ways = analysis.guards.protections.of_call(edge, subject, cls)
     may_be_held_outside = cls in analysis.guards.protections.offered and not contract.declared
-    bare = [chain for chain in cover.bare if chain.started or not may_be_held_outside]
-    return bare[0] if bare and not cover.locked else None
+    bare = [chain for chain in ways.bare if chain.started or not may_be_held_outside]
+    return bare[0] if bare and not ways.locked else None
 
 
 def _fault(analysis: Analysis, breach: Breach, *, matters: bool) -> Fault[Breach]:
