@@ -85,6 +85,7 @@ PLAIN_CYCLE = G("plain-cycle", "statistic", "error", "Both orders occur, and no 
 CYCLE = G("cycle", "statistic", "warning", "Both orders occur, on calls that go nowhere else.")
 UNCERTAIN_CYCLE = G("uncertain-cycle", "statistic", "warning", "Both orders occur, if several conditions or an indirect call go this way.", only_if_new=True)
 NEW_CYCLE = G("new-cycle", "statistic", "warning", "Before this change only the other order occurred.")
+DECLARED_ORDER = G("declared-order", "convention", "warning", "`lock_order` puts `{outer}` before `{inner}`.")
 BOTH_DIRECTIONS = G("both-directions", "statistic", "warning", "Objects of this type are locked in both directions.")
 UNORDERED_PEERS = G("unordered-peers", "statistic", "warning", "Nothing decides which of the two is locked first.")
 LEAK = G("leak", "proof", "error", "This path ends with the lock held, and no caller releases it.")

@@ -51,3 +51,5 @@ class Options:
     """More calls that block, as `import/path.Func` or `import/path.Type.Method`; `*` matches."""
     lock_types: tuple[str, ...] = ()
     """More mutex types from dependencies, as `import/path.Type`."""
+    lock_order: tuple[tuple[str, ...], ...] = ()
+    """Chains of locks' names, each from the outermost to the innermost."""

@@ -133,7 +133,7 @@ class RegionChange:
 
 @dataclass(frozen=True, slots=True)
 class Unmatched:
-    """An entry of `blocking_calls` or `lock_types` that names nothing in the tree.
+    """An entry of `blocking_calls`, `lock_types` or `lock_order` that names nothing in the tree.
 
     The setting `paths`, with no value, means that findings are wanted in no file at all.
     """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,6 +11,8 @@ from typing import Any, ClassVar, Literal
 from rules import SEVERITY_RANK, Finding, Options
 
 _QUALIFIED_NAME = r"^[^\s()]+\.[^\s()/]+$"
+_BEFORE = r" *(?:<|->|→) *"
+_CHAIN_OF_LOCKS = rf"^[^\s()<>→,]+(?:{_BEFORE}[^\s()<>→,]+)*$"
 
 
 def _list_of(pattern: str) -> Any:
@@ -96,6 +99,13 @@ class Config(_Section):
     lock_types: tuple[str, ...] = _list_of(_QUALIFIED_NAME)
     """More mutex types from dependencies, as import/path.Type."""
     jira: Jira = Jira()
+    lock_order: tuple[str, ...] = _list_of(_CHAIN_OF_LOCKS)
+    """Locks from the outermost to the innermost: a list of names, or of chains like A.mu < B.mu."""
+
+    @property
+    def lock_chains(self) -> tuple[tuple[str, ...], ...]:
+        chains = tuple(tuple(re.split(_BEFORE, item)) for item in self.lock_order)
+        return (self.lock_order,) if chains and all(len(c) == 1 for c in chains) else chains
 
     @property
     def is_gate(self) -> bool:
@@ -115,4 +125,5 @@ class Config(_Section):
             min_wait_seconds=self.min_wait_seconds,
             blocking_calls=self.blocking_calls,
             lock_types=self.lock_types,
+            lock_order=self.lock_chains,
         )

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -44,6 +46,7 @@ _EXAMPLES = {
     "projects": "SHIP",
     "blocking_calls": "example.com/rpc.Client.Call",
     "lock_types": "example.com/locks.Mutex",
+    "lock_order": "Shop.mu < Order.mu",
 }
 
 Problem = tuple[Location, str]
@@ -68,7 +71,7 @@ def parse(content: bytes, source: str) -> Config:
     except ValidationError as error:
         problems += [(detail["loc"], _describe(detail)) for detail in error.errors()]
     else:
-        problems += _malformed_items(config)
+        problems += [*_malformed_items(config)] or _unclear_order(config)
     if problems:
         located = sorted((document.line_of(location), text) for location, text in problems)
         raise ConfigError(source, located[:_MAX_PROBLEMS])
@@ -141,6 +144,21 @@ def _malformed_items(config: Config) -> Iterator[Problem]:
             yield from _unless_rule(name, ("jira", "pinned", number, "rules", index))
 
 
+def _unclear_order(config: Config) -> Iterator[Problem]:
+    outer_locks: TopologicalSorter[str] = TopologicalSorter()
+    for index, chain in enumerate(config.lock_chains):
+        if len(chain) == 1 and len(config.lock_order) > 1:
+            problem = f"{_quoted(chain[0])} stands alone among the chains of `lock_order`."
+            yield ("lock_order", index), f"{problem} List only names, or only chains."
+        for outer, inner in pairwise(chain):
+            outer_locks.add(inner, outer)
+    try:
+        outer_locks.prepare()
+    except CycleError as error:
+        circle = _quoted(" < ".join(error.args[1]))
+        yield ("lock_order",), f"`lock_order` goes round in a circle: {circle}."
+
+
 def _bad_patterns(location: Location, patterns: tuple[str, ...]) -> Iterator[Problem]:
     for index, pattern in enumerate(patterns):
         try:
@@ -168,8 +186,12 @@ def _describe(detail: Any) -> str:
         choices = re.findall("'(.+?)'", detail["ctx"]["expected"])
         problem = _must_be(location, f"one of {', '.join(choices)}", given)
         return problem + did_you_mean(str(given or ""), choices)
-    if kind == "string_pattern_mismatch":
-        return _must_be(location, f"like `{_EXAMPLES[location[-1]]}`", given)
+    if kind == "string_pattern_mismatch" or (kind, location[:1]) == (
+        "string_type",
+        ("lock_order",),
+    ):
+        example = _EXAMPLES[next(part for part in reversed(location) if isinstance(part, str))]
+        return _must_be(location, f"like `{example}`", given)
     expected = _EXPECTED.get(kind.partition("_")[0], detail["msg"].removeprefix("Input should be "))
     return _must_be(location, expected, given)
 

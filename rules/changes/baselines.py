@@ -58,4 +58,5 @@ def _unpack(packed: bytes) -> Baseline:
 
 
 def _key(revision: Revision) -> str:
-    return digest(f"{revision.unbound.key}{[*revision.checks]}{revision.options.min_wait_seconds}")
+    settings = revision.options.min_wait_seconds, revision.options.lock_order
+    return digest(f"{revision.unbound.key}{[*revision.checks]}{settings}")

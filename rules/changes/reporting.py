@@ -10,6 +10,7 @@ from rules.changes.markers import Marker
 from rules.changes.records import FaultRecord
 from rules.changes.runner import Runner
 from rules.changes.unmatched import unmatched
+from rules.checks.lock_names import unmatched_locks
 from rules.report import Finding, Report, Suppressed
 
 
@@ -45,5 +46,8 @@ def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str
         skipped=tuple(skipped),
         suppressed=tuple(suppressed),
         suppressions=tuple(marker.shown for marker in markers if is_wanted(marker.shown.path)),
-        unmatched=tuple(unmatched(revision.program, revision.units, options)),
+        unmatched=(
+            *unmatched(revision.program, revision.units, options),
+            *unmatched_locks(revision.analysis),
+        ),
     )

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from rules.checks import wording
 from rules.checks.advice import runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route
 from rules.ir.ops import Body
@@ -50,28 +52,79 @@ func (j *Job) Finish() {
     limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
 cycle out, and so does one goroutine running both ends. A cycle that depends on several conditions
-or an indirect call draws a comment only in the review of the change that brings it.""",
+or an indirect call draws a comment only in the review of the change that brings it. Where
+`lock_order` declares an order, the direction against it is reported, even without a cycle.""",
 )
 
 
 class Cycle(NamedTuple):
     sites: tuple[Site, ...]
-    """The reported one first."""
+    """The reported one first. It is alone if it only goes against the declared order."""
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
-    order = analysis.order
+    order, declared = analysis.order, declared_order(analysis)
     for held, taken in order.sites:
-        if (taken, held) in order.sites:
-            ways_back = [[(taken, held)]]
-        else:
-            ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
-        for back in ways_back:
-            is_rarer = all(order.weight((held, taken)) <= order.weight(pair) for pair in back)
-            partners = [order.convincing(pair) for pair in back]
-            for site in order.convincing((held, taken)) if all(partners) else ():
-                yield _fault(analysis, *_close(analysis, site, partners), is_rarer)
+        if (held, taken) not in declared:
+            cycles = _cycles(analysis, held, taken, declared)
+            is_against = (taken, held) in declared
+            yield from _against_order(analysis, held, taken, cycles) if is_against else cycles
     yield from within_one_class(analysis, RULE)
+
+
+def _cycles(
+    analysis: Analysis, held: str, taken: str, declared: set[tuple[str, str]]
+) -> Iterator[Fault[Cycle]]:
+    order, is_against = analysis.order, (taken, held) in declared
+    if (taken, held) in order.sites:
+        ways_back = [[(taken, held)]]
+    else:
+        ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
+    for back in ways_back:
+        if not is_against and any(pair[::-1] in declared for pair in back):
+            continue
+        rivals = [] if is_against else [pair for pair in back if pair not in declared]
+        is_rarer = all(order.weight((held, taken)) <= order.weight(pair) for pair in rivals)
+        partners = [order.convincing(pair) for pair in back]
+        for site in order.convincing((held, taken)) if all(partners) else ():
+            yield _fault(analysis, *_close(analysis, site, partners), is_rarer)
+
+
+def _against_order(
+    analysis: Analysis, held: str, taken: str, cycles: Iterable[Fault[Cycle]]
+) -> Iterator[Fault[Cycle]]:
+    """Each site is a fault, cycle or not. Its bound grows with a cycle, which makes it new."""
+    closed = {fault.evidence.sites[0]: fault for fault in cycles if fault.verdict.is_comment}
+    words = {"outer": class_name(taken), "inner": class_name(held)}
+    for site in analysis.order.convincing((held, taken)):
+        place, route = _place(site), analysis.order.route(site)
+        evidence, against = (
+            grounds.DECLARED_ORDER.at(*place, **words),
+            _against_site(analysis, site),
+        )
+        if site.doubt:
+            against.append(grounds.GUESSED_TARGET.at(*place))
+        if route and route.forks > FORKS_IN_A_CYCLE:
+            against.append(grounds.MANY_FORKS.at(*place, forks=route.forks))
+        if cycle := closed.get(site):
+            reasons = (*cycle.verdict.reasons, evidence.reason)
+            only_if_new = cycle.verdict.only_if_new and bool(against)
+            verdict = cycle.verdict._replace(reasons=reasons, only_if_new=only_if_new)
+            yield replace(cycle, verdict=verdict, bound=2)
+            continue
+        yield Fault(
+            rule=RULE,
+            cls=held,
+            body=site.frame.body,
+            line=site.event.op.line,
+            kind="order",
+            target=taken,
+            cause=frozenset((held, taken)),
+            verdict=decide(evidence, against),
+            evidence=Cycle((site,)),
+            describe=partial(_describe, analysis),
+            bound=1,
+        )
 
 
 def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> tuple[Cycle, list[Citation]]:
@@ -186,16 +239,19 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     elif route and not route.edges:
         advice = f"Release `{held}` first, or take `{taken}` before it."
     elsewhere = ", and ".join(text for _, text in told[1:])
+    harm = "but other code takes them in the opposite order, so the two can deadlock"
+    detail = [f"Here {told[0][1]}.", *[f"Elsewhere {elsewhere}."] * bool(elsewhere)]
+    detail += (r.text for r in faults[0].verdict.reasons if r.code == grounds.DECLARED_ORDER.code)
     return faults[0].finding(
-        f"`{taken}` is taken while `{held}` is held, but other code takes them in the opposite "
-        "order, so the two can deadlock.",
+        f"`{taken}` is taken while `{held}` is held, "
+        f"{harm if elsewhere else 'against the declared order'}.",
         trace,
-        detail=f"Here {told[0][1]}. Elsewhere {elsewhere}.",
+        detail=" ".join(detail),
         advice=advice,
         acquired=trace[0],
         cycle=tuple(
             (class_name(site.held.lock.cls), class_name(site.taken.cls), site.frame.body.name)
-            for site in cycle
+            for site in (cycle if elsewhere else ())
         ),
     )
 

@@ -1,0 +1,92 @@
+"""The names by which people know a tree's locks, and the order that they declare among them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from itertools import pairwise, product
+
+from rules.checks.analysis import Analysis
+from rules.pointers.identity import class_name
+from rules.report import Unmatched
+
+_MOST_SUGGESTIONS = 20
+
+
+class LockNames:
+    """`Queue.mu`, with as much of the import path in front as it takes to tell two apart."""
+
+    def __init__(self, analysis: Analysis, more: Iterable[str] = ()) -> None:
+        declared = (cls for locks in analysis.types.own_locks.values() for cls in locks)
+        classes = sorted({*declared, *analysis.acquisitions.of_class, *more})
+        self.spellings = {cls: list(_spellings(cls)) for cls in classes}
+        self._uses = Counter(name for names in self.spellings.values() for name in names)
+
+    def of(self, cls: str) -> str:
+        names = self.spellings.get(cls, [class_name(cls)])
+        return next((name for name in names if self._uses[name] == 1), names[-1])
+
+    def meant_by(self, name: str) -> list[str]:
+        """A type's name stands for its lock, if it has only one."""
+        spelt = self.spellings.items()
+        if exact := [cls for cls, names in spelt if name in names]:
+            return exact
+        own = [cls for cls, names in spelt if any(n.rpartition(".")[0] == name for n in names)]
+        return own if len(own) == 1 else []
+
+
+def _spellings(cls: str) -> Iterator[str]:
+    name, folders = class_name(cls), cls.partition(":")[0].split("/")
+    yield name
+    for start in reversed(range(len(folders))):
+        yield f"{'/'.join(folders[start:])}.{name}"
+
+
+def near_names(name: str, known: list[str]) -> list[str]:
+    """Best first: the locks of the type that is named, misspellings, and then parts of a name."""
+    wanted = name.lower()
+    lowered = {each.lower(): each for each in reversed(known)}
+    owners = wanted, wanted.rpartition(".")[0]
+    found = [
+        each for each in known if each.lower() == wanted or wanted.endswith(f".{each.lower()}")
+    ]
+    found += (each for each in known if each.lower().rpartition(".")[0] == wanted)
+    found += (lowered[each] for each in get_close_matches(wanted, lowered, cutoff=0.85))
+    found += (each for each in known if "." in each and each.lower().rpartition(".")[0] in owners)
+    found += (each for each in known if wanted in each.lower())
+    return list(dict.fromkeys(found)) or [lowered[n] for n in get_close_matches(wanted, lowered)]
+
+
+def declared_order(analysis: Analysis) -> set[tuple[str, str]]:
+    """Each pair of classes that `lock_order` puts in order, the outer first."""
+    chains = analysis.options.lock_order
+    if not chains:
+        return set()
+    names = LockNames(analysis)
+    # A name that matches nothing still links its neighbours.
+    classes = {name: names.meant_by(name) or [name] for chain in chains for name in chain}
+    inside: dict[str, set[str]] = {}
+    for first, second in (pair for chain in chains for pair in pairwise(chain)):
+        for outer, inner in product(classes[first], classes[second]):
+            inside.setdefault(outer, set()).add(inner)
+    pairs: set[tuple[str, str]] = set()
+    for outer in inside.keys() & names.spellings.keys():
+        reached = set(pending := [*inside[outer]])
+        while pending:
+            pending += (further := inside.get(pending.pop(), set()) - reached)
+            reached |= further
+        pairs.update((outer, inner) for inner in reached if inner in names.spellings)
+    return {(outer, inner) for outer, inner in pairs if (inner, outer) not in pairs}
+
+
+def unmatched_locks(analysis: Analysis) -> Iterator[Unmatched]:
+    given = dict.fromkeys(name for chain in analysis.options.lock_order for name in chain)
+    if not given:
+        return
+    names, taken = LockNames(analysis), analysis.acquisitions.of_class
+    busiest = sorted(names.spellings, key=lambda cls: -len(taken.get(cls, ())))
+    known = [names.of(cls) for cls in busiest]
+    for number, name in enumerate(name for name in given if not names.meant_by(name)):
+        near = near_names(name, known) if number < _MOST_SUGGESTIONS else []
+        yield Unmatched("lock_order", name, next(iter(near), None))
