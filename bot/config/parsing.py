@@ -151,6 +151,7 @@ def _unclear_order(config: Config) -> Iterator[Problem]:
             problem = f"{_quoted(chain[0])} stands alone among the chains of `lock_order`."
             yield ("lock_order", index), f"{problem} List only names, or only chains."
         for outer, inner in pairwise(chain):
+            outer_locks.add(outer)
             outer_locks.add(inner, outer)
     try:
         outer_locks.prepare()
@@ -186,12 +187,10 @@ def _describe(detail: Any) -> str:
         choices = re.findall("'(.+?)'", detail["ctx"]["expected"])
         problem = _must_be(location, f"one of {', '.join(choices)}", given)
         return problem + did_you_mean(str(given or ""), choices)
-    if kind == "string_pattern_mismatch" or (kind, location[:1]) == (
-        "string_type",
-        ("lock_order",),
-    ):
-        example = _EXAMPLES[next(part for part in reversed(location) if isinstance(part, str))]
-        return _must_be(location, f"like `{example}`", given)
+    if kind == "string_pattern_mismatch":
+        return _must_be(location, f"like `{_EXAMPLES[location[-1]]}`", given)
+    if kind == "string_type" and location[:1] == ("lock_order",):
+        return f"Each item of `lock_order` must be like `{_EXAMPLES['lock_order']}`."
     expected = _EXPECTED.get(kind.partition("_")[0], detail["msg"].removeprefix("Input should be "))
     return _must_be(location, expected, given)
 

@@ -48,9 +48,7 @@ def near_names(name: str, known: list[str]) -> list[str]:
     wanted = name.lower()
     lowered = {each.lower(): each for each in reversed(known)}
     owners = wanted, wanted.rpartition(".")[0]
-    found = [
-        each for each in known if each.lower() == wanted or wanted.endswith(f".{each.lower()}")
-    ]
+    found = [each for each in known if f".{wanted}".endswith(f".{each.lower()}")]
     found += (each for each in known if each.lower().rpartition(".")[0] == wanted)
     found += (lowered[each] for each in get_close_matches(wanted, lowered, cutoff=0.85))
     found += (each for each in known if "." in each and each.lower().rpartition(".")[0] in owners)

@@ -98,10 +98,8 @@ def _against_order(
     words = {"outer": class_name(taken), "inner": class_name(held)}
     for site in analysis.order.convincing((held, taken)):
         place, route = _place(site), analysis.order.route(site)
-        evidence, against = (
-            grounds.DECLARED_ORDER.at(*place, **words),
-            _against_site(analysis, site),
-        )
+        evidence = grounds.DECLARED_ORDER.at(*place, **words)
+        against = _against_site(analysis, site)
         if site.doubt:
             against.append(grounds.GUESSED_TARGET.at(*place))
         if route and route.forks > FORKS_IN_A_CYCLE:

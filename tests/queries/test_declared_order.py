@@ -50,7 +50,8 @@ def test_in_a_cycle_the_declared_direction_is_right_however_rare():
 @pytest.mark.parametrize("order", [ORDER, (("Shop", "Item.mu"),), (("Shop", "Gone", "Item.mu"),)])
 def test_a_cycle_of_three_is_blamed_on_the_step_against_the_order(order):
     steps = nests("A", "Shop", "Order") + nests("B", "Order", "Item") + nests("C", "Item", "Shop")
-    assert blamed(scan(TYPES + steps, lock_order=order)) == [("C", "error")]
+    [found] = scan(TYPES + steps, lock_order=order).findings
+    assert [function for _, _, function in found.cycle] == ["C", "A", "B"]
 
 
 def test_an_old_violation_is_new_again_once_a_change_makes_a_cycle_of_it():
