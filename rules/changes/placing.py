@@ -32,7 +32,8 @@ class Placing:
             return finding
         step, detail = steps[0], finding.detail
         if step.path != finding.path:
-            detail = f"The fault shows in `{finding.function}`, in `{finding.path}`. {detail}"
+            place = f"{finding.path}:{finding.line}"
+            detail = f"The fault shows in `{finding.function}`, at `{place}`. {detail}"
         return replace(finding, path=step.path, line=step.line, detail=detail)
 
     def _is_new(self, path: str, line: int) -> bool:

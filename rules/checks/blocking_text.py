@@ -92,8 +92,6 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
         cause, advice = _waiters(others, first.victim), _advice(analysis, first)
-        if victim := first.victim:
-            trace.append(Step(victim.body.file, victim.line, f"`{victim.body.name}` waits here"))
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),

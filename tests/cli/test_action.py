@@ -120,7 +120,7 @@ def test_a_fault_in_an_untouched_file_is_marked_where_the_change_causes_it(repo,
     slow = quick.replace("{\n}", "{\n\ttime.Sleep(time.Minute)\n}")
     pull = open_pull(repo, {"box.go": caller, "pause.go": quick}, {"pause.go": slow})
     first = run(opened(pull)).log.splitlines()[0]
-    assert first.startswith("::warning file=pause.go,line=8,") and "At box.go:23." in first
+    assert first.startswith("::warning file=pause.go,line=8,") and "box.go:23" in first
 
 
 def test_a_merge_group_is_reviewed(repo, run):

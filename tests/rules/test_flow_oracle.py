@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.rules.harness import comments, scan
+from tests.rules.harness import as_if_new, comments, scan
 from tests.rules.samples import HEAD, method
 
 SIMPLE = {
@@ -105,7 +105,7 @@ def programs(seed, wanted, count):
 
 
 def rules_drawn(source):
-    return {finding.rule for finding in comments(scan(source))}
+    return {finding.rule for finding in comments(as_if_new(scan(source)))}
 
 
 @pytest.mark.parametrize("seed", range(3))

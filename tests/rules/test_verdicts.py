@@ -39,7 +39,7 @@ def test_a_budget_is_a_reason():
 def test_the_victim_is_named():
     [finding] = comments(scan(SLEEPY))
     assert "`Box.Set`" in finding.detail
-    assert finding.trace[-1].note == "`Box.Set` waits here"
+    assert [waiter.function for waiter in finding.waiters] == ["Box.Set"]
 
 
 def test_a_marker_on_a_mutex_covers_all_its_regions():
