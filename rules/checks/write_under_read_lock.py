@@ -47,7 +47,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Write]]:
     read_locked = {hold.lock.cls for hold in holds if hold.read}
     for location, accesses in analysis.accesses.at.items():
         for access in (access for access in accesses if access.write and not access.is_atomic):
-            for cls in filter(read_locked.__contains__, guards.candidates(location)):
+            classes = guards.protections.may_cover(access, guards.candidates(location))
+            for cls in filter(read_locked.__contains__, classes):
                 for chain in guards.protection(access, cls).locked:
                     if chain.hold and chain.hold.read and _is_unprotected(analysis, access, chain):
                         edge = chain.edges[0] if chain.edges else None

@@ -14,6 +14,7 @@ class EntryLocks:
 
     def __init__(self, graph: CallGraph) -> None:
         self._bits: dict[str, int] = {}
+        self._classes: list[str] = []
         self.mask = cache(self._mask)
         self.may = dict.fromkeys(graph.frames, 0)
         self.must = dict.fromkeys(graph.frames, 0)
@@ -21,10 +22,19 @@ class EntryLocks:
         self._narrow_must(graph)
 
     def bit(self, cls: str, *, write: bool = False) -> int:
-        return self._bits.setdefault(cls, 1 << 2 * len(self._bits)) << write
+        if cls not in self._bits:
+            self._bits[cls] = 1 << 2 * len(self._classes)
+            self._classes.append(cls)
+        return self._bits[cls] << write
 
     def classes(self, mask: int) -> list[str]:
-        return [cls for cls, bit in self._bits.items() if mask & bit]
+        found, mask = [], mask & ((1 << 2 * len(self._classes)) - 1)
+        while mask:
+            position = (mask & -mask).bit_length() - 1
+            if position % 2 == 0:
+                found.append(self._classes[position // 2])
+            mask &= mask - 1
+        return found
 
     def excluding(self, first: int, second: int) -> str | None:
         """A lock that both hold, and at least one of them for writing."""

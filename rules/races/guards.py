@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -127,10 +127,11 @@ class Guards:
 
     def _of_writers(self, location: Location, writes: list[Access]) -> Guard | None:
         uses = self._accesses.at[location]
-        locked = {
-            cls: [write for write in writes if self.is_write_locked(write, cls)]
-            for cls in self.candidates(location)
-        }
+        candidates, covered = self.candidates(location), defaultdict(list)
+        for write in writes:
+            for cls in self.protections.may_cover(write, candidates):
+                covered[cls] += [write] if self.is_write_locked(write, cls) else []
+        locked = {cls: covered[cls] for cls in sorted(covered, key=candidates.index)}
         always = {
             cls: [w for w in found if not self.protection(w, cls).bare]
             for cls, found in locked.items()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec import Struct
@@ -77,6 +77,8 @@ class Protections:
         wrappers = (self.flows[body] for body in effects.unbalanced if body.is_method)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
         self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
+        self._assumed = {cls for flow in self.flows.values() for cls in flow.expects}
+        self._assumed.update(cls for classes in promised.values() for cls in classes)
         self.of = cache(self._protection)
         self.sharing = cache(self._sharing)
         self.surely_held = cache(self._surely_held)
@@ -86,6 +88,15 @@ class Protections:
 
     def _may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
+
+    def may_cover(self, access: Access, candidates: tuple[str, ...]) -> Sequence[str]:
+        """Those of the locks that can be held at all, which spares a search for each other one."""
+        if len(candidates) == 1:
+            return candidates
+        held = {hold.lock.cls for event in access.events for hold in event.holds}
+        for frame in self._graph.frames_of[access.body].values():
+            held.update(self._entry.classes(self._entry.may[frame]))
+        return [cls for cls in candidates if cls in held or cls in self._assumed]
 
     def of_call(self, edge: Edge, holder: Path, cls: str) -> Protection:
         if found := self._call_holds(edge.caller).get((edge.call, cls)):
