@@ -10,11 +10,14 @@ from types import MappingProxyType
 
 from rules.changes import runs
 from rules.checks import CHECKS
-from rules.inputs import Cache, Options, Progress, SourceTree, is_source
+from rules.inputs import Cache, Mending, Options, Progress, SourceTree, is_source
 from rules.limits import MAX_FILE_BYTES, TooLarge
+from rules.mends.edits import apply_edits, collide
 from rules.report import (
     SEVERITY_RANK,
+    Edit,
     Finding,
+    Mend,
     Reason,
     RegionChange,
     Report,
@@ -36,7 +39,10 @@ __all__ = [
     "RULES",
     "SEVERITY_RANK",
     "Cache",
+    "Edit",
     "Finding",
+    "Mend",
+    "Mending",
     "Options",
     "Progress",
     "Reason",
@@ -53,6 +59,8 @@ __all__ = [
     "TooLarge",
     "Unmatched",
     "Waiter",
+    "apply_edits",
+    "collide",
     "is_analysed",
     "is_generated",
     "is_source",

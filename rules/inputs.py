@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rules.report import Severity
+from rules.report import Finding, Severity
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all."""
@@ -38,6 +38,14 @@ def _everywhere(path: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Mending:
+    select: Callable[[Sequence[Finding]], Iterable[Finding]] = tuple
+    """Picks the findings that mends are wanted for."""
+    together: bool = False
+    """They will all be applied: try for longer, and offer only those that also pass as a set."""
+
+
+@dataclass(frozen=True)
 class Options:
     disabled: frozenset[str] = frozenset()
     severities: Mapping[str, Severity] = field(default_factory=dict)
@@ -53,3 +61,4 @@ class Options:
     """More mutex types from dependencies, as `import/path.Type`."""
     lock_order: tuple[tuple[str, ...], ...] = ()
     """Chains of locks' names, each from the outermost to the innermost."""
+    mending: Mending = Mending()

@@ -10,6 +10,8 @@ MAX_STATES = 128
 MAX_PATH_STEPS = 7
 MAX_CALL_DEPTH = 40
 """Calls between a lock and a fault."""
+MAX_FUNCTIONS_TO_MEND = 30_000
+"""Trying a mend needs the memory of a second analysis."""
 
 
 class TooLarge(Exception):

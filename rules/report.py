@@ -46,11 +46,36 @@ class Waiter:
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
-    """A certain, mechanical mend: `text` replaces the whole of one line."""
+    """A mend that changes only one line: `text` replaces the whole of it."""
 
     path: str
     line: int
     text: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Edit:
+    """From `line` on, the lines `removed` give way to those `added`. None has a line ending."""
+
+    path: str
+    line: int
+    removed: tuple[str, ...]
+    added: tuple[str, ...]
+
+    @property
+    def end_line(self) -> int:
+        """The last that it removes; for a mere insertion, the line before."""
+        return self.line + len(self.removed) - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Mend:
+    """Edits of one file, with which the analysis lost the finding and found nothing new."""
+
+    title: str
+    edits: tuple[Edit, ...]
+    newline: str = "\n"
+    """How the file ends its lines."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +112,7 @@ class Finding:
     """
     reasons: tuple[Reason, ...] = ()
     """Why it has this severity. A note has at least one."""
+    mend: Mend | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from bot.cli import locksight
-from rules.report import Finding
+from rules.report import Edit, Finding, Mend
 
 CLEAN_GO = """package box
 
@@ -36,6 +36,11 @@ func (b *Box) Add() {
 """
 SLEEPY_GO = CLEAN_GO.replace("\tb.n++", "\ttime.Sleep(30 * time.Second)\n\tb.n++")
 SLEEPY_LINE = 23
+
+
+def mend(line, last, *added) -> Mend:
+    """It replaces these lines of `a.go`."""
+    return Mend("Mend it", (Edit("a.go", line, ("old",) * (last - line + 1), added),))
 
 
 def finding(**fields) -> Finding:

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
@@ -56,7 +57,7 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
             raise LocksightError("This pull request is closed; leave out --post to see its review.")
         files = list_files(repository, number)
         config = _config(repository, pull, reporting)
-        reviewer = local_reviewer(folder)
+        reviewer = replace(local_reviewer(folder), mending=reporting.mending)
         result = reviewer.examine(repository, pull, files, config, Unaudited())
         warn_of_trouble(result.tracker_trouble)
         if post:

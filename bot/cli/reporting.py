@@ -14,6 +14,7 @@ import click
 from bot.cli.concise import render_concise
 from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
+from bot.cli.mending import Mends
 from bot.cli.output import say, warn
 from bot.cli.relocating import RelocatedTree, relocated
 from bot.cli.terminal import render_text
@@ -26,8 +27,9 @@ from bot.review.text.sarif import render_sarif
 from bot.review.text.summary import describe_unmatched, render_markdown, verdict
 from bot.review.text.workflow_commands import render_workflow_commands
 from bot.store.cache import AnalysisCache
-from rules import Cache, Report, SourceTree
+from rules import Cache, Mending, Options, Report, SourceTree
 
+Sources = Callable[[], AbstractContextManager[SourceTree]]
 _SELF_ESCAPING: dict[str, Callable[[Result], str]] = {
     "json": render_json,
     "sarif": render_sarif,
@@ -48,6 +50,12 @@ _OPTIONS = (
         default="warning",
         show_default=True,
         help="The least severity that makes the exit status 1.",
+    ),
+    click.option(
+        "--diff", is_flag=True, help="Print the mends as a patch, instead of the findings."
+    ),
+    click.option(
+        "--fix", is_flag=True, help="Apply the mends, and print the findings that remain."
     ),
     click.option("--enable", metavar="RULE", multiple=True, help="Switch a rule on. Repeatable."),
     click.option("--disable", metavar="RULE", multiple=True, help="Switch a rule off. Repeatable."),
@@ -76,6 +84,26 @@ class Reporting:
     config_file: Path | None
     no_cache: bool
     fail_on: Literal["never", "error", "warning"] = "warning"
+    diff: bool = False
+    fix: bool = False
+
+    def __post_init__(self) -> None:
+        if self.diff and (self.fix or self.output_format != "text"):
+            raise click.UsageError("--diff cannot be combined with --fix or --format.")
+
+    @property
+    def mending(self) -> Mending:
+        return Mending(together=self.diff or self.fix)
+
+    def options(self, config: Config) -> Options:
+        return replace(config.options(), mending=self.mending)
+
+    def write_mends(self, report: Report, sources: Sources, top: Path) -> bool:
+        """With `--fix`. Whether a file has changed, so that the report no longer holds."""
+        if not self.fix:
+            return False
+        with sources() as tree:
+            return Mends(report, tree).write(top)
 
     def config(self, in_repository: Callable[[], ConfigFile]) -> Config:
         """`--config`, or else the repository's file; `--enable` and `--disable` win over both."""
@@ -97,7 +125,7 @@ class Reporting:
     def finish(
         self,
         result: Result,
-        sources: Callable[[], AbstractContextManager[SourceTree]],
+        sources: Sources,
         top: Path | None = None,
         folder: Path | None = None,
     ) -> NoReturn:
@@ -107,6 +135,12 @@ class Reporting:
         part of it that was asked for.
         """
         self.name_unmatched(result.report)
+        if self.diff:
+            with sources() as analysed:
+                Mends(result.report, analysed).print_diff()
+            for skipped in result.report.skipped:
+                warn(f"not analysed: {skipped.path}: {skipped.reason}")
+            sys.exit(self.status(result))
         old = top or Path.cwd()
         new = self._start_of_paths(old, folder or old)
         result = replace(result, report=relocated(result.report, old, new))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from bot.errors import LocksightError
 from bot.git.repository import Repository
 from bot.review.analysis import head_tree, review_change
 from bot.review.links import Checkout
+from rules import Report
 
 
 @click.command()
@@ -47,6 +50,8 @@ def review(
     PR_URL names a pull request on GitHub instead, which is read with GITHUB_TOKEN.
     """
     reporting = Reporting(**shared)
+    if reporting.fix and (url is not None or head is not None):
+        raise click.UsageError("--fix changes the working tree. For PR_URL or --head, use --diff.")
     if url is not None:
         if folder or base or head or staged:
             raise click.UsageError(
@@ -69,10 +74,19 @@ def review(
     merge_base = repository.merge_base(target, tip)
     commit = None if head is None else tip
     config = reporting.config(lambda: config_for_review(repository, target, merge_base, commit))
-    with reporting.cache() as cache, showing_progress() as progress:
-        report = review_change(
-            repository, merge_base, commit, config.options(), cache=cache, progress=progress
-        )
+    sources = partial(head_tree, repository, commit)
+
+    def analyse() -> Report:
+        options = reporting.options(config)
+        with reporting.cache() as cache, showing_progress() as progress:
+            return review_change(
+                repository, merge_base, commit, options, cache=cache, progress=progress
+            )
+
+    report = analyse()
+    if reporting.write_mends(report, sources, repository.root):
+        reporting = replace(reporting, fix=False)
+        report = analyse()
     checkout = Checkout(repository, merge_base, commit)
     result = link_change(report, config, checkout, head, refresh=reporting.no_cache)
-    reporting.finish(result, lambda: head_tree(repository, commit), repository.root)
+    reporting.finish(result, sources, repository.root)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +23,9 @@ from bot.config import Config, Paths
 from bot.errors import LocksightError
 from bot.git.trees import Tree
 from bot.review.analysis import scan_tree
+from bot.review.baseline import subtract
 from bot.review.result import Result
-from rules import Report, SourceTree, TooLarge, Unmatched, is_analysed
+from rules import Finding, Report, SourceTree, TooLarge, Unmatched, is_analysed
 
 
 @click.command()
@@ -61,11 +63,20 @@ def scan(
         raise LocksightError("--suppressions prints text, json or markdown.")
     if sum(map(bool, (baseline, write_baseline, suppressions))) > 1:
         raise click.UsageError("Give only one of --baseline, --write-baseline and --suppressions.")
+    if (reporting.diff or reporting.fix) and (write_baseline or suppressions):
+        raise click.UsageError(
+            "--diff and --fix go with neither --write-baseline nor --suppressions."
+        )
     scope = Scope.around(target, rev)
-    with Scanner(scope, reporting, baseline) as scanner:
+    if reporting.fix and scope.commit:
+        raise click.UsageError("--fix changes the files on disk. For a commit, use --diff.")
+    shows_mends = not (write_baseline or suppressions or reporting.output_format == "concise")
+    with Scanner(scope, reporting, baseline, shows_mends=shows_mends) as scanner:
         if suppressions:
             sys.exit(scanner.list_suppressions())
         result = scanner.result()
+        if reporting.write_mends(result.report, lambda: nullcontext(scanner.sources()), scope.top):
+            result = scanner.result_after_fixing()
         if write_baseline:
             reporting.name_unmatched(result.report)
             save_baseline(write_baseline, result.report, scope)
@@ -76,9 +87,11 @@ def scan(
 
 
 class Scanner(ExitStack):
-    def __init__(self, scope: Scope, reporting: Reporting, baseline: Path | None) -> None:
+    def __init__(
+        self, scope: Scope, reporting: Reporting, baseline: Path | None, *, shows_mends: bool = True
+    ) -> None:
         super().__init__()
-        self._scope, self._reporting = scope, reporting
+        self._scope, self._reporting, self._shows_mends = scope, reporting, shows_mends
         self._entries = load_baseline(baseline) if baseline else None
         file, home = config_for_scan(scope)
         self.config: Config = reporting.config(lambda: file)
@@ -95,6 +108,10 @@ class Scanner(ExitStack):
         if self._entries is None:
             return result
         return without_known(result, self._entries, scope, self.config.options().disabled)
+
+    def result_after_fixing(self) -> Result:
+        self._reporting = replace(self._reporting, fix=False)
+        return self.result()
 
     def sources(self) -> SourceTree:
         return RelocatedTree(self._tree, self._scope.root, self._scope.top)
@@ -121,7 +138,8 @@ class Scanner(ExitStack):
             return self._analyse_from_root()
 
     def _analyse_from_root(self) -> Report:
-        scope, options = self._scope, self.config.options()
+        mending = replace(self._reporting.mending, select=self._worth_mending)
+        scope, options = self._scope, replace(self.config.options(), mending=mending)
         self._tree: Tree = self.enter_context(scope.open_tree())
         from_home, paths = respelling(scope.root, self._home), self.config.paths
         if self._home != scope.root:
@@ -140,6 +158,16 @@ class Scanner(ExitStack):
         if own and not any(map(options.reports_on, own)):
             unmatched.append(Unmatched("paths", ""))
         return replace(report, unmatched=tuple(dict.fromkeys(unmatched)))
+
+    def _worth_mending(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Trying a mend takes time, so it is done only for what will be printed or applied."""
+        scope = self._scope
+        if not (self._shows_mends or self._reporting.fix):
+            return []
+        own = tuple(finding for finding in findings if scope.holds(finding.path, scope.root))
+        entries = [entry for entry in self._entries or () if scope.holds(entry.path, scope.top)]
+        new = {f.fingerprint for f in subtract(relocated(own, scope.root, scope.top), entries)[0]}
+        return [finding for finding in own if finding.fingerprint in new]
 
 
 def _require_analysed(file: Path, found: list[str], config: Config) -> None:

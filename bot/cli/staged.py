@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NoReturn
 
 from bot.cli.configuring import config_for_review
 from bot.cli.linking import link_change
+from bot.cli.output import warn
 from bot.cli.progress import showing_progress
 from bot.cli.reporting import Reporting
 from bot.git.process import GitError
@@ -42,7 +44,7 @@ def review_staged(repository: Repository, base: str | None, reporting: Reporting
         with reporting.cache() as cache, showing_progress() as progress:
 
             def since(parent: str) -> Report:
-                options = config.options()
+                options = reporting.options(config)
                 return review_change(
                     scratch, parent, commit, options, cache=cache, progress=progress
                 )
@@ -53,6 +55,9 @@ def review_staged(repository: Repository, base: str | None, reporting: Reporting
                 fresh = {finding.fingerprint for finding in since(merging).findings}
                 own = (finding for finding in report.findings if finding.fingerprint in fresh)
                 report = replace(report, findings=tuple(own))
+        sources = partial(RevisionTree, scratch, commit)
+        if reporting.write_mends(report, sources, repository.root):
+            warn("The mends are in the working tree. What is staged is unchanged until `git add`.")
         index = _Index(repository, start, None, staged=staged)
         result = link_change(report, config, index, None, refresh=reporting.no_cache)
-        reporting.finish(result, lambda: RevisionTree(scratch, commit), repository.root)
+        reporting.finish(result, sources, repository.root)

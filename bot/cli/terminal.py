@@ -64,6 +64,9 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
         _why_a_note(finding),
         "\n".join(trace),
         paragraphs(finding.advice, "  "),
+        paragraphs(f"Mend (see --diff, --fix): {finding.mend.title}.", "  ")
+        if finding.mend
+        else "",
         "\n".join(issues),
     )
     return "\n\n".join(block for block in blocks if block)

@@ -17,6 +17,8 @@ class Hunks:
     """Unchanged lines that now stand where lines were taken out."""
     shown: frozenset[int] = frozenset()
     """Added lines and their context."""
+    spans: tuple[range, ...] = ()
+    """The shown lines of each hunk."""
 
 
 def parse_hunks(patch: str | None) -> Hunks:
@@ -37,4 +39,5 @@ def parse_hunks(patch: str | None) -> Hunks:
                 elif follows_deletion:
                     after_deletion.add(number)
             follows_deletion = line.is_removed
-    return Hunks(frozenset(added), frozenset(after_deletion), frozenset(shown))
+    spans = (range(h.target_start, h.target_start + h.target_length) for f in files for h in f)
+    return Hunks(frozenset(added), frozenset(after_deletion), frozenset(shown), tuple(spans))

@@ -39,6 +39,7 @@ class ReviewComment(Resource):
     subject_type: str = "line"
     in_reply_to_id: int | None = None
     user: Account | None = None
+    start_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class LineComment:
     path: str
     line: int
     body: str
+    start_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ def post_review(
         "commit_id": pull.head.sha,
         "comments": [
             {"path": comment.path, "line": comment.line, "side": "RIGHT", "body": comment.body}
+            | (
+                {"start_line": comment.start_line, "start_side": "RIGHT"}
+                if comment.start_line
+                else {}
+            )
             for comment in comments
         ],
     }

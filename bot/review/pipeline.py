@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from bot.review.isolated import Limits, review_isolated
 from bot.review.links.pull import link_pull
 from bot.review.result import Result
 from bot.store.cache import AnalysisCache
-from rules import Report, is_source
+from rules import Mending, Report, is_source
 
 _MAX_SKIPPED_AUDITED = 50
 _MAX_REPOSITORY_GIB = 10
@@ -37,6 +37,7 @@ class Reviewer:
     keep_excerpts: Callable[[dict[str, dict[str, Any]]], None] | None = None
     lasting_cache_dir: Path | None = None
     """Where `cache_dir` is a scratch folder: Jira is asked afresh, but its rate limit must last."""
+    mending: Mending = field(default_factory=Mending)
 
     def examine(
         self,
@@ -74,7 +75,7 @@ class Reviewer:
         return result
 
     def analyse(self, change: FetchedChange, config: Config) -> Report:
-        options = config.options()
+        options = replace(config.options(), mending=self.mending)
         if self.limits:
             return review_isolated(change, options, self.cache_dir, self.limits)
         with AnalysisCache(self.cache_dir) as cache:

@@ -30,16 +30,16 @@ class Baselines:
         self._shelf = Shelf(cache, CHECKED) if cache is not None else None
 
     def get(self, revision: Revision) -> Baseline | None:
-        packed = self._shelf.get(_key(revision)) if self._shelf else None
+        packed = self._shelf.get(key_of(revision)) if self._shelf else None
         return _unpack(packed) if packed else None
 
     def put(self, revision: Revision, baseline: Baseline) -> None:
         if self._shelf:
-            self._shelf.put(_key(revision), _pack(baseline))
+            self._shelf.put(key_of(revision), _pack(baseline))
 
     def remember(self, revision: Revision, records: list[FaultRecord]) -> None:
         """For a tree that this process has analysed."""
-        if self._shelf and not self._shelf.get(_key(revision)):
+        if self._shelf and not self._shelf.get(key_of(revision)):
             found = sorted(revision.without_base(records), key=lambda record: record.rule)
             self.put(revision, Baseline(revision.guarding(), found))
 
@@ -57,6 +57,7 @@ def _unpack(packed: bytes) -> Baseline:
     return baseline._replace(records=records)
 
 
-def _key(revision: Revision) -> str:
+def key_of(revision: Revision) -> str:
+    """Two revisions with the same key have the same faults."""
     settings = revision.options.min_wait_seconds, revision.options.lock_order
     return digest(f"{revision.unbound.key}{[*revision.checks]}{settings}")

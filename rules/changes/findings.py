@@ -1,4 +1,4 @@
-"""Turns groups of faults into findings, with fingerprints, source comments and suggestions."""
+"""Turns groups of faults into findings, with fingerprints and source comments."""
 
 from __future__ import annotations
 
@@ -9,33 +9,27 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rules.changes.grouping import group
+from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
-from rules.checks.mends import Mend
-from rules.inputs import Options, SourceTree
-from rules.report import SEVERITY_RANK, Finding, Suggestion
+from rules.inputs import Options
+from rules.mends.from_faults import need_of
+from rules.mends.needs import Need
+from rules.mends.verifying import Subject
+from rules.report import SEVERITY_RANK, Finding
 from rules.symbols.program import short
 
 
 class Draft(NamedTuple):
-    """A finding, and how its line could be mended."""
+    """A finding, and what would mend it."""
 
     finding: Finding
-    mend: Mend | None
-
-    def with_suggestion(self, tree: SourceTree) -> Finding:
-        finding = self.finding
-        if self.mend is None:
-            return finding
-        try:
-            line = tree.read(finding.path).split(b"\n")[finding.line - 1].decode()
-        except UnicodeDecodeError:
-            return finding
-        if mended := self.mend.apply(line.removesuffix("\r")):
-            return replace(finding, suggestion=Suggestion(finding.path, finding.line, mended))
-        return finding
+    need: Need | None
+    subjects: tuple[Subject, ...]
+    """Of each fault that it tells."""
 
 
-def word(faults: list[Fault[Any]]) -> list[Draft]:
+def word(faults: list[Fault[Any]], analysis: Analysis | None) -> list[Draft]:
+    """Without the `analysis`, no draft says what it needs."""
     found = []
     for members in group(faults):
         first = members[0]
@@ -54,7 +48,8 @@ def word(faults: list[Fault[Any]]) -> list[Draft]:
             aliases=aliases,
             comments=_comments(first, finding),
         )
-        found.append(Draft(finding, first.mend))
+        subjects = tuple((f.rule.id, f.cls, f.body.unit.key) for f in members)
+        found.append(Draft(finding, need_of(analysis, members) if analysis else None, subjects))
     return found
 
 

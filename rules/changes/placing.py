@@ -22,7 +22,10 @@ class Placing:
 
     def _placed(self, finding: Finding) -> Finding:
         """A fault that arises far from the change stands on the first changed line of its trace."""
-        if finding.suggestion or self._is_new(finding.path, finding.line):
+        is_mended_there = finding.suggestion and finding.suggestion.line == finding.line
+        if is_mended_there and finding.rule in ("lock-leak", "bad-unlock"):
+            return finding
+        if self._is_new(finding.path, finding.line):
             return finding
         steps = [step for step in finding.trace if self._is_new(step.path, step.line)]
         own = next(

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from rules.changes.findings import finish
+from rules.changes.findings import Draft, finish
 from rules.changes.grouping import without_consequences
 from rules.changes.markers import Marker
 from rules.changes.records import FaultRecord
 from rules.changes.runner import Runner
 from rules.changes.unmatched import unmatched
 from rules.checks.lock_names import unmatched_locks
-from rules.report import Finding, Report, Suppressed
+from rules.report import Report, Suppressed
 
 
-def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str] | None) -> Report:
-    """A scan has no `changed_files`."""
+def report(
+    runner: Runner, told: list[FaultRecord], changed_files: Container[str] | None
+) -> tuple[Report, list[Draft]]:
+    """With the drafts of its findings. A scan has no `changed_files`."""
     revision = runner.revision
     options, markers, is_wanted = revision.options, revision.markers, revision.is_wanted
 
-    def worded(records: list[FaultRecord]) -> list[Finding]:
-        drafts = runner.drafts(without_consequences(records))
-        return [draft.with_suggestion(revision.tree) for draft in drafts]
+    def worded(records: list[FaultRecord]) -> list[Draft]:
+        return runner.drafts(without_consequences(records))
 
     by_place = {(s.key, s.line): markers.oldest(s.markers) for s in runner.records if s.markers}
     shown: list[FaultRecord] = []
@@ -29,7 +30,8 @@ def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str
     for record in (record for record in told if is_wanted(record.path)):
         marker = by_place.get((record.key, record.line))
         (hidden.setdefault(marker, []) if marker else shown).append(record)
-    findings = worded(shown)
+    drafts = worded(shown)
+    findings = [draft.finding for draft in drafts]
     if "suppression" not in options.disabled:
         used = {position for record in runner.records for position in record.markers}
         faulty = markers.findings(used, options.disabled, in_review=changed_files is not None)
@@ -38,10 +40,10 @@ def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str
         Suppressed(finding, marker.shown)
         for marker in markers
         if marker in hidden
-        for finding in finish(worded(hidden[marker]), options)
+        for finding in finish((draft.finding for draft in worded(hidden[marker])), options)
     )
     skipped = (s for s in revision.skipped() if changed_files is None or s.path in changed_files)
-    return Report(
+    found = Report(
         findings=finish(findings, options),
         skipped=tuple(skipped),
         suppressed=tuple(suppressed),
@@ -51,3 +53,4 @@ def report(runner: Runner, told: list[FaultRecord], changed_files: Container[str
             *unmatched_locks(revision.analysis),
         ),
     )
+    return found, drafts

@@ -34,10 +34,11 @@ _OF_A_COMPARISON = (grounds.KNOWN_WAIT, grounds.NOTHING_WORSENED)
 class Revision:
     units: list[Unit]
     is_scanned = False
+    is_mendable = True
     base: Callable[[], Precedent] | None = None
 
     def __init__(self, tree: SourceTree, files: Mapping[str, File], options: Options) -> None:
-        self.tree, self._files, self.options = tree, files, options
+        self.tree, self.files, self.options = tree, files, options
         manifests = {
             path: tree.read(path).decode(errors="replace")
             for path in tree.files
@@ -63,6 +64,10 @@ class Revision:
 
     def records(self, rules: Iterable[str]) -> list[FaultRecord]:
         return [record for rule in rules for record in self._record(self._faults_of(rule))]
+
+    def records_of_disabled_rules(self) -> list[FaultRecord]:
+        disabled = (check for check in CHECKS if check.rule.id not in self.checks)
+        return [record for c in disabled for record in self._record(_find(c, self.analysis))]
 
     def without_base(self, records: list[FaultRecord]) -> list[FaultRecord]:
         """What a scan would have found, given all that a review did."""
@@ -96,7 +101,7 @@ class Revision:
             against += [grounds.LONG_STANDING] * (self.is_scanned and needs_a_change)
             verdict = fault.verdict.citing(g.at(fault.body, fault.line) for g in against)
             faults.append(replace(fault, verdict=verdict))
-        return word(faults)
+        return word(faults, self.analysis if faults and self.is_mendable else None)
 
     def holdings(self, functions: list[str]) -> dict[str, dict[str, Holding]]:
         altered = (Regions(self.analysis, self.analysis.values.bodies[f].unit) for f in functions)
@@ -106,10 +111,10 @@ class Revision:
         return self.analysis.guards.as_precedent()
 
     def is_wanted(self, path: str) -> bool:
-        return not self._files[path].generated and self.options.reports_on(path)
+        return not self.files[path].generated and self.options.reports_on(path)
 
     def skipped(self) -> Iterator[Skipped]:
-        for path, file in self._files.items():
+        for path, file in self.files.items():
             yield from (Skipped(path, problem) for problem in file.problems if self.is_wanted(path))
         for body, flow in self.analysis.flows.items():
             if flow.too_complex and self.is_wanted(body.file):

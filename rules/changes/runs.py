@@ -11,6 +11,7 @@ from dataclasses import replace
 from rules.changes.base import Base
 from rules.changes.baselines import Baselines
 from rules.changes.compare import compare
+from rules.changes.mending import Mender
 from rules.changes.moves import Moves
 from rules.changes.placing import Placing
 from rules.changes.regions import region_changes
@@ -53,7 +54,9 @@ def scan(
         revision.units = Units(cache, progress).of_one(revision.unbound)
         with run_rules(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as runner:
             Baselines(cache).remember(revision, runner.records)
-            return report(runner, runner.records, None)
+            found, drafts = report(runner, runner.records, None)
+        mender = Mender(revision, runner.records, cache, progress)
+        return mender.offer(found, drafts, runner.records)
 
 
 def review(
@@ -73,6 +76,7 @@ def review(
         loader, baselines = Loader(cache, progress), Baselines(cache)
         files = loader.load(base_tree, head_tree, include_tests=options.include_tests)
         old, head = Revision(base_tree, files[0], options), Revision(head_tree, files[1], options)
+        old.is_mendable = False
         old.units, head.units = Units(cache, progress).of_both(old.unbound, head.unbound)
         may_fork = len(old.units) >= _FUNCTIONS_WORTH_A_FORK and usable_cores() > 1
         with Base(old, head.program, baselines, may_fork=may_fork) as base:
@@ -88,9 +92,11 @@ def review(
                 introduced, gone = compare(earlier, current, moves, base.altered)
                 fixed = base.as_fixed(gone)
                 told = head.program.modules.with_faulty_context(changed - only_moved, files[1])
-                found = report(runner, introduced, told)
-                placed = Placing(base_tree, head_tree, renames).of_all(found.findings)
-                return replace(found, findings=placed, regions=wanted, fixed=fixed())
+                found, drafts = report(runner, introduced, told)
+            mender = Mender(head, runner.records, cache, progress, (old, earlier))
+            found = mender.offer(found, drafts, introduced)
+            placed = Placing(base_tree, head_tree, renames).of_all(found.findings)
+            return replace(found, findings=placed, regions=wanted, fixed=fixed())
 
 
 def _can_share_rules(revision: Revision, busy_cores: int) -> bool:

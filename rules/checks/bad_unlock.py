@@ -6,7 +6,6 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.checks.mends import Mend
 from rules.ir.ops import LockOp
 from rules.locksets.state import Flow, Misstep
 from rules.report import Finding, Step
@@ -96,7 +95,6 @@ def _describe(faults: Sequence[Fault[Misstep]]) -> Finding:
         wrong, right = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
         message = f"`{lock}` is {wording.mode(hold)} but released with `{wrong}`, which is fatal."
         detail, advice = f"It is taken on line {hold.op.line}.", f"Use `{right}`."
-        fault.mend = Mend(wrong, right, "replace") if len(faults) == 1 else None
     elif step.kind == "twice":
         message = f"`{lock}` can be released twice, which is a fatal error."
         detail = "One path to this unlock has released it already."

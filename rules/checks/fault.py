@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from rules.checks.analysis import Analysis
-from rules.checks.mends import Mend
 from rules.ir.ops import Body
 from rules.pointers.identity import class_name
 from rules.report import Finding, Severity, Step
@@ -40,7 +39,6 @@ class Fault(Generic[Evidence]):
     """A fault that the base has too is new if this has grown."""
     lines: tuple[tuple[Body, int], ...] = ()
     """More places where an ignore marker silences it."""
-    mend: Mend | None = None
 
     @property
     def severity(self) -> Severity:

@@ -15,6 +15,7 @@ from rules.races.races import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import pointee
+from rules.syntax.nodes import UNKNOWN, Type
 from rules.verdicts import decide
 
 RULE = Rule(
@@ -51,6 +52,7 @@ class Escape(NamedTuple):
     hold: Hold
     writer: Access
     user: Access | None = None
+    type: Type = UNKNOWN
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
@@ -147,7 +149,7 @@ def _escapes(
                 kind="return",
                 target=found[0].anchor,
                 verdict=decide(evidence, against),
-                evidence=Escape(body.unit.spell(path), hold, writer),
+                evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
                 describe=_describe,
             )
 

@@ -8,7 +8,6 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_leak_unreleased import Unreleased
-from rules.checks.mends import Mend
 from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
 from rules.locksets.outcomes import are_told_apart, differ_by_flag
 from rules.locksets.state import Exit, Flow, Hold
@@ -230,7 +229,6 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
     body, hold = fault.body, leak.hold
     lock = wording.lock_text(body, hold)
     unlock = "RUnlock" if hold.read else "Unlock"
-    receiver = hold.op.text if isinstance(hold.op, LockOp) else None
     detail = f"It is {wording.mode(hold)} on line {hold.op.line}"
     detail += (
         f"; other paths release it, as on line {leak.released_at}." if leak.released_at else "."
@@ -239,28 +237,25 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         detail += f" The same happens on {wording.lines(f.line for f in faults[1:])}."
     message = f"`{lock}` is still held after this `{fault.kind}`, so its next user waits for ever."
     advice = f"Unlock before the `{fault.kind}`."
-    mend = Mend(fault.kind, f"{receiver}.{unlock}()", "before") if receiver else None
     if fault.kind == "deferred lock":
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
-        mend = Mend("RLock" if hold.read else "Lock", unlock, "replace")
     elif fault.kind == "panic":
         detail += " The function recovers, and carries on without having released it."
-        advice, mend = f"Release it with a deferred `{unlock}`.", None
+        advice = f"Release it with a deferred `{unlock}`."
     elif fault.kind == "never":
         message = f"`{lock}` is never released, so its next user waits for ever."
         detail = f"No path through `{body.name}` unlocks it, and no caller does."
-        advice, mend = f"Defer `{unlock}` after taking it.", None
+        advice = f"Defer `{unlock}` after taking it."
     elif fault.kind in ("defer in loop", "next turn"):
         message = f"`{lock}` is still held when the loop comes round to lock it again."
-        advice, mend = "Unlock at the end of each turn, or move the body into a function.", None
+        advice = "Unlock at the end of each turn, or move the body into a function."
         if fault.kind == "defer in loop":
             detail = "The deferred unlock runs only when the function returns."
     trace = [wording.taken(body, hold)]
     trace += (Step(body.file, f.line, "the lock is still held here") for f in faults)
     if fault.severity == "note":
-        advice, mend = "", None  # A second unlock would be fatal.
-    fault.mend = mend if len(faults) == 1 and fault.kind != "break" else None
+        advice = ""  # A second unlock would be fatal.
     return fault.finding(message, trace, detail=detail, advice=advice, acquired=trace[0])
 
 

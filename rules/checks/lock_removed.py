@@ -56,6 +56,8 @@ class Hazard(NamedTuple):
     detail: str
     advice: str
     trace: list[Step]
+    causes: Sequence[Fault[Any]] = ()
+    """The faults of other rules that it retells."""
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Hazard]]:
@@ -103,7 +105,7 @@ def _unlocked_state(
             "unlocked",
             own[0].body,
             own[0].line,
-            Hazard(headline, told.detail, told.advice, [*told.trace]),
+            Hazard(headline, told.detail, told.advice, [*told.trace], own),
         )
 
 

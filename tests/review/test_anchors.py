@@ -5,8 +5,8 @@ import pytest
 from bot.demo.github.hosting import HostedGit
 from bot.github.pulls import PullFile
 from bot.review.comments.anchors import Anchor, Diff
-from rules.report import Step, Suggestion
-from tests.support import finding
+from rules.report import Step
+from tests.support import finding, mend
 
 DIFF = Diff(
     [
@@ -38,8 +38,9 @@ def test_a_comment_sits_as_near_to_the_change_as_the_diff_allows(place, trace, a
 
 
 def test_a_suggestion_draws_the_comment_to_its_line_if_the_diff_shows_that():
-    assert DIFF.anchor(finding(suggestion=Suggestion("a.go", 11, "x"))) == Anchor("a.go", 11)
-    assert DIFF.anchor(finding(suggestion=Suggestion("a.go", 50, "x"))) == Anchor("a.go", 10)
+    assert DIFF.anchor(finding(mend=mend(11, 11, "x"))) == Anchor("a.go", 11)
+    assert DIFF.anchor(finding(mend=mend(9, 11, "x"))) == Anchor("a.go", 11, start_line=9)
+    assert DIFF.anchor(finding(mend=mend(11, 50, "x"))) == Anchor("a.go", 10)
 
 
 @pytest.mark.parametrize("seed", range(6))

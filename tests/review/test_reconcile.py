@@ -14,7 +14,7 @@ from bot.review.result import Permalinks, Result
 from bot.review.text.marker import Marker, read_markers, with_markers
 from bot.review.verdict import Dismissal, Verdict
 from rules.report import Report, Skipped, Suppressed, Suppression
-from tests.support import finding, numbered, open_pull, push
+from tests.support import finding, mend, numbered, open_pull, push
 
 
 class Notes(list):
@@ -49,6 +49,24 @@ def test_faults_arrive_in_one_review_and_notes_do_not(pull, publish):
     (review,) = pull.reviews
     assert (review.commit, review.body) == (pull.head, "Lock safety: 1 error, 1 warning.")
     assert [(c.path, c.line) for c in pull.comments] == [("a.go", 10), ("a.go", 30)]
+
+
+def test_a_mend_of_several_lines_is_suggested_on_just_those(repo, pull, publish):
+    publish(finding(mend=mend(9, 11, "one", "two")))
+    (comment,) = pull.comments
+    assert (comment.start_line, comment.line) == (9, 11)
+    publish(finding(mend=mend(9, 11, "one", "two")))
+    assert "```suggestion\none\ntwo\n```" in comment.body
+
+    publish(finding(mend=mend(10, 11, "two")))
+    assert "```diff\n@@ line 10 @@\n-old\n-old\n+two\n```" in comment.body
+    assert "suggestion" not in comment.body
+
+
+def test_a_mend_across_two_hunks_is_a_diff_to_read(pull, publish):
+    publish(finding(mend=mend(10, 30, "one")))
+    (comment,) = pull.comments
+    assert (comment.start_line, comment.line, "```diff" in comment.body) == (None, 10, True)
 
 
 def test_a_clean_pull_request_gets_nothing(stage, access, publish):

@@ -15,8 +15,8 @@ from bot.review.text.marker import Marker, read_markers
 from bot.review.text.posts import Bodies
 from bot.review.text.summary import render_markdown
 from bot.review.verdict import Verdict
-from rules.report import RegionChange, Report, Skipped, Step, Suggestion, Suppressed, Suppression
-from tests.support import finding
+from rules.report import RegionChange, Report, Skipped, Step, Suppressed, Suppression
+from tests.support import finding, mend
 
 RESULT = Result(
     Report(),
@@ -68,7 +68,7 @@ def test_a_cycle_is_drawn():
 
 
 def test_a_suggestion_is_offered_only_on_the_line_that_it_replaces():
-    fault = finding(suggestion=Suggestion("a.go", 10, "\tmu.RUnlock() // ```"))
+    fault = finding(mend=mend(10, 10, "\tmu.RUnlock() // ```"))
     assert "````suggestion\n\tmu.RUnlock() // ```\n````" in thread_body(fault, RESULT, HERE)
     assert "suggestion" not in thread_body(fault, RESULT, Anchor("a.go", 11))
 
@@ -86,7 +86,7 @@ def test_quoted_code_cannot_forge_a_marker():
     fault = finding(
         fingerprint="real -->",
         detail=f"\n{forged}",
-        suggestion=Suggestion("a.go", 10, f"x\n{forged}"),
+        mend=mend(10, 10, f"x\n{forged}"),
     )
     assert read_markers(thread_body(fault, RESULT, HERE)) == [Marker.of(fault, "main")]
 

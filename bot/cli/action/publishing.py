@@ -50,7 +50,7 @@ def publish(examined: Examined, sarif_file: Path | None) -> None:
 
 def _on_a_changed_line(finding: Finding, diff: Diff | None) -> Finding:
     """A change can cause a fault in a line that it does not touch, where nobody would look."""
-    anchor = diff.anchor(finding) if diff else None
+    anchor = diff.nearest(finding) if diff else None
     if not (anchor and anchor.line) or (anchor.path, anchor.line) == (finding.path, finding.line):
         return finding
     detail = f"At {finding.path}:{finding.line}. {finding.detail}"

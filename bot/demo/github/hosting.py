@@ -31,9 +31,11 @@ class FileDiff:
     """None for a binary file or a large diff, as on GitHub."""
     blob: str
 
-    def shows(self, line: int) -> bool:
+    def shows(self, *lines: int) -> bool:
+        """Whether one hunk has them all."""
         # Read apart from the product's own parser, which this is here to check.
-        return any(start <= line < start + count for *_, start, count in _hunks(self.patch or ""))
+        spans = (range(start, start + count) for *_, start, count in _hunks(self.patch or ""))
+        return any(all(line in span for line in lines) for span in spans)
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,9 @@ def create_review(owner: str, name: str, number: int) -> Json:
     if "event" in given:
         review.body = _checked_body(given.get("body", ""))
     # Every comment is checked before any is kept: one bad line costs the whole review.
+    optional = ("side", "start_line", "start_side")
     comments = [
-        _new_comment(pull, review, fields(c, required=("path", "body", "line"), optional=("side",)))
+        _new_comment(pull, review, fields(c, required=("path", "body", "line"), optional=optional))
         for c in given.get("comments", ())
     ]
     pull.reviews.append(review)
@@ -117,6 +118,7 @@ def comment_json(pull: Pull, comment: Comment) -> Json:
     thread = {"in_reply_to_id": comment.in_reply_to} if comment.in_reply_to else {}
     # GitHub's description lets `line` be absent, but not null.
     line = {"line": comment.line} if comment.line else {}
+    line |= {"start_line": comment.start_line} if comment.line and comment.start_line else {}
     return (
         thread
         | line
@@ -161,8 +163,14 @@ def _new_comment(pull: Pull, review: Review, given: Json) -> Comment:
     on_a_shown_line = isinstance(line, int) and file.shows(line)
     if subject == "line" and not (on_a_shown_line and given.get("side", "RIGHT") == "RIGHT"):
         unprocessable("Line could not be resolved")
+    if (start := given.get("start_line")) is not None:
+        is_a_range = isinstance(line, int) and start < line and given.get("start_side") == "RIGHT"
+        if not (is_a_range and file.shows(start, given["line"])):
+            unprocessable("start_line must be part of the same hunk as the line.")
     body = _checked_body(given["body"])
-    return Comment(review.author, review.commit, file.path, line, body, review.id, subject)
+    return Comment(
+        review.author, review.commit, file.path, line, body, review.id, subject, start_line=start
+    )
 
 
 def _checked_body(body: str) -> str:

@@ -90,6 +90,8 @@ class Comment:
     resolved_by: str | None = None
     """Of the thread that this comment starts."""
     reactions: list[str] = field(default_factory=list)
+    start_line: int | None = None
+    """Of a comment on several lines."""
 
 
 @dataclass
@@ -183,6 +185,9 @@ class Pull:
         for comment in self.comments:
             if comment.line:
                 comment.line = self.repo.git.follow(comment.path, comment.line, self.head, commit)
+            if start := comment.start_line:
+                comment.start_line = self.repo.git.follow(comment.path, start, self.head, commit)
+                comment.line = comment.start_line and comment.line
         self.former_head, self.head = (self.head if commit != self.head else None), commit
         self.repo.git.set_ref(f"refs/pull/{self.number}/head", commit)
 

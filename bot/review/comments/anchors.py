@@ -15,6 +15,16 @@ class Anchor:
     path: str
     line: int | None
     """None for the file as a whole."""
+    start_line: int | None = None
+    """For a comment on several lines, of which `line` is the last."""
+
+    @classmethod
+    def of_mend(cls, finding: Finding) -> Anchor | None:
+        """The lines that its suggestion replaces. A mend in several places makes none."""
+        edit, *others = finding.mend.edits if finding.mend else (None,)
+        if edit is None or others or not edit.removed:
+            return None
+        return cls(edit.path, edit.end_line, edit.line if edit.line < edit.end_line else None)
 
 
 class Diff:
@@ -26,10 +36,16 @@ class Diff:
 
     def anchor(self, finding: Finding) -> Anchor | None:
         """None if the diff has no place for it, so that it belongs in the review's summary."""
+        # A suggestion needs a comment on the very lines that it replaces, all in one hunk.
+        if mended := Anchor.of_mend(finding):
+            ends = mended.start_line or mended.line, mended.line
+            if any(all(n in span for n in ends) for span in self._hunks(mended.path).spans):
+                return mended
+        return self.nearest(finding)
+
+    def nearest(self, finding: Finding) -> Anchor | None:
+        """The same, for a remark that carries no suggestion."""
         places = _places(finding)
-        # A suggestion can be offered only in a comment on the line that it replaces.
-        if (mend := finding.suggestion) and mend.line in self._hunks(mend.path).shown:
-            return Anchor(mend.path, mend.line)
         if shown := [(path, line) for path, line in places if line in self._hunks(path).shown]:
             return Anchor(*min(shown, key=self._distance_from_change))
         return next((Anchor(path, None) for path, _ in places if path in self._patches), None)

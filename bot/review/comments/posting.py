@@ -55,7 +55,7 @@ def post_findings(
         elif anchor.line:
             inline.append(finding)
             body = bodies.thread(finding, anchor)
-            comments.append(reviews.LineComment(anchor.path, anchor.line, body))
+            comments.append(reviews.LineComment(anchor.path, anchor.line, body, anchor.start_line))
         else:
             body = bodies.thread(finding, anchor)
             on_files.append((finding, reviews.FileComment(anchor.path, body)))

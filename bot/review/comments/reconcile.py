@@ -113,7 +113,7 @@ class _Editor:
             self._resolver.set_resolved(comment.id, marker.state != "open")
         if marker.state == "open" and finding:
             line = comment.line if comment.subject_type == "line" else None
-            body = self._bodies.thread(finding, Anchor(comment.path, line))
+            body = self._bodies.thread(finding, Anchor(comment.path, line, comment.start_line))
         elif marker != old:
             body = framed(unframed(comment.body), [marker])
         else:

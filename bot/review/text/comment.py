@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 
 from bot.review.result import Permalinks, Result
+from bot.review.text.diffs import changed_rows
 from bot.review.text.escape import code, fenced, link, printable, prose, shortened
 from bot.review.text.related import render_related
-from rules import Finding
+from rules import Finding, Mend
 
 # Together these keep a comment far below GitHub's 65,536 characters.
 _MAX_PROSE = 2000
@@ -16,6 +17,7 @@ _MAX_STEPS = 24
 _MAX_NOTE = 300
 _MAX_EDGES = 12
 _MAX_REASONS = 4
+_MAX_MEND = 8000
 
 
 def render_finding(
@@ -26,9 +28,8 @@ def render_finding(
     suggest: bool = False,
     command: str = "",
 ) -> str:
-    """`suggest` is for a comment that sits on the very line that the suggestion replaces."""
+    """`suggest` is for a comment that sits on the very lines that the mend replaces."""
     where = f"At {place(finding.path, finding.line, result.permalinks)}." if say_where else ""
-    mend = finding.suggestion if suggest else None
     hint = f" · {code(command)}" if command else ""
     blocks = (
         f"**{_paragraph(finding.message)}**",
@@ -36,7 +37,7 @@ def render_finding(
         _why_a_note(finding, result.permalinks),
         _cycle_graph(finding.cycle),
         _paragraph(finding.advice),
-        fenced(mend.text, "suggestion") if mend else "",
+        _mend(finding.mend, suggest=suggest) if finding.mend else "",
         render_related(result.issues_of(finding)),
         _trace(finding, result.permalinks),
         f"<sub>{code(finding.rule)} · {finding.severity}{hint}</sub>",
@@ -56,6 +57,17 @@ def reason_lines(finding: Finding, permalinks: Permalinks | None) -> list[str]:
         + (f", {place(reason.path, reason.line, permalinks)})" if reason.path else ")")
         for reason in finding.reasons[:_MAX_REASONS]
     ]
+
+
+def _mend(mend: Mend, *, suggest: bool) -> str:
+    """Where GitHub can't apply it with a click, it is a diff to read."""
+    rows = list(mend.edits[0].added) if suggest else changed_rows(mend)
+    text = "\n".join(rows if suggest else map(printable, rows))
+    if len(text) > _MAX_MEND:
+        return ""
+    if suggest:
+        return fenced(text, "suggestion")
+    return f"{prose(mend.title)}:\n\n{fenced(text, 'diff')}"
 
 
 def _why_a_note(finding: Finding, permalinks: Permalinks | None) -> str:

@@ -27,12 +27,11 @@ class Bodies:
     held_back: int = 0
 
     def thread(self, finding: Finding, anchor: Anchor) -> str:
-        mend = finding.suggestion
         text = render_finding(
             finding,
             self.result,
             say_where=anchor != Anchor(finding.path, finding.line),
-            suggest=mend is not None and anchor == Anchor(mend.path, mend.line),
+            suggest=anchor == Anchor.of_mend(finding),
             command="/locksight ignore REASON" if self.takes_commands else "",
         )
         return with_markers(text, [finding], self.base)

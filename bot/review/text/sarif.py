@@ -10,7 +10,7 @@ from urllib.parse import quote
 from bot.review.result import Result
 from bot.review.text.as_json import dump_json
 from bot.review.text.escape import printable
-from rules import RULES, Finding, Rule
+from rules import RULES, Edit, Finding, Mend, Rule
 
 Json = dict[str, Any]
 
@@ -70,9 +70,30 @@ def _result(finding: Finding, result: Result) -> Json:
     if finding.trace:
         steps = [{"location": _location(step.path, step.line, step.note)} for step in finding.trace]
         entry["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    if finding.mend:
+        entry["fixes"] = [_fix(finding.mend)]
     if issues := result.issues_of(finding):
         entry["workItemUris"] = list(dict.fromkeys(issue.url for issue in issues))
     return entry
+
+
+def _fix(mend: Mend) -> Json:
+    file = _location(mend.edits[0].path)["physicalLocation"]["artifactLocation"]
+    replacements = [_replacement(edit, mend.newline) for edit in mend.edits]
+    change = {"artifactLocation": file, "replacements": replacements}
+    return {"description": _message(mend.title), "artifactChanges": [change]}
+
+
+def _replacement(edit: Edit, newline: str) -> Json:
+    """Whole lines with their endings, so no column depends on how characters are counted."""
+    region = {
+        "startLine": edit.line,
+        "startColumn": 1,
+        "endLine": edit.end_line + 1,
+        "endColumn": 1,
+    }
+    text = "".join(row + newline for row in edit.added)
+    return {"deletedRegion": region, "insertedContent": {"text": text}}
 
 
 def _location(path: str, line: int | None = None, note: str = "") -> Json:

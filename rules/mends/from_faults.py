@@ -1,0 +1,135 @@
+"""Reads what a finding needs from its faults' evidence. Most findings need judgement instead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rules.checks.analysis import Analysis
+from rules.checks.fault import Fault
+from rules.checks.lock_contract import Breach
+from rules.ir.ops import Body, Copy, LockOp
+from rules.locksets.state import Hold
+from rules.mends import needs
+from rules.mends.lapses import guard_for_calls, guard_for_conds, guard_for_races
+from rules.races.races import Race
+from rules.symbols.program import short
+from rules.syntax.nodes import Type
+
+Faults = Sequence[Fault[Any]]
+
+
+def need_of(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    """A note gets none: it may well be meant, and a second unlock would be fatal."""
+    first = faults[0]
+    read = _BY_RULE.get(first.rule.id)
+    if (
+        read is None
+        or first.severity == "note"
+        or any(f.body.file != first.body.file for f in faults)
+    ):
+        return None
+    return read(analysis, faults)
+
+
+def _leak(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    hold = faults[0].evidence.hold
+    if type(hold.op) is not LockOp or any(f.evidence.hold.lock != hold.lock for f in faults):
+        return None
+    if all(fault.kind == "deferred lock" for fault in faults):
+        methods = ("RLock", "RUnlock") if hold.read else ("Lock", "Unlock")
+        return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
+    return needs.Unlock(hold.op.line, hold.read, tuple({(f.kind, f.line): 0 for f in faults}))
+
+
+def _bad_unlock(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    if faults[0].kind != "mode":
+        return None
+    methods = ("Unlock", "RUnlock") if faults[0].evidence.hold.read else ("RUnlock", "Unlock")
+    return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
+
+
+def _write_lock(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    taken: set[int] = set()
+    released: set[int] = set()
+    for fault in faults:
+        hold: Hold | None = fault.evidence.chain.hold
+        flow = analysis.flows[fault.body]
+        if hold is None or hold.op not in flow.acquires:
+            return None
+        releases = flow.releases.get(hold.op, [])
+        released.update(op.line for op in releases)
+        sharing = (op for op, ends in flow.releases.items() if not set(ends).isdisjoint(releases))
+        taken.update(op.line for op in (hold.op, *sharing))
+    return needs.WriteLock(tuple(sorted(taken)), tuple(sorted(released)))
+
+
+def _unguarded(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    races = [fault.evidence for fault in faults if isinstance(fault.evidence, Race)]
+    return guard_for_races(analysis, races) if len(races) == len(faults) else None
+
+
+def _contract(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    breaches = [fault.evidence for fault in faults]
+    if not all(isinstance(breach, Breach) and breach.contract.held for breach in breaches):
+        return None
+    if all(breach.chain.hold for breach in breaches):
+        return _write_lock(analysis, faults)
+    return guard_for_calls(analysis, breaches)
+
+
+def _cond(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    return guard_for_conds(analysis, faults) if faults[0].kind in ("unlocked", "lost") else None
+
+
+def _removed(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    causes = [cause for fault in faults for cause in fault.evidence.causes]
+    return need_of(analysis, causes) if all(f.evidence.causes for f in faults) else None
+
+
+def _escape(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    """Only where a shallow copy is a whole one, and no caller means to write to the original."""
+    body, types, values = faults[0].body, analysis.types, []
+    for fault in faults:
+        type_: Type = fault.evidence.type
+        shape, is_nested = types.shape(type_), types.shape(types.element(type_)) in ("map", "slice")
+        if fault.evidence.user or shape not in ("map", "slice") or is_nested:
+            return None
+        if types.lock_inside(types.element(type_)):
+            return None
+        results = tuple(n for n, result in enumerate(fault.body.result_types) if result == type_)
+        values.append(needs.Escaping(fault.line, fault.evidence.text, shape == "map", results))
+    if _is_written_through(analysis, body):
+        return None
+    taken = (n for n in ("maps", "slices") if analysis.program.declared(n, body.unit.source))
+    return needs.Clone(tuple(values), frozenset(taken))
+
+
+def _is_written_through(analysis: Analysis, getter: Body) -> bool:
+    accesses = (access for found in analysis.accesses.at.values() for access in found)
+    return any(access.getter is getter and access.write for access in accesses)
+
+
+def _receiver(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    """Where such a value is copied elsewhere, it may be into an interface that wants the method."""
+    first = faults[0]
+    if len(faults) > 1 or first.kind != "receiver":
+        return None
+    name = first.evidence.type.name
+    copies = (op for body in analysis.flows for op in body.ops() if type(op) is Copy)
+    if any(op.how != "receiver" and op.type.name == name for op in copies):
+        return None
+    return needs.PointerReceiver(first.line, short(name))
+
+
+_BY_RULE: dict[str, Callable[[Analysis, Faults], needs.Need | None]] = {
+    "lock-leak": _leak,
+    "bad-unlock": _bad_unlock,
+    "write-under-read-lock": _write_lock,
+    "unguarded-access": _unguarded,
+    "lock-contract": _contract,
+    "cond-misuse": _cond,
+    "lock-removed": _removed,
+    "guarded-escape": _escape,
+    "lock-copy": _receiver,
+}
