@@ -13,6 +13,9 @@ from rules.checks import CHECKS
 from rules.inputs import Cache, Mending, Options, Progress, SourceTree, is_source
 from rules.limits import MAX_FILE_BYTES, TooLarge
 from rules.mends.edits import apply_edits, collide
+from rules.queries.answer import Answer, Held
+from rules.queries.asking import map_locks, why
+from rules.queries.lock_map import LockMap, MappedLock, OrderEdge
 from rules.report import (
     SEVERITY_RANK,
     Edit,
@@ -38,12 +41,17 @@ __all__ = [
     "MAX_FILE_BYTES",
     "RULES",
     "SEVERITY_RANK",
+    "Answer",
     "Cache",
     "Edit",
     "Finding",
+    "Held",
+    "LockMap",
+    "MappedLock",
     "Mend",
     "Mending",
     "Options",
+    "OrderEdge",
     "Progress",
     "Reason",
     "RegionChange",
@@ -64,8 +72,10 @@ __all__ = [
     "is_analysed",
     "is_generated",
     "is_source",
+    "map_locks",
     "review",
     "scan",
+    "why",
 ]
 
 RULES: Mapping[str, Rule] = MappingProxyType({check.rule.id: check.rule for check in CHECKS})

@@ -114,6 +114,11 @@ class Finding:
     """Why it has this severity. A note has at least one."""
     mend: Mend | None = None
 
+    def passes(self, path: str, line: int) -> bool:
+        """Whether it stands on a line, or its trace goes through it."""
+        places = ((step.path, step.line) for step in self.trace)
+        return (path, line) in ((self.path, self.line), *places)
+
 
 @dataclass(frozen=True, slots=True)
 class Suppression:

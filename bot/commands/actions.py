@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from bot.commands.parsing import Command
 from bot.commands.request import Effect, Refused, Request
+from bot.commands.why import answer_why
 from bot.review.following import marker_of
 from bot.review.text.escape import code, fenced, prose
 from bot.review.text.marker import Marker
@@ -30,6 +31,8 @@ Write access |
 | `/locksight ignore ID REASON` | The same anywhere, with an ID from the check | Write access |
 | `/locksight restore [ID]` | Takes a dismissal back: in the finding's thread, or by its ID | \
 Write access |
+| `/locksight why PATH:LINE` | Tells what is held at a line, and why it draws a finding or none | \
+Anyone |
 | `/locksight explain [RULE]` | Explains a rule; in a finding's thread, its rule | Anyone |
 
 To silence a finding for good, put `//locksight:ignore RULE REASON` in the source."""
@@ -115,6 +118,11 @@ def _look_up(named: str, known: Mapping[str, T]) -> list[T]:
     return [known[each] for each in ids]
 
 
+def _why(argument: str, request: Request) -> Effect:
+    _require_open(request)
+    return answer_why(argument, request)
+
+
 def _explain(argument: str, request: Request) -> Effect:
     name = argument.partition(" ")[0].strip("`.,?!").lower()
     if name not in RULES and request.finding and not _hint(name, RULES):
@@ -150,6 +158,7 @@ _COMMANDS: dict[str, Callable[[str, Request], Effect]] = {
     "rerun": _rerun,
     "ignore": _ignore,
     "restore": _restore,
+    "why": _why,
     "explain": _explain,
     "help": lambda _argument, _request: Effect(_HELP),
 }

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bot.config import Config
+from bot.git.clones import FetchedChange
 from bot.github import reviews
 from bot.github.api import GitHubError
 from bot.github.conversation import can_write
 from bot.github.pulls import PullRequest
 from bot.review.app.rounds import Rounds
 from bot.review.comments.threads import own_threads
+from bot.review.configuring import config_of_pull
+from bot.review.result import Result
 from bot.review.text.marker import Marker
+from bot.review.verdict import Verdict
 
 
 class Refused(Exception):
@@ -48,6 +53,21 @@ class Request:
     @cached_property
     def can_write(self) -> bool:
         return can_write(self.rounds.repository, self.actor)
+
+    @cached_property
+    def change(self) -> FetchedChange:
+        return self.rounds.reviewer.fetch(self.rounds.repository, self.pull)
+
+    @cached_property
+    def config(self) -> Config:
+        return config_of_pull(self.rounds.repository, self.pull)[0]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """On the head, without links to issues."""
+        result = Result(self.rounds.reviewer.analyse(self.change, self.config))
+        dismissals = self.rounds.ledger.dismissals([self.pull.number], result)
+        return Verdict.of(result, self.config, dismissals)
 
     @cached_property
     def finding(self) -> Marker | None:

@@ -9,16 +9,22 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from bot.errors import LocksightError, TemporaryError
 from bot.git.clones import FetchedChange
 from bot.git.process import DiskFull
 from bot.review.analysis import review_change
 from bot.store.cache import AnalysisCache
-from rules import Options, Report, TooLarge
+from rules import Cache, Options, Report, TooLarge
+
+T = TypeVar("T")
+Task = Callable[[FetchedChange, Options, Cache], T]
+"""It returns anything but a string, which stands for a failure."""
 
 # As Python, git and tree-sitter each put it.
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|(cannot|failed to) (re)?allocate", re.I)
@@ -34,8 +40,18 @@ class Limits:
 def review_isolated(
     change: FetchedChange, options: Options, cache_dir: Path, limits: Limits
 ) -> Report:
-    """`options` is pickled, so its `reports_on` cannot be a lambda or a closure."""
-    request = pickle.dumps((change, options, cache_dir, limits))
+    return run_isolated(review_fetched, change, options, cache_dir, limits)
+
+
+def review_fetched(change: FetchedChange, options: Options, cache: Cache) -> Report:
+    return review_change(change.repository, change.merge_base, change.head, options, cache=cache)
+
+
+def run_isolated(
+    task: Task[T], change: FetchedChange, options: Options, cache_dir: Path, limits: Limits
+) -> T:
+    """`task` and `options` are pickled, so they can hold no lambda or closure."""
+    request = pickle.dumps((task, change, options, cache_dir, limits))
     with subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {__name__} import _answer; _answer()"],
         stdin=subprocess.PIPE,
@@ -52,10 +68,10 @@ def review_isolated(
             raise LocksightError(f"The analysis took more than {limits.seconds} s.") from None
     if child.returncode == -signal.SIGTERM:  # A service manager stops all of a service's processes.
         raise TemporaryError("The analysis was stopped from outside.")
-    outcome: Report | str = (
+    outcome: T | str = (
         _cause_of_death(child.returncode, complaint) if child.returncode else pickle.loads(reply)
     )
-    if isinstance(outcome, Report):
+    if not isinstance(outcome, str):
         return outcome
     if _OUT_OF_ROOM.search(outcome):
         raise DiskFull
@@ -76,19 +92,16 @@ def _answer() -> None:
     import resource  # Windows lacks it, and the command line loads this module there.
 
     gc.disable()
-    change, options, cache_dir, limits = pickle.load(sys.stdin.buffer)
+    task, change, options, cache_dir, limits = pickle.load(sys.stdin.buffer)
     # This process outlives a worker that is killed, so it keeps a clock of its own.
     signal.signal(signal.SIGALRM, lambda *_: os.killpg(os.getpid(), signal.SIGKILL))
     signal.alarm(limits.seconds + 5)
     usual = resource.getrlimit(resource.RLIMIT_DATA)
     with suppress(ValueError, OSError):  # A lower limit is in force already.
         resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_mib * 2**20, usual[1]))
-    outcome: Report | str
     try:
         with AnalysisCache(cache_dir) as cache:
-            outcome = review_change(
-                change.repository, change.merge_base, change.head, options, cache=cache
-            )
+            outcome = task(change, options, cache)
     except (LocksightError, TooLarge) as error:
         outcome = str(error)
     finally:  # Printing a MemoryError takes memory too.

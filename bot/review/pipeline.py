@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bot.config import Config
 from bot.errors import Lagging, LocksightError
@@ -14,14 +14,15 @@ from bot.github.app import RepositoryAccess
 from bot.github.comparing import head_changes
 from bot.github.pulls import MAX_LISTED_FILES, PullFile, PullRequest
 from bot.jira.tracker import Tracker
-from bot.review.analysis import review_change
 from bot.review.auditing import Audit
 from bot.review.excerpts import excerpts_of
-from bot.review.isolated import Limits, review_isolated
+from bot.review.isolated import Limits, Task, review_fetched, run_isolated
 from bot.review.links.pull import link_pull
 from bot.review.result import Result
 from bot.store.cache import AnalysisCache
 from rules import Mending, Report, is_source
+
+T = TypeVar("T")
 
 _MAX_SKIPPED_AUDITED = 50
 _MAX_REPOSITORY_GIB = 10
@@ -75,13 +76,14 @@ class Reviewer:
         return result
 
     def analyse(self, change: FetchedChange, config: Config) -> Report:
+        return self.run(review_fetched, change, config)
+
+    def run(self, task: Task[T], change: FetchedChange, config: Config) -> T:
         options = replace(config.options(), mending=self.mending)
         if self.limits:
-            return review_isolated(change, options, self.cache_dir, self.limits)
+            return run_isolated(task, change, options, self.cache_dir, self.limits)
         with AnalysisCache(self.cache_dir) as cache:
-            return review_change(
-                change.repository, change.merge_base, change.head, options, cache=cache
-            )
+            return task(change, options, cache)
 
     def fetch(self, repository: RepositoryAccess, pull: PullRequest) -> FetchedChange:
         if pull.base.repo and pull.base.repo.size > _MAX_REPOSITORY_GIB * 2**20:

@@ -44,14 +44,23 @@ def _room_to_work() -> Iterator[None]:
             gc.enable()
 
 
-def scan(
+@contextmanager
+def opened(
     tree: SourceTree, options: Options, cache: Cache | None, progress: Progress | None
-) -> Report:
+) -> Iterator[Revision]:
+    """One tree by itself, ready to be analysed."""
     with _room_to_work():
         [files] = Loader(cache, progress).load(tree, include_tests=options.include_tests)
         revision = Revision(tree, files, options)
         revision.is_scanned = True
         revision.units = Units(cache, progress).of_one(revision.unbound)
+        yield revision
+
+
+def scan(
+    tree: SourceTree, options: Options, cache: Cache | None, progress: Progress | None
+) -> Report:
+    with opened(tree, options, cache, progress) as revision:
         with run_rules(revision, progress, fork=_can_share_rules(revision, busy_cores=0)) as runner:
             Baselines(cache).remember(revision, runner.records)
             found, drafts = report(runner, runner.records, None)

@@ -75,6 +75,10 @@ class Stall:
         return analysis.waiting.route(self.edge, self.hold.lock.cls, self.wait, self.doubt)
 
 
+def noun_for(wait: Wait) -> str:
+    return _NOUNS[wait.kind]
+
+
 def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     everything = [fault.evidence for fault in faults]
     first = everything[0]

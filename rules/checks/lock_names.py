@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import pairwise, product
 
@@ -21,19 +21,30 @@ class LockNames:
         declared = (cls for locks in analysis.types.own_locks.values() for cls in locks)
         classes = sorted({*declared, *analysis.acquisitions.of_class, *more})
         self.spellings = {cls: list(_spellings(cls)) for cls in classes}
-        self._uses = Counter(name for names in self.spellings.values() for name in names)
+        uses = Counter(name for names in self.spellings.values() for name in names)
+        self._names: dict[str, str] = {}
+        twins: Counter[str] = Counter()
+        for cls, names in self.spellings.items():
+            if not (name := next((name for name in names if uses[name] == 1), "")):
+                # Two locals of one function, or of its variants for several systems.
+                twins[names[0]] += 1
+                names.append(name := f"{names[0]}#{twins[names[0]]}")
+            self._names[cls] = name
 
     def of(self, cls: str) -> str:
-        names = self.spellings.get(cls, [class_name(cls)])
-        return next((name for name in names if self._uses[name] == 1), names[-1])
+        return self._names.get(cls) or class_name(cls)
 
     def meant_by(self, name: str) -> list[str]:
-        """A type's name stands for its lock, if it has only one."""
-        spelt = self.spellings.items()
-        if exact := [cls for cls, names in spelt if name in names]:
-            return exact
-        own = [cls for cls, names in spelt if any(n.rpartition(".")[0] == name for n in names)]
-        return own if len(own) == 1 else []
+        return locks_named(name, self.spellings)
+
+
+def locks_named(name: str, spellings: Mapping[str, Sequence[str]]) -> list[str]:
+    """A type's name stands for its lock, if it has only one."""
+    spelt = spellings.items()
+    if exact := [lock for lock, names in spelt if name in names]:
+        return exact
+    own = [lock for lock, names in spelt if any(n.rpartition(".")[0] == name for n in names)]
+    return own if name and len(own) == 1 else []
 
 
 def _spellings(cls: str) -> Iterator[str]:
