@@ -10,6 +10,9 @@ from types import MappingProxyType
 
 from rules.changes import runs
 from rules.checks import CHECKS
+from rules.diagnosis.dumps import MAX_DUMP_BYTES, BadDump
+from rules.diagnosis.results import Diagnosis, Problem, Stop
+from rules.diagnosis.run import diagnose
 from rules.inputs import Cache, Mending, Options, Progress, SourceTree, is_source
 from rules.limits import MAX_FILE_BYTES, TooLarge
 from rules.mends.edits import apply_edits, collide
@@ -38,11 +41,14 @@ from rules.syntax.loading import is_analysed
 from rules.syntax.lower_header import is_generated
 
 __all__ = [
+    "MAX_DUMP_BYTES",
     "MAX_FILE_BYTES",
     "RULES",
     "SEVERITY_RANK",
     "Answer",
+    "BadDump",
     "Cache",
+    "Diagnosis",
     "Edit",
     "Finding",
     "Held",
@@ -52,6 +58,7 @@ __all__ = [
     "Mending",
     "Options",
     "OrderEdge",
+    "Problem",
     "Progress",
     "Reason",
     "RegionChange",
@@ -61,6 +68,7 @@ __all__ = [
     "Skipped",
     "SourceTree",
     "Step",
+    "Stop",
     "Suggestion",
     "Suppressed",
     "Suppression",
@@ -69,6 +77,7 @@ __all__ = [
     "Waiter",
     "apply_edits",
     "collide",
+    "diagnose",
     "is_analysed",
     "is_generated",
     "is_source",

@@ -21,6 +21,7 @@ _MODULE_OF_COMMAND = {
     "scan": "bot.cli.scan",
     "locks": "bot.cli.locks",
     "why": "bot.cli.why",
+    "diagnose": "bot.cli.diagnose",
     "action": "bot.cli.action",
     "rules": "bot.cli.explain",
     "explain": "bot.cli.explain",
@@ -69,7 +70,7 @@ def main() -> None:
         # There a pipe's encoding is a code page, which lacks most of what source code may hold.
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(encoding="utf-8")
-    if sys.argv[1:2] in (["review"], ["scan"], ["locks"], ["why"], ["action"]):
+    if sys.argv[1:2] in (["review"], ["scan"], ["locks"], ["why"], ["diagnose"], ["action"]):
         # Collecting an analysis's millions of objects, just before the exit, takes half a second.
         gc.disable()
         atexit.register(gc.freeze)

@@ -127,7 +127,8 @@ class Guards:
 
     def _of_writers(self, location: Location, writes: list[Access]) -> Guard | None:
         uses = self._accesses.at[location]
-        candidates, covered = self.candidates(location), defaultdict(list)
+        candidates = self.candidates(location)
+        covered: defaultdict[str, list[Access]] = defaultdict(list)
         for write in writes:
             for cls in self.protections.may_cover(write, candidates):
                 covered[cls] += [write] if self.is_write_locked(write, cls) else []
