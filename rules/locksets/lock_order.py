@@ -44,14 +44,19 @@ class LockOrder:
         self.sites = {pair: list(sites.values()) for pair, sites in found.items()}
         """By the class that is held and the class that is taken."""
         self._following: dict[str, dict[str, None]] = {}
+        self._preceding: dict[str, set[str]] = {}
         for held, taken in self.sites:
             if (taken, held) not in self.sites:
                 self._following.setdefault(held, {})[taken] = None
+                self._preceding.setdefault(taken, set()).add(held)
         self.convincing = cache(self._convincing)
 
     def between(self, first: str, last: str) -> list[str]:
         """The classes that lead from one to the other, in steps that are no cycle themselves."""
-        return [m for m in self._following.get(first, ()) if last in self._following.get(m, ())]
+        following, preceding = self._following.get(first, {}), self._preceding.get(last, set())
+        if following.keys().isdisjoint(preceding):
+            return []
+        return [middle for middle in following if middle in preceding]
 
     def _convincing(self, pair: tuple[str, str]) -> list[Site]:
         """Best first. A direction with very many sites is judged by a sample."""
