@@ -77,6 +77,8 @@ def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
         return False
     callers = [e for frame in analysis.graph.frames_of[flow.body].values() for e in frame.callers]
     is_field = cls in analysis.types.own_locks.get(owner(cls), ())
+    # A pointer or a `Locker` can be any lock, held under another name.
+    is_field &= bool(analysis.types.lock_inside(analysis.types.declared_type(cls)))
     is_private = flow.body.is_exported and cls.rpartition(".")[2][:1].islower()
     return (
         is_field

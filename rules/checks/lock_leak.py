@@ -59,8 +59,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 releases = flow.releases.get(hold.op, ())
                 leak = Leak(hold, max((op.line for op in releases), default=None))
                 place = flow.body, line
-                is_handed = kind in ("continue", "return") and _is_kept_on_record(
-                    analysis, flow, hold
+                is_handed = kind in ("continue", "return") and (
+                    _is_kept_on_record(analysis, flow, hold)
+                    or _is_stored_for_release(analysis, flow, hold)
                 )
                 yield Fault(
                     rule=RULE,
@@ -90,6 +91,19 @@ def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
         return False
     callers = analysis.effects.callers[flow.body] if is_returned else [flow.body]
     return any(_releases_unpaired(analysis, body) for body in callers)
+
+
+def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """It puts the lock itself into a new object, by whose field other code unlocks it."""
+    spelt = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
+    made = flow.body.unit.made.values()
+    fields = {field for stored in made for field, path in stored.items() if path == spelt}
+    return bool(fields) and any(
+        type(op) is LockOp and op.action == "unlock" and not fields.isdisjoint(op.lock.path[-1:])
+        for body in analysis.flows
+        if body.has_locks
+        for op in body.ops()
+    )
 
 
 def _releases_unpaired(analysis: Analysis, body: Body) -> bool:

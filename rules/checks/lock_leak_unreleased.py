@@ -54,7 +54,16 @@ class Unreleased:
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""
         is_freed = cls in self._freed_for_others or (flow.body.unit, cls) in self._freed_in
-        return is_freed or cls not in self._paired
+        return is_freed or cls not in self._paired or self._is_freed_by_parent(flow.body, cls)
+
+    def _is_freed_by_parent(self, closure: Body, cls: str) -> bool:
+        """The function around it runs it, and yet ends with the lock free."""
+        frames = self._analysis.graph.frames_of[closure].values()
+        callers = {edge.caller.body for frame in frames for edge in frame.callers}
+        if closure.parent is None or closure.parent not in callers:
+            return False
+        exits = self._analysis.flows[closure.parent].exits
+        return bool(exits) and all(hold.lock.cls != cls for way in exits for hold in way.holds)
 
     def _does_work(self, flow: Flow, hold: Hold) -> bool:
         accesses = self._analysis.accesses.in_body.get(flow.body, ())
