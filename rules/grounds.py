@@ -35,6 +35,8 @@ USED_AFTER_ESCAPE = G("used-after-escape", "statistic", "warning", "`{user}` use
 
 # Against a race.
 STRAY_USE = G("stray-use", "statistic", "warning", "A stray use of one field is often ordered by something that can't be seen.", only_if_new=True)
+NO_WITNESS = G("no-witness", "statistic", "warning", "No two goroutines are seen that each run one side on this object.", only_if_new=True)
+WRITTEN_BY_INIT = G("written-by-init", "convention", "note", "The other side runs only while packages are initialised.")
 SET_ONCE = G("set-once", "statistic", "note", "The field is only ever set, in few places, which mostly happens before its use.")
 SPECIAL_LOCK = G("special-lock", "statistic", "note", "Far more functions do without `{lock}` than take it.")
 WRITTEN_AT_START = G("written-at-start", "convention", "note", "It is written only while the object is set up.")
@@ -80,14 +82,16 @@ UNKNOWN_COND_LOCK = G("unknown-cond-lock", "budget", "note", "The Cond's lock co
 
 # Evidence of a deadlock or a crash.
 REENTRY = G("reentry", "proof", "error", "Both acquisitions are of one object.")
+LIKELY_REENTRY = G("likely-reentry", "statistic", "warning", "Both acquisitions are of one object, if a condition on the way holds.")
+UNCERTAIN_REENTRY = G("uncertain-reentry", "statistic", "warning", "Both acquisitions are of one object, if several conditions on the way hold.", only_if_new=True)
 LOOKED_UP_AGAIN = G("looked-up-again", "statistic", "warning", "The object is looked up by a key that the locked one gave.")
 PLAIN_CYCLE = G("plain-cycle", "statistic", "error", "Both orders occur, and no condition stands between the two locks.")
 CYCLE = G("cycle", "statistic", "warning", "Both orders occur, on calls that go nowhere else.")
-UNCERTAIN_CYCLE = G("uncertain-cycle", "statistic", "warning", "Both orders occur, if several conditions or an indirect call go this way.", only_if_new=True)
+UNCERTAIN_CYCLE = G("uncertain-cycle", "statistic", "warning", "Both orders occur, if the conditions or indirect calls on the way go this way.", only_if_new=True)
 NEW_CYCLE = G("new-cycle", "statistic", "warning", "Before this change only the other order occurred.")
 DECLARED_ORDER = G("declared-order", "convention", "warning", "`lock_order` puts `{outer}` before `{inner}`.")
 BOTH_DIRECTIONS = G("both-directions", "statistic", "warning", "Objects of this type are locked in both directions.")
-UNORDERED_PEERS = G("unordered-peers", "statistic", "warning", "Nothing decides which of the two is locked first.")
+UNORDERED_PEERS = G("unordered-peers", "statistic", "warning", "Nothing decides which of the two is locked first.", only_if_new=True)
 LEAK = G("leak", "proof", "error", "This path ends with the lock held, and no caller releases it.")
 BAD_RELEASE = G("bad-release", "proof", "error", "This path reaches the release without the matching hold.")
 WAIT_WITHOUT_LOCK = G("wait-without-lock", "proof", "error", "Nothing holds a lock on the way here.")

@@ -30,6 +30,7 @@ _OF_OTHER_CODE = frozenset(
         *(grounds.NO_VICTIM, grounds.UNUSED, grounds.LONG_ROUTE, grounds.MANY_FORKS),
         *(
             grounds.STRAY_USE,
+            grounds.NO_WITNESS,
             grounds.SET_ONCE,
             grounds.WORKFLOW,
             grounds.INCIDENTAL_LOCK,

@@ -14,6 +14,7 @@ from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.ownership import Ownership
+from rules.concurrency.witnesses import Witnesses
 from rules.inputs import Options
 from rules.ir.ops import Unit
 from rules.locksets.acquisitions import Acquisitions
@@ -133,7 +134,8 @@ class Analysis:
     @cached_property
     def _races(self) -> Races:
         conventions = Conventions(self.guards, self.graph, self.contexts, self.lifecycle)
-        judges = self.guards, self.conflicts, conventions, self.contexts
+        witnesses = Witnesses(self.program, self.contexts)
+        judges = self.guards, self.conflicts, conventions, witnesses, self.contexts
         return Races(self.accesses, *judges, self.graph, self.entry, self.identity)
 
     @cached_property

@@ -16,7 +16,7 @@ from rules.locksets.reach import Route
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
-from rules.thresholds import FORKS_IN_A_CYCLE
+from rules.thresholds import CONDITIONS_IN_A_LIKELY_REENTRY, FORKS_IN_A_CYCLE
 from rules.verdicts import Citation, Ground, decide
 
 RULE = Rule(
@@ -55,9 +55,16 @@ def find(analysis: Analysis) -> Iterator[Fault[Nesting]]:
         is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
         is_next_turn &= not any(edge.invocation.indirect for edge in nesting.route.edges[:1])
         if nesting.is_reentry and not is_next_turn:
-            yield _fault(analysis, nesting, grounds.REENTRY)
+            yield _fault(analysis, nesting, _evidence(nesting.route))
     for nesting in looked_up_again(analysis):
         yield _fault(analysis, nesting, grounds.LOOKED_UP_AGAIN)
+
+
+def _evidence(route: Route) -> Ground:
+    conditions = route.forks - route.doubt
+    if conditions > CONDITIONS_IN_A_LIKELY_REENTRY:
+        return grounds.UNCERTAIN_REENTRY
+    return grounds.LIKELY_REENTRY if conditions else grounds.REENTRY
 
 
 def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nesting]:

@@ -20,7 +20,7 @@ from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
-from rules.thresholds import FORKS_IN_A_CYCLE, FORKS_IN_A_LIKELY_CYCLE, PARTNERS_IN_A_CYCLE
+from rules.thresholds import FORKS_IN_A_CYCLE, PARTNERS_IN_A_CYCLE
 from rules.verdicts import Citation, decide
 
 RULE = Rule(
@@ -182,8 +182,8 @@ def _fault(
     )
     words = {"forks": forks, "lock": class_name(mixed[0]) if mixed else ""}
     against += (ground.at(*_place(site), **words) for ground, holds in signs if holds)
-    evidence = grounds.PLAIN_CYCLE if not forks and len(sites) == 2 else grounds.CYCLE
-    if forks > FORKS_IN_A_LIKELY_CYCLE or any(edge.doubt for edge in edges):
+    evidence = grounds.PLAIN_CYCLE if len(sites) == 2 else grounds.CYCLE
+    if forks:
         evidence = grounds.UNCERTAIN_CYCLE
     return Fault(
         rule=RULE,

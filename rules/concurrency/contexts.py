@@ -66,6 +66,23 @@ class Contexts:
             roots = _union(roots, self._roots.get(frame, _NO_ROOTS))
         return roots
 
+    def all_roots(self, body: Body) -> list[Frame]:
+        """However many there are, the nearest first. What only tests run is left out."""
+        frames = list(self._graph.frames_of[body].values())
+        seen = set(frames)
+        for frame in frames:
+            for edge in frame.callers:
+                if edge.caller not in seen and not edge.caller.body.is_test_support:
+                    seen.add(edge.caller)
+                    frames.append(edge.caller)
+        return [
+            f for f in frames if f.started_by or self.is_entry(f) or initialises_package(f.body)
+        ]
+
+    def is_called_back(self, root: Body) -> bool:
+        """It has been handed to code that can't be seen, and is not merely exported."""
+        return root in self._graph.escapes or root.parent is not None
+
     def sole_goroutine(self, bodies: Iterable[Body]) -> Body | None:
         """The root of the one goroutine that runs all of them, if there is such a one.
 

@@ -13,13 +13,7 @@ from rules.queries.answer import Runner
 
 def runners_of(analysis: Analysis, body: Body) -> tuple[Runner, ...]:
     """Those that are started in the tree come first, and among them the nearest."""
-    frames = list(analysis.graph.frames_of[body].values())
-    seen = set(frames)
-    for frame in frames:
-        for edge in frame.callers:
-            if edge.caller not in seen and not edge.caller.body.is_test_support:
-                seen.add(edge.caller)
-                frames.append(edge.caller)
+    frames = analysis.contexts.all_roots(body)
     found = dict.fromkeys(runner for frame in frames for runner in _at_root(analysis, frame))
     started = {(runner.function, runner.path, runner.line) for runner in found if runner.started_by}
     told = (r for r in found if r.started_by or (r.function, r.path, r.line) not in started)
@@ -42,6 +36,4 @@ def _at_root(analysis: Analysis, frame: Frame) -> Iterator[Runner]:
     elif initialises_package(body):
         yield Runner("init", *own, once=True)
     elif contexts.is_entry(frame):
-        yield Runner(
-            "library" if body in analysis.graph.escapes or body.parent else "outside", *own
-        )
+        yield Runner("library" if contexts.is_called_back(body) else "outside", *own)

@@ -9,6 +9,7 @@ from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
+from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
@@ -29,6 +30,10 @@ from rules.thresholds import (
     USES_THAT_SHOW_A_HABIT,
 )
 from rules.verdicts import Citation, Verdict, decide
+
+_NEEDING_A_WITNESS = frozenset(
+    ground.code for ground in (grounds.GUARDED_MAP, grounds.KEPT_GUARD, grounds.READERS_LOCK)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,7 @@ class Races:
     guards: Guards
     conflicts: Conflicts
     conventions: Conventions
+    witnesses: Witnesses
     contexts: Contexts
     graph: CallGraph
     entry: EntryLocks
@@ -102,10 +108,21 @@ class Races:
                     yield ground.at(race.body, race.line)
                 elif strays[cls] > most or not (is_plain or location.elements):
                     yield grounds.STRAY_USE.at(race.body, race.line)
+                else:
+                    yield from self._lack_of_a_witness(race)
             if base and location in base.unguarded and not base.changes(race.body):
                 yield grounds.EXPOSED.at(race.body, race.line)
 
         return [replace(race, verdict=race.verdict.citing(objections(race))) for race in found]
+
+    def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
+        rivals = [rival.body for rival in race.rivals]
+        if all(map(self.witnesses.only_initialises, rivals)):
+            yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
+        elif race.verdict.reasons[0].code in _NEEDING_A_WITNESS and not (
+            _is_direct(race.access) and self.witnesses.can_meet(race.body, rivals)
+        ):
+            yield grounds.NO_WITNESS.at(race.body, race.line)
 
     def _is_glaring(self, race: Race) -> bool:
         """It needs no second look: it is proved, or the function contradicts itself."""
@@ -123,7 +140,7 @@ class Races:
         """An accessor or a method does without the lock, and the state keeps changing."""
         body, accesses = lapses[0].body, [race.access for race in lapses]
         is_accessor = not body.has_locks and all(c.dispatch == "foreign" for c in body.calls)
-        is_direct = all(a.holder in ((), tuple(a.body.unit.bodies[0].params[:1])) for a in accesses)
+        is_direct = all(map(_is_direct, accesses))
         has_several = len({access.location.anchor for access in accesses}) > 1
         is_method = is_direct and (has_several or any(access.write for access in accesses))
         return (is_accessor or is_method) and any(map(self._keeps_changing, lapses))
@@ -330,6 +347,11 @@ class Races:
             if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
                 return chain
         return None
+
+
+def _is_direct(access: Access) -> bool:
+    """It is of the function's own object or package. One that reaches into another may own it."""
+    return access.holder in ((), tuple(access.body.unit.bodies[0].params[:1]))
 
 
 def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:

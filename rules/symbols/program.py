@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from rules.symbols.doubles import test_doubles
 from rules.symbols.modules import Modules, usual_name
@@ -114,6 +115,28 @@ class Program:
             for name in source.file.assigned:
                 alias, _, member = name.rpartition(".")
                 self.reassigned.add(f"{source.imports.get(alias, source.package)}:{member}")
+
+    def is_in_a_command(self, path: str) -> bool:
+        """A `main` of this tree links the file's package, so its callers are there to be seen."""
+        return posixpath.dirname(path) in self._linked_folders
+
+    @cached_property
+    def _linked_folders(self) -> set[str]:
+        imports: dict[str, set[str]] = {}
+        linked = set()
+        for path, source in self.sources.items():
+            if not (source.is_test_double or path.endswith("_test.go")):
+                folder = posixpath.dirname(path)
+                imports.setdefault(folder, set()).update(name for _, name in source.file.imports)
+                if f"{source.package}:main" in source.keys and source.file.package == "main":
+                    linked.add(folder)
+        pending = list(linked)
+        while pending:
+            for found in map(self.modules.folder, imports.get(pending.pop(), ())):
+                if found is not None and found not in linked:
+                    linked.add(found)
+                    pending.append(found)
+        return linked
 
     def declared(self, name: str, source: Source) -> str | None:
         """The qualified name of a package-level name that `source` can see."""

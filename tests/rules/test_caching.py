@@ -31,8 +31,9 @@ def bound(sources, cache=None):
 @each_source
 def test_a_warm_cache_gives_the_same_report_without_writing(source):
     cache, expected = Memory(), scan(source)
-    assert rules.scan(Tree(source), cache=cache) == expected
+    rules.scan(Tree(source), rules.Options(mending=rules.Mending(lambda _: ())), cache=cache)
     assert len(cache) == 4
+    assert rules.scan(Tree(source), cache=cache) == expected
     cache.put = lambda key, value: pytest.fail("the entry was not used")
     assert rules.scan(Tree(source), cache=cache) == expected
 

@@ -1,0 +1,41 @@
+"""Looks for two parties that can really meet. `contexts` only tries to rule that out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+from rules.concurrency.contexts import Contexts, initialises_package
+from rules.ir.ops import Body
+from rules.locksets.call_graph import Frame
+from rules.symbols.program import Program
+
+
+class Witnesses:
+    def __init__(self, program: Program, contexts: Contexts) -> None:
+        self._program, self._contexts = program, contexts
+        self._roots = cache(contexts.all_roots)
+
+    def can_meet(self, body: Body, rivals: Iterable[Body]) -> bool:
+        """A goroutine runs it and none of its rivals, and another runs a rival and not it.
+
+        Where one goroutine does both, the program mostly orders them by means that can't be seen.
+        A library's users may run any two of its functions at once.
+        """
+        if not self._program.is_in_a_command(body.file):
+            return True
+        mine = self._roots(body)
+        theirs = {root.body for rival in rivals for root in self._roots(rival)}
+        is_apart = any(self._really_runs(root) and root.body not in theirs for root in mine)
+        return is_apart and not theirs <= {root.body for root in mine}
+
+    def only_initialises(self, body: Body) -> bool:
+        """It runs only before `main` does."""
+        roots = self._roots(body)
+        is_early = bool(roots) and all(initialises_package(root.body) for root in roots)
+        return is_early and self._program.is_in_a_command(body.file)
+
+    def _really_runs(self, root: Frame) -> bool:
+        """In a command, a function that is merely exported does not."""
+        contexts, body = self._contexts, root.body
+        return bool(root.started_by) or contexts.is_called_back(body) or contexts.is_main(body)

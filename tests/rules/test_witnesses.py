@@ -1,0 +1,115 @@
+import pytest
+
+from tests.rules.harness import review, scan
+
+STORE = """package store
+
+import "sync"
+
+type Store struct {
+	mu    sync.Mutex
+	items map[string]int
+}
+
+func (s *Store) Put(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.items[key]++
+}
+
+func (s *Store) Has(key string) bool {
+	return s.items[key] > 0
+}
+"""
+SAFE_STORE = STORE.replace("\treturn s.", "\ts.mu.Lock()\n\tdefer s.mu.Unlock()\n\treturn s.")
+PEEK = "func Peek(key string, s *Store) bool { return s.items[key] > 0 }\n"
+COMMAND = """package main
+
+import "example.com/app/store"
+
+var shared *store.Store
+
+func serve(keys chan string) {
+	for key := range keys {
+		%s
+	}
+}
+
+func audit(keys chan string) {
+	for key := range keys {
+		%s
+	}
+}
+
+func main() {
+	go serve(nil)
+	go serve(nil)
+	go audit(nil)
+	select {}
+}
+"""
+PUT, HAS = "shared.Put(key)", "println(shared.Has(key))"
+
+
+def program(serves, audits, store=STORE):
+    return {"store/store.go": store, "cmd/app/main.go": COMMAND % (serves, audits)}
+
+
+def told(report):
+    [finding] = report.findings
+    return finding.severity, [reason.code for reason in finding.reasons]
+
+
+def test_the_users_of_a_library_are_a_witness():
+    assert told(scan({"store/store.go": STORE})) == ("warning", ["guarded-map"])
+
+
+def test_two_goroutines_of_a_command_are_a_witness():
+    assert told(scan(program(PUT, HAS))) == ("warning", ["guarded-map"])
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [program(PUT, "println(key)"), program(PUT, "store.Peek(key, shared)", SAFE_STORE + PEEK)],
+    ids=["nothing calls it", "it reaches into another object"],
+)
+def test_without_a_witness_a_scan_gives_a_note(sources):
+    assert told(scan(sources)) == ("note", ["guarded-map", "no-witness", "long-standing"])
+
+
+def test_a_change_that_takes_the_lock_away_needs_no_witness():
+    base, head = (program(PUT, "println(key)", store) for store in (SAFE_STORE, STORE))
+    assert told(review(base, head)) == ("warning", ["lock-narrowed"])
+
+
+def test_a_registry_that_only_init_fills_is_safe_to_read():
+    registry = """package store
+import "sync"
+var mu sync.Mutex
+var kinds = map[string]int{}
+func Register(kind string) { mu.Lock(); defer mu.Unlock(); kinds[kind]++ }
+func Knows(kind string) bool { return kinds[kind] > 0 }
+"""
+    command = COMMAND.replace("var shared *store.Store", 'func init() { store.Register("a") }')
+
+    def scanned(serves):
+        main = command % (serves, "println(store.Knows(key))")
+        return told(scan({"store/store.go": registry, "cmd/app/main.go": main}))
+
+    assert scanned("println(key)") == ("note", ["guarded-map", "written-by-init"])
+    assert scanned("store.Register(key)") == ("warning", ["guarded-map"])
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "severity"),
+    [("%s", "%s", "error"), ("if b.a { %s }", "%s", "warning"), (*["if b.a { %s }"] * 2, "note")],
+)
+def test_each_condition_on_the_way_makes_a_reentry_less_certain(outer, inner, severity):
+    source = f"""package p
+import "sync"
+type Box struct {{ mu sync.Mutex; a bool }}
+func (b *Box) Open() {{ b.mu.Lock(); defer b.mu.Unlock(); b.lift() }}
+func (b *Box) lift() {{ {outer % "b.peek()"} }}
+func (b *Box) peek() {{ {inner % "b.mu.Lock(); b.mu.Unlock()"} }}
+"""
+    assert told(scan(source))[0] == severity
