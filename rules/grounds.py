@@ -70,6 +70,7 @@ NO_VICTIM = G("no-victim", "convention", "note", "Whoever else takes `{lock}` do
 # Against a stall.
 SERIALISES = G("serialises", "statistic", "note", "Most holders of `{lock}` wait under it, so that seems to be its job.")
 SHORT_WAIT = G("short-wait", "convention", "note", "The wait is shorter than `min_wait_seconds`, or has a timeout.")
+UNKNOWN_LENGTH = G("unknown-length", "statistic", "note", "A callee sleeps for a time that the source does not give, which is mostly its own pacing.")
 HAS_ROOM = G("has-room", "convention", "note", "The channel has room for this value, or is a semaphore.")
 OWN_WORK = G("own-work", "convention", "note", "The function collects work that it shared out itself.")
 REPLY = G("reply", "convention", "note", "This answers a caller that is already waiting.")

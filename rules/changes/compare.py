@@ -39,6 +39,8 @@ _OF_OTHER_CODE = frozenset(
         ),
     )
 )
+# A function that is being rewritten is no likelier to race than one that is left alone.
+_UNSHOWN_RACES = frozenset({grounds.STRAY_USE.code, grounds.NO_WITNESS.code})
 _OF_STANDING_RULES = frozenset({grounds.GUARDED_BEFORE.code, grounds.BORNE_OUT.code})
 
 
@@ -136,5 +138,6 @@ class _Known:
     def _worsens(self, record: FaultRecord) -> bool:
         """It rewrites an older function, slows a lock that was quick, or breaks a standing rule."""
         is_rewrite = any(self._existed(key) and key in self._altered for key in record.parties)
+        is_rewrite &= _UNSHOWN_RACES.isdisjoint(record.codes)
         is_first_wait = self._existed(record.victim) and record.cls not in self._slow_locks
         return is_rewrite or is_first_wait or record.codes[0] in _OF_STANDING_RULES

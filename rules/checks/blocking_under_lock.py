@@ -172,6 +172,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
     signs = (
         (grounds.SERIALISES, is_work and analysis.victims.serialises(cls)),
         (grounds.SHORT_WAIT, _is_short(analysis, stall, route)),
+        (grounds.UNKNOWN_LENGTH, wait.kind == "sleep" and bool(route.edges) and not stall.bound),
         (grounds.HAS_ROOM, wait.is_brief or analysis.waits.has_room(wait)),
         (grounds.OWN_WORK, signals.is_own_work(wait)),
         (grounds.REPLY, signals.is_reply(wait)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from rules.concurrency.ownership import Sharing
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.precedent import EarlierGuard, Guarding
-from rules.races.protection import NO_LOCK, Protections
+from rules.races.protection import NO_LOCK, Chain, Protections
 from rules.thresholds import FUNCTIONS_ASTRAY
 
 
@@ -90,19 +90,20 @@ class Guards:
         for location, accesses in self._accesses.at.items():
             guard = self.guard(location)
             if guard and not guard.is_of_readers:
-                locked = self.locked(location, guard)
-                bare = (
-                    a for a in accesses if all(self.protection(a, c).bare for c in guard.classes)
-                )
-                astray = {access.body.unit.key for access in bare}
-                chains = (c for a in locked for c in self.protection(a, guard.classes[0]).locked)
-                keepers = {edge.caller.body.unit.key for chain in chains for edge in chain.edges}
-                keepers |= {access.body.unit.key for access in locked} - astray
-                is_kept = self.is_kept(location, locked, len(astray))
-                guards.append((location, EarlierGuard(guard.classes, is_kept, frozenset(keepers))))
+                guards.append((location, self._as_earlier(location, guard, accesses)))
             elif self.live_writes(location):
                 unguarded.append(location)
         return Guarding(guards, unguarded)
+
+    def _as_earlier(self, location: Location, guard: Guard, uses: list[Access]) -> EarlierGuard:
+        locked, cls = self.locked(location, guard), guard.classes[0]
+        bare = [a for a in uses if all(self.protection(a, c).bare for c in guard.classes)]
+        astray = {access.body.unit.key for access in bare}
+        strays = astray | _callers(c for a in bare for c in self.protection(a, cls).bare)
+        keepers = {access.body.unit.key for access in locked}
+        keepers |= _callers(c for a in locked for c in self.protection(a, cls).locked)
+        is_kept = self.is_kept(location, locked, len(astray))
+        return EarlierGuard(guard.classes, is_kept, frozenset(keepers - strays), frozenset(strays))
 
     def _is_live(self, access: Access) -> bool:
         found = self.protection(access, NO_LOCK)
@@ -160,3 +161,7 @@ class Guards:
 
     def is_write_locked(self, access: Access, cls: str) -> bool:
         return any(not (c.hold and c.hold.read) for c in self.protection(access, cls).locked)
+
+
+def _callers(chains: Iterable[Chain]) -> set[str]:
+    return {edge.caller.body.unit.key for chain in chains for edge in chain.edges}

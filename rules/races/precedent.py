@@ -48,6 +48,8 @@ class EarlierGuard(NamedTuple):
     """Nearly every use held it."""
     keepers: frozenset[str]
     """The functions that held it for every use that they made or led to."""
+    strays: frozenset[str]
+    """Those that made or led to a use without it."""
 
 
 class Guarding(NamedTuple):

@@ -110,7 +110,7 @@ class Races:
                     yield grounds.STRAY_USE.at(race.body, race.line)
                 else:
                     yield from self._lack_of_a_witness(race)
-            if base and location in base.unguarded and not base.changes(race.body):
+            if base and _is_older(race, base, earlier.get(location)):
                 yield grounds.EXPOSED.at(race.body, race.line)
 
         return [replace(race, verdict=race.verdict.citing(objections(race))) for race in found]
@@ -347,6 +347,16 @@ class Races:
             if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
                 return chain
         return None
+
+
+def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool:
+    """The function did without the lock before, and has not had one to give up."""
+    if race.access.location in base.unguarded:
+        return not base.changes(race.body)
+    key = race.body.unit.key
+    is_taken_away = race.verdict.reasons[0].code == grounds.LOCK_TAKEN_AWAY.code
+    had_the_lock = race.cls in base.holdings.get(key, ())
+    return earlier is not None and key in earlier.strays and not (is_taken_away or had_the_lock)
 
 
 def _is_direct(access: Access) -> bool:

@@ -113,3 +113,11 @@ func (b *Box) lift() {{ {outer % "b.peek()"} }}
 func (b *Box) peek() {{ {inner % "b.mu.Lock(); b.mu.Unlock()"} }}
 """
     assert told(scan(source))[0] == severity
+
+
+def test_rewriting_a_function_is_no_witness_for_its_new_state():
+    empty = "package store\ntype Store struct{}\nfunc (s *Store) Put(key string) {}\n"
+    empty += "func (s *Store) Has(key string) bool { return false }\n"
+    base, head = (program(PUT, "println(key)", store) for store in (empty, STORE))
+    assert told(review(base, head)) == ("note", ["guarded-map", "no-witness", "nothing-worsened"])
+    assert told(review(program(PUT, HAS, empty), program(PUT, HAS))) == ("warning", ["guarded-map"])
