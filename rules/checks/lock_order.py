@@ -51,8 +51,8 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
-cycle out, and so does one goroutine running both ends. A cycle that depends on several conditions
-or an indirect call draws a comment only in the review of the change that brings it. Where
+cycle out, and so does one goroutine running both ends. A cycle that depends on a condition or an
+indirect call, or lies between two peers, draws a comment only where a change brings it. Where
 `lock_order` declares an order, the direction against it is reported, even without a cycle.""",
 )
 
