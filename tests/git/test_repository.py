@@ -48,7 +48,10 @@ def test_a_shallow_clone_is_told_how_to_deepen(work_tree, tmp_path):
 def test_hunks_tell_changed_lines_from_their_context():
     patch = "@@ -1,5 +1,5 @@\n a\x0cb\n-c\n d\n+e\r\n f\n-g\n\\ No newline at end of file\n+h"
     assert parse_hunks(patch) == Hunks(
-        added=frozenset({3, 5}), after_deletion=frozenset({2}), shown=frozenset({1, 2, 3, 4, 5})
+        added=frozenset({3, 5}),
+        after_deletion=frozenset({2}),
+        shown=frozenset({1, 2, 3, 4, 5}),
+        spans=(range(1, 6),),
     )
 
 
