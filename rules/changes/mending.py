@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import groupby
@@ -16,6 +16,8 @@ from rules.changes.findings import Draft
 from rules.changes.grouping import without_consequences
 from rules.changes.records import FaultRecord
 from rules.changes.revision import Revision
+from rules.checks.analysis import Analysis
+from rules.checks.regions import altered_functions
 from rules.inputs import Cache, Progress, SourceTree
 from rules.ir.ops import Unit
 from rules.ir.surface import digest
@@ -105,12 +107,21 @@ class Mender:
         mended = self._mended(edits)
         # What an analysis allocates is only given back when its process ends.
         fork = len(self._revision.units) >= _FUNCTIONS_WORTH_A_FORK and usable_cores() > 1
-        with Aside((self._bound, mended), fork=fork) as aside:
+        with Aside((self._bound, mended, self._edited(edits)), fork=fork) as aside:
             found, unread = aside.ask(_analyse)()
         outcome = found if unread <= self._unread else None
         if self._shelf:
             self._shelf.put(key, msgspec.msgpack.encode(outcome))
         return outcome
+
+    def _edited(self, edits: tuple[Edit, ...]) -> set[str]:
+        return {
+            unit.key
+            for unit in self._revision.units
+            for edit in edits
+            if unit.source.path == edit.path
+            and unit.bodies[0].line <= edit.line <= unit.bodies[0].end
+        }
 
     def _mended(self, edits: tuple[Edit, ...]) -> Revision:
         original = self._revision
@@ -137,16 +148,29 @@ class Mender:
         return _count_unread(self._revision)
 
 
-def _analyse(subject: tuple[Bound, Revision]) -> tuple[list[Standing], int]:
+def _analyse(subject: tuple[Bound, Revision, set[str]]) -> tuple[list[Standing], int]:
     """Only the files that the edits can affect are bound again."""
-    bound, revision = subject
+    bound, revision, edited = subject
     unbound = revision.unbound
     revision.units = [
         unit
         for path, key in unbound.file_keys().items()
         for unit in bound.get((path, key)) or unbound.binder.bind(unbound.sources[path])
     ]
-    return _standing(revision.records(revision.checks)), _count_unread(revision)
+    faults = _standing(revision.records(revision.checks))
+    return [*faults, *_left_unlocked(revision.analysis, edited)], _count_unread(revision)
+
+
+def _left_unlocked(analysis: Analysis, edited: set[str]) -> Iterator[Standing]:
+    """Work that the base did under a lock, and the mended function still does without.
+
+    It may race in a way that no rule sees, and then half a mend would only silence the finding.
+    """
+    for holdings, regions in altered_functions(analysis):
+        unit = regions.unit
+        for cls, old in holdings.items() if unit.key in edited else ():
+            if regions.freed_from(old, cls):
+                yield Standing("", cls, unit.key, "", "", 0, True, (unit.key,))
 
 
 def _count_unread(revision: Revision) -> int:

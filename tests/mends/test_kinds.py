@@ -144,3 +144,14 @@ def test_a_removed_lock_is_mended_in_a_review():
 def test_nothing_uncertain_is_offered(source):
     [finding] = comments(scan({"a.go": HEAD.encode() + source}))
     assert (finding.mend, finding.suggestion) == (None, None)
+
+
+def test_a_mend_that_gives_back_only_part_of_a_lock_is_withheld():
+    lock, unlock, unseen = "b.mu.Lock()", "b.mu.Unlock()", "ledger.Append()"
+    pause = "<-time.After(time.Minute)"
+    base = HEAD + method(lock, "b.n++", unlock, pause, lock, unseen, unlock)
+    [finding] = comments(review(base, HEAD + method("b.n++", pause, unseen)))
+    assert finding.mend is None
+    base = HEAD + method(lock, "b.n++", unlock, pause, unseen)
+    [finding] = comments(review(base, HEAD + method("b.n++", pause, unseen)))
+    assert finding.mend is not None
