@@ -75,9 +75,10 @@ class Verifier:
                 break
             unmet, new = self._try(batch)
             blamed = self._blame(batch, new)
+            has_one_suspect = len({case.mend for case in blamed}) == 1
             for case in batch:
                 if case in unmet or case in blamed:
-                    is_certain = case in unmet or len({each.mend for each in blamed}) == 1
+                    is_certain = case in unmet or has_one_suspect
                     case.mends, case.is_tried_alone = case.mends[is_certain:], not is_certain
             sound = [case for case in batch if case not in unmet and case not in blamed]
             cleared = sound if blamed else []

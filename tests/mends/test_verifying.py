@@ -1,15 +1,18 @@
 """A mend is offered only once it has been tried, and trying costs as little as it can."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 import rules
 from rules.changes import mending
+from rules.mends.verifying import Case, Standing, Verifier
 from tests.mends.applying import TOGETHER
 from tests.rules.harness import Tree, comments, scan
 from tests.rules.samples import HEAD, SLEEPY, method
 from tests.rules.test_caching import Memory
+from tests.support import mend
 
 UPGRADE = method("b.mu.RLock()", "defer b.mu.RUnlock()", "b.n++")
 WRONG_MODE = ("b.mu.RLock()", "defer b.mu.Unlock()")
@@ -135,3 +138,10 @@ def test_a_trial_that_runs_out_of_memory_costs_only_the_mend(monkeypatch):
     [expected] = scan(HEAD + UPGRADE).findings
     monkeypatch.setattr(mending, "_analyse", exhausted)
     assert scan(HEAD + UPGRADE).findings == (replace(expected, mend=None),) != (expected,)
+
+
+def test_two_findings_that_share_a_bad_mend_both_go_without():
+    faults = [Standing("r", "T.mu", unit, "", "", 1, True, (unit,)) for unit in ("T.a", "T.b")]
+    worse = Standing("other", "T.mu", "T.a", "", "", 0, True, ("T.a",))
+    cases = [Case(Counter([fault.subject]), [mend(1, 1, "new")]) for fault in faults]
+    assert Verifier(lambda _: [worse], faults, []).each_alone(cases, 4) == []
