@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
 from bot.cli.configuring import config_for_scan, read_config
+from bot.cli.options import analysis_options
 from bot.cli.progress import showing_progress
 from bot.cli.relocating import respelling
 from bot.cli.scope import Scope
@@ -19,22 +19,9 @@ from bot.folders import cache_dir
 from bot.store.cache import AnalysisCache
 from rules import Cache, Options, Progress
 
-_OPTIONS = (
+tree_options = analysis_options(
     click.option("--rev", metavar="REV", help="Read this commit instead of the files on disk."),
-    click.option(
-        "--config",
-        "config_file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Use this file instead of .github/locksight.yml.",
-    ),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the analysis cache."),
 )
-
-
-def tree_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def options_for(scope: Scope, config_file: Path | None, folder: Path) -> Options:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Literal, NoReturn
 
 import click
 
@@ -15,6 +15,7 @@ from bot.cli.concise import render_concise
 from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
 from bot.cli.mending import Mends
+from bot.cli.options import analysis_options
 from bot.cli.output import say, warn
 from bot.cli.relocating import RelocatedTree, relocated
 from bot.cli.terminal import render_text
@@ -35,7 +36,7 @@ _SELF_ESCAPING: dict[str, Callable[[Result], str]] = {
     "sarif": render_sarif,
     "github": render_workflow_commands,
 }
-_OPTIONS = (
+reporting_options = analysis_options(
     click.option(
         "--format",
         "output_format",
@@ -59,21 +60,7 @@ _OPTIONS = (
     ),
     click.option("--enable", metavar="RULE", multiple=True, help="Switch a rule on. Repeatable."),
     click.option("--disable", metavar="RULE", multiple=True, help="Switch a rule off. Repeatable."),
-    click.option(
-        "--config",
-        "config_file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Use this file instead of .github/locksight.yml.",
-    ),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the analysis cache."),
 )
-
-
-def reporting_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the options that make up a `Reporting`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)
