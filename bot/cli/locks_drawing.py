@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -16,7 +15,6 @@ from rules import LockMap, OrderEdge
 
 _MOST_BOXES = 24
 _MOST_RED_ARROWS = 8
-_MERMAID_SETTINGS = {"flowchart": {"nodeSpacing": 30, "padding": 6}}
 _NOT_PLAIN = re.compile(r"[^\w. ,:()]|_")
 _RED, _GREY, _FILL, _FOCUS = "#d1242f", "#57606a", "#f6f8fa", "#fff1a8"
 
@@ -170,7 +168,7 @@ def as_mermaid(drawing: Drawing) -> str:
     def label(lines: Iterable[str]) -> str:
         return "<br>".join(_NOT_PLAIN.sub(lambda c: f"#{ord(c[0])};", printable(n)) for n in lines)
 
-    lines = ["flowchart TD", f"  %%{{init: {json.dumps(_MERMAID_SETTINGS)}}}%%"]
+    lines = ["flowchart TD"]
     lines += (f'  n{number}["{label(box)}"]' for number, box in enumerate(drawing.boxes))
     lines += (f"  n{a.start} {'-.->' if a.is_dashed else '-->'} n{a.end}" for a in drawing.arrows)
     if red := [str(number) for number, arrow in enumerate(drawing.arrows) if arrow.is_red]:

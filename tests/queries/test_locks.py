@@ -137,6 +137,7 @@ def test_the_command_prints_each_format(folder):
     assert document["order"][0].keys() >= {"held", "taken", "trace"}
     mermaid = run_cli("locks", folder, "--format", "mermaid").stdout
     assert '  n0["Shop.mu"]\n  n1["Order.mu"]\n  n0 --> n1\n  n1 --> n0\n  linkStyle 1 ' in mermaid
+    assert mermaid.startswith("flowchart TD\n  n0[")
     assert "dir=back" in run_cli("locks", folder, "--format", "dot").stdout
 
 
