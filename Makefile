@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/locksight demo $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses=4 $(ARGS)
 
 # Also the slow tests, and none may be skipped for want of PostgreSQL or Chromium.
 test-all: lint
