@@ -21,6 +21,7 @@ def save_baseline(file: Path, report: Report, scope: Scope) -> None:
     """A scan of one part renews that part's entries, and keeps the others."""
     earlier = load_baseline(file) if scope.target != scope.top and file.is_file() else []
     kept = [entry for entry in earlier if not scope.holds(entry.path, scope.top)]
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(write_baseline([*kept, *map(Entry.of, report.findings)]))
     for skipped in report.skipped:
         warn(f"not analysed: {skipped.path}: {skipped.reason}")

@@ -33,6 +33,11 @@ def test_edits_elsewhere_change_neither_the_verdict_nor_the_file(project):
     assert (project.root / "old.json").read_bytes() == before
 
 
+def test_a_missing_folder_is_made_for_the_file(project):
+    assert run_cli("scan", "--write-baseline", "ci/locks/baseline.json").exit_code == 0
+    assert run_cli("scan", "--baseline", "ci/locks/baseline.json").exit_code == 0
+
+
 def test_a_new_twin_of_an_old_finding_is_the_one_reported(project):
     project.write({"a/box.go": SLEEPY_GO})
     result, report = gate()
