@@ -57,20 +57,25 @@ def _ignore(argument: str, request: Request) -> Effect:
     if not request.can_write:
         raise Refused("not permitted", "Only someone with write access can dismiss a finding.")
     _require_open(request)
-    # In a finding's thread all of it is the reason, which may well start with a commit's id.
-    named = "" if request.finding else next(_IDS.finditer(argument))[0]
-    if not (request.finding or named):
-        raise Refused(
-            "no finding named",
-            "Reply in the finding's thread, or give its ID from the check: "
-            "`/locksight ignore ID REASON`.",
-        )
+    named = _leading_ids(argument, request, usage="ignore ID REASON")
     reason = argument.removeprefix(named)
     if not re.search(r"\w", reason) or reason == "REASON":
         usage = "REASON" if request.finding else "ID REASON"
         raise Refused("no reason", f"Please say why it is safe: `/locksight ignore {usage}`.")
     findings = [request.finding] if request.finding else _findings_with_ids(named, request)
     return Effect(dismisses=findings, reason=reason, reviews=True)
+
+
+def _leading_ids(argument: str, request: Request, *, usage: str) -> str:
+    """In a finding's thread all of it is the reason, which may well start with a commit's id."""
+    if request.finding:
+        return ""
+    if not (named := next(_IDS.finditer(argument))[0]):
+        reply = (
+            f"Reply in the finding's thread, or give its ID from the check: `/locksight {usage}`."
+        )
+        raise Refused("no finding named", reply)
+    return named
 
 
 def _findings_with_ids(named: str, request: Request) -> list[Marker]:
@@ -83,13 +88,7 @@ def _restore(argument: str, request: Request) -> Effect:
     if not request.can_write:
         raise Refused("not permitted", "Only someone with write access can restore a finding.")
     _require_open(request)
-    named = "" if request.finding else next(_IDS.finditer(argument))[0]
-    if not (request.finding or named):
-        raise Refused(
-            "no finding named",
-            "Reply in the finding's thread, or give its ID from the check: "
-            "`/locksight restore ID`.",
-        )
+    named = _leading_ids(argument, request, usage="restore ID")
     lives = request.rounds.ledger.lives(request.pull.number)
     # The ID that was dismissed still counts after its function has been renamed.
     known = {name[:8]: name for life in lives for name in life.names}
