@@ -29,7 +29,7 @@ from rules import Report
     "folder",
     metavar="DIR",
     type=click.Path(path_type=Path),
-    help="The repository, which may be bare and is never written to.  [default: here]",
+    help="The repository, which may be bare. Only --fix writes to it.  [default: here]",
 )
 @click.option("--base", metavar="REV", help="What the change targets.  [default: default branch]")
 @click.option("--head", metavar="REV", help="The change's last commit.  [default: working tree]")
