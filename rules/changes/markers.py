@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from operator import attrgetter
@@ -38,6 +38,7 @@ _CHECKLOCKS_RULES = (
     "lock-leak",
     "bad-unlock",
 )
+_LIKENESSES = (("path", "function", "reason"), ("path", "function"), ("function",), ("reason",))
 
 
 @dataclass(eq=False, slots=True)
@@ -61,14 +62,13 @@ class Markers:
     def mark_added(self, base: Markers) -> None:
         """A marker is the base's if it is in the same function, or gives the same reason."""
         old, new = list(base), list(self)
-        for key in (
-            attrgetter("function", "marker", "rules"),
-            attrgetter("reason", "marker", "rules"),
-        ):
-            for marker in list(new):
-                if twin := next((m for m in old if key(m.shown) == key(marker.shown)), None):
-                    old.remove(twin)
-                    new.remove(marker)
+        for fields in _LIKENESSES:
+            key = attrgetter("marker", "rules", *fields)
+            twins: dict[object, list[Marker]] = {}
+            for marker in old:
+                twins.setdefault(key(marker.shown), []).append(marker)
+            new = [m for m in new if not (found := twins.get(key(m.shown))) or not found.pop(0)]
+            old = [marker for left in twins.values() for marker in left]
         for marker in new:
             marker.shown = replace(marker.shown, added=True)
 
@@ -98,12 +98,15 @@ class Markers:
         return min((self._all[n] for n in positions), key=lambda marker: marker.shown.added)
 
     def findings(
-        self, used: set[int], disabled: frozenset[str], *, in_review: bool
+        self, used: Mapping[int, bool], disabled: frozenset[str], *, in_review: bool
     ) -> Iterator[Finding]:
+        """`used` says, of each marker that covers a fault, whether it hides a comment."""
         for position, marker in enumerate(self._all):
             shown = marker.shown
             if in_review and not shown.added:
                 continue
+            if shown.marker.startswith("+") and not used.get(position):
+                continue  # It is there for another tool's sake.
             # `lock-removed` needs a change to compare, so its marker may well be idle later.
             can_tell = shown.rules and disabled.union(["lock-removed"]).isdisjoint(shown.rules)
             if unknown := sorted(set(shown.rules) - _RULE_IDS):

@@ -33,7 +33,8 @@ def report(
     drafts = worded(shown)
     findings = [draft.finding for draft in drafts]
     if "suppression" not in options.disabled:
-        used = {position for record in runner.records for position in record.markers}
+        notes_first = sorted(runner.records, key=lambda record: record.severity != "note")
+        used = {position: s.severity != "note" for s in notes_first for position in s.markers}
         faulty = markers.findings(used, options.disabled, in_review=changed_files is not None)
         findings += (finding for finding in faulty if is_wanted(finding.path))
     suppressed = (

@@ -47,3 +47,8 @@ def test_options_silence_or_regrade_a_finding():
     assert drawn(review(HEAD, SLEEPY, min_wait_seconds=61)) == []
     [finding] = review(HEAD, SLEEPY, severities={"blocking-under-lock": "error"}).findings
     assert finding.severity == "error"
+
+
+@pytest.mark.parametrize("marker", ["// +checklocksignore", "// +lockblockingignore"])
+def test_another_tools_marker_that_hides_no_comment_needs_no_reason(marker):
+    assert review(HEAD, HEAD + locked(f"println() {marker}")).findings == ()
