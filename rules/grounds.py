@@ -36,6 +36,7 @@ USED_AFTER_ESCAPE = G("used-after-escape", "statistic", "warning", "`{user}` use
 # Against a race.
 STRAY_USE = G("stray-use", "statistic", "warning", "A stray use of one field is often ordered by something that can't be seen.", only_if_new=True)
 NO_WITNESS = G("no-witness", "statistic", "warning", "No two goroutines are seen that each run one side on this object.", only_if_new=True)
+ONLY_COUNTED = G("only-counted", "convention", "note", "Only the map's size is read, which can be stale but can't crash.")
 WRITTEN_BY_INIT = G("written-by-init", "convention", "note", "The other side runs only while packages are initialised.")
 SET_ONCE = G("set-once", "statistic", "note", "The field is only ever set, in few places, which mostly happens before its use.")
 SPECIAL_LOCK = G("special-lock", "statistic", "note", "Far more functions do without `{lock}` than take it.")
@@ -56,7 +57,8 @@ PEEK = G("peek", "convention", "note", "The nil check only spares taking the loc
 OWN_ELEMENT = G("own-element", "convention", "note", "Each goroutine may have an element of its own.")
 MAY_BE_THREAD_SAFE = G("may-be-thread-safe", "convention", "note", "Another package's implementation may be safe by other means.")
 NOBODY_READS = G("nobody-reads", "statistic", "note", "No caller is seen to use the part that changes.")
-WRITERS_JOINED = G("writers-joined", "convention", "note", "The function has waited for the goroutines that write it.")
+PUBLISHED = G("published", "convention", "note", "It has first seen a flag that the writer sets, and such writers mostly run once.")
+WRITERS_JOINED = G("writers-joined", "convention", "note", "This runs only after a wait for other goroutines, which may be those that write it.")
 
 # Evidence of a stall.
 STANDOFF = G("standoff", "proof", "error", "`{ender}` would end the wait, but can need `{lock}` first.")
@@ -69,6 +71,7 @@ NO_VICTIM = G("no-victim", "convention", "note", "Whoever else takes `{lock}` do
 
 # Against a stall.
 SERIALISES = G("serialises", "statistic", "note", "Most holders of `{lock}` wait under it, so that seems to be its job.")
+NO_GETTER = G("no-getter", "statistic", "note", "Nobody takes `{lock}` just to look something up, so its users may expect to wait.")
 SHORT_WAIT = G("short-wait", "convention", "note", "The wait is shorter than `min_wait_seconds`, or has a timeout.")
 UNKNOWN_LENGTH = G("unknown-length", "statistic", "note", "A callee sleeps for a time that the source does not give, which is mostly its own pacing.")
 HAS_ROOM = G("has-room", "convention", "note", "The channel has room for this value, or is a semaphore.")
@@ -86,7 +89,7 @@ REENTRY = G("reentry", "proof", "error", "Both acquisitions are of one object.")
 LIKELY_REENTRY = G("likely-reentry", "statistic", "warning", "Both acquisitions are of one object, if a condition on the way holds.")
 UNCERTAIN_REENTRY = G("uncertain-reentry", "statistic", "warning", "Both acquisitions are of one object, if several conditions on the way hold.", only_if_new=True)
 LOOKED_UP_AGAIN = G("looked-up-again", "statistic", "warning", "The object is looked up by a key that the locked one gave.")
-PLAIN_CYCLE = G("plain-cycle", "statistic", "error", "Both orders occur, and no condition stands between the two locks.")
+PLAIN_CYCLE = G("plain-cycle", "statistic", "error", "Both orders occur, and no condition but a nil check stands between the two locks.")
 CYCLE = G("cycle", "statistic", "warning", "Both orders occur, on calls that go nowhere else.")
 UNCERTAIN_CYCLE = G("uncertain-cycle", "statistic", "warning", "Both orders occur, if the conditions or indirect calls on the way go this way.", only_if_new=True)
 NEW_CYCLE = G("new-cycle", "statistic", "warning", "Before this change only the other order occurred.")
@@ -114,7 +117,7 @@ HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left 
 DECLARED_CONTRACT = G("declared-contract", "convention", "warning", "An annotation states the contract.")
 BORNE_OUT = G("borne-out", "convention", "warning", "A doc comment states the contract, and the code relies on it.", only_if_new=True)
 ONLY_A_COMMENT = G("only-a-comment", "convention", "note", "Only a doc comment asks for the lock, and comments go out of date.")
-LOST_UPDATE = G("lost-update", "statistic", "warning", "The write overwrites what others may have written in between.", only_if_new=True)
+LOST_UPDATE = G("lost-update", "statistic", "note", "Others may write it during the work in between, though callers mostly take turns.")
 SPLIT_UPDATE = G("split-update", "statistic", "warning", "Nothing between the read and the write needs the lock to be free.")
 TWO_OBJECTS = G("two-objects", "statistic", "warning", "Two goroutines can each make and use an object for one key.")
 DOUBLE_ACTION = G("double-action", "statistic", "warning", "Two goroutines can both pass the check.", only_if_new=True)

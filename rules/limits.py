@@ -12,6 +12,8 @@ MAX_CALL_DEPTH = 40
 """Calls between a lock and a fault."""
 MAX_FUNCTIONS_TO_MEND = 30_000
 """Trying a mend needs the memory of a second analysis."""
+MAX_FUNCTIONS_TO_MEND_UNASKED = 2_500
+"""In a scan that will not apply its mends. Their trials would take longer than the scan."""
 
 
 class TooLarge(Exception):

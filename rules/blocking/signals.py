@@ -142,7 +142,11 @@ class Signals:
                 # A closure can't be waiting before it has been made.
                 earlier = (op for op in signal.frame.body.ops() if op.line <= wait.body.end)
                 harmless = admissions.union(earlier) if is_own else admissions
-                route = self._needs(signal.frame, signal.event, cls, harmless, _MOST_CALLERS_UP)
+                outside = self._before_joining(wait, signal) if action == "group" else None
+                up = _MOST_CALLERS_UP if outside is None else 0
+                route = self._needs(
+                    signal.frame, signal.event, cls, harmless.union(outside or ()), up
+                )
                 is_too_early = not is_own and self._hands_over_later(signal, value)
                 if route and (not route.is_convincing or is_too_early):
                     route = None
@@ -155,6 +159,15 @@ class Signals:
             elif signals and action == "receive" and not _only_cancels(signals):
                 return None
         return found
+
+    def _before_joining(self, wait: Wait, done: Signal) -> list[Op] | None:
+        """If the function adds itself to the group: what it does while it is no member."""
+        body, control = done.frame.body, self._control(done.frame.body)
+        joins = self.enders(wait, "admission", wait.on[0][1])
+        adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
+        if not done.event or not any(control.always_passes(add, done.event.op) for add in adds):
+            return None
+        return [op for op in body.ops() if not any(control.can_follow(add, op) for add in adds)]
 
     def _hands_over_later(self, signal: Signal, channel: Value) -> bool:
         """It made the channel for this one exchange, so nobody waits on it before it is ready."""

@@ -117,6 +117,12 @@ class Victims:
         users = sorted(self._users(cls), key=lambda user: not user.is_getter)
         return next(filter(is_victim, users), None)
 
+    def has_getter(self, cls: str) -> bool:
+        """Someone takes the lock only to answer with what it guards, and expects no delay."""
+        quick = (user for user in self._users(cls) if user.is_getter and not user.waits)
+        own = (s for user in quick for s in self._sections.of(user.body) if s.lock.cls == cls)
+        return any(self._sections.answers_with(read) for s in own for read in s.accesses)
+
     def has_one_slow_user(self, cls: str) -> bool:
         return sum(user.waits for user in self._users(cls)) == 1
 
@@ -138,8 +144,8 @@ class Victims:
     def _ranked_waiters(self, cls: str) -> list[tuple[User, Waiter]]:
         """First those that hold another lock meanwhile, which then stalls too; then writers."""
         outer: dict[Body, str] = {}
-        for (held, taken), sites in sorted(self._order.sites.items()):
-            for site in sites if taken == cls else ():
+        for held in sorted(self._order.held_around(cls)):
+            for site in self._order.sites((held, cls)):
                 route = None if site.doubt else self._order.route(site)
                 if route and len(route.edges) <= _MOST_CALLS_TO_A_WAITER:
                     outer.setdefault(route.frame.body, class_name(held))

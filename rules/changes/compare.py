@@ -27,7 +27,13 @@ _OF_OTHER_CODE = frozenset(
     ground.code
     for ground in (
         *(grounds.RARELY_KEPT, grounds.SPECIAL_LOCK, grounds.USUAL_ORDER, grounds.SERIALISES),
-        *(grounds.NO_VICTIM, grounds.UNUSED, grounds.LONG_ROUTE, grounds.MANY_FORKS),
+        *(
+            grounds.NO_VICTIM,
+            grounds.NO_GETTER,
+            grounds.UNUSED,
+            grounds.LONG_ROUTE,
+            grounds.MANY_FORKS,
+        ),
         *(
             grounds.STRAY_USE,
             grounds.NO_WITNESS,
@@ -78,7 +84,11 @@ def _as_cause_of_cycle(
     new: FaultRecord, ordered: set[tuple[str, str]], altered: Set[str]
 ) -> FaultRecord:
     is_only_usual = new.codes[1:] == (grounds.USUAL_ORDER.code,)
-    if is_only_usual and (new.cls, new.target) not in ordered and new.unit in altered:
+    if (
+        is_only_usual
+        and (new.cls, new.target) not in ordered
+        and not altered.isdisjoint(new.parties)
+    ):
         return new._replace(closes_cycle=True, severity="warning")
     return new
 
@@ -136,7 +146,9 @@ class _Known:
         return record
 
     def _worsens(self, record: FaultRecord) -> bool:
-        """It rewrites an older function, slows a lock that was quick, or breaks a standing rule."""
+        """It rewrites or hangs an older function, slows a quick lock, or breaks a standing rule."""
+        if record.is_deadlock and self._existed(record.unit):
+            return True
         is_rewrite = any(self._existed(key) and key in self._altered for key in record.parties)
         is_rewrite &= _UNSHOWN_RACES.isdisjoint(record.codes)
         is_first_wait = self._existed(record.victim) and record.cls not in self._slow_locks

@@ -21,7 +21,7 @@ from rules.checks.regions import altered_functions
 from rules.inputs import Cache, Progress, SourceTree
 from rules.ir.ops import Unit
 from rules.ir.surface import digest
-from rules.limits import MAX_FUNCTIONS_TO_MEND
+from rules.limits import MAX_FUNCTIONS_TO_MEND, MAX_FUNCTIONS_TO_MEND_UNASKED
 from rules.mends.edits import apply_edits
 from rules.mends.verifying import Case, Standing, Verifier
 from rules.report import SEVERITY_RANK, Edit, Finding, Mend, Report, Suggestion
@@ -54,7 +54,9 @@ class Mender:
         """`told` are the faults behind the report, and `drafts` what was made of them."""
         revision, mending = self._revision, self._revision.options.mending
         needy = {_identity(draft.finding): draft for draft in drafts if draft.need}
-        if not needy or len(revision.units) > MAX_FUNCTIONS_TO_MEND:
+        is_unasked = revision.is_scanned and not mending.together
+        most = MAX_FUNCTIONS_TO_MEND_UNASKED if is_unasked else MAX_FUNCTIONS_TO_MEND
+        if not needy or len(revision.units) > most:
             return report
         wanted = (f for f in mending.select(report.findings) if f.severity != "note")
         chosen = {f.fingerprint: needy[_identity(f)] for f in wanted if _identity(f) in needy}

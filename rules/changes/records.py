@@ -51,6 +51,7 @@ class FaultRecord(NamedTuple):
     @staticmethod
     def of(number: int, fault: Fault[Any], markers: tuple[int, ...]) -> FaultRecord:
         body, stall = fault.body, fault.evidence
+        parties = body, *(other for other, _ in fault.lines), *fault.through
         found = FaultRecord(
             number=number,
             rule=fault.rule.id,
@@ -60,7 +61,7 @@ class FaultRecord(NamedTuple):
             target=fault.target,
             hook=fault.hook,
             codes=tuple(reason.code for reason in fault.verdict.reasons),
-            parties=tuple(dict.fromkeys(b.unit.key for b, _ in ((body, 0), *fault.lines))),
+            parties=tuple(dict.fromkeys(party.unit.key for party in parties)),
             only_if_new=fault.verdict.only_if_new,
             function=body.name,
             body=body.key,

@@ -83,8 +83,11 @@ class Revision:
         """In a changed file lines move, so each is known by what it does."""
         units = (unit for unit in self.units if unit.source.path in changed_files)
         bodies = {body.key: body for unit in units for body in unit.bodies}
+        lines = {
+            key: bodies[key].spell_lines() for key in bodies.keys() & {s.body for s in records}
+        }
         return [
-            s._replace(spelling=bodies[s.body].spell_line(s.line)) if s.body in bodies else s
+            s._replace(spelling=lines[s.body].get(s.line, "")) if s.body in lines else s
             for s in records
         ]
 

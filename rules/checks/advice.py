@@ -25,7 +25,7 @@ def _is_stored_callback(edge: Edge) -> bool:
 
 def can_lock_around(analysis: Analysis, body: Body, line: int, cls: str) -> bool:
     """Whether taking a lock around one line would neither take it twice nor invert an order."""
-    entry, reach, order = analysis.entry, analysis.acquisitions.reach, analysis.order.sites
+    entry, reach, order = analysis.entry, analysis.acquisitions.reach, analysis.order
     own = reach.mask((Taken(cls, False), Taken(cls, True)))
     for frame in analysis.graph.frames_of[body].values():
         events = (event for event in frame.events if event.op.line == line)

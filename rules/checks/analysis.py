@@ -132,9 +132,14 @@ class Analysis:
         return self._races.given(self.base)
 
     @cached_property
+    def witnesses(self) -> Witnesses:
+        return Witnesses(self.program, self.contexts)
+
+    @cached_property
     def _races(self) -> Races:
-        conventions = Conventions(self.guards, self.graph, self.contexts, self.lifecycle)
-        witnesses = Witnesses(self.program, self.contexts)
+        witnesses = self.witnesses
+        concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses
+        conventions = Conventions(self.guards, self.graph, *concurrency)
         judges = self.guards, self.conflicts, conventions, witnesses, self.contexts
         return Races(self.accesses, *judges, self.graph, self.entry, self.identity)
 

@@ -233,6 +233,8 @@ def _advice(analysis: Analysis, first: Stall) -> str:
         return ""  # Unlocking would undo what the lock is for.
     if _is_in_callback(analysis, first):
         return "The callback runs under its caller's lock, so do the slow work after that returns."
+    if first.wait.kind == "socket" or any(does == "send" for does, _ in first.wait.on):
+        return "Unlock first. If messages must go out in order, use a second lock just for sending."
     if first.wait.kind in SIGNALLED_KINDS:
         return "Take what is needed while locked, unlock, and only then wait."
     written = [

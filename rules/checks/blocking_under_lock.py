@@ -8,16 +8,16 @@ from functools import partial
 from rules import grounds
 from rules.blocking.durations import once, total_seconds
 from rules.blocking.signals import Standoff
-from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, has_way_out
+from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
-from rules.concurrency.lifecycle import ends
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
 from rules.rule import Rule
+from rules.symbols.types import owner
 from rules.thresholds import (
     FORKS_BEFORE_A_SIGNALLED_WAIT,
     FORKS_BEFORE_A_SLOW_CALL,
@@ -51,10 +51,11 @@ func (s *Store) Refresh(url string) {
 }""",
     limits="""A comment needs a victim: a function that needs the lock, does no slow work under
 it, and does not want the wait's result. Without one the lock is there to serialise that work, and
-the finding is a note. So is a short wait, a send into a channel with room, and a wait for a
-goroutine that has been told to stop. A scan comments only on the plainest cases, since a wait that
-has lived under a lock for long is usually meant. Waits inside dependencies are known only from the
-catalog and `blocking_calls`.""",
+the finding is a note. So is a short wait, a send into a channel with room or to a goroutine that
+keeps receiving, and a wait for a goroutine that has been told to stop. If the lock has no getter,
+only a retry, a poll, a sleep of known length or a wait that every call makes draws a comment. A
+scan comments only on the plainest cases, since a wait that has lived under a lock for long is
+usually meant. Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")
@@ -79,6 +80,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Stall]]:
                 describe=partial(describe, analysis),
                 bound=stall.bound,
                 lines=((wait.body, wait.op.line), *(passed[1:] if hook else ())),
+                through=stall.standoff.route.bodies if stall.standoff else (),
             )
 
 
@@ -135,24 +137,36 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     room = 0 if route.forks or stall.event.block.tests else 1
     is_shown = all((size or 0) <= room for size in sizes)
     is_shown &= not (route.doubt or standoff.route.doubt)
-    is_shown &= route.forks + standoff.route.forks <= FORKS_IN_A_SHOWN_DEADLOCK
+    is_fed = stall.wait.kind == "send" and standoff.signal.is_consumer
+    most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
+    is_shown &= route.forks + standoff.route.forks <= most
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
     names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
 
 
+def _is_about_one_object(stall: Stall, standoff: Standoff) -> bool:
+    """What is awaited lies beside the lock, or is the holder's own, and the ender goes straight."""
+    wait, scope = stall.wait, owner(stall.hold.lock.cls)
+    is_beside = any(value.path and owner(value.path[-1]) == scope for _, value in wait.on)
+    is_own = wait.body.unit is stall.frame.body.unit
+    is_straight = all(edge.call.dispatch != "value" for edge in standoff.route.edges)
+    return (is_beside or is_own) and is_straight
+
+
 def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
-    victim, wait = stall.victim, stall.wait
+    victim, wait, victims, cls = stall.victim, stall.wait, analysis.victims, stall.hold.lock.cls
+    taken = stall.frame.body, stall.hold.op.line
     if victim is None:
-        lock = class_name(stall.hold.lock.cls)
-        return grounds.NO_VICTIM.at(stall.frame.body, stall.hold.op.line, lock=lock)
-    is_odd_one_out = wait.kind not in _OFTEN_ORDERED and analysis.victims.has_one_slow_user(
-        stall.hold.lock.cls
-    )
+        return grounds.NO_VICTIM.at(*taken, lock=class_name(cls))
+    is_odd_one_out = wait.kind not in _OFTEN_ORDERED and victims.has_one_slow_user(cls)
     is_long = bool(stall.bound) if wait.kind in TIMED_KINDS else is_odd_one_out
     is_simple = not route.forks and not route.first[1].block.tests and not has_way_out(wait)
+    is_lengthy = bool(stall.bound) or wait.kind in ("retry", "poll")
     if is_long and is_simple:
         ground = grounds.PLAIN_STALL
+    elif not (is_lengthy or _is_broadcast(wait, route) or victims.has_getter(cls)):
+        return grounds.NO_GETTER.at(*taken, lock=class_name(cls))
     elif wait.kind in TIMED_KINDS:
         ground = grounds.TIMED_WAIT
     else:
@@ -160,10 +174,16 @@ def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
     return ground.at(victim.body, victim.line, victim=victim.body.name)
 
 
+def _is_broadcast(wait: Wait, route: Route) -> bool:
+    """It sends to one receiver after another, so the slowest holds up all."""
+    return wait.kind == "send" and route.event.block.loop is not None
+
+
 def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Citation]:
     wait, signals, cls = stall.wait, analysis.signals, stall.hold.lock.cls
     is_signalled = wait.kind in SIGNALLED_KINDS
-    is_bounded = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
+    is_queued = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
+    is_served = (is_queued or not _is_broadcast(wait, route)) and signals.has_one_consumer(wait)
     is_for_readiness = has_way_out(wait) and bool(route.edges) and signals.is_latch(wait)
     is_work = not (
         stall.victim and (stall.victim.is_getter or (wait.kind == "sleep" and stall.bound))
@@ -176,7 +196,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.HAS_ROOM, wait.is_brief or analysis.waits.has_room(wait)),
         (grounds.OWN_WORK, signals.is_own_work(wait)),
         (grounds.REPLY, signals.is_reply(wait)),
-        (grounds.DRAINED, is_bounded and signals.has_one_consumer(wait)),
+        (grounds.DRAINED, is_served),
         (grounds.ADMISSION, signals.admits_under(wait, cls)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
         (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall)),
@@ -199,9 +219,7 @@ def _is_short(analysis: Analysis, stall: Stall, route: Route) -> bool:
 
 def _is_last_act(analysis: Analysis, stall: Stall) -> bool:
     """The holder ends something else as well, so it is shutting its object down."""
-    body = stall.frame.body
-    others = (op for block in body.blocks if not block.loop for op in block.ops)
-    is_ending = any(op is not stall.wait.op and ends(body, op) for op in others)
+    is_ending = any(op is not stall.wait.op for op in analysis.lifecycle.endings(stall.frame.body))
     return is_ending and stall.wait.kind not in TIMED_KINDS
 
 

@@ -84,6 +84,7 @@ def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nestin
         evidence=nesting,
         describe=_describe,
         lines=(inner,),
+        through=route.bodies,
     )
 
 
@@ -109,7 +110,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     hangs_on_flag = any(
         name not in frame.flags and name in frame.body.params
         for frame, event in stops[-2:]
-        for name, _ in event.conditions
+        for name, _ in (event.conditions if event.block.is_branch else ())
     )
     only_read = nesting.read and nesting.held.read
     has_no_writer = only_read and not analysis.acquisitions.has_writer(nesting.taken.cls)

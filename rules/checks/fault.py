@@ -39,6 +39,8 @@ class Fault(Generic[Evidence]):
     """A fault that the base has too is new if this has grown."""
     lines: tuple[tuple[Body, int], ...] = ()
     """More places where an ignore marker silences it."""
+    through: Sequence[Body] = ()
+    """The functions on the way from one end of it to the other."""
 
     @property
     def severity(self) -> Severity:

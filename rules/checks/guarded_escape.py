@@ -124,19 +124,23 @@ def _escapes(
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
         depth = _depth(path, found[0].anchor)
-        changing = (
+        changing = [
             access
             for access in writers.get(found[0].anchor, ())
             if hold
             and _changes(access, found[0], depth, is_object)
             and analysis.guards.is_write_locked(access, hold.lock.cls)
-        )
-        if hold and (writer := next(changing, None)):
+        ]
+        if hold and changing:
+            writer, rivals, witnesses = changing[0], [w.body for w in changing], analysis.witnesses
+            is_called = analysis.effects.callers[body] or body in analysis.graph.escapes
             signs = (
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
                 (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
                 (grounds.TEST_DOUBLE, body.is_test_support),
-                (grounds.NO_CALLER, not analysis.effects.callers[body] and shape != "map"),
+                (grounds.NO_CALLER, not is_called and shape != "map"),
+                (grounds.WRITTEN_BY_INIT, all(map(witnesses.only_initialises, rivals))),
+                (grounds.NO_WITNESS, not witnesses.can_meet(body, rivals)),
                 (grounds.UNUSED, analysis.contexts.is_unused(body)),
             )
             evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)

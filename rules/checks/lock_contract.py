@@ -60,9 +60,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
                         matters = exposes or _relies_on(analysis, edge, contract)
                         yield _fault(analysis, Breach(edge, contract, chain), matters=matters)
     ranks = analysis.contracts.ranks
-    for (held, taken), sites in analysis.order.sites.items() if ranks else ():
+    for held, taken in analysis.order if ranks else ():
         if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):
-            for site in (site for site in sites if not site.doubt):
+            for site in (site for site in analysis.order.sites((held, taken)) if not site.doubt):
                 body, line = site.frame.body, site.event.op.line
                 yield Fault(
                     rule=RULE,

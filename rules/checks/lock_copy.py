@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Body, Copy
+from rules.ir.ops import Body, Call, Copy, LockOp, Op, Path
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -61,8 +61,31 @@ def find(analysis: Analysis) -> Iterator[Fault[Copy]]:
 
 def _objections(analysis: Analysis, body: Body, copy: Copy) -> Iterator[Citation]:
     is_result = copy.path[:1] == copy.path and "".join(copy.path) in body.unit.results
-    if is_result and analysis.ownership.is_owned(body, copy.path, copy):
+    is_new = is_result and analysis.ownership.is_owned(body, copy.path, copy)
+    if is_new or _is_moved(body, copy):
         yield grounds.NEVER_USED.at(body, copy.line)
+
+
+def _is_moved(body: Body, copy: Copy) -> bool:
+    """A local value is filled in and then put in its place, with nothing else done to it."""
+    root = copy.path[0] if len(copy.path) == 1 and copy.text.isidentifier() else ""
+    if root not in body.locals or root in body.params or len(body.unit.bodies) > 1:
+        return False
+    uses = [
+        (op, block)
+        for block in body.blocks
+        for op in block.ops
+        if any(path[:1] == (root,) for path in _given(op))
+    ]
+    return [op for op, block in uses if not block.loop] == [copy] and len(uses) == 1
+
+
+def _given(op: Op) -> list[Path]:
+    if type(op) is Call:
+        return [arg.path for arg in op.args if len(arg.path) == 1 or not arg.unread]
+    if (value := getattr(op, "value", None)) and value.type.kind == "pointer":
+        return [value.path]
+    return [op.lock.path] if type(op) is LockOp else [op.path] if type(op) is Copy else []
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:

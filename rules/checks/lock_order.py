@@ -64,7 +64,8 @@ class Cycle(NamedTuple):
 
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     order, declared = analysis.order, declared_order(analysis)
-    for held, taken in order.sites:
+    against = sorted((inner, outer) for outer, inner in declared if (inner, outer) in order)
+    for held, taken in dict.fromkeys((*order.cyclic, *against)):
         if (held, taken) not in declared:
             cycles = _cycles(analysis, held, taken, declared)
             is_against = (taken, held) in declared
@@ -76,8 +77,9 @@ def _cycles(
     analysis: Analysis, held: str, taken: str, declared: set[tuple[str, str]]
 ) -> Iterator[Fault[Cycle]]:
     order, is_against = analysis.order, (taken, held) in declared
-    if (taken, held) in order.sites:
+    if (taken, held) in order:
         ways_back = [[(taken, held)]]
+        yield from _out_of_reach(analysis, held, taken)
     else:
         ways_back = [[(taken, via), (via, held)] for via in order.between(taken, held)]
     for back in ways_back:
@@ -88,6 +90,16 @@ def _cycles(
         partners = [order.convincing(pair) for pair in back]
         for site in order.convincing((held, taken)) if all(partners) else ():
             yield _fault(analysis, *_close(analysis, site, partners), is_rarer)
+
+
+def _out_of_reach(analysis: Analysis, held: str, taken: str) -> Iterator[Fault[Cycle]]:
+    """One order occurs only at the end of more calls than are followed."""
+    order = analysis.order
+    if order.convincing((held, taken)) or not (partners := order.convincing((taken, held))):
+        return
+    if site := next((site for site in order.sites((held, taken)) if not site.doubt), None):
+        fault = _fault(analysis, Cycle((site, partners[0])), [], is_rarer=True)
+        yield replace(fault, kind="distant", verdict=decide(grounds.LONG_ROUTE.at(*_place(site))))
 
 
 def _against_order(
@@ -182,8 +194,9 @@ def _fault(
     )
     words = {"forks": forks, "lock": class_name(mixed[0]) if mixed else ""}
     against += (ground.at(*_place(site), **words) for ground, holds in signs if holds)
-    evidence = grounds.PLAIN_CYCLE if len(sites) == 2 else grounds.CYCLE
-    if forks:
+    is_direct = not any(route.branches or route.doubt for route in routes)
+    evidence = grounds.PLAIN_CYCLE if len(sites) == 2 and is_direct and not forks else grounds.CYCLE
+    if forks and not is_direct:
         evidence = grounds.UNCERTAIN_CYCLE
     return Fault(
         rule=RULE,
@@ -196,6 +209,7 @@ def _fault(
         verdict=decide(evidence.at(*_place(sites[1])), against),
         evidence=cycle,
         describe=partial(_describe, analysis),
+        through=routes[0].bodies if routes else (),
     )
 
 

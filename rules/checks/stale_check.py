@@ -143,6 +143,8 @@ def _between(
                 kind = "check"
             else:
                 continue
+            if _is_reserved(analysis, body, first, later, write):
+                break
             if ground := _evidence(analysis, flow, first, later, write, kind):
                 gap = Gap(
                     kind,
@@ -154,12 +156,38 @@ def _between(
                     Step(body.file, later.op.line, "the lock is taken again here"),
                     Step(write.body.file, write.line, "it is written here, with no second look"),
                 )
-                writers = [other.body for other in analysis.guards.live_writes(write.location)]
+                writers = _spoilers(analysis, write, kind)
                 against = list(_keeps_others_out(analysis, body, first, later, writers))
                 if _calls_between(flow, first, later) > CALLS_BETWEEN_CHECK_AND_WRITE:
                     against.append(grounds.WORKFLOW.at(body, gap.line))
                 yield _fault(body, gap, ground, *against)
             break
+
+
+def _spoilers(analysis: Analysis, write: Access, kind: str) -> list[Body]:
+    """Who can make the earlier read untrue. A key that was missing stays so until it is put in."""
+    writes = analysis.guards.live_writes(write.location)
+    if kind == "check" and _inserts(write):
+        return [other.body for other in writes if _inserts(other) or other.through]
+    return [other.body for other in writes]
+
+
+def _inserts(write: Access) -> bool:
+    return type(write.op) is MemoryOp and write.op.inserts
+
+
+def _is_reserved(
+    analysis: Analysis, body: Body, first: Section, later: Section, write: Access
+) -> bool:
+    """On every way there, one hold in between has looked again and staked its claim."""
+    control = analysis.effects.control(body)
+    return any(
+        first.op.line < claim.op.line < later.op.line
+        and claim.object == later.object
+        and {t.write for t in claim.accesses if t.location == write.location} == {True, False}
+        and control.always_passes(claim.op, later.op)
+        for claim in analysis.sections.of(body)
+    )
 
 
 def _read_in(analysis: Analysis, section: Section, origins: set[Op], write: Access) -> Op | None:
@@ -273,6 +301,8 @@ def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
     message, harm, advice = _WORDS[faults[0].kind]
     read, retaken = gaps[0].read.line, gaps[0].retaken.line
     gap = f"It is read on line {read}, and the lock is taken anew on line {retaken}."
+    if read == retaken:
+        gap = f"Line {read} reads it in one call, and takes the lock anew in another."
     return faults[0].finding(
         message.format(gaps[0].text, class_name(faults[0].cls)),
         (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),

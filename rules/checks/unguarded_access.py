@@ -11,6 +11,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.unguarded_access_private import under_private_mutexes
 from rules.pointers.identity import class_name
+from rules.races.accesses import Access
 from rules.races.races import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -104,7 +105,7 @@ def _steps(race: Race) -> list[Step]:
 def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     races = [fault.evidence for fault in faults]
     first = races[0]
-    access, lock, rival = first.access, class_name(first.cls), first.rivals[0]
+    access, lock, rival = first.access, class_name(first.cls), _named_rival(analysis, first)
     trace = _steps(first) + [step for race in races[1:_MOST_TOLD] for step in _steps(race)[-2:]]
     if rival is not access:
         verb = "written" if rival.write else "read"
@@ -165,8 +166,15 @@ def _how_reached(race: Race) -> str:
     return "This runs on a goroutine of its own." if go and not chain.edges else ""
 
 
+def _named_rival(analysis: Analysis, race: Race) -> Access:
+    """A write can be its own rival, but another one says more, unless some callers lock for it."""
+    if race.is_fan_out or analysis.guards.protection(race.access, race.cls).locked:
+        return race.rivals[0]
+    return next((rival for rival in race.rivals if rival is not race.access), race.rivals[0])
+
+
 def _other_party(analysis: Analysis, race: Race) -> str:
-    rival, code = race.rivals[0], race.verdict.reasons[0].code
+    rival, code = _named_rival(analysis, race), race.verdict.reasons[0].code
     told = ""
     if rival is not race.access:
         verb = "reads" if not rival.write else "changes" if rival.location.is_inside else "writes"
@@ -179,7 +187,8 @@ def _other_party(analysis: Analysis, race: Race) -> str:
                 root.unit is not rival.body.unit
             )
     elif not race.is_fan_out and not race.guard.declared:
-        told = "Its other callers hold that lock"
+        is_locked = analysis.guards.protection(rival, race.cls).locked
+        told = "Its other callers hold that lock" if is_locked else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
     if told and 2 < race.uses > race.locked > 1:

@@ -82,10 +82,15 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"
     is_foreign = through and through.body.unit.source.package != access.body.unit.source.package
     is_element = location.elements and guards.is_slice(location) and access.path[-1] != "[]"
+    # A container's lock need not guard what its elements keep inside.
+    is_inside_element = through and any(step[0] == "[" for step in access.path[:-1])
+    is_never_locked = is_inside_element and not any(
+        guards.is_write_locked(write, cls) for write in guards.live_writes(location)
+    )
     signs = (
         (grounds.MAY_BE_THREAD_SAFE, is_interface and is_foreign),
         (grounds.GUESSED_TARGET, any(edge.doubt for edge in chain.edges)),
-        (grounds.OWN_ELEMENT, is_element),
+        (grounds.OWN_ELEMENT, is_element or is_never_locked),
         (grounds.TEST_DOUBLE, top.is_test_support),
         (grounds.UNUSED, analysis.contexts.is_unused(top)),
     )

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.flags import Flag, Flags
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Block, Body, Call, ChannelOp, LockOp, Op, Value
+from rules.ir.ops import Block, Body, Call, ChannelOp, LockOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.thresholds import CALLERS_ASKED_FOR_ORDER, CALLS_TO_A_SIGNAL, WAYS_TOLD_APART
@@ -50,6 +50,7 @@ class HappensBefore:
         self._values, self._control = effects.values, effects.control
         self.flags = Flags(effects)
         self._taken_in = cache(self._taken_on_entering_blocks)
+        self._exits = cache(self._taken_by_exits)
         self._taken_before = cache(self._taken_by_then)
         self._taken_by_call = cache(self._taken_on_success)
         self._gifts = cache(self._gifts_in)
@@ -69,6 +70,17 @@ class HappensBefore:
                     return None
                 kind = min(signal.kind for signal in shared)
         return kind
+
+    def follows_a_join(self, point: Point) -> bool:
+        """Every way to it has waited for some group of goroutines."""
+        ways = self._ways(point, taking=True)
+        return all(any(signal.kind == "group" for signal in taken) for taken in ways)
+
+    def sees_a_flag_of(self, setter: Body, point: Point) -> bool:
+        """Every way to it has seen a flag up that `setter` raises. A second run may yet race."""
+        raised = {self.flags.set_by(setter, op) for op in setter.ops()} - {None}
+        signals = {Signal("flag", flag) for flag in raised if flag and self.flags.is_final(flag)}
+        return bool(signals) and all(taken & signals for taken in self._ways(point, taking=True))
 
     def _ways(self, point: Point, *, taking: bool) -> Ways:
         own = self._near(point.body, point.op, taking)
@@ -122,13 +134,12 @@ class HappensBefore:
         """What every path to each block has taken."""
         taken: list[Signals | None] = [None] * len(body.blocks)
         steps = [
-            [
-                (to.index, own | self._on_the_way(body, block, to, key, truth))
-                for to, key, truth in block.exits
-            ]
-            for block in body.blocks
+            [(to, own | gained) for to, gained in exits]
+            for block, exits in zip(body.blocks, self._exits(body), strict=True)
             for own in [self._after_ops(body, block.ops, _NONE, depth)]
         ]
+        if not any(gained for exits in steps for _, gained in exits):
+            return taken
         taken[0], pending = _NONE, [0]
         while pending:
             index = heapq.heappop(pending)
@@ -139,6 +150,15 @@ class HappensBefore:
                     heapq.heappush(pending, target)
         return taken
 
+    def _taken_by_exits(self, body: Body) -> list[list[tuple[int, Signals]]]:
+        return [
+            [
+                (to.index, self._on_the_way(body, block, to, key, truth))
+                for to, key, truth in block.exits
+            ]
+            for block in body.blocks
+        ]
+
     def _on_the_way(self, body: Body, block: Block, to: Block, key: str, truth: bool) -> Signals:
         if case := self._control(body).chosen.get(to):
             return self._takes(body, case, 0)
@@ -146,8 +166,11 @@ class HappensBefore:
         return frozenset([Signal("flag", flag)]) if flag else _NONE
 
     def _after_ops(self, body: Body, ops: list[Op], taken: Signals, depth: int) -> Signals:
-        taking = (op for op in ops if type(op) in _CAN_TAKE or getattr(op, "write", False))
-        return taken.union(*(self._takes(body, op, depth) for op in taking if not is_deferred(op)))
+        for op in ops:
+            can_take = op.write if type(op) is MemoryOp else type(op) in _CAN_TAKE
+            if can_take and not is_deferred(op) and (more := self._takes(body, op, depth)):
+                taken |= more
+        return taken
 
     def _takes(self, body: Body, op: Op, depth: int) -> Signals:
         if type(op) is ChannelOp and op.action == "send":
@@ -165,7 +188,8 @@ class HappensBefore:
             return _NONE
         if is_group_wait(op):
             return self._named("group", body, op.args[0])
-        callee = self._values.bodies.get(op.name) if depth and op.dispatch == "static" else None
+        name = op.name if op.dispatch == "static" else op.callee.source[2:] if op.callee else ""
+        callee = self._values.bodies.get(name) if depth else None
         return self._taken_by_call(callee, depth - 1) if callee and callee.returns else _NONE
 
     def _taken_on_success(self, callee: Body, depth: int) -> Signals:
@@ -194,7 +218,8 @@ class HappensBefore:
         return _NONE.union(flags, *later)
 
     def _gifts_in(self, body: Body, depth: int) -> list[tuple[Op, Signals]]:
-        found = ((op, frozenset(self._gives(body, op, depth))) for op in self._control(body).place)
+        ops = (op for op in self._control(body).place if type(op) is Call or type(op) is ChannelOp)
+        found = ((op, frozenset(self._gives(body, op, depth))) for op in ops)
         return [(op, signals) for op, signals in found if signals]
 
     def _gives(self, body: Body, op: Op, depth: int) -> Iterator[Signal]:

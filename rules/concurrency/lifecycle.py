@@ -27,6 +27,7 @@ class Lifecycle:
     def __init__(self, graph: CallGraph, contexts: Contexts) -> None:
         self._graph, self._contexts = graph, contexts
         self.stop_requests = cache(self._stop_requests)
+        self.endings = cache(_endings)
         self._does = cache(self._does_itself_or_by_helper)
         self._within = cache(self._is_only_within)
 
@@ -45,7 +46,7 @@ class Lifecycle:
             op
             for op in frame.body.ops()
             if op in stoppers
-            or ends(frame.body, op)
+            or _ends(frame.body, op)
             or (type(op) is ChannelOp and op.action == "close")
             or (type(op) is Call and op.callee and op.callee.type.name.startswith("context:"))
         ]
@@ -96,14 +97,14 @@ def _is_on_own_object(body: Body, call: Call) -> bool:
 def _ends_something(body: Body) -> bool:
     """A function that serves a request, or is itself the loop, may end things in passing."""
     is_request = any(type_.kind != "named" for type_ in body.param_types[1:])
-    return (
-        not is_request
-        and not loops_for_events(body)
-        and any(not block.loop and any(ends(body, op) for op in block.ops) for block in body.blocks)
-    )
+    return not is_request and bool(_endings(body)) and not loops_for_events(body)
 
 
-def ends(body: Body, op: Op) -> bool:
+def _endings(body: Body) -> list[Op]:
+    return [op for block in body.blocks if not block.loop for op in block.ops if _ends(body, op)]
+
+
+def _ends(body: Body, op: Op) -> bool:
     """It closes, cancels or joins something that its object keeps, or sends on it a last time."""
     if type(op) is ChannelOp:
         return op.action == "close" and _is_kept(body, op.channel)

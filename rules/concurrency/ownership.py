@@ -87,9 +87,12 @@ class Ownership:
         if root in body.unit.made:
             return OWNED
         call, position = body.unit.results.get(root, (None, 0))
-        if call is None or not depth:
+        if call is None:
             return None
-        if targets := self._identity.targets(call):
+        targets = self._identity.targets(call)
+        if not depth:  # A recursion hands on what its other returns have made.
+            return OWNED if [target.body for target in targets] == [body] else None
+        if targets:
             return joined(self._returned(t.body, position, depth - 1) for t in targets)
         return OWNED if call.name == "sync:Pool.Get" else None
 
@@ -109,13 +112,15 @@ class Ownership:
         is_variable = root not in body.unit.made and root not in body.unit.results
         if not is_variable and self._birth(body, root, depth) is None:
             return None
-        if is_variable and root not in body.unit.assigned:
+        if is_variable and not self._can_be_new(body, root, depth):
             return None
         published = dict(self._publications(body, root, CALLS_TO_A_PUBLICATION))
         found = [] if is_variable else [self._birth(body, root, depth)]
         if is_deferred(at):
             found += published.values()
         for op in self._since_definition(body, root, at) if published or is_variable else ():
+            if found and found[-1] is None:
+                break
             if op is None:
                 found.append(None if is_variable and root in body.params else OWNED)
             elif op in published:
@@ -124,11 +129,18 @@ class Ownership:
                 assert type(op) is Assign
                 path = op.value.path
                 if op.value.truth is not False and path != (root,):
-                    is_plain = len(path) == 1 and depth > 0
+                    is_plain = len(path) == 1 and (depth or path[0] not in body.unit.assigned)
+                    left = max(depth - 1, 0)
                     found.append(
-                        self._sharing_of_root(body, path[0], op, depth - 1) if is_plain else None
+                        self._sharing_of_root(body, path[0], op, left) if is_plain else None
                     )
         return joined(found)
+
+    def _can_be_new(self, body: Body, root: str, depth: int) -> bool:
+        """Whether any assignment could give a variable an object of its own, which few do."""
+        assigned = body.unit.assigned
+        sources = (path[0] for path in assigned.get(root, ()) if len(path) == 1)
+        return any(s in assigned or self._birth(body, s, depth) is not None for s in sources)
 
     def _since_definition(self, body: Body, root: str, at: Op) -> Iterator[Op | None]:
         """What can have run since `root` got its object. None stands for the function's start."""
@@ -182,7 +194,7 @@ class Ownership:
             return OWNED
         if call.name.startswith(_SHARED_STORES):
             return None
-        invocations = self._effects.invocations(body, call)
+        invocations = self._effects.all_invocations(body, call)
         is_library = bool(invocations) and invocations[0].indirect
         is_later = is_library and "runs_later" in self._types.catalog[call.name].traits
         if call.mode == "go" or is_later:

@@ -25,9 +25,25 @@ class Witnesses:
         if not self._program.is_in_a_command(body.file):
             return True
         mine = self._roots(body)
-        theirs = {root.body for rival in rivals for root in self._roots(rival)}
-        is_apart = any(self._really_runs(root) and root.body not in theirs for root in mine)
-        return is_apart and not theirs <= {root.body for root in mine}
+        others = [root for rival in rivals for root in self._roots(rival)]
+        ours, theirs = {root.body for root in mine}, {root.body for root in others}
+        # A library may call a method through an interface, but a function only if it is given it.
+        is_opposed = any(
+            root.body not in ours and (root.body.is_method or self._really_runs(root))
+            for root in others
+        )
+        return is_opposed and any(self._really_runs(r) and r.body not in theirs for r in mine)
+
+    def has_another_runner(self, body: Body, rivals: Iterable[Body]) -> bool:
+        """A goroutine that does not run it runs a rival."""
+        mine = {root.body for root in self._roots(body)}
+        theirs = (root for rival in rivals for root in self._roots(rival))
+        return any(root.started_by and root.body not in mine for root in theirs)
+
+    def can_be_joined(self, body: Body) -> bool:
+        """A goroutine of the tree, or a library's, runs it."""
+        roots = self._roots(body)
+        return any(root.started_by or self._contexts.is_called_back(root.body) for root in roots)
 
     def only_initialises(self, body: Body) -> bool:
         """It runs only before `main` does."""

@@ -115,7 +115,7 @@ class Positions:
     def _invocation(self, caller: Site, callee: Site) -> Invocation | None:
         calls = [op for op in caller.ops if type(op) is Call]
         for call in calls:
-            for invocation in self._analysis.effects.invocations(caller.body, call):
+            for invocation in self._analysis.effects.all_invocations(caller.body, call):
                 if invocation.target.body is callee.body:
                     return invocation
         # The dump shows where a call went that the analysis could not resolve.

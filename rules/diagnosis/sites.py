@@ -138,7 +138,7 @@ class Sites:
         return int(bool(others)), tuple(others)
 
     def _reaches(self, body: Body, call: Call, callee: Body) -> bool:
-        return any(i.target.body is callee for i in self._effects.invocations(body, call))
+        return any(i.target.body is callee for i in self._effects.all_invocations(body, call))
 
     def _check_absence(self, frame: StackFrame, path: str) -> None:
         """No body covers the line. That is in order for a wrapper, and for what is not analysed."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 import msgspec
 
 from rules.ir.bind_statements import StatementBinder
@@ -59,10 +57,10 @@ class Binder:
         type_ = program.resolve(variable.type, source) if variable.type else initial.type
         if variable.constant:
             return Value(type_, (), "", initial.constant)
-        if type_.name == "error" and re.match("[Ee]rr[A-Z]", variable.name):
-            return Value(type_, (key,), truth=True)
         if key in program.reassigned:
             return Value(type_, (key,), key, unread=True)
+        if type_.name == "error" and variable.value is not None and initial.truth is not False:
+            return Value(type_, (key,), truth=True)  # A sentinel.
         return Value(type_, (key,), key, initial.constant, "", initial.truth or None, True)
 
     def _without_elements(self, value: go.Expr, source: Source) -> go.Expr:
@@ -93,6 +91,7 @@ class _FunctionBinder(StatementBinder):
         self.unit.bodies.append(self.body)
         self.breakables, self.labels, self.results = [], {}, function.results
         self.tests, self.loop, self.used, self.line = (), None, [], function.line
+        self.in_branch = False
         self.start(new_block())
         for position, (name, type_) in enumerate(zip(names, types, strict=True)):
             self.declare(name, type_, zeroed=False)
@@ -109,10 +108,10 @@ class _FunctionBinder(StatementBinder):
     def closure(self, function: go.Function) -> Value:
         key = f"{self.unit.key}${len(self.unit.bodies)}"
         outer = self.body, self.block, self.tests, self.loop, self.used, self.line
-        jumps = self.breakables, self.labels, self.results
+        jumps = self.breakables, self.labels, self.results, self.in_branch
         self.function(function, key, self.body)
         self.body, self.block, self.tests, self.loop, self.used, self.line = outer
-        self.breakables, self.labels, self.results = jumps
+        self.breakables, self.labels, self.results, self.in_branch = jumps
         root = self.temporary()
         self.unit.made[root] = {"^closure": ()}
         results = tuple(self.resolve(result.type) for result in function.results)

@@ -284,8 +284,8 @@ class CallBinder(ExpressionBinder, ABC):
             return None
         first, *rest = (self.value(arg) for arg in call.args)
         if name == "len" and self.types.shape(first.type) == "map":
-            self.read_elements(first, call.line)
-        elif name in ("delete", "clear", "copy") and mode == "now":
+            self.read(extend(first.path, "[]"), call.line, first.aliased, counts=True)
+        elif name in ("delete", "clear", "copy") and mode != "go":
             self.write_elements(first, call.line)
         elif name == "close":
             self.emit(ChannelOp(call.line, "close", first, spell(call.args[0]), mode))

@@ -15,10 +15,11 @@ class IteratorBinder(ExpressionBinder, ABC):
     def call_iterator(self, loop: go.Range, over: Value, before: Block, calls: list[Call]) -> None:
         """The loop stays as it is, and the iterator gets a closure that repeats the loop's calls.
 
-        A function with locks of its own would have each of its faults twice, so it is left alone.
+        A function with locks of its own would have each of its faults twice, so it repeats none.
         """
-        if self.body.has_locks or not over.source:
+        if not over.source:
             return
+        calls = [] if self.body.has_locks else calls
         position = len(self.unit.bodies)
         element = [go.Variable("_", UNKNOWN)]
         closure = self.closure(go.Function("", element, [], loop.line, loop.end, [], variadic=True))

@@ -31,6 +31,10 @@ class Breakable:
     next_case: Block | None = None
 
 
+def _leaves(statements: list[go.Stmt]) -> bool:
+    return any(isinstance(last, go.Return | go.Jump) for last in statements[-1:])
+
+
 class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     breakables: list[Breakable]
     labels: dict[str, Block]
@@ -135,13 +139,21 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         bodies = (statement.then, statement.otherwise)
         for block, tests, body in zip(sides, deciding, bodies, strict=True):
             self.tests = (outer + tests)[-_MOST_TESTS:]
-            self.enter(block)
-            self.statements(body)
+            is_usual = all(test.nil_check and truth for test, truth in tests) and not _leaves(body)
+            with self._branching(not is_usual):
+                self.enter(block)
+                self.statements(body)
             if self.alive:
                 continuing.append(self.tests)
             self.link(after)
         self.tests = continuing[0] if len(continuing) == 1 else outer
         self.enter(after)
+
+    @contextmanager
+    def _branching(self, is_branch: bool = True) -> Iterator[None]:
+        outer, self.in_branch = self.in_branch, self.in_branch or is_branch
+        yield
+        self.in_branch = outer
 
     @contextmanager
     def _looping(self, loop: go.For | go.Range, count: int | None) -> Iterator[Breakable]:
@@ -273,8 +285,9 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         for position, case in enumerate(switch.cases):
             breakable.next_case = bodies[position + 1] if position + 1 < len(bodies) else None
             self.tests = outer + deciding[position]
-            self.enter(bodies[position])
-            self.statements([case.first, *case.body] if case.first else case.body)
+            with self._branching():
+                self.enter(bodies[position])
+                self.statements([case.first, *case.body] if case.first else case.body)
             self.link(breakable.after)
         self.breakables.pop()
         self.tests = outer

@@ -47,6 +47,7 @@ class Builder:
         self.block = Block([], [])
         self.tests: tuple[tuple[ops.Test, bool], ...] = ()
         self.loop: ops.Loop | None = None
+        self.in_branch = False
         self.variables: dict[str, Value] = {}
         self.used: list[str | MemoryOp | Call] = []
         self._temporaries = 0
@@ -71,6 +72,7 @@ class Builder:
 
     def start(self, block: Block) -> None:
         block.index, block.tests, block.loop = len(self.body.blocks), self.tests, self.loop
+        block.is_branch = self.in_branch
         self.body.blocks.append(block)
         self.block = block
 
@@ -93,9 +95,9 @@ class Builder:
     def alive(self) -> bool:
         return self.block.index >= 0
 
-    def read(self, path: Path, line: int, aliased: int) -> None:
+    def read(self, path: Path, line: int, aliased: int, *, counts: bool = False) -> None:
         if _is_memory(path):
-            access = MemoryOp(line, path, False, aliased)
+            access = MemoryOp(line, path, False, aliased, counts=counts)
             self.block.ops.append(access)
             self.used.append(access)
 

@@ -11,6 +11,8 @@ A value's `source` is a node of the value-flow graph, or a token, which starts w
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -25,6 +27,7 @@ STREAM_TOKEN = "=S"
 """A reader or writer: the name of its type, then `|` and its source if it lies below a layer."""
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
 POINTEE = "[*]"
+_OPS = attrgetter("ops")
 
 
 class Value(Struct, eq=False, gc=False):
@@ -56,6 +59,8 @@ class MemoryOp(Op):
     value: Value | None = None
     inserts: bool = False
     atomic: bool = False
+    counts: bool = False
+    """It reads only how many elements there are."""
 
 
 class Call(Op):
@@ -167,6 +172,8 @@ class Block(Struct, eq=False, gc=False):
     tests: tuple[tuple[Test, bool], ...] = ()
     """The tests that decide whether this block runs, and how each came out."""
     loop: Loop | None = None
+    is_branch: bool = False
+    """It lies inside an `if` or a case, and not merely after an early return or a nil check."""
 
 
 class Unit(Struct, eq=False):
@@ -258,16 +265,17 @@ class Body(Struct, eq=False):
         return any(value.source[2:] == self.key for end in ends for value in end.values)
 
     def ops(self) -> Iterator[Op]:
-        return (op for block in self.blocks for op in block.ops)
+        return chain.from_iterable(map(_OPS, self.blocks))
 
-    def spell_line(self, line: int) -> str:
-        """What a line does, which tells it from others as lines move."""
-        words = []
+    def spell_lines(self) -> dict[int, str]:
+        """What each line does, which tells it from others as lines move."""
+        words: dict[int, list[str]] = {}
         for block in self.blocks:
-            if ops := [op for op in block.ops if op.line == line]:
-                words += [getattr(op, "text", "") for op in ops]
-                words += [test.key for test, _ in block.tests[-1:]]
-        return " ".join(words)
+            for op in block.ops:
+                words.setdefault(op.line, []).append(getattr(op, "text", ""))
+            for line in {op.line for op in block.ops} if block.tests else ():
+                words[line].append(block.tests[-1][0].key)
+        return {line: " ".join(found) for line, found in words.items()}
 
     def receives(self, root: str) -> bool:
         """Whether a root comes from outside: a parameter, or a captured variable."""

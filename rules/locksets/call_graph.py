@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 
 from msgspec import Struct
 
@@ -11,12 +11,10 @@ from rules.ir.builder import sources
 from rules.ir.ops import Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
+from rules.locksets.traversal import callees_first
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation
-from rules.pointers.values import Target
-
-Tokens = frozenset[str]
-_MOST_FRAMES = 48
-_MOST_TARGETS = 16
+from rules.pointers.values import Target, Tokens
+from rules.thresholds import FRAMES_OF_A_FUNCTION, TARGETS_FOLLOWED
 
 
 class Frame(Struct, eq=False, gc=False):
@@ -57,6 +55,7 @@ class CallGraph:
         """Functions that are also called from somewhere that can't be seen."""
         self._bindable = cache(self._bindable_params)
         self._done = 0
+        self._unfollowed: dict[int, list[Target]] = {}
         bodies = list(self._values.bodies.values())
         for body in bodies:
             if not self._bindable(body) and body.parent is None:
@@ -66,6 +65,10 @@ class CallGraph:
             if body not in self.frames_of:
                 self._frame(body, {}, {})
                 self._expand()
+        self.escapes.update(target.body for wide in self._unfollowed.values() for target in wide)
+        order = callees_first(self.frames, lambda frame: [edge.callee for edge in frame.calls])
+        self.ranks = {frame: rank for rank, frame in enumerate(order)}
+        """A callee's is lower than its caller's, except in recursion."""
 
     def _bindable_params(self, body: Body) -> list[tuple[int, str, bool]]:
         """Position, name and whether it is a flag, of the parameters that choose what runs."""
@@ -85,7 +88,7 @@ class CallGraph:
     def _frame(self, body: Body, flags: dict[str, bool], bound: dict[str, Tokens]) -> Frame:
         frames = self.frames_of.setdefault(body, {})
         key = (frozenset(flags.items()), frozenset(bound.items())) if flags or bound else None
-        if key not in frames and len(frames) >= _MOST_FRAMES:
+        if key not in frames and len(frames) >= FRAMES_OF_A_FUNCTION:
             key, flags, bound = None, {}, {}
         if key not in frames:
             flow = self._effects.flows[body]
@@ -105,10 +108,7 @@ class CallGraph:
                     self._connect(frame, event, event.op)
 
     def _connect(self, frame: Frame, event: Event, call: Call) -> None:
-        invocations = self._effects.invocations(frame.body, call)
-        if frame.bound and call.dispatch != "static":
-            invocations = self._as_bound(frame, call, invocations)
-        if not invocations:
+        if not (invocations := self._invocations(frame, call)):
             return
         later, doubt = call.mode == "go", int(len(invocations) > 1)
         if invocations[0].indirect:
@@ -119,9 +119,6 @@ class CallGraph:
             if not (later or "runs_now" in traits or "runs_stored" in traits):
                 self.escapes.update(i.target.body for i in invocations)
                 return
-        elif len(invocations) > _MOST_TARGETS:
-            self.escapes.update(i.target.body for i in invocations)
-            return
         elif len(invocations) > 2 and call.name.startswith("io:"):
             doubt = 2
         for invocation in invocations:
@@ -149,12 +146,21 @@ class CallGraph:
                 _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
             bound[name] = frozenset()
 
-    def _as_bound(self, frame: Frame, call: Call, usual: list[Invocation]) -> list[Invocation]:
+    def _invocations(self, frame: Frame, call: Call) -> list[Invocation]:
+        usual = self._effects.invocations(frame.body, call)
+        if call.dispatch == "static" or (usual and not frame.bound):
+            return usual
         deciding = call.callee or (call.args[0] if call.dispatch == "method" else None)
         if deciding and (tokens := _bound(frame, deciding)) is not None:
             targets = self._values.dispatch(call, tokens)
-            return [Invocation(frame.body, call, target, call.callee) for target in targets]
-        return [i for i in usual if not (i.indirect and self._is_ruled_out(frame, i))]
+        elif usual:
+            return [i for i in usual if not (i.indirect and self._is_ruled_out(frame, i))]
+        else:
+            targets = self._effects.wide_targets(call)
+        if len(targets) > TARGETS_FOLLOWED:
+            self._unfollowed[id(targets)] = targets
+            return []
+        return [Invocation(frame.body, call, target, call.callee) for target in targets]
 
     def _is_ruled_out(self, frame: Frame, invocation: Invocation) -> bool:
         tokens = _bound(frame, invocation.function) if invocation.function else None
@@ -194,8 +200,8 @@ class CallGraph:
             return passed_on
         if arg.truth is False:
             return frozenset()
-        tokens = frozenset(t for s in sources(arg, self._types) for t in self._values.tokens(s))
-        return tokens or None
+        given = map(self._values.tokens, sources(arg, self._types))
+        return reduce(frozenset.union, given, next(given, frozenset())) or None
 
 
 def _link(edge: Edge, *, later: bool) -> None:

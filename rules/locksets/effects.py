@@ -11,7 +11,9 @@ from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Body, Call, LockOp, Unit, Value
 from rules.locksets.state import Flow, Hold, Outcome
 from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
+from rules.pointers.values import Target
 from rules.symbols.generics import SEQUENCES
+from rules.thresholds import TARGETS_FOLLOWED
 
 Releases = tuple[tuple[Lock, bool], ...]
 _NO_EFFECT: tuple[tuple[Outcome, ...], Releases] = ((), ())
@@ -39,11 +41,23 @@ class Effects:
         return Hold(lock, op.read or read_only, op)
 
     def _invocations(self, body: Body, call: Call) -> list[Invocation]:
-        """Where the call goes, and the functions that it hands to a library."""
+        """Where the call goes, and the functions that it hands to a library; nothing if wide."""
         targets = self.values.targets(call)
+        if len(targets) > TARGETS_FOLLOWED:
+            return []
         if targets or call.dispatch == "value":
             return [Invocation(body, call, target, call.callee) for target in targets]
         return self.handed_over(body, call)
+
+    def wide_targets(self, call: Call) -> list[Target]:
+        """Its targets, if there are too many to follow."""
+        targets = self.values.targets(call) if call.dispatch in ("method", "value") else []
+        return targets if len(targets) > TARGETS_FOLLOWED else []
+
+    def all_invocations(self, body: Body, call: Call) -> list[Invocation]:
+        return self.invocations(body, call) or [
+            Invocation(body, call, target, call.callee) for target in self.wide_targets(call)
+        ]
 
     def handed_over(self, body: Body, call: Call) -> list[Invocation]:
         return [
@@ -102,7 +116,7 @@ class Effects:
         """The outcomes in the caller's terms, and locks that the call may take over."""
         if body not in self.calling_unbalanced:
             return _NO_EFFECT
-        invocations = self.invocations(body, call)
+        invocations = self.all_invocations(body, call)
         if call.mode == "go":
             invocations = invocations + self.handed_over(body, call)
         effective = [i for i in invocations if i.target.body in self.unbalanced]
@@ -158,7 +172,7 @@ class Effects:
             for body in {caller for body in self.unbalanced for caller in self.callers[body]}
             for call in body.calls
             if call.dispatch == "method"
-            for i in self.invocations(body, call)
+            for i in self.all_invocations(body, call)
         }
         return {
             lock.cls
@@ -182,7 +196,9 @@ class Effects:
                     released = [self.hold(other, op).lock]
                 elif type(op) is Call:
                     known = [
-                        i for i in self.invocations(other, op) if i.target.body in self.unbalanced
+                        i
+                        for i in self.all_invocations(other, op)
+                        if i.target.body in self.unbalanced
                     ]
                     released = [lock for lock, _ in self._possible_releases(known)]
                 else:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
 from functools import cache
 
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.state import Event, Hold
+from rules.locksets.traversal import Worklist
 
 
 class EntryLocks:
@@ -61,32 +61,22 @@ class EntryLocks:
         return self.mask(tuple(frame.flow.expects.values()))
 
     def _spread_may(self, graph: CallGraph) -> None:
-        pending = deque(frame for frame in graph.frames if any(e.event.holds for e in frame.calls))
-        queued = set(pending)
-        while pending:
-            frame = pending.popleft()
-            queued.remove(frame)
+        holders = (frame for frame in graph.frames if any(e.event.holds for e in frame.calls))
+        for frame in (pending := Worklist(holders, graph.ranks, -1)):
             for edge in frame.calls:
                 held = self.at(edge.event, self.may[frame])
                 if held & ~self.may[edge.callee]:
                     self.may[edge.callee] |= held
-                    if edge.callee not in queued:
-                        queued.add(edge.callee)
-                        pending.append(edge.callee)
+                    pending.add(edge.callee)
 
     def _narrow_must(self, graph: CallGraph) -> None:
         for frame in graph.frames:
             is_root = frame.started_by or frame.body in graph.escapes
             self.must[frame] = self._expected(frame) | (0 if is_root else self.may[frame])
-        pending = deque(frame for frame in graph.frames if frame.calls)
-        queued = set(pending)
-        while pending:
-            frame = pending.popleft()
-            queued.remove(frame)
+        for frame in (pending := Worklist((f for f in graph.frames if f.calls), graph.ranks, -1)):
             for edge in frame.calls:
-                if self.must[edge.callee] and self._narrow(edge) and edge.callee not in queued:
-                    queued.add(edge.callee)
-                    pending.append(edge.callee)
+                if self.must[edge.callee] and self._narrow(edge):
+                    pending.add(edge.callee)
 
     def _narrow(self, edge: Edge) -> bool:
         before = self.must[edge.callee]

@@ -13,6 +13,7 @@ from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
 from rules.locksets.state import Event
+from rules.locksets.traversal import Worklist
 
 Item = TypeVar("Item", bound=Hashable)
 MOST_DOUBT = 2
@@ -37,6 +38,11 @@ class Route(Struct, frozen=True, gc=False):
         """How many calls below the first function depend on a condition, or could go elsewhere."""
         events = (*(edge.event for edge in self.edges), self.event)
         return self.doubt + sum(bool(event.block.tests) for event in events[1:])
+
+    @property
+    def branches(self) -> int:
+        """How many of its calls lie off their function's main path."""
+        return sum(event.block.is_branch for event in (*(e.event for e in self.edges), self.event))
 
     @property
     def is_convincing(self) -> bool:
@@ -69,7 +75,7 @@ class Reach(Generic[Item]):
         frees: Callable[[Item], str | None] = lambda item: None,
         hidden_by: Callable[[Edge], Iterable[Item]] = lambda edge: (),
     ) -> None:
-        self._entry = entry
+        self._entry, self._ranks = entry, graph.ranks
         self._frees = frees
         self._items: list[Item] = []
         self._bits: dict[Item, int] = {}
@@ -123,18 +129,14 @@ class Reach(Generic[Item]):
                 for edge in frame.calls:
                     mask |= self._through(edge, cls, levels, doubt)
                 masks[frame] = mask
-            pending, queued = deque(seeds), set(seeds)
-            while pending:
-                queued.remove(frame := pending.popleft())
+            for frame in (pending := Worklist(seeds, self._ranks)):
                 for edge in frame.callers:
                     caller = edge.caller
                     if edge.doubt or (scope is not None and caller not in scope):
                         continue
                     if new := self._through(edge, cls, levels, doubt) & ~masks.get(caller, 0):
                         masks[caller] = masks.get(caller, 0) | new
-                        if caller not in queued:
-                            queued.add(caller)
-                            pending.append(caller)
+                        pending.add(caller)
         return levels
 
     def _own(self, frame: Frame, cls: str | None) -> Iterator[tuple[Event, Item]]:

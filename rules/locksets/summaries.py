@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from itertools import chain
 
 from rules.ir.ops import Body
 from rules.locksets.effects import Effects
 from rules.locksets.flow import follow, plain_flow
+from rules.locksets.traversal import callees_first
+from rules.pointers.values import Target
 
 _MOST_ROUNDS = 12
 
 
 def follow_all(effects: Effects) -> None:
-    callees = {
-        body: [i.target.body for call in body.calls for i in effects.invocations(body, call)]
-        for body in effects.values.bodies.values()
-    }
+    callees: dict[Body, list[Body]] = {body: [] for body in effects.values.bodies.values()}
+    wide: dict[int, tuple[list[Target], list[Body]]] = {}
+    for body, called in callees.items():
+        for call in body.calls:
+            if invocations := effects.invocations(body, call):
+                called += [invocation.target.body for invocation in invocations]
+            elif targets := effects.wide_targets(call):
+                wide.setdefault(id(targets), (targets, []))[1].append(body)
+    # The many callers of a wide call's target are listed only once it changes their locks.
+    unlisted: dict[Body, list[list[Body]]] = {}
+    for targets, calling in wide.values():
+        for target in targets:
+            unlisted.setdefault(target.body, []).append(calling)
     for body, called in callees.items():
         called += body.unit.bodies[1:] if any(call.mode == "go" for call in body.calls) else ()
     callers = effects.callers
     for body, called in callees.items():
         for callee in called:
             callers[callee].append(body)
-    order = list(_callees_first(callees))
+    order = callees_first(callees, callees.__getitem__)
     stale: set[Body] = set()
     for _ in range(_MOST_ROUNDS):
         for body in order:
@@ -34,6 +45,7 @@ def follow_all(effects: Effects) -> None:
             stale.discard(body)
             if flow.outcomes != (known.outcomes if known else ()):
                 (effects.unbalanced.add if flow.outcomes else effects.unbalanced.discard)(body)
+                callers[body] += chain.from_iterable(unlisted.pop(body, ()))
                 effects.calling_unbalanced.update(callers[body])
                 stale.update(callers[body])
         if not stale:
@@ -44,18 +56,3 @@ def follow_all(effects: Effects) -> None:
 def _branches_on_flag(body: Body, effects: Effects) -> bool:
     flags = effects.flags(body)
     return bool(flags) and any(key in flags for b in body.blocks for _, key, _ in b.exits)
-
-
-def _callees_first(callees: dict[Body, list[Body]]) -> Iterator[Body]:
-    seen: set[Body] = set()
-    for root in callees:
-        stack = [] if root in seen else [(root, iter(callees[root]))]
-        seen.add(root)
-        while stack:
-            body, remaining = stack[-1]
-            if callee := next((c for c in remaining if c not in seen), None):
-                seen.add(callee)
-                stack.append((callee, iter(callees[callee])))
-            else:
-                stack.pop()
-                yield body

@@ -8,7 +8,7 @@ from itertools import chain
 
 from msgspec import Struct
 
-from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, Path, Unit, Value
+from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, MemoryOp, Path, Unit, Value
 from rules.limits import MAX_PATH_STEPS
 from rules.pointers.owners import owner_pointers
 from rules.pointers.values import Target, ValueFlow
@@ -252,11 +252,28 @@ def _substitute(
             return ()
         # A function that an object keeps is taken to have captured that same object.
         kept = owner(rest[0]) if rest and is_field(rest[0]) else ""
+        keeper = next((owner(step) for step in reversed(function.path) if is_field(step)), "")
+        if kept and kept == keeper and _is_given_to_another(body, root):
+            kept = ""
         return (*function.path, f"^{root} {kept}", *rest)
     is_spread = body.variadic and root == body.params[-1]
     if indirect or is_spread or position >= len(call.args) or not call.args[position].path:
         return ()
     return call.args[position].path + (target.steps if position == 0 else ()) + rest
+
+
+def _is_given_to_another(closure: Body, captured: str) -> bool:
+    """In `child.OnChange(func() { parent.Update() })` the keeper is not the captured object."""
+    for op in closure.parent.ops() if closure.parent else ():
+        if type(op) is Call and op.has_receiver:
+            given, keepers = op.args, [arg.path for arg in op.args]
+        elif type(op) is MemoryOp and op.value:
+            given, keepers = (op.value,), [op.path]
+        else:
+            continue
+        if any(value.source[2:] == closure.key for value in given):
+            return all(path[:1] != (captured,) for path in keepers)
+    return False
 
 
 def _is_fixed(element: str) -> bool:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import repeat
 
 from msgspec import Struct
 
@@ -25,8 +24,10 @@ from rules.ir.ops import (
 )
 from rules.symbols.types import Member, Types, owner, pointee
 from rules.syntax.nodes import Type
+from rules.thresholds import TARGETS_FOLLOWED
 
-_NOTHING: frozenset[str] = frozenset()
+Tokens = frozenset[str]
+_NOTHING: Tokens = frozenset()
 _DEEPEST_PROMOTION = 2
 
 
@@ -43,14 +44,16 @@ class ValueFlow:
         self.types = types
         self.program = types.program
         self.bodies = {body.key: body for unit in units for body in unit.bodies}
-        self._tokens: defaultdict[str, set[str]] = defaultdict(set)
+        self._tokens: dict[str, Tokens] = {}
         self._successors: defaultdict[str, list[str]] = defaultdict(list)
         self._watchers: defaultdict[str, list[tuple[Body, Call]]] = defaultdict(list)
-        self._pending: list[tuple[str, set[str]]] = []
-        self._linked: defaultdict[Call, set[Target]] = defaultdict(set)
+        self._arriving: defaultdict[str, list[Tokens]] = defaultdict(list)
+        self._linked: defaultdict[Call, set[Target | str]] = defaultdict(set)
+        self._hubs: dict[tuple[int, int], tuple[str, list[Target], list[int]]] = {}
+        self._methods = cache(self._methods_among)
+        self._foreign_types = cache(self._foreign_among)
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
-        self._members = cache(self._members_of)
         self._declared = cache(self._declaring_interface)
         self._inlets = cache(self._carrying_params)
         self._outlets = cache(self._carrying_results)
@@ -59,8 +62,8 @@ class ValueFlow:
         self._settled: dict[tuple[str, str, int, str, tuple[Type, ...]], list[Target]] = {}
         self._solve()
 
-    def tokens(self, source: str) -> set[str] | frozenset[str]:
-        return {source} if source[:1] == "=" else self._tokens.get(source, _NOTHING)
+    def tokens(self, source: str) -> Tokens:
+        return frozenset((source,)) if source[:1] == "=" else self._tokens.get(source, _NOTHING)
 
     def objects(self, source: str) -> set[str]:
         """The tokens that stand for channels, locks and the like, without those for their types."""
@@ -96,30 +99,55 @@ class ValueFlow:
         return call.dispatch == "foreign"
 
     def _connect(self, source: str, node: str) -> None:
-        if source[0] == "=":
-            self._pending.append((node, {source}))
-            return
-        self._successors[source].append(node)
-        if tokens := self._tokens.get(source):
-            self._pending.append((node, set(tokens)))
+        if source[0] != "=":
+            self._successors[source].append(node)
+        if tokens := self.tokens(source):
+            self._arriving[node].append(tokens)
 
     def _propagate(self) -> None:
-        while self._pending:
-            node, arriving = self._pending.pop()
-            known = self._tokens[node]
-            if new := arriving - known:
-                known |= new
-                self._pending += zip(self._successors.get(node, ()), repeat(new))
-                for body, call in self._watchers.get(node, ()):
-                    self._link(body, call, self.dispatch(call, new))
+        """In rounds, so that tokens travel together and a copy shares its original's set."""
+        while self._arriving:
+            arrived, self._arriving = self._arriving, defaultdict(list)
+            for node, (new, *more) in arrived.items():
+                known, new = self._tokens.get(node), new.union(*more) if more else new
+                if new := new - known if known else new:
+                    self._tokens[node] = known | new if known else new
+                    for successor in self._successors.get(node, ()):
+                        self._arriving[successor].append(new)
+                    for body, call in self._watchers.get(node, ()):
+                        self._link(body, call, self.dispatch(call, new))
 
-    def _link(self, caller: Body, call: Call, targets: Iterable[Target]) -> None:
+    def _link(self, caller: Body, call: Call, targets: list[Target]) -> None:
+        if len(targets) > TARGETS_FOLLOWED:
+            self._link_by_hub(caller, call, targets)
+            return
         for target in targets:
             if target not in self._linked[call]:
                 self._linked[call].add(target)
                 self._pass(call, target)
                 for position, node in self._outlets(target.body):
                     self._connect(node, f"{caller.unit.node((call.result,))}#{position}")
+
+    def _link_by_hub(self, caller: Body, call: Call, targets: list[Target]) -> None:
+        """Calls with the same many targets share a node for each argument and each result."""
+        key, count = (id(targets), len(call.args)), len(call.args)
+        if key not in self._hubs:
+            hub, results = f"hub {len(self._hubs)}", set()
+            for target in targets:
+                for start, end, node in self._inlets(target.body, target.bound):
+                    for position in range(count)[start:end]:
+                        self._connect(f"{hub}|{position}", node)
+                for position, node in self._outlets(target.body):
+                    self._connect(node, f"{hub}#{position}")
+                    results.add(position)
+            self._hubs[key] = hub, targets, sorted(results)
+        hub, _, positions = self._hubs[key]
+        self._linked[call].add(hub)
+        for position, arg in enumerate(call.args):
+            for source in sources(arg, self.types):
+                self._connect(source, f"{hub}|{position}")
+        for position in positions:
+            self._connect(f"{hub}#{position}", f"{caller.unit.node((call.result,))}#{position}")
 
     def _pass(self, call: Call, target: Target) -> None:
         for start, end, node in self._inlets(target.body, target.bound):
@@ -159,22 +187,22 @@ class ValueFlow:
             return found
         return self.dispatch(call, self._implementations(self._interface(call)))
 
-    def dispatch(self, call: Call, tokens: Iterable[str], depth: int = 0) -> list[Target]:
+    def dispatch(self, call: Call, tokens: Tokens, depth: int = 0) -> list[Target]:
         if not tokens:
             return []
         if call.dispatch == "value":
             return [t for t in self.functions(tokens) if self._has_signature(t, call)]
+        members, plain = self._methods(tokens, self._interface(call), call.name, len(call.args))
+        if plain is not None:
+            return plain
         found: list[Target] = []
-        for member in self._members(frozenset(tokens), self._interface(call), call.name):
+        for member in members:
             if member.kind == "method" and member.name in self.bodies:
                 found.append(Target(self.bodies[member.name], member.steps))
             elif member.steps and depth < _DEEPEST_PROMOTION:
                 inner = self.dispatch(call, self.tokens(member.steps[-1]), depth + 1)
                 found += (Target(t.body, member.steps + t.steps) for t in inner)
-        if not found:
-            return found
-        unique = {target.body: target for target in reversed(found)}
-        return [t for t in reversed(unique.values()) if _accepts(t, len(call.args))]
+        return _distinct(found, len(call.args))
 
     def _has_signature(self, target: Target, call: Call) -> bool:
         """All instances of a generic container share one node, whatever their functions' types."""
@@ -199,9 +227,13 @@ class ValueFlow:
     def foreign_methods(self, call: Call) -> Iterator[str]:
         """The methods of dependencies' types that an interface call can reach."""
         method = call.name.rpartition(".")[2]
-        for token in sorted(self.tokens(call.args[0].source)):
-            if token.startswith(TYPE_TOKEN) and token[2:] not in self.program.types:
-                yield f"{token[2:]}.{method}"
+        return (
+            f"{name}.{method}" for name in self._foreign_types(self.tokens(call.args[0].source))
+        )
+
+    def _foreign_among(self, tokens: Tokens) -> list[str]:
+        types = (token[2:] for token in tokens if token.startswith(TYPE_TOKEN))
+        return sorted(name for name in types if name not in self.program.types)
 
     def _interface(self, call: Call) -> str:
         return self._declared(call.args[0].type if call.args else _ANY, call.name)
@@ -211,11 +243,18 @@ class ValueFlow:
         declared = receiver.name if receiver.name in self.program.types else owner(method)
         return declared if declared in self.program.types else ""
 
-    def _members_of(self, tokens: frozenset[str], interface: str, method: str) -> list[Member]:
+    def _methods_among(
+        self, tokens: Tokens, interface: str, method: str, count: int
+    ) -> tuple[list[Member], list[Target] | None]:
+        """With their targets, unless one is promoted from a field that may yet get more types."""
         name = method.rpartition(".")[2]
         types = (token[2:] for token in sorted(tokens) if token.startswith(TYPE_TOKEN))
         fitting = (Type("named", type_) for type_ in types if self._fits(type_, interface))
-        return [member for type_ in fitting if (member := self.types.member(type_, name))]
+        members = [member for type_ in fitting if (member := self.types.member(type_, name))]
+        own = [m for m in members if m.kind == "method" and m.name in self.bodies]
+        if sum(bool(m.steps) for m in members) > sum(bool(m.steps) for m in own):
+            return members, None
+        return members, _distinct([Target(self.bodies[m.name], m.steps) for m in own], count)
 
     def _type_fits(self, type_name: str, interface: str) -> bool:
         found = self.program.types.get(type_name)
@@ -224,16 +263,16 @@ class ValueFlow:
         missing = self.types.method_names(interface) - self.types.method_names(type_name)
         return all(self.types.member(Type("named", type_name), name) for name in missing)
 
-    def _find_implementations(self, interface: str) -> list[str]:
+    def _find_implementations(self, interface: str) -> Tokens:
         wanted = self.types.method_names(interface)
         if not wanted or self._embeds_foreign(interface):
-            return []
+            return _NOTHING
         rarest = min((self._by_method.get(name, []) for name in sorted(wanted)), key=len)
-        return [
+        return frozenset(
             TYPE_TOKEN + name
             for name in rarest
             if wanted <= self.types.method_names(name) and self._same_results(name, interface)
-        ]
+        )
 
     def _embeds_foreign(self, interface: str) -> bool:
         embedded = [type_ for field, type_ in self.program.fields(interface) if field.embedded]
@@ -277,6 +316,11 @@ def _deciding_source(call: Call) -> str:
     if call.callee is not None:
         return call.callee.source
     return call.args[0].source if call.dispatch == "method" else ""
+
+
+def _distinct(found: list[Target], count: int) -> list[Target]:
+    unique = {target.body: target for target in reversed(found)}
+    return [target for target in reversed(unique.values()) if _accepts(target, count)]
 
 
 def _accepts(target: Target, count: int) -> bool:

@@ -65,7 +65,7 @@ def _edges(
             is_ranked and analysis.contracts.is_declared_before(ranks[outer], ranks[inner])
         )
 
-    for held, taken in order.sites:
+    for held, taken in order:
         sites = order.convincing((held, taken)) if held in classes and taken in classes else []
         routes = ((site, order.route(site)) for site in sites)
         ways = [

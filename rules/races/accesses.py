@@ -185,6 +185,8 @@ class Accesses:
         unit, path = body.unit, op.path
         if found := self.locate(unit, path):
             return [Access(body, [event], found[0], path, found[1], op.write, op.aliased)]
+        if len(path) == 2 and path[0] in unit.results and not is_field(path[1]):
+            return list(self._through_plain_getter(body, event, op))
         if path[0] in unit.results and path[-1] in self._footprints.changed_inside:
             # The object must be the shared one; a field of a copy only has the same value.
             real = (*self._identity.origin(unit, (*path[:-1], "."))[:-1], path[-1])
@@ -194,6 +196,18 @@ class Accesses:
                 where = found[0], real, found[1], op.write, len(real) - 1
                 return [Access(body, [event], *where, getter=getters[0].body)]
         return []
+
+    def _through_plain_getter(self, body: Body, event: Event, op: MemoryOp) -> Iterator[Access]:
+        """`s.table()[key]`, where the helper leaves the locking to its caller."""
+        real = self._identity.canonical(body.unit, op.path[:1])
+        call, _ = body.unit.results[op.path[0]]
+        found = self.locate(body.unit, path := real + op.path[1:])
+        if found and call.dispatch == "static":
+            [getter] = self._identity.targets(call)
+            locks = {hold.lock.cls for hold in self._effects.flows[getter.body].acquires.values()}
+            if locks.isdisjoint(self.guardable[found[0].anchor]):
+                aliased = len(real) if op.line > call.line else 0  # It was kept in a variable.
+                yield Access(body, [event], found[0], path, found[1], op.write, aliased)
 
     def _by_callee(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
         for arg, footprint in self._footprints.of_call(body, call):

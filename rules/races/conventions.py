@@ -7,8 +7,10 @@ from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
+from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.lifecycle import Lifecycle
-from rules.ir.ops import Body, LockOp
+from rules.concurrency.witnesses import Witnesses
+from rules.ir.ops import Body, LockOp, MemoryOp
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
@@ -27,10 +29,16 @@ _DECODING = frozenset(
 
 class Conventions:
     def __init__(
-        self, guards: Guards, graph: CallGraph, contexts: Contexts, lifecycle: Lifecycle
+        self,
+        guards: Guards,
+        graph: CallGraph,
+        contexts: Contexts,
+        lifecycle: Lifecycle,
+        order: HappensBefore,
+        witnesses: Witnesses,
     ) -> None:
-        self._guards, self._graph = guards, graph
-        self._contexts, self._lifecycle = contexts, lifecycle
+        self._guards, self._graph, self._order = guards, graph, order
+        self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -57,7 +65,9 @@ class Conventions:
                 grounds.OWN_ELEMENT,
                 location.is_local and location.elements and self._guards.is_slice(location),
             ),
-            (grounds.WRITERS_JOINED, self._follows_a_join(access)),
+            (grounds.WRITERS_JOINED, self._follows_a_join(access, chain, rivals)),
+            (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
+            (grounds.ONLY_COUNTED, _only_counts(access)),
             (grounds.JUST_MADE, self._is_just_made(access, chain)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
@@ -66,6 +76,12 @@ class Conventions:
             if self._does_all_the_writing(access, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
             yield from self._by_lifecycle(access, blamed, rivals)
+
+    def _is_published(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        here = Point(access.body, access.op, chain.edges, chain.started)
+        return not (access.write or access.location.elements) and all(
+            sets_up(rival) and self._order.sees_a_flag_of(rival.body, here) for rival in rivals
+        )
 
     def _by_lifecycle(
         self, access: Access, blamed: tuple[Body, int], rivals: list[Access]
@@ -99,7 +115,10 @@ class Conventions:
             return False
         below = self._contexts.called_from(chain.top(access.body))
         is_root = self._contexts.is_main(chain.top(access.body))
-        return not is_root and all(rival.body in below for rival in rivals)
+        writers = [rival.body for rival in rivals]
+        if is_root or not below.issuperset(writers):
+            return False
+        return not self._witnesses.has_another_runner(chain.top(access.body), writers)
 
     def _may_be_held_unseen(self, access: Access, cls: str, chain: Chain) -> bool:
         protections = self._guards.protections
@@ -121,9 +140,14 @@ class Conventions:
         is_on_data = bool(tests) and tests[-1][0].key.startswith("( ")
         return not (is_on_data and set(event.block.tests) <= set(tests[:-1]))
 
-    def _follows_a_join(self, access: Access) -> bool:
-        """The function, or the one that defers it, has waited for goroutines that it started."""
+    def _follows_a_join(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """Some wait comes first; or the function, or the one that defers it, joins its own."""
         body, line = access.body, access.line
+        is_later = not chain.started and self._order.follows_a_join(
+            Point(body, access.op, chain.edges)
+        )
+        if is_later and any(self._witnesses.can_be_joined(rival.body) for rival in rivals):
+            return True
         if body.parent and not self._contexts.starts_of(body):
             edges = (e for f in self._graph.frames_of[body].values() for e in f.callers)
             if any(edge.call.mode == "defer" for edge in edges):
@@ -172,6 +196,11 @@ class Conventions:
             and not is_set.isdisjoint(event.block.tests[-1:])
             for event in (flow.events if is_set else ())
         )
+
+
+def _only_counts(access: Access) -> bool:
+    """It takes a map's size in passing. An accessor that returns the size is not excused."""
+    return type(access.op) is MemoryOp and access.op.counts and bool(access.body.calls)
 
 
 def sets_up(write: Access) -> bool:

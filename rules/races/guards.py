@@ -99,11 +99,15 @@ class Guards:
         locked, cls = self.locked(location, guard), guard.classes[0]
         bare = [a for a in uses if all(self.protection(a, c).bare for c in guard.classes)]
         astray = {access.body.unit.key for access in bare}
-        strays = astray | _callers(c for a in bare for c in self.protection(a, cls).bare)
+        strays, writers = self._strays(bare, cls), self._strays([a for a in bare if a.write], cls)
         keepers = {access.body.unit.key for access in locked}
         keepers |= _callers(c for a in locked for c in self.protection(a, cls).locked)
         is_kept = self.is_kept(location, locked, len(astray))
-        return EarlierGuard(guard.classes, is_kept, frozenset(keepers - strays), frozenset(strays))
+        return EarlierGuard(guard.classes, is_kept, frozenset(keepers - strays), strays, writers)
+
+    def _strays(self, bare: list[Access], cls: str) -> frozenset[str]:
+        callers = _callers(chain for a in bare for chain in self.protection(a, cls).bare)
+        return frozenset(callers.union(access.body.unit.key for access in bare))
 
     def _is_live(self, access: Access) -> bool:
         found = self.protection(access, NO_LOCK)

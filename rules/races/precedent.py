@@ -50,6 +50,7 @@ class EarlierGuard(NamedTuple):
     """The functions that held it for every use that they made or led to."""
     strays: frozenset[str]
     """Those that made or led to a use without it."""
+    stray_writers: frozenset[str]
 
 
 class Guarding(NamedTuple):

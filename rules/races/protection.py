@@ -263,11 +263,12 @@ class Protections:
             found.unknown = True
 
     def _is_callback(self, edge: Edge) -> bool:
-        """Whoever holds it may call it at any time: it is public, or kept in a field."""
+        """Whoever holds it may call it at any time: it is public, or kept in a field or a table."""
         kept_in = edge.call.callee.path if edge.call.callee else ()
         callee = edge.callee.body
         is_kept = callee.parent is not None and (len(kept_in) > 1 or callee.is_returned)
-        return is_kept or self._is_public(callee)
+        is_listed = len(kept_in) > 1 and kept_in[-1][0] == "["
+        return is_kept or is_listed or self._is_public(callee)
 
     def _is_open(self, body: Body, cls: str) -> bool:
         """Code outside the tree can call it, and has no way to hold the lock."""

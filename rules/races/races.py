@@ -31,7 +31,7 @@ from rules.thresholds import (
 )
 from rules.verdicts import Citation, Verdict, decide
 
-_NEEDING_A_WITNESS = frozenset(
+_OF_A_DISTANT_LAPSE = frozenset(
     ground.code for ground in (grounds.GUARDED_MAP, grounds.KEPT_GUARD, grounds.READERS_LOCK)
 )
 
@@ -99,42 +99,53 @@ class Races:
             is_shown = race.verdict.reasons[0].kind != "statistic" or location in kept
             if is_special and not is_shown:
                 yield grounds.SPECIAL_LOCK.at(race.body, race.line, lock=class_name(cls))
-            if race.verdict.is_comment and not self._is_glaring(race):
-                is_plain = self._is_plain_omission(lapses_in[race.body, cls])
-                most = STRAYS_BESIDE_A_COLLECTION if location.elements else STRAYS_BESIDE_A_FIELD
-                if not (location.elements or self._keeps_changing(race) or is_plain):
-                    is_rewritten = base is not None and race.body.unit.key in base.holdings
-                    ground = grounds.STRAY_USE if is_rewritten else grounds.SET_ONCE
-                    yield ground.at(race.body, race.line)
-                elif strays[cls] > most or not (is_plain or location.elements):
-                    yield grounds.STRAY_USE.at(race.body, race.line)
-                else:
-                    yield from self._lack_of_a_witness(race)
+            if race.verdict.is_comment and not self._is_proved(race):
+                lapses = lapses_in[race.body, cls]
+                is_rewritten = base is not None and race.body.unit.key in base.holdings
+                yield from self._as_a_stray(race, lapses, strays[cls], is_rewritten=is_rewritten)
+                yield from self._lack_of_a_witness(race)
             if base and _is_older(race, base, earlier.get(location)):
                 yield grounds.EXPOSED.at(race.body, race.line)
 
         return [replace(race, verdict=race.verdict.citing(objections(race))) for race in found]
 
-    def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
-        rivals = [rival.body for rival in race.rivals]
-        if all(map(self.witnesses.only_initialises, rivals)):
-            yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
-        elif race.verdict.reasons[0].code in _NEEDING_A_WITNESS and not (
-            _is_direct(race.access) and self.witnesses.can_meet(race.body, rivals)
-        ):
-            yield grounds.NO_WITNESS.at(race.body, race.line)
+    def _as_a_stray(
+        self, race: Race, lapses: list[Race], strays: int, *, is_rewritten: bool
+    ) -> Iterator[Citation]:
+        """`lapses` are all those of its function, and `strays` the functions that have some."""
+        if self._contradicts_itself(race):
+            return
+        is_plain, is_collection = self._is_plain_omission(lapses), race.access.location.elements
+        most = STRAYS_BESIDE_A_COLLECTION if is_collection else STRAYS_BESIDE_A_FIELD
+        if not (is_collection or is_plain or self._keeps_changing(race)):
+            ground = grounds.STRAY_USE if is_rewritten else grounds.SET_ONCE
+            yield ground.at(race.body, race.line)
+        elif strays > most or not (is_plain or is_collection):
+            yield grounds.STRAY_USE.at(race.body, race.line)
 
-    def _is_glaring(self, race: Race) -> bool:
-        """It needs no second look: it is proved, or the function contradicts itself."""
-        access, chain = race.access, race.chain
-        if race.verdict.reasons[0].kind != "statistic" or chain.sometimes or access.is_atomic:
+    def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
+        witnesses, access, place = self.witnesses, race.access, (race.body, race.line)
+        rivals, code = [rival.body for rival in race.rivals], race.verdict.reasons[0].code
+        is_distant = code in _OF_A_DISTANT_LAPSE and not _is_direct(access)
+        if all(map(witnesses.only_initialises, rivals)):
+            yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
+        elif (is_distant and not self._contradicts_itself(race)) or not (
+            witnesses.can_meet(race.body, rivals) or _is_rewritten_in_place(race)
+        ):
+            yield grounds.NO_WITNESS.at(*place)
+
+    def _is_proved(self, race: Race) -> bool:
+        """By an annotation, by the base, or by goroutines that the function itself starts."""
+        chain = race.chain
+        if race.verdict.reasons[0].kind != "statistic":
             return True
         if chain.sharing:
-            return any(goroutine.unit is chain.top(access.body).unit for goroutine in chain.sharing)
-        if chain.started and self.contexts.fans_out(chain.started):
-            return True
-        is_rewritten = any(rival.body is access.body and rival.write for rival in race.rivals)
-        return is_rewritten and not access.body.calls
+            top = chain.top(race.access.body)
+            return any(goroutine.unit is top.unit for goroutine in chain.sharing)
+        return chain.started is not None and self.contexts.fans_out(chain.started)
+
+    def _contradicts_itself(self, race: Race) -> bool:
+        return bool(race.chain.sometimes) or race.access.is_atomic or _is_rewritten_in_place(race)
 
     def _is_plain_omission(self, lapses: list[Race]) -> bool:
         """An accessor or a method does without the lock, and the state keeps changing."""
@@ -155,7 +166,13 @@ class Races:
         if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
             return True
         parties = race.access.body, race.rivals[0].body
-        return all(self.contexts.goroutine_above(body) for body in parties)
+        is_concurrent = all(self.contexts.goroutine_above(body) for body in parties)
+        return is_concurrent and any(map(self._is_repeated, writes))
+
+    def _is_repeated(self, write: Access) -> bool:
+        frames = self.graph.frames_of[write.body].values()
+        calls = (edge.event for frame in frames for edge in frame.callers)
+        return any(event.block.loop for event in (write.events[0], *calls))
 
     def _guard(self, location: Location, earlier: EarlierGuard | None) -> Guard | None:
         guard = self.guards.guard(location)
@@ -163,6 +180,8 @@ class Races:
             return guard
         if guard and not guard.is_of_readers:
             is_same = not set(earlier.classes).isdisjoint(guard.classes)
+            if set(guard.classes) < set(earlier.classes) <= set(self.guards.candidates(location)):
+                return guard._replace(classes=earlier.classes)
             if is_same or not self.guards.locked(location, Guard(earlier.classes, None)):
                 return guard
         is_still_there = set(earlier.classes) <= set(self.guards.candidates(location))
@@ -353,10 +372,19 @@ def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool
     """The function did without the lock before, and has not had one to give up."""
     if race.access.location in base.unguarded:
         return not base.changes(race.body)
-    key = race.body.unit.key
+    keys = [race.body.unit.key, *(edge.caller.body.unit.key for edge in race.chain.edges)]
     is_taken_away = race.verdict.reasons[0].code == grounds.LOCK_TAKEN_AWAY.code
-    had_the_lock = race.cls in base.holdings.get(key, ())
-    return earlier is not None and key in earlier.strays and not (is_taken_away or had_the_lock)
+    had_the_lock = any(race.cls in base.holdings.get(key, ()) for key in keys)
+    is_known = earlier is not None and keys[0] in (
+        earlier.stray_writers if race.access.write else earlier.strays
+    )
+    return is_known and not (is_taken_away or had_the_lock)
+
+
+def _is_rewritten_in_place(race: Race) -> bool:
+    """A function with no calls also writes it, so two of its own runs are the parties."""
+    body = race.access.body
+    return not body.calls and any(rival.body is body and rival.write for rival in race.rivals)
 
 
 def _is_direct(access: Access) -> bool:

@@ -216,6 +216,9 @@ class Types:
         extra = self.program.methods.get(name, set()) - LOCK_METHODS
         if len(locks) == len(fields) and not extra:
             return bool(locks)
+        keeps_no_data = all(self.shape(type_) not in _CONTAINERS for _, type_ in fields)
+        if own and not extra and keeps_no_data and any(field.embedded for field in locks):
+            return True  # It overrides `Lock` to time or check it.
         return bool(locks) and bool(_LOCK_NAME.search(name)) and bool(own or len(fields) == 1)
 
     @cached_property

@@ -121,3 +121,47 @@ def test_rewriting_a_function_is_no_witness_for_its_new_state():
     base, head = (program(PUT, "println(key)", store) for store in (empty, STORE))
     assert told(review(base, head)) == ("note", ["guarded-map", "no-witness", "nothing-worsened"])
     assert told(review(program(PUT, HAS, empty), program(PUT, HAS))) == ("warning", ["guarded-map"])
+
+
+@pytest.mark.parametrize(
+    ("way", "severity", "evidence"),
+    [
+        ("%s", "error", "plain-cycle"),
+        ("if b.off { return }; %s", "warning", "cycle"),
+        ("if b.off { %s }", "note", "uncertain-cycle"),
+    ],
+    ids=["always", "after an early return", "in a branch"],
+)
+def test_a_cycle_is_as_certain_as_the_way_to_its_second_lock(way, severity, evidence):
+    source = f"""package p
+import "sync"
+type Box struct {{ lid, latch sync.Mutex; off bool }}
+func (b *Box) Open() {{ b.lid.Lock(); defer b.lid.Unlock(); b.latch.Lock(); b.latch.Unlock() }}
+func (b *Box) Shut() {{ b.latch.Lock(); defer b.latch.Unlock(); b.lower() }}
+func (b *Box) lower() {{ {way % "b.lid.Lock(); b.lid.Unlock()"} }}
+"""
+    findings = scan(source).findings
+    assert (findings[0].severity, findings[0].reasons[0].code) == (severity, evidence)
+
+
+def test_an_error_that_is_never_reassigned_is_known_not_to_be_nil_whatever_its_name():
+    source = """package p
+import ("errors"; "sync")
+var %s = errors.New("shut")
+type Gate struct { mu sync.Mutex; shut bool }
+func (g *Gate) enter() error { g.mu.Lock(); if g.shut { g.mu.Unlock(); return %s }; return nil }
+func (g *Gate) Pass() { if err := g.enter(); err != nil { return }; g.mu.Unlock() }
+"""
+    for name in ("ErrShut", "shutFailure"):
+        assert scan(source % (name, name)).findings == ()
+
+
+def test_an_error_variable_that_is_never_set_is_no_sentinel():
+    source = """package p
+import "sync"
+var failure error
+var mu sync.Mutex
+func put(err error) { if err == nil { mu.Lock(); mu.Unlock() } }
+func Put() { mu.Lock(); put(failure); mu.Unlock() }
+"""
+    assert [finding.rule for finding in scan(source).findings] == ["double-lock"]
