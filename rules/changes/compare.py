@@ -26,23 +26,22 @@ _KEYS: tuple[Callable[[FaultRecord], Hashable], ...] = (
 _OF_OTHER_CODE = frozenset(
     ground.code
     for ground in (
-        *(grounds.RARELY_KEPT, grounds.SPECIAL_LOCK, grounds.USUAL_ORDER, grounds.SERIALISES),
-        *(
-            grounds.NO_VICTIM,
-            grounds.NO_GETTER,
-            grounds.UNUSED,
-            grounds.LONG_ROUTE,
-            grounds.MANY_FORKS,
-        ),
-        *(
-            grounds.STRAY_USE,
-            grounds.NO_WITNESS,
-            grounds.SET_ONCE,
-            grounds.WORKFLOW,
-            grounds.INCIDENTAL_LOCK,
-            grounds.HELD_UNSEEN,
-            grounds.GUESSED_TARGET,
-        ),
+        grounds.RARELY_KEPT,
+        grounds.SPECIAL_LOCK,
+        grounds.USUAL_ORDER,
+        grounds.SERIALISES,
+        grounds.NO_VICTIM,
+        grounds.NO_GETTER,
+        grounds.UNUSED,
+        grounds.LONG_ROUTE,
+        grounds.MANY_FORKS,
+        grounds.STRAY_USE,
+        grounds.NO_WITNESS,
+        grounds.SET_ONCE,
+        grounds.WORKFLOW,
+        grounds.INCIDENTAL_LOCK,
+        grounds.HELD_UNSEEN,
+        grounds.GUESSED_TARGET,
     )
 )
 # A function that is being rewritten is no likelier to race than one that is left alone.

@@ -124,15 +124,14 @@ class Races:
             yield grounds.STRAY_USE.at(race.body, race.line)
 
     def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
-        witnesses, access, place = self.witnesses, race.access, (race.body, race.line)
         rivals, code = [rival.body for rival in race.rivals], race.verdict.reasons[0].code
-        is_distant = code in _OF_A_DISTANT_LAPSE and not _is_direct(access)
-        if all(map(witnesses.only_initialises, rivals)):
+        is_distant = code in _OF_A_DISTANT_LAPSE and not _is_direct(race.access)
+        if all(map(self.witnesses.only_initialises, rivals)):
             yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
         elif (is_distant and not self._contradicts_itself(race)) or not (
-            witnesses.can_meet(race.body, rivals) or _is_rewritten_in_place(race)
+            self.witnesses.can_meet(race.body, rivals) or _is_rewritten_in_place(race)
         ):
-            yield grounds.NO_WITNESS.at(*place)
+            yield grounds.NO_WITNESS.at(race.body, race.line)
 
     def _is_proved(self, race: Race) -> bool:
         """By an annotation, by the base, or by goroutines that the function itself starts."""
