@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rules.blocking.waits import Wait
+from rules.ir.control_flow import is_deferred
 from rules.ir.ops import MADE_TOKEN, Call, ChannelOp, Op, Select, Unit, Value
 from rules.locksets.acquisitions import Acquisitions, Taken
 from rules.locksets.call_graph import CallGraph, Frame
@@ -158,7 +159,15 @@ class Signals:
                 found = found or blocked[0]
             elif signals and action == "receive" and not _only_cancels(signals):
                 return None
-        return found
+        return None if found and self._is_cancelled_first(wait, found.route) else found
+
+    def _is_cancelled_first(self, wait: Wait, route: Route) -> bool:
+        """On its way to the lock, the ender closes another of the channels that are awaited."""
+        frame, event = route.first
+        enders = (s for on in wait.on if on[0] == "receive" for s in self.enders(wait, *on))
+        closes = (s.event.op for s in enders if s.frame is frame and s.event and _only_cancels([s]))
+        control = self._control(frame.body)
+        return any(not is_deferred(op) and control.always_passes(op, event.op) for op in closes)
 
     def _before_joining(self, wait: Wait, done: Signal) -> list[Op] | None:
         """If the function adds itself to the group: what it does while it is no member."""

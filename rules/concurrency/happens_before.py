@@ -188,7 +188,8 @@ class HappensBefore:
             return _NONE
         if is_group_wait(op):
             return self._named("group", body, op.args[0])
-        name = op.name if op.dispatch == "static" else op.callee.source[2:] if op.callee else ""
+        run = op.args[1] if op.name == "sync:Once.Do" and op.args[1:] else op.callee
+        name = op.name if op.dispatch == "static" else run.source[2:] if run else ""
         callee = self._values.bodies.get(name) if depth else None
         return self._taken_by_call(callee, depth - 1) if callee and callee.returns else _NONE
 
