@@ -18,6 +18,7 @@ _KEYS: tuple[Callable[[FaultRecord], Hashable], ...] = (
     lambda s: (s.key, s.severity == "note"),
     lambda s: s.key,
     lambda s: (s.rule, short(s.cls), s.kind, short(s.target), s.severity == "note"),
+    lambda s: (s.rule, short(s.cls), s.kind, short(s.target)),
     lambda s: (s.rule, short(s.cls), s.function, s.kind, s.severity == "note"),
     lambda s: (s.rule, s.kind, s.target.rpartition(".")[2], s.severity == "note"),
     lambda s: (s.rule, owner(s.cls), s.unit, s.kind, owner(s.target), s.severity == "note"),
@@ -98,7 +99,8 @@ def _has_grown(old: FaultRecord, new: FaultRecord, altered: Set[str]) -> bool:
         return True
     is_shown = new.codes[0] == grounds.LOCK_TAKEN_AWAY.code
     lost = set(old.codes[1:]) - set(new.codes) - _OF_OTHER_CODE
-    is_promoted = old.severity == "note" != new.severity and (is_shown or bool(lost))
+    is_likelier = bool(lost) and _UNSHOWN_RACES.isdisjoint(new.codes)
+    is_promoted = old.severity == "note" != new.severity and (is_shown or is_likelier)
     return is_promoted and not altered.isdisjoint(new.parties)
 
 
