@@ -62,7 +62,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
             line=race.line,
             kind="write" if access.write else "read",
             target=anchor,
-            cause=race.cls if is_deleted else (anchor, race.cls) if is_exposed else None,
+            cause=race.cls if is_deleted else (race.cls,) if is_exposed else None,
             verdict=race.verdict,
             evidence=race,
             describe=partial(_describe, analysis),
