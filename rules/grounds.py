@@ -46,6 +46,7 @@ DURING_TEARDOWN = G("during-teardown", "convention", "note", "This runs while th
 HOOK = G("hook", "convention", "note", "It is a hook, and hooks are usually set before use.")
 OWN_WRITING = G("own-writing", "convention", "note", "The same caller also does all the writing, so it may race with nobody but itself.")
 HELD_UNSEEN = G("held-unseen", "convention", "note", "A caller that can't be seen may hold `{lock}`.")
+HELD_BY_STARTER = G("held-by-starter", "convention", "note", "The function that starts this goroutine keeps `{lock}` while it waits.")
 LOCKED_ON_A_CONDITION = G("locked-on-a-condition", "convention", "note", "`{lock}` is taken on a condition that may say whether it is needed.")
 CALLED_BY_LIBRARY = G("called-by-library", "convention", "note", "A sort calls this under its caller's lock, or a decoder on a new object.")
 INCIDENTAL_LOCK = G("incidental-lock", "statistic", "note", "`{lock}` covers the writes only from far above, or in another build.")

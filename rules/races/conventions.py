@@ -10,7 +10,8 @@ from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
-from rules.ir.ops import Body, LockOp, MemoryOp
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import Body, ChannelOp, LockOp, MemoryOp, Op, Select
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
@@ -49,6 +50,8 @@ class Conventions:
             (grounds.TEST_DOUBLE, access.body.is_test_support or blamed[0].is_test_support),
             (grounds.HELD_UNSEEN, self._may_be_held_unseen(access, cls, chain)),
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
+            (grounds.HELD_BY_STARTER, _is_awaited_under(access, chain, cls)),
+            (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
         return (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
 
@@ -59,7 +62,6 @@ class Conventions:
         yield from self.whoever_wrote_it(access, cls, chain, blamed)
         signs = (
             (grounds.CALLED_BY_LIBRARY, self._serves_a_library(body)),
-            (grounds.INCIDENTAL_LOCK, self._is_incidental(location, cls, access.body.file)),
             (grounds.OTHER_STORAGE, self._may_be_other_storage(access, rivals)),
             (
                 grounds.OWN_ELEMENT,
@@ -196,6 +198,26 @@ class Conventions:
             and not is_set.isdisjoint(event.block.tests[-1:])
             for event in (flow.events if is_set else ())
         )
+
+
+def _is_awaited_under(access: Access, chain: Chain, cls: str) -> bool:
+    """A closure has yet to signal its starter, which keeps the lock while it waits on a channel."""
+    go, closure = chain.started, chain.top(access.body)
+    hold = go.event.holding(cls) if go and closure.parent is go.caller.body else None
+    if go is None or hold is None or hold.read:
+        return False
+    line = chain.edges[0].call.line if chain.edges else access.line
+    earlier = (op for op in closure.ops() if op.line < line and not is_deferred(op))
+    if any(type(op) is ChannelOp and op.action != "receive" for op in earlier):
+        return False
+    later = (e.op for e in go.caller.events if hold in e.holds and e.op.line > go.call.line)
+    return any(map(_receives, later))
+
+
+def _receives(op: Op) -> bool:
+    if type(op) is Select:
+        return not op.has_default and any(map(_receives, op.cases))
+    return type(op) is ChannelOp and op.action == "receive"
 
 
 def _only_counts(access: Access) -> bool:
