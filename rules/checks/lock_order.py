@@ -51,9 +51,10 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by class, not by instance, in cycles of two or three locks. The rarer
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
-cycle out, and so does one goroutine running both ends. A cycle that depends on a condition or an
-indirect call, or lies between two peers, draws a comment only where a change brings it. Where
-`lock_order` declares an order, the direction against it is reported, even without a cycle.""",
+cycle out, and so does one goroutine running both ends. A cycle that depends on a condition, or lies
+between two peers, draws a comment only where a change brings it. One through a call with several
+possible targets is a note. Where `lock_order` declares an order, the direction against it is
+reported, even without a cycle.""",
 )
 
 
@@ -180,15 +181,12 @@ def _fault(
     """The usual direction is kept as a note, so that it is not new once it becomes the rarer."""
     site, sites = cycle.sites[0], cycle.sites
     routes = [route for part in sites if (route := analysis.order.route(part))]
-    edges = [edge for route in routes for edge in route.edges]
     forks = sum(route.forks for route in routes)
-    # Guessing a call's target at both ends tends to pair two layers of one wrapper.
-    is_guessed = sum(bool(part.doubt) for part in sites) > (len(sites) == 2)
     mixed = [part.taken.cls for part in sites if _is_mixed(analysis, part.taken.cls)]
     signs = (
         (grounds.ONLY_READERS, all(part.held.read and part.taken.read for part in sites)),
         (grounds.USUAL_ORDER, not is_rarer),
-        (grounds.GUESSED_TARGET, is_guessed or any(edge.doubt > 1 for edge in edges)),
+        (grounds.GUESSED_TARGET, any(part.doubt for part in sites)),
         (grounds.MANY_FORKS, forks > FORKS_IN_A_CYCLE),
         (grounds.MIXED_CLASS, bool(mixed)),
     )
