@@ -122,11 +122,14 @@ class _Known:
 
     def __init__(self, base: list[FaultRecord], moves: Moves, altered: Set[str]) -> None:
         self._existed, self._altered = moves.existed, altered
-        self._slow_locks = {record.cls for record in base if record.wait and record.victim}
         self._routes = {record.waiting_place for record in base if record.severity != "note"}
         self._waits: dict[tuple[str, str], list[WaitLength]] = {}
+        self._longest_bound: dict[str, float] = {}
+        """For each lock that was slow."""
         for record in base:
             if record.wait and record.severity != "note":
+                longest = self._longest_bound.get(record.cls, 0)
+                self._longest_bound[record.cls] = max(longest, record.bound)
                 self._waits.setdefault((record.unit, record.cls), []).append(record.wait)
 
     def recall(self, record: FaultRecord) -> FaultRecord:
@@ -148,9 +151,21 @@ class _Known:
 
     def _worsens(self, record: FaultRecord) -> bool:
         """It rewrites or hangs an older function, slows a quick lock, or breaks a standing rule."""
-        if record.is_deadlock and self._existed(record.unit):
-            return True
         is_rewrite = any(self._existed(key) and key in self._altered for key in record.parties)
-        is_rewrite &= _UNSHOWN_RACES.isdisjoint(record.codes)
-        is_first_wait = self._existed(record.victim) and record.cls not in self._slow_locks
-        return is_rewrite or is_first_wait or record.codes[0] in _OF_STANDING_RULES
+        if record.is_deadlock:
+            return is_rewrite or self._existed(record.unit)
+        if record.wait:
+            return self._slows_its_lock(record) or (is_rewrite and bool(record.hook))
+        doubts = _UNSHOWN_RACES.intersection(record.codes)
+        if record.codes[0] in _OF_STANDING_RULES:
+            return doubts != _UNSHOWN_RACES
+        return is_rewrite and not doubts
+
+    def _slows_its_lock(self, record: FaultRecord) -> bool:
+        """A new function that waits for others under a lock was mostly written to do so."""
+        longest = self._longest_bound.get(record.cls)
+        if not self._existed(record.victim):
+            return False
+        if record.codes[0] == grounds.TIMED_WAIT.code:
+            return longest is None or record.bound > longest
+        return longest is None and self._existed(record.unit)
