@@ -211,7 +211,8 @@ def _is_awaited_under(access: Access, chain: Chain, cls: str) -> bool:
     if any(type(op) is ChannelOp and op.action != "receive" for op in earlier):
         return False
     later = (e.op for e in go.caller.events if hold in e.holds and e.op.line > go.call.line)
-    return any(map(_receives, later))
+    # A select can end first, on another case, and a write that outlives the hold does harm.
+    return any(_receives(op) for op in later if not (access.write and type(op) is Select))
 
 
 def _receives(op: Op) -> bool:
