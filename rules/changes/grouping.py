@@ -24,12 +24,12 @@ _ABSORBS = {
 }
 
 
-def without_consequences(records: list[FaultRecord]) -> list[FaultRecord]:
-    """Leaves out what another rule's fault is the cause of."""
+def without_consequences(records: list[FaultRecord], *, in_scan: bool = False) -> list[FaultRecord]:
+    """Leaves out what another rule's comment tells the cause of."""
     caused = {
         (absorbed, record.unit, record.cls)
         for record in records
-        if record.severity != "note" and not record.objection
+        if record.severity != "note" and not (record.objection or (in_scan and record.only_if_new))
         for absorbed in _ABSORBS.get(record.rule, ())
     }
     return [s for s in records if (s.rule, s.unit, s.cls) not in caused]

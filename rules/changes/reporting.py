@@ -22,7 +22,7 @@ def report(
     options, markers, is_wanted = revision.options, revision.markers, revision.is_wanted
 
     def worded(records: list[FaultRecord]) -> list[Draft]:
-        return runner.drafts(without_consequences(records))
+        return runner.drafts(without_consequences(records, in_scan=revision.is_scanned))
 
     by_place = {(s.key, s.line): markers.oldest(s.markers) for s in runner.records if s.markers}
     shown: list[FaultRecord] = []
