@@ -134,6 +134,7 @@ UNUSED = G("unused", "convention", "note", "Nothing outside the tests calls this
 MANY_FORKS = G("many-forks", "statistic", "note", "The way there depends on {forks} conditions or indirect calls.")
 GUESSED_TARGET = G("guessed-target", "statistic", "note", "A call on the way could as well go elsewhere.")
 LONG_ROUTE = G("long-route", "budget", "note", "The chain of calls is longer than is followed.")
+MANY_TARGETS = G("many-targets", "budget", "note", "The call has {targets} possible targets, which is more than are followed.")
 MANY_CALLERS = G("many-callers", "budget", "note", "It has more callers than are asked whether they hold the lock.")
 LONG_STANDING = G("long-standing", "statistic", "note", "Where code has lived with this shape, it is mostly meant or harmless.")
 NOTHING_WORSENED = G("nothing-worsened", "statistic", "note", "New code of this shape is mostly meant or harmless, and nothing older is the worse for it.")

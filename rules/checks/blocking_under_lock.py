@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rules import grounds
 from rules.blocking.durations import once, total_seconds
@@ -13,6 +14,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
+from rules.checks.wide_calls import may_wait
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
@@ -62,7 +64,7 @@ wait longer. Waits inside dependencies are known only from the catalog and `bloc
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")
 
 
-def find(analysis: Analysis) -> Iterator[Fault[Stall]]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for frame in analysis.graph.frames:
         for stall in _stalls(analysis, frame):
             wait, cls, route = stall.wait, stall.hold.lock.cls, stall.route(analysis)
@@ -83,6 +85,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Stall]]:
                 lines=((wait.body, wait.op.line), *(passed[1:] if hook else ())),
                 through=stall.standoff.route.bodies if stall.standoff else (),
             )
+    yield from may_wait(analysis, RULE)
 
 
 def _stalls(analysis: Analysis, frame: Frame) -> Iterator[Stall]:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rules import grounds
 from rules.checks import wording
@@ -9,6 +10,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of
+from rules.checks.wide_calls import may_lock_again
 from rules.ir.ops import LockOp
 from rules.locksets.call_graph import Edge
 from rules.locksets.nesting import Nesting
@@ -50,7 +52,7 @@ counts as a lock.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault[Nesting]]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for nesting in analysis.nestings:
         # Coming round a loop with the lock still held is a leak, and is reported as one.
         _, event = nesting.route.first
@@ -60,6 +62,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Nesting]]:
             yield _fault(analysis, nesting, _evidence(nesting.route))
     for nesting in looked_up_again(analysis):
         yield _fault(analysis, nesting, grounds.LOOKED_UP_AGAIN)
+    yield from may_lock_again(analysis, RULE)
 
 
 def _evidence(route: Route) -> Ground:

@@ -44,6 +44,15 @@ class Edge(Struct, eq=False, gc=False):
         return self.invocation.call
 
 
+class WideCall(Struct, eq=False, gc=False):
+    """A call with too many targets to follow."""
+
+    frame: Frame
+    event: Event
+    call: Call
+    targets: list[Target]
+
+
 class CallGraph:
     def __init__(self, effects: Effects) -> None:
         self._effects = effects
@@ -55,7 +64,7 @@ class CallGraph:
         """Functions that are also called from somewhere that can't be seen."""
         self._bindable = cache(self._bindable_params)
         self._done = 0
-        self._unfollowed: dict[int, list[Target]] = {}
+        self.wide_calls: list[WideCall] = []
         bodies = list(self._values.bodies.values())
         for body in bodies:
             if not self._bindable(body) and body.parent is None:
@@ -65,7 +74,8 @@ class CallGraph:
             if body not in self.frames_of:
                 self._frame(body, {}, {})
                 self._expand()
-        self.escapes.update(target.body for wide in self._unfollowed.values() for target in wide)
+        unfollowed = {id(wide.targets): wide.targets for wide in self.wide_calls}
+        self.escapes.update(target.body for targets in unfollowed.values() for target in targets)
         order = callees_first(self.frames, lambda frame: [edge.callee for edge in frame.calls])
         self.ranks = {frame: rank for rank, frame in enumerate(order)}
         """A callee's is lower than its caller's, except in recursion."""
@@ -108,7 +118,7 @@ class CallGraph:
                     self._connect(frame, event, event.op)
 
     def _connect(self, frame: Frame, event: Event, call: Call) -> None:
-        if not (invocations := self._invocations(frame, call)):
+        if not (invocations := self._invocations(frame, event, call)):
             return
         later, doubt = call.mode == "go", int(len(invocations) > 1)
         if invocations[0].indirect:
@@ -146,7 +156,7 @@ class CallGraph:
                 _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
             bound[name] = frozenset()
 
-    def _invocations(self, frame: Frame, call: Call) -> list[Invocation]:
+    def _invocations(self, frame: Frame, event: Event, call: Call) -> list[Invocation]:
         usual = self._effects.invocations(frame.body, call)
         if call.dispatch == "static" or (usual and not frame.bound):
             return usual
@@ -158,7 +168,7 @@ class CallGraph:
         else:
             targets = self._effects.wide_targets(call)
         if len(targets) > TARGETS_FOLLOWED:
-            self._unfollowed[id(targets)] = targets
+            self.wide_calls.append(WideCall(frame, event, call, targets))
             return []
         return [Invocation(frame.body, call, target, call.callee) for target in targets]
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -149,6 +150,10 @@ class Reach(Generic[Item]):
             return 0
         mask = levels[doubt - edge.doubt].get(edge.callee, 0)
         return mask and mask & ~self._hidden(edge)
+
+    def within(self, frames: Iterable[Frame]) -> int:
+        """What they lead to by calls that go nowhere else."""
+        return reduce(or_, (self._plain[0].get(frame, 0) for frame in frames), 0)
 
     def through(self, edge: Edge, cls: str, doubt: int) -> int:
         return self._through(edge, cls, self._masks(cls), doubt)

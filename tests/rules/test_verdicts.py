@@ -36,6 +36,48 @@ def test_a_budget_is_a_reason():
     assert [(reason.code, reason.kind) for reason in note.reasons] == [("long-route", "budget")]
 
 
+def visitors(count, last):
+    kinds = "".join(
+        f"type V{n} struct{{}}\nfunc (V{n}) Visit(b *Box) {{ {last * (n == count - 1)} }}\n"
+        for n in range(count)
+    )
+    table = ", ".join(f"V{n}{{}}" for n in range(count))
+    return f"type Visitor interface{{ Visit(*Box) }}\n{kinds}var all = []Visitor{{{table}}}\n"
+
+
+@pytest.mark.parametrize(
+    ("last", "rule"),
+    [("b.Set(1)", "double-lock"), ("time.Sleep(time.Hour)", "blocking-under-lock")],
+)
+def test_a_call_with_too_many_targets_is_a_reason(last, rule):
+    caller = HEAD + locked("for _, v := range all { v.Visit(b) }")
+    [followed], [note] = (scan(caller + visitors(n, last)).findings for n in (16, 17))
+    assert "many-targets" not in [reason.code for reason in followed.reasons]
+    assert (note.rule, note.severity) == (rule, "note")
+    assert [(reason.code, reason.kind) for reason in note.reasons] == [("many-targets", "budget")]
+    assert "`V16.Visit`" in note.detail
+
+
+def test_many_harmless_targets_draw_nothing():
+    source = HEAD + locked("for _, v := range all { v.Visit(b) }") + visitors(17, "")
+    assert scan(source).findings == ()
+
+
+def test_a_helper_with_more_callers_than_are_told_apart_still_leaves_a_reason():
+    helper = "func (b *Box) with(work func()) { b.mu.Lock(); work(); b.mu.Unlock() }\n"
+    callers = "".join(method("b.with(func() { b.n++ })", name=f"Add{n}") for n in range(70))
+    report = scan(HEAD + helper + callers + method("b.with(func() { b.Set(1) })"))
+    assert [(f.rule, f.reasons[0].code) for f in report.findings] == [
+        ("double-lock", "many-targets")
+    ]
+
+
+def test_a_note_on_a_contract_does_not_take_the_place_of_a_comment_on_the_race():
+    callee = "\n// bump must be called with b.mu held.\nfunc (b *Box) bump() { b.n++ }\n"
+    source = HEAD + callee + locked("b.bump()", name="Add") + method("b.n += 2", "b.bump()")
+    assert [finding.rule for finding in comments(scan(source))] == ["unguarded-access"]
+
+
 def test_the_victim_is_named():
     [finding] = comments(scan(SLEEPY))
     assert "`Box.Set`" in finding.detail
