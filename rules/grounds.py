@@ -60,6 +60,10 @@ MAY_BE_THREAD_SAFE = G("may-be-thread-safe", "convention", "note", "Another pack
 NOBODY_READS = G("nobody-reads", "statistic", "note", "No caller is seen to use the part that changes.")
 PUBLISHED = G("published", "convention", "note", "It has first seen a flag that the writer sets, and such writers mostly run once.")
 WRITERS_JOINED = G("writers-joined", "convention", "note", "This runs only after a wait for other goroutines, which may be those that write it.")
+OUTSIDE_THE_FORK = G("outside-the-fork", "convention", "note", "`{lock}` keeps a caller's workers apart, and this runs before they start or after they end.")
+IDLE_WORKERS = G("idle-workers", "convention", "note", "The object is still being made, so its goroutines have not been sent any work.")
+COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
+SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.
 STANDOFF = G("standoff", "proof", "error", "`{ender}` would end the wait, but can need `{lock}` first.")
@@ -107,6 +111,7 @@ COPY = G("copy", "proof", "warning", "The type contains a lock.")
 # Against a deadlock.
 ONLY_READERS = G("only-readers", "statistic", "note", "It hangs only if writers arrive at just the wrong moments.")
 NO_WRITER_YET = G("no-writer-yet", "statistic", "note", "Nothing takes this lock for writing so far.")
+NO_WRITER_MEANWHILE = G("no-writer-meanwhile", "convention", "note", "Every writer first needs `{lock}`, which this reader holds.")
 ON_A_FLAG = G("on-a-flag", "convention", "note", "A flag decides whether the callee locks, and its value is not known.")
 RECURSION = G("recursion", "convention", "note", "A condition must end this recursion, and may end it before the lock.")
 DELEGATION = G("delegation", "convention", "note", "A wrapper seems to call itself, but probably wraps another object.")
@@ -117,6 +122,7 @@ HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left 
 # Contracts, and checks that go stale.
 DECLARED_CONTRACT = G("declared-contract", "convention", "warning", "An annotation states the contract.")
 BORNE_OUT = G("borne-out", "convention", "warning", "A doc comment states the contract, and the code relies on it.", only_if_new=True)
+BREACH_THAT_RACES = G("breach-that-races", "convention", "warning", "A doc comment states the contract, and breaking it here makes a race.")
 ONLY_A_COMMENT = G("only-a-comment", "convention", "note", "Only a doc comment asks for the lock, and comments go out of date.")
 LOST_UPDATE = G("lost-update", "statistic", "note", "Others may write it during the work in between, though callers mostly take turns.")
 SPLIT_UPDATE = G("split-update", "statistic", "warning", "Nothing between the read and the write needs the lock to be free.")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from rules.blocking.waits import Wait
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import MADE_TOKEN, Call, ChannelOp, Op, Select, Unit, Value
+from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Unit, Value
 from rules.locksets.acquisitions import Acquisitions, Taken
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
@@ -62,6 +62,7 @@ class Signals:
         self._acquisitions = acquisitions
         self._signals: defaultdict[tuple[str, str], list[Signal]] = defaultdict(list)
         self.standoff = cache(self._standoff)
+        self._before_callees_join = cache(self._ops_before_callees_join)
         self._needs = cache(self._route_to_lock)
         for frame in graph.frames:
             for ends, value, signal in _signals_in(frame):
@@ -120,9 +121,16 @@ class Signals:
 
     def _admissions(self, wait: Wait, cls: str) -> frozenset[Op]:
         """The acquisitions that are made to join the awaited group, by who will then leave it."""
+        joins = self._own_joins(wait)
+        events = [s.event for s in joins if s.event]
+        callers = (edge for join in joins for edge in join.frame.callers)
+        events += (edge.event for edge in callers if not edge.caller.starts)
+        return frozenset(h.op for event in events for h in event.holds if h.lock.cls == cls)
+
+    def _own_joins(self, wait: Wait) -> list[Signal]:
+        """Where a goroutine adds itself to the awaited group, and not one that it starts."""
         joins = self.enders(wait, "admission", wait.on[0][1]) if wait.kind == "group" else ()
-        own = (s.event for s in joins if s.event and not s.frame.starts)
-        return frozenset(h.op for event in own for h in event.holds if h.lock.cls == cls)
+        return [join for join in joins if not join.frame.starts]
 
     def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
         """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
@@ -144,6 +152,7 @@ class Signals:
                 earlier = (op for op in signal.frame.body.ops() if op.line <= wait.body.end)
                 harmless = admissions.union(earlier) if is_own else admissions
                 outside = self._before_joining(wait, signal) if action == "group" else None
+                harmless |= self._before_callees_join(wait)
                 up = _MOST_CALLERS_UP if outside is None else 0
                 route = self._needs(
                     signal.frame, signal.event, cls, harmless.union(outside or ()), up
@@ -176,7 +185,23 @@ class Signals:
         adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
         if not done.event or not any(control.always_passes(add, done.event.op) for add in adds):
             return None
-        return [op for op in body.ops() if not any(control.can_follow(add, op) for add in adds)]
+        return self._not_after(body, adds)
+
+    def _ops_before_callees_join(self, wait: Wait) -> frozenset[Op]:
+        """What functions do before they call a helper that adds them to the group."""
+        calls: dict[Body, list[Call]] = {}
+        for edge in (edge for join in self._own_joins(wait) for edge in join.frame.callers):
+            calls.setdefault(edge.caller.body, []).append(edge.call)
+        return frozenset(
+            op
+            for body, joining in calls.items()
+            for op in self._not_after(body, joining)
+            if any(self._control(body).can_follow(op, call) for call in joining)
+        )
+
+    def _not_after(self, body: Body, firsts: Sequence[Op]) -> list[Op]:
+        control = self._control(body)
+        return [op for op in body.ops() if not any(control.can_follow(f, op) for f in firsts)]
 
     def _hands_over_later(self, signal: Signal, channel: Value) -> bool:
         """It made the channel for this one exchange, so nobody waits on it before it is ready."""

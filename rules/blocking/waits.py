@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
 from rules.blocking.streams import transfer_kind
 from rules.ir.constants import number
-from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Value
-from rules.locksets.call_graph import CallGraph, Frame
+from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Path, Select, Value
+from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
 from rules.symbols.types import pointee
@@ -168,19 +168,22 @@ class Waits:
         sizes = (self._capacities[token] for token in made)
         return min((float("inf") if size is None else size for size in sizes), default=None)
 
-    def is_closed(self, wait: Wait) -> bool:
-        """The function has closed the channel that it now receives from."""
-        op, control = wait.op, self._control(wait.body)
-        return (
-            type(op) is ChannelOp
-            and op.action == "receive"
-            and any(
-                type(close) is ChannelOp
-                and (close.action, close.mode) == ("close", "now")
-                and close.channel.path == op.channel.path != ()
-                and control.always_passes(close, op)
-                for close in wait.body.ops()
-            )
+    def is_closed(self, wait: Wait, edges: Sequence[Edge] = ()) -> bool:
+        """The function, or a caller on the way to it, has closed a channel that it awaits."""
+        channels = {channel.path for action, channel in wait.on if action == "receive"} - {()}
+        is_closed = self._has_closed(wait.body, wait.op, channels)
+        for edge in reversed(edges):
+            channels = {self._identity.to_caller(path, edge.invocation) for path in channels} - {()}
+            is_closed = is_closed or self._has_closed(edge.caller.body, edge.call, channels)
+        return is_closed
+
+    def _has_closed(self, body: Body, op: Op, channels: set[Path]) -> bool:
+        return bool(channels) and any(
+            type(close) is ChannelOp
+            and (close.action, close.mode) == ("close", "now")
+            and close.channel.path in channels
+            and self._control(body).always_passes(close, op)
+            for close in body.ops()
         )
 
     def has_room(self, wait: Wait) -> bool:

@@ -15,6 +15,7 @@ from rules.concurrency.happens_before import HappensBefore
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
+from rules.concurrency.workers import Workers
 from rules.inputs import Options
 from rules.ir.ops import Unit
 from rules.locksets.acquisitions import Acquisitions
@@ -26,6 +27,7 @@ from rules.locksets.lock_order import LockOrder
 from rules.locksets.nesting import Nesting, nestings
 from rules.locksets.reach import Reach
 from rules.locksets.summaries import follow_all
+from rules.pointers.fields import set_at_birth
 from rules.pointers.identity import Identity
 from rules.pointers.values import ValueFlow
 from rules.races.accesses import Accesses
@@ -132,13 +134,18 @@ class Analysis:
         return self._races.given(self.base)
 
     @cached_property
+    def fields_set_at_birth(self) -> set[str]:
+        return set_at_birth(self.values)
+
+    @cached_property
     def witnesses(self) -> Witnesses:
         return Witnesses(self.program, self.contexts)
 
     @cached_property
     def _races(self) -> Races:
         witnesses = self.witnesses
-        concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses
+        workers = Workers(self.effects, self.graph, self.contexts, self.happens_before)
+        concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, workers
         conventions = Conventions(self.guards, self.graph, *concurrency)
         judges = self.guards, self.conflicts, conventions, witnesses, self.contexts
         return Races(self.accesses, *judges, self.graph, self.entry, self.identity)

@@ -114,7 +114,7 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         return decide(grounds.UNSHARED.at(*place))
     if hold.read and not analysis.acquisitions.has_writer(cls):
         return decide(grounds.NO_WRITER.at(*place, lock=lock))
-    if analysis.waits.is_closed(wait):
+    if analysis.waits.is_closed(wait, route.edges if route else ()):
         return decide(grounds.CLOSED_CHANNEL.at(wait.body, wait.op.line))
     if route is None or not route.is_convincing:
         return decide(grounds.LONG_ROUTE.at(*place))

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from rules import grounds
@@ -15,6 +17,7 @@ from rules.ir.ops import LockOp
 from rules.locksets.call_graph import Edge
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
+from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
@@ -129,6 +132,17 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     )
     frame, event = route.first
     yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
+    if only_read and (outer := _keeps_writers_out(analysis, nesting)):
+        yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=class_name(outer))
+
+
+def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:
+    """An outer lock that the reader's callers hold, and that every writer needs first."""
+    entry, cls = analysis.entry, nesting.taken.cls
+    writers = [a for a in analysis.acquisitions.of_class[cls] if not a.hold.read]
+    theirs = reduce(and_, (entry.surely_held(a.frame, a.event) for a in writers), -1)
+    ours = entry.surely_held(*nesting.route.first) & ~(entry.bit(cls) * 3)
+    return entry.excluding(ours, theirs) if writers else None
 
 
 def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:

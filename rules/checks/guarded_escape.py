@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from rules import grounds
@@ -10,6 +12,7 @@ from rules.checks.fault import Check, Fault
 from rules.concurrency.contexts import is_group_wait
 from rules.ir.ops import Body, MemoryOp, Return, Value
 from rules.locksets.state import Event, Flow, Hold
+from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.races import Race
 from rules.report import Finding, Step
@@ -134,7 +137,9 @@ def _escapes(
         if hold and changing:
             writer, rivals, witnesses = changing[0], [w.body for w in changing], analysis.witnesses
             is_called = analysis.effects.callers[body] or body in analysis.graph.escapes
+            outer = _outer_lock(analysis, body, changing)
             signs = (
+                (grounds.COVERED_BY_CALLERS, bool(outer)),
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
                 (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
                 (grounds.TEST_DOUBLE, body.is_test_support),
@@ -144,7 +149,9 @@ def _escapes(
                 (grounds.UNUSED, analysis.contexts.is_unused(body)),
             )
             evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)
-            against = (ground.at(body, event.op.line) for ground, holds in signs if holds)
+            against = (
+                ground.at(body, event.op.line, lock=outer) for ground, holds in signs if holds
+            )
             yield Fault(
                 rule=RULE,
                 cls=hold.lock.cls,
@@ -156,6 +163,14 @@ def _escapes(
                 evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
                 describe=_describe,
             )
+
+
+def _outer_lock(analysis: Analysis, getter: Body, writes: list[Access]) -> str:
+    """The name of a lock that keeps all of the getter's callers and all the writes apart."""
+    entry, frames = analysis.entry, analysis.graph.frames_of[getter].values()
+    callers = reduce(and_, (entry.must[frame] for frame in frames))
+    writers = reduce(and_, map(analysis.guards.protections.surely_held, writes))
+    return class_name(entry.excluding(callers, writers) or "")
 
 
 def _depth(path: tuple[str, ...], anchor: str) -> int:

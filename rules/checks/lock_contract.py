@@ -9,6 +9,7 @@ from rules.checks import wording
 from rules.checks.advice import can_lock_around
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.ir.ops import Call, Unit
 from rules.locksets.call_graph import Edge
 from rules.locksets.contracts import Contract
 from rules.locksets.lock_order import Site
@@ -16,7 +17,7 @@ from rules.pointers.identity import class_name
 from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
-from rules.verdicts import decide
+from rules.verdicts import Ground, decide
 
 RULE = Rule(
     id="lock-contract",
@@ -49,16 +50,16 @@ class Breach(NamedTuple):
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
-    clear = (race for race in analysis.races if race.verdict.is_comment)
+    clear = [race for race in analysis.races if race.verdict.is_comment]
+    racing = {(race.body.unit, race.cls) for race in clear if not race.verdict.only_if_new}
     exposing = {(edge.call, race.cls) for race in clear for edge in race.chain.edges}
     for body, contracts in analysis.contracts.of_function.items():
         for frame in analysis.graph.frames_of[body].values():
             for edge in (*frame.callers, *frame.started_by):
                 for contract in contracts if not edge.doubt else ():
                     if chain := _breach(analysis, edge, contract):
-                        exposes = (edge.call, contract.cls) in exposing
-                        matters = exposes or _relies_on(analysis, edge, contract)
-                        yield _fault(analysis, Breach(edge, contract, chain), matters=matters)
+                        ground = _evidence(analysis, edge, contract, exposing, racing)
+                        yield _fault(analysis, Breach(edge, contract, chain), ground)
     ranks = analysis.contracts.ranks
     for held, taken in analysis.order if ranks else ():
         if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):
@@ -114,11 +115,25 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
     return bare[0] if bare and not ways.locked else None
 
 
-def _fault(analysis: Analysis, breach: Breach, *, matters: bool) -> Fault[Breach]:
+def _evidence(
+    analysis: Analysis,
+    edge: Edge,
+    contract: Contract,
+    exposing: set[tuple[Call, str]],
+    racing: set[tuple[Unit, str]],
+) -> Ground:
+    """`exposing` are the calls that lead to a race, and `racing` the functions with a plain one."""
+    if contract.declared:
+        return grounds.DECLARED_CONTRACT
+    if (edge.call, contract.cls) in exposing and (edge.caller.body.unit, contract.cls) in racing:
+        return grounds.BREACH_THAT_RACES
+    matters = (edge.call, contract.cls) in exposing or _relies_on(analysis, edge, contract)
+    return grounds.BORNE_OUT if matters else grounds.ONLY_A_COMMENT
+
+
+def _fault(analysis: Analysis, breach: Breach, ground: Ground) -> Fault[Breach]:
     edge, contract, _ = breach
     callee = edge.callee.body
-    ground = grounds.BORNE_OUT if matters else grounds.ONLY_A_COMMENT
-    ground = grounds.DECLARED_CONTRACT if contract.declared else ground
     return Fault(
         rule=RULE,
         cls=contract.cls,
@@ -135,7 +150,7 @@ def _fault(analysis: Analysis, breach: Breach, *, matters: bool) -> Fault[Breach
 
 def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     """A comment can be out of date, so the body has to bear it out."""
-    if contract.declared or not contract.held or edge.event.holding(contract.cls):
+    if not contract.held or edge.event.holding(contract.cls):
         return True
     accesses = analysis.accesses.in_body.get(edge.callee.body, ())
     return not edge.callee.calls and any(access.write for access in accesses)

@@ -8,11 +8,14 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.ir.ops import MemoryOp
 from rules.locksets.state import Hold
+from rules.pointers.identity import is_field
 from rules.races.accesses import Access
 from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import owner
 from rules.verdicts import Verdict, decide
 
 RULE = Rule(
@@ -73,8 +76,7 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     readers = (
         other
         for other in guards.live(location)
-        if (found := guards.protection(other, cls)).bare
-        or any(way.hold and way.hold.read for way in found.locked)
+        if any(way.hold and way.hold.read for way in guards.protection(other, cls).locked)
     )
     rivals, proof = analysis.conflicts.of(access, chain, readers)
     if not rivals:
@@ -84,13 +86,16 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     is_element = location.elements and guards.is_slice(location) and access.path[-1] != "[]"
     # A container's lock need not guard what its elements keep inside.
     is_inside_element = through and any(step[0] == "[" for step in access.path[:-1])
-    is_never_locked = is_inside_element and not any(
+    # Nor need the lock of an object that many others embed by pointer.
+    is_borrowed = bool(access.holder) and owner(cls) != owner(location.anchor)
+    is_never_locked = (is_inside_element or is_borrowed) and not any(
         guards.is_write_locked(write, cls) for write in guards.live_writes(location)
     )
     signs = (
         (grounds.MAY_BE_THREAD_SAFE, is_interface and is_foreign),
         (grounds.GUESSED_TARGET, any(edge.doubt for edge in chain.edges)),
         (grounds.OWN_ELEMENT, is_element or is_never_locked),
+        (grounds.SET_AT_BIRTH, _is_only_a_default(analysis, access)),
         (grounds.TEST_DOUBLE, top.is_test_support),
         (grounds.UNUSED, analysis.contexts.is_unused(top)),
     )
@@ -100,6 +105,18 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     ground = grounds.READERS_WRITE if is_shown else grounds.READERS_MAY_WRITE
     against = (sign.at(access.body, access.line) for sign, holds in signs if holds)
     return decide(ground.at(rival.body, rival.line, rival=rival.body.name), against)
+
+
+def _is_only_a_default(analysis: Analysis, access: Access) -> bool:
+    """It fills in a field that it finds nil, which its object is made with and never loses."""
+    body, line = (access.through or access).body, (access.through or access).line
+    for event in analysis.flows[body].events:
+        op = event.op
+        if type(op) is MemoryOp and op.write and op.line == line and is_field(op.path[-1]):
+            tests = (test for test, is_set in event.block.tests if test.nil_check and not is_set)
+            is_missing = any(getattr(u, "path", ()) == op.path for t in tests for u in t.uses)
+            return is_missing and op.path[-1] in analysis.fields_set_at_birth
+    return False
 
 
 def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.flags import Flag, Flags
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Block, Body, Call, ChannelOp, LockOp, MemoryOp, Op, Value
+from rules.ir.ops import FUNCTION_TOKEN, Block, Body, Call, ChannelOp, LockOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.thresholds import CALLERS_ASKED_FOR_ORDER, CALLS_TO_A_SIGNAL, WAYS_TOLD_APART
@@ -75,6 +75,12 @@ class HappensBefore:
         """Every way to it has waited for some group of goroutines."""
         ways = self._ways(point, taking=True)
         return all(any(signal.kind == "group" for signal in taken) for taken in ways)
+
+    def joins(self, wait: Call, go: Edge) -> bool:
+        """The goroutine is a member of the group that its starter waits for."""
+        gifts = self._gifts(go.callee.body, CALLS_TO_A_SIGNAL)
+        given = _NONE.union(*self._through(go, False, 0), *(signals for _, signals in gifts))
+        return not given.isdisjoint(self._named("group", go.caller.body, wait.args[0]))
 
     def sees_a_flag_of(self, setter: Body, point: Point) -> bool:
         """Every way to it has seen a flag up that `setter` raises. A second run may yet race."""
@@ -191,7 +197,14 @@ class HappensBefore:
         run = op.args[1] if op.name == "sync:Once.Do" and op.args[1:] else op.callee
         name = op.name if op.dispatch == "static" else run.source[2:] if run else ""
         callee = self._values.bodies.get(name) if depth else None
-        return self._taken_by_call(callee, depth - 1) if callee and callee.returns else _NONE
+        run_by_it = (callee, *self._closures_run_by(callee, op)) if callee else ()
+        return _NONE.union(*(self._taken_by_call(b, depth - 1) for b in run_by_it if b.returns))
+
+    def _closures_run_by(self, helper: Body, call: Call) -> Iterator[Body]:
+        """Those among its arguments that it always calls before it returns."""
+        for name, arg in zip(helper.params, call.args, strict=False):
+            if arg.source.startswith(FUNCTION_TOKEN) and _always_calls(helper, name):
+                yield from filter(None, [self._values.bodies.get(arg.source[2:])])
 
     def _taken_on_success(self, callee: Body, depth: int) -> Signals:
         """What a function has taken whenever it has not failed."""
@@ -239,3 +252,9 @@ class HappensBefore:
     def _starting_calls(self, body: Body) -> set[Call]:
         frames: list[Frame] = list(self._graph.frames_of[body].values())
         return {edge.call for frame in frames for edge in frame.starts}
+
+
+def _always_calls(helper: Body, parameter: str) -> bool:
+    ops = (op for block in helper.blocks if not (block.tests or block.loop) for op in block.ops)
+    calls = (op for op in ops if type(op) is Call and op.mode != "go")
+    return any(call.callee and call.callee.path == (parameter,) for call in calls)

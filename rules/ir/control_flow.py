@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 
 from rules.ir.ops import Block, Body, ChannelOp, Op, Select
@@ -64,6 +64,20 @@ class ControlFlow:
         if blocked is end:
             return before < after
         return all(block.index for block in self.blocks_before(end, blocked)) and bool(end.index)
+
+    def between(self, first: Op, barriers: Container[Op]) -> Iterator[Op]:
+        """The statements that can be reached from `first` without passing a barrier."""
+        start, position = self.place[first]
+        pending, seen = [(start, start.ops[position + 1 :])], set()
+        for block, ops in pending:
+            for op in ops:
+                if op in barriers and not is_deferred(op):
+                    break
+                yield op
+            else:
+                following = [target for target, _, _ in block.exits if target not in seen]
+                seen.update(following)
+                pending += ((target, target.ops) for target in following)
 
     def blocks_before(self, end: Block, barrier: Block | None = None) -> Iterator[Block]:
         pending, seen = [end], {barrier}

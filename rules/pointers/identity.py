@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, MemoryOp, Path, Unit, Value
 from rules.limits import MAX_PATH_STEPS
+from rules.pointers.fields import assigned_fields
 from rules.pointers.owners import owner_pointers
 from rules.pointers.values import Target, ValueFlow
 from rules.symbols.program import short
@@ -68,6 +69,10 @@ class Identity:
     @cached_property
     def owner_pointers(self) -> dict[str, str]:
         return owner_pointers(self.values)
+
+    @cached_property
+    def _assigned_fields(self) -> set[str]:
+        return assigned_fields(self.values)
 
     def lock(self, unit: Unit, value: Value) -> tuple[Lock, bool]:
         """The lock that a value is, and whether it can only take it for reading."""
@@ -164,11 +169,17 @@ class Identity:
                 if not is_field(path[start]):
                     continue
                 if owner(path[start]) == back_to:
+                    if self._leads_to_the_past(path[start : end + 1]):
+                        break
                     return self._shorten(path[:start] + path[end + 1 :])
                 hops += self.types.field_type(path[start]).kind != "named"
                 if hops > 1 or path[start] in self.owner_pointers:
                     break
         return path
+
+    def _leads_to_the_past(self, steps: Path) -> bool:
+        """A field that only a literal sets points at something older, so such fields never loop."""
+        return all(is_field(step) and step not in self._assigned_fields for step in steps)
 
     def to_caller(self, path: Path, invocation: Invocation) -> Path:
         """A callee's path in the caller's terms, or nothing if the caller can't name it."""

@@ -10,12 +10,13 @@ from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
+from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, ChannelOp, LockOp, MemoryOp, Op, Select
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
-from rules.races.guards import Guards
+from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
 from rules.symbols.types import owner
 from rules.thresholds import CALLS_BELOW_A_GUARD
@@ -37,9 +38,11 @@ class Conventions:
         lifecycle: Lifecycle,
         order: HappensBefore,
         witnesses: Witnesses,
+        workers: Workers,
     ) -> None:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
+        self._workers = workers
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -68,6 +71,8 @@ class Conventions:
                 location.is_local and location.elements and self._guards.is_slice(location),
             ),
             (grounds.WRITERS_JOINED, self._follows_a_join(access, chain, rivals)),
+            (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
+            (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
             (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
             (grounds.ONLY_COUNTED, _only_counts(access)),
             (grounds.JUST_MADE, self._is_just_made(access, chain)),
@@ -78,6 +83,19 @@ class Conventions:
             if self._does_all_the_writing(access, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
             yield from self._by_lifecycle(access, blamed, rivals)
+
+    def _is_outside_the_fork(self, access: Access, cls: str, rivals: list[Access]) -> bool:
+        locked = self._guards.locked(access.location, Guard((cls,), None))
+        others = (other.body for other in (*locked, *rivals))
+        return self._workers.are_joined_around(Point(access.body, access.op), others)
+
+    def _has_idle_rivals(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """Its maker has yet to return the object, and has shared it only with queues' workers."""
+        bodies, reached = {rival.body for rival in rivals}, self._contexts.reached_from
+        running = [root for root in chain.sharing or () if not bodies.isdisjoint(reached(root))]
+        if not running or not chain.top(access.body).result_types:
+            return False
+        return all(map(self._workers.serves_a_queue, running))
 
     def _is_published(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         here = Point(access.body, access.op, chain.edges, chain.started)

@@ -148,7 +148,7 @@ class Protections:
             is_own = above.constructed and len(holder) == 1
             if is_own and (started := self._ownership.of_variable(body, holder[0], access.op)):
                 found.bare.append(Chain(sharing=started))  # It has shared the new object itself.
-            is_offered = above.constructed and body.is_exported and access.location.elements
+            is_offered = above.constructed and body.is_method and access.location.elements
             if is_offered and not (above.bare or above.locked) and self._is_open(body, cls):
                 found.bare += [here] if body.unit.source.file.package != "main" else []
             found.locked += above.locked

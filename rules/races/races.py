@@ -252,6 +252,8 @@ class Races:
     def _lapses_at(self, location: Location, guard: Guard) -> list[Race]:
         """Each with its rivals, or with the proof that it has none."""
         found, accesses = [], self.accesses.at[location]
+        # Only its readers speak for such a guard, so one of them must be the other party.
+        readers = self.guards.locked(location, guard) if guard.is_of_readers else None
         for access in accesses:
             if guard.is_of_readers and not (
                 self._keeps_writing(access) or self._is_locked_for(guard, access)
@@ -262,7 +264,7 @@ class Races:
                 found.append(cut_short)
             for chains, body, line in self._blame(access, cls) if cls else ():
                 for chain in chains:
-                    rivals, proof = self.conflicts.of(access, chain)
+                    rivals, proof = self.conflicts.of(access, chain, readers)
                     if rivals:
                         break
                 if guard.declared and not rivals and proof.reason.code != grounds.UNSHARED.code:

@@ -2,7 +2,7 @@ import pytest
 
 from rules import grounds
 from rules.verdicts import Ground
-from tests.rules.harness import comments, review, scan
+from tests.rules.harness import comments, drawn, review, scan
 from tests.rules.samples import HEAD, SLEEPY, locked, method
 
 GROUNDS = [value for value in vars(grounds).values() if isinstance(value, Ground)]
@@ -72,10 +72,13 @@ def test_a_helper_with_more_callers_than_are_told_apart_still_leaves_a_reason():
     ]
 
 
-def test_a_note_on_a_contract_does_not_take_the_place_of_a_comment_on_the_race():
-    callee = "\n// bump must be called with b.mu held.\nfunc (b *Box) bump() { b.n++ }\n"
-    source = HEAD + callee + locked("b.bump()", name="Add") + method("b.n += 2", "b.bump()")
-    assert [finding.rule for finding in comments(scan(source))] == ["unguarded-access"]
+@pytest.mark.parametrize(
+    ("work", "rule"), [("b.n++", "lock-contract"), ("b.hits++", "unguarded-access")]
+)
+def test_a_race_beside_a_broken_contract_draws_one_comment_in_a_scan(work, rule):
+    callee = f"\n// bump must be called with b.mu held.\nfunc (b *Box) bump() {{ {work} }}\n"
+    head = HEAD.replace("n  int", "n, hits int") + callee + locked("b.n++", name="Add")
+    assert drawn(scan(head + method("b.n += 2", "b.bump()"))) == [rule]
 
 
 def test_the_victim_is_named():
