@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from rules.blocking.waits import Wait
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body
+from rules.ir.ops import Body, ChannelOp
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Edge
 from rules.locksets.reach import MOST_DOUBT, Route
@@ -24,20 +25,38 @@ def _is_stored_callback(edge: Edge) -> bool:
 
 
 def can_lock_around(analysis: Analysis, body: Body, line: int, cls: str) -> bool:
-    """Whether taking a lock around one line would neither take it twice nor invert an order."""
+    """Whether taking a lock around a line, or the loop that it opens, would do no harm.
+
+    It would if the lock were taken twice, inverted an order, or were held through a wait.
+    """
     entry, reach, order = analysis.entry, analysis.acquisitions.reach, analysis.order
     own = reach.mask((Taken(cls, False), Taken(cls, True)))
+    ends = (block.loop.end for block in body.blocks if block.loop and block.loop.line == line)
+    lines = range(line, max(ends, default=line) + 1)
     for frame in analysis.graph.frames_of[body].values():
-        events = (event for event in frame.events if event.op.line == line)
+        events = (event for event in frame.events if event.op.line in lines)
         held = {name for e in events for name in entry.classes(entry.at(e, entry.may[frame]))}
         if cls in held or any((cls, outer) in order for outer in held):
             return False
-        for edge in (edge for edge in frame.calls if edge.call.line == line):
+        for edge in (edge for edge in frame.calls if edge.call.line in lines):
             below = reach.through(edge, "", MOST_DOUBT)
             if below & own or any((taken.cls, cls) in order for taken in reach.items(below)):
                 return False
             if analysis.waiting.through(edge, "", 0):
                 return False
-        if any(event.op.line == line for event, _ in analysis.waiting.own.get(frame, ())):
+        if any(event.op.line in lines for event, _ in analysis.waiting.own.get(frame, ())):
             return False
     return True
+
+
+def keeps_channel_open(analysis: Analysis, wait: Wait, cls: str) -> bool:
+    """It sends on a channel that is closed under this lock, so without it the send could panic."""
+    entry, sent_on = analysis.entry, (channel for action, channel in wait.on if action == "send")
+    return any(
+        type(signal.event.op) is ChannelOp
+        and signal.event.op.action == "close"
+        and entry.at(signal.event, entry.may[signal.frame]) & entry.bit(cls)
+        for channel in sent_on
+        for signal in analysis.signals.enders(wait, "receive", channel)
+        if signal.event
+    )

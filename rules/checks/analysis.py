@@ -127,7 +127,7 @@ class Analysis:
     @cached_property
     def conflicts(self) -> Conflicts:
         concurrency = self.contexts, self.happens_before, self.feasibility
-        return Conflicts(self.accesses, self.guards, self.entry, *concurrency)
+        return Conflicts(self.accesses, self.guards, self.graph, self.entry, *concurrency)
 
     @cached_property
     def races(self) -> list[Race]:

@@ -10,7 +10,7 @@ from rules.blocking.signals import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
-from rules.checks.advice import runs_as_callback
+from rules.checks.advice import keeps_channel_open, runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
@@ -96,6 +96,8 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
         cause, advice = _waiters(others, first.victim), _advice(analysis, first)
+    if advice and keeps_channel_open(analysis, first.wait, first.hold.lock.cls):
+        advice = "Give the send a way out. Unlocking first would let it meet a closed channel."
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),

@@ -62,22 +62,20 @@ def find(analysis: Analysis) -> Iterator[Fault[Copy]]:
 def _objections(analysis: Analysis, body: Body, copy: Copy) -> Iterator[Citation]:
     is_result = copy.path[:1] == copy.path and "".join(copy.path) in body.unit.results
     is_new = is_result and analysis.ownership.is_owned(body, copy.path, copy)
-    if is_new or _is_moved(body, copy):
+    if is_new or _is_moved(analysis, body, copy):
         yield grounds.NEVER_USED.at(body, copy.line)
 
 
-def _is_moved(body: Body, copy: Copy) -> bool:
+def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
     """A local value is filled in and then put in its place, with nothing else done to it."""
     root = copy.path[0] if len(copy.path) == 1 and copy.text.isidentifier() else ""
     if root not in body.locals or root in body.params or len(body.unit.bodies) > 1:
         return False
-    uses = [
-        (op, block)
-        for block in body.blocks
-        for op in block.ops
-        if any(path[:1] == (root,) for path in _given(op))
-    ]
-    return [op for op, block in uses if not block.loop] == [copy] and len(uses) == 1
+    uses = [op for op in body.ops() if any(path[:1] == (root,) for path in _given(op))]
+    control = analysis.effects.control(body)
+    return all(type(op) is Copy for op in uses) and not any(
+        control.leads_to(first, later) for first in uses for later in uses
+    )
 
 
 def _given(op: Op) -> list[Path]:

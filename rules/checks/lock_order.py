@@ -13,7 +13,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
-from rules.checks.routes import against_route
+from rules.checks.routes import against_route, is_guessed
 from rules.ir.ops import Body
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
@@ -53,8 +53,8 @@ func (j *Job) Finish() {
 direction is reported. A common outer lock, a new object or a lock that is only ever read rules a
 cycle out, and so does one goroutine running both ends. A cycle that depends on a condition, or lies
 between two peers, draws a comment only where a change brings it. One through a call with several
-possible targets is a note. Where `lock_order` declares an order, the direction against it is
-reported, even without a cycle.""",
+possible targets is a note, unless a loop calls them all. Where `lock_order` declares an order, the
+direction against it is reported, even without a cycle.""",
 )
 
 
@@ -186,7 +186,7 @@ def _fault(
     signs = (
         (grounds.ONLY_READERS, all(part.held.read and part.taken.read for part in sites)),
         (grounds.USUAL_ORDER, not is_rarer),
-        (grounds.GUESSED_TARGET, any(part.doubt for part in sites)),
+        (grounds.GUESSED_TARGET, any(map(is_guessed, routes))),
         (grounds.MANY_FORKS, forks > FORKS_IN_A_CYCLE),
         (grounds.MIXED_CLASS, bool(mixed)),
     )
@@ -231,6 +231,12 @@ def _steps(analysis: Analysis, site: Site) -> tuple[list[Step], str]:
     return steps, f"{wording.function(site.frame.body)} holds `{held}` and takes `{taken}`{way}"
 
 
+def _is_alone(analysis: Analysis, site: Site) -> bool:
+    """No other function takes the two in this order, so turning it round makes no new cycle."""
+    others = analysis.order.sites((site.held.lock.cls, site.taken.cls))
+    return all(other.frame.body is site.frame.body for other in others)
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     cycles = [fault.evidence.sites for fault in faults]
     cycle = cycles[0]
@@ -246,7 +252,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     advice = f"Release `{held}` before `{taken}` is taken."
     if route and runs_as_callback(route):
         advice = f"The callback runs under `{held}`, so it must not take `{taken}`."
-    elif route and not route.edges:
+    elif route and not route.edges and _is_alone(analysis, cycle[0]):
         advice = f"Release `{held}` first, or take `{taken}` before it."
     elsewhere = ", and ".join(text for _, text in told[1:])
     harm = "but other code takes them in the opposite order, so the two can deadlock"

@@ -18,6 +18,23 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
         yield grounds.TEST_DOUBLE.at(double, double.line)
 
 
+def is_guessed(route: Route) -> bool:
+    """A call on it could as well go elsewhere. A loop over listeners calls every one."""
+    pairs = zip((None, *route.edges), route.edges, strict=False)
+    return any(edge.doubt and not _calls_each(before, edge) for before, edge in pairs)
+
+
+def _calls_each(before: Edge | None, edge: Edge) -> bool:
+    """A loop makes the call on each element, or hands each to the closure that does."""
+    subject = edge.call.callee or next(iter(edge.call.args), None)
+    body = edge.caller.body
+    if subject and before and body.parent and subject.variable in body.params:
+        given = before.call.args[body.params.index(subject.variable) :]
+        edge, subject = before, next(iter(given), None)
+    is_element = bool(subject and (subject.key_of or "".join(subject.path[-1:])[:1] == "["))
+    return is_element and edge.event.block.loop is not None and not edge.event.block.is_branch
+
+
 def _dispatches(edge: Edge) -> bool:
     return bool(edge.doubt) and (edge.call.dispatch == "value" or edge.invocation.indirect)
 

@@ -34,8 +34,9 @@ often hides in a helper, or in a lookup that also inserts or reorders.""",
 	defer s.mu.Unlock()
 	delete(s.items, key)
 }""",
-    limits="""Nothing is reported while another lock is held for writing, or for an element of a
-slice, which goroutines can own one each.""",
+    limits="""Nothing is reported while another lock is held for writing, or if no other holder of
+the read lock can meet the write. An element of a slice, which goroutines can own one each, draws a
+note. So does a default for a nil field that the constructor sets.""",
 )
 
 

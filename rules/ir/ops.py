@@ -254,6 +254,12 @@ class Body(Struct, eq=False):
         return self.parent is None and self.name.rpartition(".")[2][:1].isupper()
 
     @property
+    def is_importable(self) -> bool:
+        """Go lets another module import its package."""
+        source = self.unit.source
+        return source.file.package != "main" and "internal" not in source.path.split("/")[:-1]
+
+    @property
     def is_test_support(self) -> bool:
         """Part of a test double, which makes no promises under load."""
         return self.unit.source.is_test_double and not self.file.endswith("_test.go")

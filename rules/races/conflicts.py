@@ -12,6 +12,7 @@ from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore, Kind, Point
 from rules.concurrency.ownership import Sharing
 from rules.ir.ops import Body, MemoryOp
+from rules.locksets.call_graph import CallGraph
 from rules.locksets.entry import EntryLocks
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Accesses, Location
@@ -43,6 +44,7 @@ class Conflicts:
         self,
         accesses: Accesses,
         guards: Guards,
+        graph: CallGraph,
         entry: EntryLocks,
         contexts: Contexts,
         order: HappensBefore,
@@ -50,6 +52,7 @@ class Conflicts:
     ) -> None:
         self._accesses, self._guards, self._entry = accesses, guards, entry
         self._contexts, self._order, self._feasibility = contexts, order, feasibility
+        self._graph = graph
         self.fills_replacement = cache(self._fills_replacement)
 
     def of(self, access: Access, chain: Chain, others: Iterable[Access] | None = None) -> Conflict:
@@ -128,7 +131,13 @@ class Conflicts:
         return held & ~(entry.bit(chain.other.lock.cls) * 3) if chain.other else held
 
     def is_taken_out(self, body: Body, location: Location) -> bool:
-        """The function deletes or replaces what it has fetched, so that it alone has it."""
+        """It deletes what it has fetched, or it or a helper replaces that, so it alone has it."""
+        slot = Location(location.anchor)
+        frames = self._graph.frames_of[body].values()
+        edges = (edge for frame in frames for edge in frame.calls if edge.event.holds)
+        in_helpers = (a for edge in edges for a in self._accesses.in_body.get(edge.callee.body, ()))
+        if any(a.location == slot and _replaces_always(a) for a in in_helpers):
+            return True
         return any(
             access.write
             and access.location.anchor == location.anchor
@@ -151,3 +160,8 @@ class Conflicts:
             and tests.issuperset(access.events[0].block.tests)
             for access in self._accesses.in_body[write.body]
         )
+
+
+def _replaces_always(access: Access) -> bool:
+    is_new = access.stored is not None and access.stored.path[:1] != access.path[:1]
+    return access.write and is_new and not access.events[0].block.tests

@@ -46,13 +46,15 @@ class Conventions:
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
-        self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int]
+        self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int], rivals: list[Access]
     ) -> Iterator[Citation]:
         """What holds even where the authors once thought that the lock was needed."""
         signs = (
             (grounds.TEST_DOUBLE, access.body.is_test_support or blamed[0].is_test_support),
             (grounds.HELD_UNSEEN, self._may_be_held_unseen(access, cls, chain)),
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
+            (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
+            (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
             (grounds.HELD_BY_STARTER, _is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
@@ -62,7 +64,7 @@ class Conventions:
         self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int], rivals: list[Access]
     ) -> Iterator[Citation]:
         body, location = blamed[0], access.location
-        yield from self.whoever_wrote_it(access, cls, chain, blamed)
+        yield from self.whoever_wrote_it(access, cls, chain, blamed, rivals)
         signs = (
             (grounds.CALLED_BY_LIBRARY, self._serves_a_library(body)),
             (grounds.OTHER_STORAGE, self._may_be_other_storage(access, rivals)),
@@ -71,8 +73,6 @@ class Conventions:
                 location.is_local and location.elements and self._guards.is_slice(location),
             ),
             (grounds.WRITERS_JOINED, self._follows_a_join(access, chain, rivals)),
-            (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
-            (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
             (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
             (grounds.ONLY_COUNTED, _only_counts(access)),
             (grounds.JUST_MADE, self._is_just_made(access, chain)),
@@ -193,7 +193,8 @@ class Conventions:
 
     def _is_locked_by_chance(self, location: Location, cls: str, file: str) -> bool:
         writes = self._guards.live_writes(location)
-        if all(not w.body.unit.source.in_usual_build and w.body.file != file for w in writes):
+        locked = [write for write in writes if self._guards.protection(write, cls).locked] or writes
+        if all(not w.body.unit.source.in_usual_build and w.body.file != file for w in locked):
             return True
         chains = [chain for write in writes for chain in self._guards.protection(write, cls).locked]
         return bool(chains) and all(len(c.edges) > CALLS_BELOW_A_GUARD for c in chains)

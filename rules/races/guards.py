@@ -66,7 +66,7 @@ class Guards:
 
     def _is_offered(self, access: Access) -> bool:
         """A library's method that locks is meant for sharing, whatever the tree's callers do."""
-        is_library = access.body.is_exported and access.body.unit.source.file.package != "main"
+        is_library = access.body.is_exported and access.body.is_importable
         is_locked = bool(access.events[0].holds)
         return is_library and is_locked and not self.protections.is_construction(access)
 

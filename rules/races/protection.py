@@ -148,9 +148,10 @@ class Protections:
             is_own = above.constructed and len(holder) == 1
             if is_own and (started := self._ownership.of_variable(body, holder[0], access.op)):
                 found.bare.append(Chain(sharing=started))  # It has shared the new object itself.
-            is_offered = above.constructed and body.is_method and access.location.elements
+            is_its_own = body.is_method or not holder
+            is_offered = above.constructed and is_its_own and access.location.elements
             if is_offered and not (above.bare or above.locked) and self._is_open(body, cls):
-                found.bare += [here] if body.unit.source.file.package != "main" else []
+                found.bare += [here] if body.is_importable else []
             found.locked += above.locked
             found.bare += (replace(c, sometimes=c.sometimes or sometimes) for c in above.bare)
             found.unknown |= above.unknown
@@ -280,10 +281,11 @@ class Protections:
         return (body.is_exported or is_main) and not self.promised.get(body)
 
     def _is_joined_under(self, go: Edge, cls: str) -> bool:
-        """The starter keeps the lock until the goroutine has finished."""
+        """The starter, or each of its callers, keeps the lock until the goroutine has finished."""
         hold, control = go.event.holding(cls), self._control(go.caller.body)
-        return hold is not None and any(
-            hold in event.holds
+        is_held = self._entry.surely_held(go.caller, go.event) & self._entry.bit(cls)
+        return bool(is_held) and any(
+            (hold in event.holds if hold else not event.drops(cls))
             and is_group_wait(event.op)
             and control.can_follow(go.call, event.op)
             for event in go.caller.events

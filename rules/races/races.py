@@ -113,7 +113,9 @@ class Races:
         self, race: Race, lapses: list[Race], strays: int, *, is_rewritten: bool
     ) -> Iterator[Citation]:
         """`lapses` are all those of its function, and `strays` the functions that have some."""
-        if self._contradicts_itself(race):
+        is_of_map = race.access.location.elements and self.guards.is_map(race.access.location)
+        was_kept = race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code
+        if self._contradicts_itself(race) or (is_of_map and was_kept):
             return
         is_plain, is_collection = self._is_plain_omission(lapses), race.access.location.elements
         most = STRAYS_BESIDE_A_COLLECTION if is_collection else STRAYS_BESIDE_A_FIELD
@@ -214,14 +216,13 @@ class Races:
             involved = {access.body.unit.key, *(e.caller.body.unit.key for e in race.chain.edges)}
             if earlier and not earlier.keepers.isdisjoint(involved & altered):
                 evidence = grounds.LOCK_TAKEN_AWAY.at(*blamed, lock=class_name(race.cls))
-                against = self.conventions.whoever_wrote_it(access, race.cls, race.chain, blamed)
+                against = self.conventions.whoever_wrote_it
             else:
                 was_kept = earlier is not None and earlier.was_kept
                 evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
-                against = self.conventions.against(
-                    access, race.cls, race.chain, blamed, race.rivals
-                )
-            return replace(race, verdict=decide(evidence, () if guard.declared else against))
+                against = self.conventions.against
+            objections = against(access, race.cls, race.chain, blamed, race.rivals)
+            return replace(race, verdict=decide(evidence, () if guard.declared else objections))
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
         return [*crowded, *map(weighed, live), *settled]

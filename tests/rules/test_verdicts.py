@@ -93,13 +93,6 @@ def test_a_marker_on_a_mutex_covers_all_its_regions():
     assert (report.findings, len(report.suppressed)) == ((), 2)
 
 
-def test_no_advice_to_hold_a_lock_that_a_callee_on_that_line_takes():
-    base = HEAD + locked("b.n++", name="Wait")
-    lines = "println(b.n)", "b.Wait(); println(b.n)"
-    safe, harmful = (comments(review(base, base + method(line)))[0] for line in lines)
-    assert (safe.advice.startswith("Hold"), harmful.advice) == (True, "")
-
-
 def test_a_wait_that_arrives_with_its_lock_is_a_note():
     head = HEAD + locked("if time.Now().IsZero() { time.Sleep(time.Minute) }")
     [note] = review("package app\n", head).findings

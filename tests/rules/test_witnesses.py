@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rules.harness import review, scan
+from tests.rules.harness import drawn, review, scan
 
 STORE = """package store
 
@@ -165,3 +165,30 @@ func put(err error) { if err == nil { mu.Lock(); mu.Unlock() } }
 func Put() { mu.Lock(); put(failure); mu.Unlock() }
 """
     assert [finding.rule for finding in scan(source).findings] == ["double-lock"]
+
+
+HOOKS = """package hooks
+
+import "sync"
+
+type List struct {
+	mu    sync.Mutex
+	names map[string]bool
+}
+
+func (l *List) Add(name string) { l.mu.Lock(); defer l.mu.Unlock(); l.names[name] = true }
+func (l *List) Has(name string) bool { return l.names[name] }
+
+func With(name string) *List {
+	l := &List{names: map[string]bool{}}
+	l.Add(name)
+	return l
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "rules"), [("hooks", ["unguarded-access"]), ("internal/hooks", [])]
+)
+def test_an_internal_package_has_no_callers_but_those_in_the_tree(folder, rules):
+    assert drawn(scan({f"{folder}/list.go": HOOKS})) == rules

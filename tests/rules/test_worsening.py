@@ -89,3 +89,13 @@ func main() {{
 def test_a_stray_use_of_a_kept_guard_needs_a_witness(package, severity):
     [finding] = review(*sides(STRAY.format(package=package))).findings
     assert (finding.severity, finding.reasons[0].code) == (severity, "guarded-before")
+
+
+def test_a_new_use_of_a_kept_map_is_told_however_many_stray_from_its_lock():
+    source = STRAY.format(package="main").replace("c.log(c.rings)", "c.log(c.by[0])")
+    source = source.replace("rings int", "rings int\n\tby, m0, m1, m2, m3, m4, m5, m6 map[int]int")
+    for name in ("by", *(f"m{n}" for n in range(7))):
+        source += f"func (c *Call) Put{name}() {{ c.mu.Lock(); c.{name}[0]++; c.mu.Unlock() }}\n"
+        source += f"func (c *Call) Get{name}() int {{ return c.{name}[0] }}\n" * (name != "by")
+    [finding] = review(*sides(source)).findings
+    assert (finding.severity, finding.reasons[-1].code) == ("warning", "no-witness")
