@@ -34,9 +34,10 @@ from rules.races.accesses import Accesses
 from rules.races.conflicts import Conflicts
 from rules.races.conventions import Conventions
 from rules.races.guards import Guards
+from rules.races.lapses import Lapses, Race
 from rules.races.precedent import Precedent
 from rules.races.protection import Protections
-from rules.races.races import Race, Races
+from rules.races.races import Races
 from rules.races.sections import Sections
 from rules.symbols.types import Types
 
@@ -147,8 +148,10 @@ class Analysis:
         workers = Workers(self.effects, self.graph, self.contexts, self.happens_before)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, workers
         conventions = Conventions(self.guards, self.graph, *concurrency)
-        judges = self.guards, self.conflicts, conventions, witnesses, self.contexts
-        return Races(self.accesses, *judges, self.graph, self.entry, self.identity)
+        code = self.contexts, self.graph, self.entry, self.identity
+        lapses = Lapses(self.accesses, self.guards, self.conflicts, *code)
+        judges = conventions, witnesses, self.contexts, self.graph
+        return Races(self.accesses, self.guards, lapses, *judges)
 
     @cached_property
     def victims(self) -> Victims:

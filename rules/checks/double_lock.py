@@ -50,8 +50,8 @@ func (s *Store) IsEmpty() bool {
     limits="""Both must provably be the same instance: the same path, a getter's result or a back
 pointer to the owner, or an argument that an event carries. An object that is looked up again, by
 the key under which it is kept, draws a warning, and so does a way that depends on a condition. With
-several conditions it is a note, unless a change rewrites a function that takes part. So are two read
-locks under an outer lock that keeps all writers out. A `sync.Once` counts as a lock.""",
+several conditions it is a note, unless a change rewrites a function that takes part. So are two
+read locks under an outer lock that keeps all writers out. A `sync.Once` counts as a lock.""",
 )
 
 

@@ -14,7 +14,7 @@ from rules.ir.ops import Body, MemoryOp, Return, Value
 from rules.locksets.state import Event, Flow, Hold
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
-from rules.races.races import Race
+from rules.races.lapses import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import pointee

@@ -12,7 +12,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.unguarded_access_private import under_private_mutexes
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access
-from rules.races.races import Race
+from rules.races.lapses import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import scope_of

@@ -12,7 +12,7 @@ from rules.ir.ops import Body, Copy, LockOp
 from rules.locksets.state import Hold
 from rules.mends import needs
 from rules.mends.lapses import guard_for_calls, guard_for_conds, guard_for_races
-from rules.races.races import Race
+from rules.races.lapses import Race
 from rules.symbols.program import short
 from rules.syntax.nodes import Type
 

@@ -15,7 +15,7 @@ from rules.locksets.call_graph import Edge
 from rules.locksets.reach import MOST_DOUBT
 from rules.mends.needs import Guard, Unguarded
 from rules.races.accesses import Access
-from rules.races.races import Race
+from rules.races.lapses import Race
 from rules.symbols.program import short
 from rules.symbols.types import owner
 from rules.syntax.nodes import Type

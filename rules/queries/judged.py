@@ -18,7 +18,7 @@ from rules.checks.fault import Check, Fault
 from rules.inputs import Progress
 from rules.pointers.identity import class_name
 from rules.queries.answer import Cleared, Unreported
-from rules.races.races import Race
+from rules.races.lapses import Race
 from rules.report import Finding
 
 

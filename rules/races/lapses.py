@@ -1,0 +1,175 @@
+"""Finds the accesses of guarded state that run without the guard, and whose fault that is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from rules import grounds
+from rules.concurrency.contexts import Contexts
+from rules.ir.ops import Body, Path
+from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.entry import EntryLocks
+from rules.pointers.identity import Identity
+from rules.races.accesses import Access, Accesses, Location
+from rules.races.conflicts import Conflicts
+from rules.races.guards import Guard, Guards
+from rules.races.protection import Chain
+from rules.thresholds import (
+    CALLS_BELOW_A_GUARD,
+)
+from rules.verdicts import Verdict, decide
+
+
+@dataclass(frozen=True, slots=True)
+class Race:
+    """`body` is where the lock is missing: the access's own function, or one of its callers."""
+
+    access: Access
+    cls: str
+    guard: Guard
+    chain: Chain
+    body: Body
+    line: int
+    rivals: list[Access]
+    verdict: Verdict
+    locked: int = 0
+    uses: int = 0
+
+    @property
+    def is_fan_out(self) -> bool:
+        return self.verdict.reasons[0].code == grounds.FAN_OUT.code
+
+
+@dataclass(eq=False)
+class Lapses:
+    accesses: Accesses
+    guards: Guards
+    conflicts: Conflicts
+    contexts: Contexts
+    graph: CallGraph
+    entry: EntryLocks
+    identity: Identity
+
+    def __post_init__(self) -> None:
+        self.at = cache(self._lapses_at)
+
+    def _lapses_at(self, location: Location, guard: Guard) -> list[Race]:
+        """Each with its rivals, or with the proof that it has none."""
+        found, accesses = [], self.accesses.at[location]
+        # Only its readers speak for such a guard, so one of them must be the other party.
+        readers = self.guards.locked(location, guard) if guard.is_of_readers else None
+        for access in accesses:
+            if guard.is_of_readers and not (
+                self.keeps_writing(access) or self._is_locked_for(guard, access)
+            ):
+                continue
+            cls = self._missing(access, guard, accesses)
+            if not cls and (cut_short := self._cut_short(access, guard)):
+                found.append(cut_short)
+            for chains, body, line in self._blame(access, cls) if cls else ():
+                for chain in chains:
+                    rivals, proof = self.conflicts.of(access, chain, readers)
+                    if rivals:
+                        break
+                if guard.declared and not rivals and proof.reason.code != grounds.UNSHARED.code:
+                    rivals = [access]
+                race = Race(access, cls or "", guard, chain, body, line, rivals, decide(proof))
+                found.append(race)
+        return found
+
+    def _cut_short(self, access: Access, guard: Guard) -> Race | None:
+        """The search for the lock ended before any caller was seen to hold it."""
+        ways = [self.guards.protection(access, cls) for cls in guard.classes]
+        if not all(way.is_cut_short and not way.locked for way in ways):
+            return None
+        place = access.body, access.line
+        rivals, _ = self.conflicts.of(access, Chain())
+        verdict = decide(grounds.MANY_CALLERS.at(*place))
+        return (
+            Race(access, guard.classes[0], guard, Chain(), *place, rivals, verdict)
+            if rivals
+            else None
+        )
+
+    def _is_locked_for(self, guard: Guard, access: Access) -> bool:
+        """A getter takes the lock for nothing but what this writes without it."""
+        getter = guard.evidence.body if guard.evidence else access.body
+        is_dedicated = all(
+            a.location.anchor == access.location.anchor for a in self.accesses.in_body[getter]
+        )
+        is_bare = access.write and not any(event.holds for event in access.events)
+        return is_bare and is_dedicated and not getter.calls and not access.location.is_local
+
+    def keeps_writing(self, access: Access) -> bool:
+        """An unlocked write that goes on while others read: it is atomic, or a goroutine's."""
+        roots = self.contexts.of(access.body)
+        is_of_services = bool(roots) and all(root.started_by for root in roots or ())
+        is_plain = not (access.location.inner or access.location.is_local) and not any(
+            event.holds for event in access.events
+        )
+        return access.write and is_plain and (access.is_atomic or is_of_services)
+
+    def _missing(self, access: Access, guard: Guard, accesses: list[Access]) -> str | None:
+        protection = self.guards.protection
+        missing = [cls for cls in guard.classes if protection(access, cls).bare]
+        if len(missing) == len(guard.classes):
+            return missing[0]
+        for cls in missing if access.write else ():
+            others = [other for other in guard.classes if other not in missing]
+            relying = (a for a in accesses if not a.write and a.events[0].holding(cls))
+            if any(all(protection(a, other).bare for other in others) for a in relying):
+                return cls
+        return None
+
+    def takes(self, body: Body, cls: str) -> bool:
+        return any(h.lock.cls == cls for h in self.guards.protections.flows[body].acquires.values())
+
+    def _blame(self, access: Access, cls: str) -> Iterator[tuple[list[Chain], Body, int]]:
+        """The innermost function on each bare chain that no caller ever protects."""
+        found = self.guards.protection(access, cls)
+        is_promised = cls in self.guards.protections.promised.get(access.body, ())
+        if not (found.locked or (is_promised and found.bare[0].edges)) or self.takes(
+            access.body, cls
+        ):
+            yield found.bare, access.body, access.line
+            return
+        bit = self.entry.bit(cls)
+        culprits: dict[tuple[Body, int], list[Chain]] = {}
+        for chain in found.bare:
+            unlocked = (e for e in reversed(chain.edges) if not self.entry.may[e.caller] & bit)
+            if edge := next(unlocked, chain.edges[0] if chain.edges else chain.started):
+                culprits.setdefault((edge.caller.body, edge.call.line), []).append(chain)
+            elif chain.sharing:
+                culprits.setdefault((access.body, access.line), []).append(chain)
+        yield from ((chains, body, line) for (body, line), chains in culprits.items())
+
+    def fanned_out(self, location: Location, guard: Guard) -> Iterator[Race]:
+        """Such a write races with itself, however the state is used elsewhere."""
+        is_own_slot = location.elements and not self.guards.is_map(location)
+        for write in () if is_own_slot else self.guards.live_writes(location):
+            if write.through or write.is_atomic or any(event.holds for event in write.events):
+                continue
+            frames = self.graph.frames_of[write.body].values() if write.holder else ()
+            running = (frame for frame in frames if write.events[0] in frame.events)
+            if chain := next(
+                filter(None, (self._loop_above(f, write.holder) for f in running)), None
+            ):
+                place = write.body, write.line
+                against = [grounds.TEST_DOUBLE.at(*place)] if write.body.is_test_support else []
+                verdict = decide(grounds.FAN_OUT.at(*place), against)
+                yield Race(write, guard.classes[0], guard, chain, *place, [write], verdict)
+
+    def _loop_above(self, frame: Frame, holder: Path, edges: tuple[Edge, ...] = ()) -> Chain | None:
+        """From a `go` in a loop down to the frame, with no lock at all on the way."""
+        for go in frame.started_by:
+            if not go.doubt and self.contexts.fans_out(go, holder):
+                return Chain(edges, None, go)
+        for edge in frame.callers if len(edges) < CALLS_BELOW_A_GUARD else ():
+            if edge.doubt or edge.event.holds or edge.invocation.indirect:
+                continue
+            outer = self.identity.to_caller(holder, edge.invocation)
+            if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
+                return chain
+        return None
