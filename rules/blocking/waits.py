@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
 from rules.blocking.streams import transfer_kind
 from rules.ir.constants import number
-from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Path, Select, Value
+from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, MemoryOp, Op, Path, Select, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
@@ -178,6 +178,8 @@ class Waits:
         return is_closed
 
     def _has_closed(self, body: Body, op: Op, channels: set[Path]) -> bool:
+        remade = (o.path for o in body.ops() if type(o) is MemoryOp and o.write)
+        channels = channels and channels.difference(remade)
         return bool(channels) and any(
             type(close) is ChannelOp
             and (close.action, close.mode) == ("close", "now")

@@ -132,13 +132,7 @@ class Conflicts:
 
     def is_taken_out(self, body: Body, location: Location) -> bool:
         """It deletes what it has fetched, or it or a helper replaces that, so it alone has it."""
-        slot = Location(location.anchor)
-        frames = self._graph.frames_of[body].values()
-        edges = (edge for frame in frames for edge in frame.calls if edge.event.holds)
-        in_helpers = (a for edge in edges for a in self._accesses.in_body.get(edge.callee.body, ()))
-        if any(a.location == slot and _replaces_always(a) for a in in_helpers):
-            return True
-        return any(
+        return self._is_replaced_by_helper(body, Location(location.anchor)) or any(
             access.write
             and access.location.anchor == location.anchor
             and not access.location.inner
@@ -146,6 +140,14 @@ class Conflicts:
             and not access.is_of_copy
             for access in self._accesses.in_body.get(body, ())
         )
+
+    def _is_replaced_by_helper(self, body: Body, slot: Location) -> bool:
+        in_body = self._accesses.in_body
+        fetched = max((a.line for a in in_body.get(body, ()) if a.location == slot), default=0)
+        edges = (edge for frame in self._graph.frames_of[body].values() for edge in frame.calls)
+        helpers = (e.callee.body for e in edges if e.event.holds and e.call.line > fetched)
+        uses = (access for helper in helpers for access in in_body.get(helper, ()))
+        return any(access.location == slot and _replaces_always(access) for access in uses)
 
     def _fills_replacement(self, write: Access) -> bool:
         """The same function has just put a new value there, which nobody has been given yet."""
