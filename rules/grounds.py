@@ -48,6 +48,7 @@ OWN_WRITING = G("own-writing", "convention", "note", "The same caller also does 
 HELD_UNSEEN = G("held-unseen", "convention", "note", "A caller that can't be seen may hold `{lock}`.")
 HELD_BY_STARTER = G("held-by-starter", "convention", "note", "The function that starts this goroutine keeps `{lock}` while it waits.")
 LOCKED_ON_A_CONDITION = G("locked-on-a-condition", "convention", "note", "`{lock}` is taken on a condition that may say whether it is needed.")
+RUNS_A_CALLBACK = G("runs-a-callback", "convention", "note", "This only runs a callback, which on other ways runs under `{lock}`.")
 CALLED_BY_LIBRARY = G("called-by-library", "convention", "note", "A sort calls this under its caller's lock, or a decoder on a new object.")
 INCIDENTAL_LOCK = G("incidental-lock", "statistic", "note", "`{lock}` covers the writes only from far above, or in another build.")
 OTHER_STORAGE = G("other-storage", "statistic", "note", "The writes may go to another object of this type.")

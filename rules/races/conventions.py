@@ -66,6 +66,7 @@ class Conventions:
         body, location = blamed[0], access.location
         yield from self.whoever_wrote_it(access, cls, chain, blamed, rivals)
         signs = (
+            (grounds.RUNS_A_CALLBACK, _only_runs_a_callback(chain, blamed)),
             (grounds.CALLED_BY_LIBRARY, self._serves_a_library(body)),
             (grounds.OTHER_STORAGE, self._may_be_other_storage(access, rivals)),
             (
@@ -217,6 +218,12 @@ class Conventions:
             and not is_set.isdisjoint(event.block.tests[-1:])
             for event in (flow.events if is_set else ())
         )
+
+
+def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:
+    """The blame has passed over the callback itself, so that also runs under the lock."""
+    calls = (edge.call for edge in chain.edges if (edge.caller.body, edge.call.line) == blamed)
+    return any(call.callee and call.callee.variable in blamed[0].params for call in calls)
 
 
 def _is_awaited_under(access: Access, chain: Chain, cls: str) -> bool:
