@@ -28,8 +28,7 @@ READERS_LOCK = G("readers-lock", "statistic", "warning", "Its readers take `{loc
 LOCAL_GUARD = G("local-guard", "proof", "warning", "A goroutine of this function uses it under `{lock}` meanwhile.")
 PRIVATE_MUTEX = G("private-mutex", "proof", "warning", "Each call has a mutex of its own.")
 RARELY_KEPT = G("rarely-kept", "statistic", "note", "Only {locked} of its {uses} uses hold `{lock}`, so something else may order them.")
-READERS_WRITE = G("readers-write", "statistic", "error", "`{rival}` can use it at the same time.")
-READERS_MAY_WRITE = G("readers-may-write", "statistic", "warning", "`{rival}` can use it at the same time, if the write is reached.")
+READERS_WRITE = G("readers-write", "statistic", "warning", "`{rival}` can use it at the same time.")
 ESCAPES = G("escapes", "statistic", "warning", "`{writer}` changes the same storage in place.")
 USED_AFTER_ESCAPE = G("used-after-escape", "statistic", "warning", "`{user}` uses it with no lock.")
 

@@ -20,7 +20,7 @@ from rules.verdicts import Verdict, decide
 
 RULE = Rule(
     id="write-under-read-lock",
-    severity="error",
+    severity="warning",
     summary="Shared state is changed while its lock is held only for reading.",
     harm="""Many goroutines can hold a read lock at once, so the write races with all of them. It
 often hides in a helper, or in a lookup that also inserts or reorders.""",
@@ -102,10 +102,8 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     )
     others = [rival for rival in rivals if rival.body is not access.body]
     rival = (others or rivals)[0]
-    is_shown = not (access.through or chain.edges or access.events[0].block.tests)
-    ground = grounds.READERS_WRITE if is_shown else grounds.READERS_MAY_WRITE
     against = (sign.at(access.body, access.line) for sign, holds in signs if holds)
-    return decide(ground.at(rival.body, rival.line, rival=rival.body.name), against)
+    return decide(grounds.READERS_WRITE.at(rival.body, rival.line, rival=rival.body.name), against)
 
 
 def _is_only_a_default(analysis: Analysis, access: Access) -> bool:
