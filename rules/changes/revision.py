@@ -136,10 +136,16 @@ class Revision:
 
 
 def _find(check: Check, analysis: Analysis) -> list[Fault[Any]]:
-    """A function with several frames can show one fault several times."""
+    """A line can show one fault in several frames, or in a map and its field. The surest stays."""
     found: dict[object, Fault[Any]] = {}
     for fault in check.find(analysis):
         key = fault.key, fault.body, fault.line, fault.lines[:1]
-        if fault.verdict.severity and (key not in found or found[key].severity == "note"):
+        if fault.verdict.severity and (key not in found or _is_surer(fault, found[key])):
             found[key] = fault
     return list(found.values())
+
+
+def _is_surer(fault: Fault[Any], known: Fault[Any]) -> bool:
+    new, old = fault.verdict, known.verdict
+    has_fewer_doubts = not new.only_if_new or len(new.reasons) < len(old.reasons)
+    return not old.is_comment or (new.is_comment and old.only_if_new and has_fewer_doubts)

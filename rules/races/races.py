@@ -84,9 +84,7 @@ class Races:
         self, race: Race, lapses: list[Race], strays: int, *, is_rewritten: bool
     ) -> Iterator[Citation]:
         """`lapses` are all those of its function, and `strays` the functions that have some."""
-        is_of_map = race.access.location.elements and self.guards.is_map(race.access.location)
-        was_kept = race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code
-        if self._contradicts_itself(race) or (is_of_map and was_kept):
+        if self._contradicts_itself(race):
             return
         is_plain, is_collection = self._is_plain_omission(lapses), race.access.location.elements
         most = STRAYS_BESIDE_A_COLLECTION if is_collection else STRAYS_BESIDE_A_FIELD

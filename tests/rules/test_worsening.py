@@ -91,11 +91,10 @@ def test_a_stray_use_of_a_kept_guard_needs_a_witness(package, severity):
     assert (finding.severity, finding.reasons[0].code) == (severity, "guarded-before")
 
 
-def test_a_new_use_of_a_kept_map_is_told_however_many_stray_from_its_lock():
+def test_a_stray_read_of_a_field_does_not_hide_the_read_of_the_map_in_it():
     source = STRAY.format(package="main").replace("c.log(c.rings)", "c.log(c.by[0])")
-    source = source.replace("rings int", "rings int\n\tby, m0, m1, m2, m3, m4, m5, m6 map[int]int")
-    for name in ("by", *(f"m{n}" for n in range(7))):
-        source += f"func (c *Call) Put{name}() {{ c.mu.Lock(); c.{name}[0]++; c.mu.Unlock() }}\n"
-        source += f"func (c *Call) Get{name}() int {{ return c.{name}[0] }}\n" * (name != "by")
+    source = source.replace("rings int", "rings int\n\tby map[int]int")
+    source += "func (c *Call) Put() { c.mu.Lock(); c.by[0]++; c.mu.Unlock() }\n"
+    source += "func (c *Call) Clear() { c.mu.Lock(); c.by = nil; c.mu.Unlock() }\n"
     [finding] = review(*sides(source)).findings
     assert (finding.severity, finding.reasons[-1].code) == ("warning", "no-witness")
