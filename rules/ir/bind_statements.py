@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -270,10 +270,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             self.line = case.line
             deciding.append(subject)
             if switch.subject is not None and case.values:
-                is_single = len(case.values) == 1
-                equal = go.Binary("==", switch.subject, case.values[0])
-                self._note_comparison(equal, condition_key(equal)[0])
-                self.link(body, *(condition_key(equal) if is_single else ("", True)))
+                self._link_case(switch.subject, case.values, body)
                 continue
             for condition in case.values:
                 following = new_block()
@@ -292,6 +289,19 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         self.breakables.pop()
         self.tests = outer
         self.enter(breakable.after)
+
+    def _link_case(self, subject: go.Expr, values: Sequence[go.Expr], body: Block) -> None:
+        """Going on to the later cases shows that the subject has none of these values."""
+        for value in values:
+            equal = go.Binary("==", subject, value)
+            key, truth = condition_key(equal)
+            self._note_comparison(equal, key)
+            self.link(body, key, truth)
+            if not key:
+                return
+            following = new_block()
+            self.link(following, key, not truth)
+            self.enter(following)
 
     def _send(self, send: go.Send) -> ChannelOp:
         self.line = send.line
