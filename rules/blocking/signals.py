@@ -166,7 +166,9 @@ class Signals:
             blocked = [standoff for standoff in by_function.values() if standoff]
             if blocked and (action == "group" or len(blocked) == len(by_function)):
                 found = found or blocked[0]
-            elif signals and action == "receive" and not _only_cancels(signals):
+            elif action == "receive" and (
+                any(map(_is_timed, signals)) or not _only_cancels(signals)
+            ):
                 return None
         return None if found and self._is_cancelled_first(wait, found.route) else found
 
@@ -270,3 +272,7 @@ def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
 def _only_cancels(signals: list[Signal]) -> bool:
     """A channel that is only ever closed is a way to shut down, not the awaited event."""
     return all(s.event and getattr(s.event.op, "action", "") == "close" for s in signals)
+
+
+def _is_timed(signal: Signal) -> bool:
+    return any(go.call.name == "time:AfterFunc" for go in signal.frame.started_by)
