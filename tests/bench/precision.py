@@ -14,10 +14,12 @@ HERE = Path(__file__).parent
 
 
 def runs(cases, *, scans, reviews):
-    """Each project is scanned at the first commit that is listed for it."""
-    first = {case["repo"]: case for case in reversed(cases)}
-    found = [case | {"kind": "scan"} for case in first.values()] if scans else []
-    return found + (cases if reviews else [])
+    """The scans that are listed, and one of each project at the first of its changes."""
+    changes = [case for case in cases if case["kind"] != "scan"]
+    first = {case["repo"]: case for case in reversed(changes)}
+    listed = [case for case in cases if case["kind"] == "scan"]
+    found = [case | {"kind": "scan"} for case in (*listed, *first.values())] if scans else []
+    return found + (changes if reviews else [])
 
 
 def analyse(bench, run):
