@@ -251,7 +251,10 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         detail += f" The same happens on {wording.lines(f.line for f in faults[1:])}."
     message = f"`{lock}` is still held after this `{fault.kind}`, so its next user waits for ever."
     advice = f"Unlock before the `{fault.kind}`."
-    if fault.kind == "deferred lock":
+    if fault.kind == "return" and fault.line == body.end:
+        message = f"`{lock}` is still held when the function ends, so its next user waits for ever."
+        advice = "Unlock on this path too."
+    elif fault.kind == "deferred lock":
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
     elif fault.kind == "panic":
