@@ -125,9 +125,10 @@ def _evidence(
     """`exposing` are the calls that lead to a race, and `racing` the functions with a plain one."""
     if contract.declared:
         return grounds.DECLARED_CONTRACT
-    if (edge.call, contract.cls) in exposing and (edge.caller.body.unit, contract.cls) in racing:
+    exposes = (edge.call, contract.cls) in exposing
+    if exposes and (edge.caller.body.unit, contract.cls) in racing:
         return grounds.BREACH_THAT_RACES
-    matters = (edge.call, contract.cls) in exposing or _relies_on(analysis, edge, contract)
+    matters = exposes or _relies_on(analysis, edge, contract)
     return grounds.BORNE_OUT if matters else grounds.ONLY_A_COMMENT
 
 

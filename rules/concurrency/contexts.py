@@ -33,6 +33,7 @@ class Contexts:
         self.is_service = cache(self._is_service)
         self.called_from = cache(self._called_from)
         self.of = cache(self._roots_of_body)
+        self.all_roots = cache(self._all_roots)
         self.reached_from = cache(self._reached_from)
 
     def is_entry(self, frame: Frame) -> bool:
@@ -66,7 +67,7 @@ class Contexts:
             roots = _union(roots, self._roots.get(frame, _NO_ROOTS))
         return roots
 
-    def all_roots(self, body: Body) -> list[Frame]:
+    def _all_roots(self, body: Body) -> list[Frame]:
         """However many there are, the nearest first. What only tests run is left out."""
         frames = list(self._graph.frames_of[body].values())
         seen = set(frames)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
 
 from rules.concurrency.contexts import Contexts, initialises_package
 from rules.ir.ops import Body
@@ -14,7 +13,6 @@ from rules.symbols.program import Program
 class Witnesses:
     def __init__(self, program: Program, contexts: Contexts) -> None:
         self._program, self._contexts = program, contexts
-        self._roots = cache(contexts.all_roots)
 
     def can_meet(self, body: Body, rivals: Iterable[Body]) -> bool:
         """A goroutine runs it and none of its rivals, and another runs a rival and not it.
@@ -24,8 +22,8 @@ class Witnesses:
         """
         if not self._program.is_in_a_command(body.file):
             return True
-        mine = self._roots(body)
-        others = [root for rival in rivals for root in self._roots(rival)]
+        mine = self._contexts.all_roots(body)
+        others = [root for rival in rivals for root in self._contexts.all_roots(rival)]
         ours, theirs = {root.body for root in mine}, {root.body for root in others}
         # A library may call a method through an interface, but a function only if it is given it.
         is_opposed = any(
@@ -36,18 +34,18 @@ class Witnesses:
 
     def has_another_runner(self, body: Body, rivals: Iterable[Body]) -> bool:
         """A goroutine that does not run it runs a rival."""
-        mine = {root.body for root in self._roots(body)}
-        theirs = (root for rival in rivals for root in self._roots(rival))
+        mine = {root.body for root in self._contexts.all_roots(body)}
+        theirs = (root for rival in rivals for root in self._contexts.all_roots(rival))
         return any(root.started_by and root.body not in mine for root in theirs)
 
     def can_be_joined(self, body: Body) -> bool:
         """A goroutine of the tree, or a library's, runs it."""
-        roots = self._roots(body)
+        roots = self._contexts.all_roots(body)
         return any(root.started_by or self._contexts.is_called_back(root.body) for root in roots)
 
     def only_initialises(self, body: Body) -> bool:
         """It runs only before `main` does."""
-        roots = self._roots(body)
+        roots = self._contexts.all_roots(body)
         is_early = bool(roots) and all(initialises_package(root.body) for root in roots)
         return is_early and self._program.is_in_a_command(body.file)
 

@@ -24,15 +24,14 @@ class Workers:
     ) -> None:
         self._control, self._types = effects.control, effects.values.types
         self._graph, self._contexts, self._order = graph, contexts, order
-        self._roots = cache(contexts.all_roots)
         self._meanwhile = cache(self._ops_until_joined)
 
     def are_joined_around(self, point: Point, others: Iterable[Body]) -> bool:
         """Whoever runs the point runs all the others too, some in workers that it waits for."""
-        own = {root.body for root in self._roots(point.body)}
+        own = {root.body for root in self._contexts.all_roots(point.body)}
         pending, met, is_forked = list(dict.fromkeys(others)), set(), False
         for body in pending:
-            for root in self._roots(body):
+            for root in self._contexts.all_roots(body):
                 if root.body in own:
                     met.add(root.body)
                     continue
