@@ -53,7 +53,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
     for flow in analysis.flows.values():
         seen: set[object] = set()
         forgotten = (("never", hold.op.line, hold) for hold in unreleased.of(flow))
-        for kind, line, hold in [*_leaks(analysis, flow)] or forgotten:
+        for kind, line, hold in [*_leaks(analysis, flow, unreleased)] or forgotten:
             if (line, hold.op) not in seen:
                 seen.add((line, hold.op))
                 releases = flow.releases.get(hold.op, ())
@@ -114,7 +114,7 @@ def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
     )
 
 
-def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
+def _leaks(analysis: Analysis, flow: Flow, unreleased: Unreleased) -> Iterator[tuple[str, int, Hold]]:
     carried = set()
     for kind, op, hold in flow.missteps:
         releases = flow.releases.get(hold.op, ())
@@ -135,7 +135,9 @@ def _leaks(analysis: Analysis, flow: Flow) -> Iterator[tuple[str, int, Hold]]:
             if isinstance(hold.op, LockOp) and hold.op.mode == "defer":
                 if len(way.holds) > 1:
                     yield "deferred lock", hold.op.line, hold
-            elif hold.op not in carried and _is_oversight(analysis, flow, way, hold):
+            elif hold.op not in carried and (
+                _is_oversight(analysis, flow, way, hold) or unreleased.has_no_heir(flow, hold)
+            ):
                 jump = _jump_with(flow, hold, "break")
                 is_cause = jump and way.op.line > jump.line and _is_left_by(flow, hold, way)
                 yield (
