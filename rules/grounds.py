@@ -72,6 +72,7 @@ PLAIN_STALL = G("plain-stall", "statistic", "warning", "Every call waits here, a
 TIMED_WAIT = G("timed-wait", "statistic", "warning", "`{victim}` needs the lock meanwhile, and has no part in the wait.", only_if_new=True)
 SLOW_CALL = G("slow-call", "statistic", "warning", "`{victim}` needs the lock meanwhile, and has no part in the call.", only_if_new=True)
 OPEN_WAIT = G("open-wait", "statistic", "warning", "`{victim}` needs the lock meanwhile, and nothing bounds the wait.", only_if_new=True)
+CHECK_REMOVED = G("check-removed", "statistic", "warning", "Before this change a test of the channel's length kept this from waiting.")
 NO_VICTIM = G("no-victim", "convention", "note", "Whoever else takes `{lock}` does the same work or wants its result.")
 
 # Against a stall.
@@ -80,6 +81,7 @@ NO_GETTER = G("no-getter", "statistic", "note", "Nobody takes `{lock}` just to l
 SHORT_WAIT = G("short-wait", "convention", "note", "The wait is shorter than `min_wait_seconds`, or has a timeout.")
 UNKNOWN_LENGTH = G("unknown-length", "statistic", "note", "A callee sleeps for a time that the source does not give, which is mostly its own pacing.")
 HAS_ROOM = G("has-room", "convention", "note", "The channel has room for this value, or is a semaphore.")
+ROOM_CHECKED = G("room-checked", "convention", "note", "The channel's length is tested first.")
 OWN_WORK = G("own-work", "convention", "note", "The function collects work that it shared out itself.")
 REPLY = G("reply", "convention", "note", "This answers a caller that is already waiting.")
 DRAINED = G("drained", "convention", "note", "A goroutine keeps emptying the channel.")

@@ -40,6 +40,8 @@ class Wait:
     frees: str | None = None
     """The class of the lock that a Cond releases while it waits."""
     endless_at_zero: bool = False
+    is_measured: bool = False
+    """A test of the channel's length comes first."""
 
 
 class Waits:
@@ -51,11 +53,6 @@ class Waits:
         self._catalog = identity.types.catalog
         self._known: dict[Op, Wait | None] = {}
         self._kinds: dict[str, str | None] = {}
-        self._capacities = {
-            token: size
-            for body in self._values.bodies.values()
-            for token, size in body.unit.capacities.items()
-        }
 
     def everywhere(self, graph: CallGraph) -> Iterator[tuple[Frame, Event, Wait]]:
         for frame in graph.frames:
@@ -136,15 +133,18 @@ class Waits:
             return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
         tests = [test for test, _ in event.block.tests]
         is_measured = any(
-            "len (" in test.key and any(getattr(u, "path", 0) == op.channel.path for u in test.uses)
+            getattr(use, "path", use) in (op.channel.path, op.channel.variable)
             for test in tests
+            if "len (" in test.key
+            for use in test.uses
         )
         # After a failure, the end that `Done` announces has come already.
         has_failed = op.channel.type.name.endswith(".Done") and any(
             test.nil_check and truth for test, truth in event.block.tests[-1:]
         )
         brief = is_measured or has_failed or self._is_brief(body, op)
-        return Wait(body, op, op.action, op.text, on=((op.action, op.channel),), is_brief=brief)
+        on = ((op.action, op.channel),)
+        return Wait(body, op, op.action, op.text, on=on, is_brief=brief, is_measured=is_measured)
 
     def _select(self, body: Body, op: Select) -> Wait:
         timers = [case.channel for case in op.cases if case.channel.type.name in _TIMERS]
@@ -161,12 +161,6 @@ class Waits:
             has_timeout=bool(timers),
             is_brief=any(self._is_brief(body, case) for case in others),
         )
-
-    def capacity(self, channel: Value) -> float | None:
-        """The smallest buffer that it is made with; one of unknown size counts as large."""
-        made = [token for token in self._values.tokens(channel.source) if token in self._capacities]
-        sizes = (self._capacities[token] for token in made)
-        return min((float("inf") if size is None else size for size in sizes), default=None)
 
     def is_closed(self, wait: Wait, edges: Sequence[Edge] = ()) -> bool:
         """The function, or a caller on the way to it, has closed a channel that it awaits."""
@@ -190,17 +184,19 @@ class Waits:
 
     def has_room(self, wait: Wait) -> bool:
         """A send into a buffer of one is a reply or a wake-up, which is sent once."""
-        return any(action == "send" and self.capacity(channel) == 1 for action, channel in wait.on)
+        return any(
+            action == "send" and self._values.capacity(channel) == 1 for action, channel in wait.on
+        )
 
     def _is_brief(self, body: Body, op: ChannelOp) -> bool:
         element = pointee(self._identity.types.element(op.channel.type))
         if op.action == "send" and "drained" in self._catalog[element.name].traits:
             return True
-        if not self.capacity(op.channel):
+        if not self._values.capacity(op.channel):
             return False
         tokens = self._values.objects(op.channel.source)
         carries_nothing = self._identity.types.element(op.channel.type).kind == "unknown"
-        if carries_nothing and (self.capacity(op.channel) or 0) > 1:
+        if carries_nothing and (self._values.capacity(op.channel) or 0) > 1:
             return True
         if op.action == "send" and all(token in body.unit.capacities for token in tokens):
             return True

@@ -21,6 +21,8 @@ _TRAITS = (
     "drained",
     "mutates",
     "mutates_argument",
+    "decodes",
+    "lazy",
     "streams",
     "layers",
     "transparent",

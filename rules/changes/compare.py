@@ -62,12 +62,17 @@ def compare(
         unmatched = []
         for record in new:
             twins = waiting.get(key(record), [])
-            twin = next((twin for twin in twins if moves.between(twin.unit, record.unit)), None)
+            near = (twin for twin in twins if moves.between(twin.unit, record.unit))
+            twin = next((twin for twin in near if not _was_mended_in_place(twin, record)), None)
             if twin is None:
                 unmatched.append(record)
                 continue
             twins.remove(twin)
-            if _has_grown(twin, record, altered):
+            if _has_lost_its_check(twin, record):
+                grown.append(
+                    record._replace(evidence=grounds.CHECK_REMOVED.code, severity="warning")
+                )
+            elif _has_grown(twin, record, altered):
                 grown.append(record)
         left = {record for twins in waiting.values() for record in twins}
         old, new = [record for record in old if record in left], unmatched
@@ -80,6 +85,22 @@ def compare(
     return [*map(known.weigh, new), *map(known.recall, grown), *unveiled], old
 
 
+def _was_mended_in_place(old: FaultRecord, new: FaultRecord) -> bool:
+    """The old leak's exit is still there, and the new one's is an addition."""
+    if old.rule != "lock-leak" or old.body != new.body or not (old.spelling and new.spelling):
+        return False
+    is_kept = new.neighbours.count(old.spelling) >= old.neighbours.count(old.spelling)
+    return is_kept and new.spelling not in old.neighbours
+
+
+def _has_lost_its_check(old: FaultRecord, new: FaultRecord) -> bool:
+    """Its authors expected the channel to fill up, whatever now suggests that it won't."""
+    is_lost = grounds.ROOM_CHECKED.code in set(old.codes) - set(new.codes)
+    is_not_replaced = not new.target and len(new.neighbours) < len(old.neighbours)
+    is_told_otherwise = new.is_deadlock or grounds.TEST_DOUBLE.code in new.codes
+    return is_lost and is_not_replaced and not is_told_otherwise
+
+
 def _as_cause_of_cycle(
     new: FaultRecord, ordered: set[tuple[str, str]], altered: Set[str]
 ) -> FaultRecord:
@@ -89,7 +110,7 @@ def _as_cause_of_cycle(
         and (new.cls, new.target) not in ordered
         and not altered.isdisjoint(new.parties)
     ):
-        return new._replace(closes_cycle=True, severity="warning")
+        return new._replace(evidence=grounds.NEW_CYCLE.code, severity="warning")
     return new
 
 

@@ -41,10 +41,12 @@ class FaultRecord(NamedTuple):
     is_deadlock: bool = False
     objection: str = ""
     """The code of what the comparison with the base has to say against it."""
-    closes_cycle: bool = False
-    """The change takes two locks in the usual order, which makes a cycle of the other order."""
+    evidence: str = ""
+    """The code of what the comparison shows, which stands in for the fault's own verdict."""
     spelling: str | None = None
     """In a changed file, what the line does."""
+    neighbours: tuple[str, ...] = ()
+    """What each line of its function does."""
     earlier: tuple[WaitLength, ...] = ()
     """What the function already waited for under this lock, in the base."""
 

@@ -28,6 +28,7 @@ from rules.symbols.types import Types
 from rules.syntax.nodes import File
 from rules.verdicts import decide
 
+_SHOWN_BY_A_COMPARISON = (grounds.NEW_CYCLE, grounds.CHECK_REMOVED)
 _OF_A_COMPARISON = (grounds.KNOWN_WAIT, grounds.NOTHING_WORSENED)
 
 
@@ -86,8 +87,11 @@ class Revision:
         lines = {
             key: bodies[key].spell_lines() for key in bodies.keys() & {s.body for s in records}
         }
+        whole = {key: tuple(found.values()) for key, found in lines.items()}
         return [
-            s._replace(spelling=lines[s.body].get(s.line, "")) if s.body in lines else s
+            s._replace(spelling=lines[s.body].get(s.line, ""), neighbours=whole[s.body])
+            if s.body in lines
+            else s
             for s in records
         ]
 
@@ -97,8 +101,8 @@ class Revision:
             fault = self._faults_of(record.rule)[record.number]
             if isinstance(fault.evidence, Stall):
                 fault.evidence.earlier = record.earlier
-            if record.closes_cycle:
-                fault = replace(fault, verdict=decide(grounds.NEW_CYCLE.at(fault.body, fault.line)))
+            for shown in (g for g in _SHOWN_BY_A_COMPARISON if g.code == record.evidence):
+                fault = replace(fault, verdict=decide(shown.at(fault.body, fault.line)))
             against = [g for g in _OF_A_COMPARISON if g.code == record.objection]
             needs_a_change = fault.verdict.only_if_new and fault.verdict.is_comment
             against += [grounds.LONG_STANDING] * (self.is_scanned and needs_a_change)

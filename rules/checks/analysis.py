@@ -122,7 +122,7 @@ class Analysis:
     @cached_property
     def guards(self) -> Guards:
         parts = self.effects, self.graph, self.entry, self.ownership
-        protections = Protections(*parts, self.contracts.promised)
+        protections = Protections(*parts, self.contracts)
         return Guards(self.effects, self.accesses, protections, self.contracts.guarded_fields)
 
     @cached_property
@@ -150,7 +150,7 @@ class Analysis:
         conventions = Conventions(self.guards, self.graph, *concurrency)
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code)
-        judges = conventions, witnesses, self.contexts, self.graph
+        judges = conventions, witnesses, self.contexts, self.graph, self.ownership
         return Races(self.accesses, self.guards, lapses, *judges)
 
     @cached_property

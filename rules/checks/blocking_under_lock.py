@@ -128,15 +128,26 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     if stall.standoff:
         evidence = _deadlock(analysis, stall, stall.standoff, route)
         return decide(evidence, against_route(analysis, route))
-    stall.victim = analysis.victims.of(hold, route, has_result=wait.kind != "sleep")
+    has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
+    stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))
     return verdict.citing(against_route(analysis, route)) if verdict.is_comment else verdict
+
+
+def _finishes_an_exchange(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """It reads an HTTP body whose request the lock does not cover, so that is not its job."""
+    if route.edges or stall.wait.kind != "body":
+        return False
+    waits = analysis.waiting.own[stall.frame]
+    is_alone = all(wait.kind == "body" for event, wait in waits if stall.hold in event.holds)
+    calls = (edge for edge in stall.frame.calls if stall.hold in edge.event.holds)
+    return is_alone and not any(analysis.waiting.through(e, stall.hold.lock.cls, 0) for e in calls)
 
 
 def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Citation:
     """It is shown only if the wait can't pass by itself, and both ways are short and certain."""
     sizes = (
-        analysis.waits.capacity(channel) for action, channel in stall.wait.on if action == "send"
+        analysis.values.capacity(channel) for action, channel in stall.wait.on if action == "send"
     )
     room = 0 if route.forks or stall.event.block.tests else 1
     is_shown = all((size or 0) <= room for size in sizes)
@@ -186,18 +197,20 @@ def _is_broadcast(wait: Wait, route: Route) -> bool:
 def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Citation]:
     wait, signals, cls = stall.wait, analysis.signals, stall.hold.lock.cls
     is_signalled = wait.kind in SIGNALLED_KINDS
-    is_queued = len(wait.on) > 1 or any(analysis.waits.capacity(queue) for _, queue in wait.on)
+    is_queued = len(wait.on) > 1 or any(analysis.values.capacity(queue) for _, queue in wait.on)
     is_served = (is_queued or not _is_broadcast(wait, route)) and signals.has_one_consumer(wait)
     is_for_readiness = has_way_out(wait) and bool(route.edges) and signals.is_latch(wait)
     is_work = not (
         stall.victim and (stall.victim.is_getter or (wait.kind == "sleep" and stall.bound))
     )
+    has_room = analysis.waits.has_room(wait)
     most = FORKS_BEFORE_A_SIGNALLED_WAIT if is_signalled else FORKS_BEFORE_A_SLOW_CALL
     signs = (
         (grounds.SERIALISES, is_work and analysis.victims.serialises(cls)),
         (grounds.SHORT_WAIT, _is_short(analysis, stall, route)),
         (grounds.UNKNOWN_LENGTH, wait.kind == "sleep" and bool(route.edges) and not stall.bound),
-        (grounds.HAS_ROOM, wait.is_brief or analysis.waits.has_room(wait)),
+        (grounds.ROOM_CHECKED, wait.is_measured),
+        (grounds.HAS_ROOM, (wait.is_brief and not wait.is_measured) or has_room),
         (grounds.OWN_WORK, signals.is_own_work(wait)),
         (grounds.REPLY, signals.is_reply(wait)),
         (grounds.DRAINED, is_served),

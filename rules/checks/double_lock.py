@@ -123,6 +123,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     # Without some condition that ends it, this would be endless recursion, with or without a lock.
     is_recursion = len(route.edges) > 1 and route.frame.body is route.bodies[0]
     is_guarded = is_recursion and any(edge.event.block.tests for edge in route.edges[1:])
+    is_guarded &= not getattr(nesting.held.op, "once", False)  # The `Once` seems to end it.
     signs = (
         (grounds.NO_WRITER_YET, has_no_writer),
         (grounds.ON_A_FLAG, hangs_on_flag),

@@ -33,13 +33,25 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
 
 
 def _filing_fields(analysis: Analysis) -> set[str]:
-    """The fields that stand as the key in `m[x.field] = x`."""
-    return {
-        f"{pointee(value.type).name}{path[-1][:-1].rpartition(' ')[2]}"
-        for body in analysis.flows
-        for path, value in (body.unit.stores if body.parent is None else ())
-        if path[-1][0] == "[" and path[-1][1:].split(" ")[:-1] == [value.variable]
-    }
+    """The fields whose value is the key under which their object is put into a map."""
+    found = set()
+    for body in analysis.flows:
+        for key, value in _insertions(body):
+            if key[:-1] == [value.variable]:
+                found.add(f"{pointee(value.type).name}{key[-1]}")
+            fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
+            found.update(field for field, first in fields.items() if first == tuple(key))
+    return found
+
+
+def _insertions(body: Body) -> Iterator[tuple[list[str], Value]]:
+    """Each with the words of its key."""
+    for path, value in body.unit.stores if body.parent is None else ():
+        if path[-1][0] == "[":
+            yield path[-1][1:-1].split(" "), value
+    for call in body.calls:
+        if call.name in ("sync:Map.Store", "sync:Map.LoadOrStore") and len(call.args) == 3:
+            yield [call.args[1].variable], call.args[2]
 
 
 def _is_key(arg: Value, own: Path, filed_by: set[str]) -> bool:

@@ -99,7 +99,9 @@ def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fa
 
 
 def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
-    """The maps and slices that a new struct is filled with."""
+    """The maps and slices that a new struct is filled with, or that an iterator has yet to read."""
+    if value.backed_by and analysis.types.shape(value.type) != "slice":
+        yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
     fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
     for field, path in fields.items():
         type_ = analysis.types.field_type(field)

@@ -9,6 +9,7 @@ from rules.checks import wording
 from rules.checks.advice import can_lock_around
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.lock_contract_reentry import against_own_contract
 from rules.ir.ops import Call, Unit
 from rules.locksets.call_graph import Edge
 from rules.locksets.contracts import Contract
@@ -60,6 +61,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
                     if chain := _breach(analysis, edge, contract):
                         ground = _evidence(analysis, edge, contract, exposing, racing)
                         yield _fault(analysis, Breach(edge, contract, chain), ground)
+    yield from against_own_contract(analysis, RULE)
     ranks = analysis.contracts.ranks
     for held, taken in analysis.order if ranks else ():
         if analysis.contracts.is_declared_before(ranks.get(taken, ""), ranks.get(held, "")):

@@ -114,7 +114,9 @@ def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
     )
 
 
-def _leaks(analysis: Analysis, flow: Flow, unreleased: Unreleased) -> Iterator[tuple[str, int, Hold]]:
+def _leaks(
+    analysis: Analysis, flow: Flow, unreleased: Unreleased
+) -> Iterator[tuple[str, int, Hold]]:
     carried = set()
     for kind, op, hold in flow.missteps:
         releases = flow.releases.get(hold.op, ())
@@ -260,7 +262,7 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
     elif fault.kind == "panic":
-        detail += " The function recovers, and carries on without having released it."
+        detail += " The panic is recovered, and the program carries on without releasing it."
         advice = f"Release it with a deferred `{unlock}`."
     elif fault.kind == "never":
         message = f"`{lock}` is never released, so its next user waits for ever."

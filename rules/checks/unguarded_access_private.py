@@ -8,21 +8,23 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
-from rules.ir.ops import Assign, Body, LockOp, MemoryOp
+from rules.ir.ops import Assign, Body, LockOp, MemoryOp, Op, Path, Unit
 from rules.locksets.state import Event
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.types import pointee
 from rules.verdicts import decide
 
 
 def under_private_mutexes(analysis: Analysis, rule: Rule) -> Iterator[Fault[Event]]:
     for body, flow in analysis.flows.items():
-        for event in flow.events if flow.acquires and len(body.unit.bodies) == 1 else ():
+        for event in flow.events if flow.acquires else ():
             op = event.op
             if type(op) is not MemoryOp or not op.write or len(event.holds) != 1:
                 continue
-            is_shared = ":" in op.path[0] or (len(op.path) > 1 and op.path[0] in body.params)
-            if is_shared and _is_private(body, event.holds[0].op):
+            root = op.path[0]
+            is_shared = len(op.path) > 1 if root in body.params else root not in body.locals
+            if is_shared and _is_private(analysis, body, event.holds[0].op):
                 yield Fault(
                     rule=rule,
                     cls=event.holds[0].lock.cls,
@@ -35,15 +37,25 @@ def under_private_mutexes(analysis: Analysis, rule: Rule) -> Iterator[Fault[Even
                 )
 
 
-def _is_private(body: Body, taking: object) -> bool:
-    """A variable of the function, whose address goes nowhere."""
-    if type(taking) is not LockOp or taking.once or taking.lock.type.kind != "named":
+def _is_private(analysis: Analysis, body: Body, taking: Op) -> bool:
+    """The function makes the mutex, and hands it to nothing."""
+    if type(taking) is not LockOp or taking.once:
         return False
-    name = taking.lock.variable
-    is_lent = any(
-        type(op) is Assign and op.variable == name and not op.rebinds for op in body.ops()
-    )
-    return name in body.unit.made and name not in body.params and not is_lent
+    path, unit = taking.lock.path, body.unit
+    is_mutex = bool(analysis.types.lock_inside(pointee(taking.lock.type)))
+    is_made = len(path) == 1 and path[0] in unit.made and path[0] in body.locals
+    if not (is_mutex and is_made) or path[0] in body.params:
+        return False
+    is_captured = any(path[0] in analysis.ownership.captures(other) for other in unit.bodies)
+    is_kept = any(path in fields.values() for fields in unit.made.values())
+    return not (is_captured or is_kept or any(_hands_on(op, path, unit) for op in body.ops()))
+
+
+def _hands_on(op: Op, mutex: Path, unit: Unit) -> bool:
+    if type(op) is Assign and op.variable not in unit.reassigned:
+        return (op.variable,) == mutex and not op.rebinds
+    given = *getattr(op, "args", ()), *getattr(op, "values", ()), getattr(op, "value", None)
+    return any(value and value.path == mutex for value in given)
 
 
 def _describe(faults: Sequence[Fault[Event]]) -> Finding:

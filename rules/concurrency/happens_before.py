@@ -168,6 +168,8 @@ class HappensBefore:
     def _on_the_way(self, body: Body, block: Block, to: Block, key: str, truth: bool) -> Signals:
         if case := self._control(body).chosen.get(to):
             return self._takes(body, case, 0)
+        if (receive := self._control(body).ranged_over(block)) and to.loop is not block.loop:
+            return self._named("close", body, receive.channel)
         flag = self.flags.seen(body, block, key, truth)
         return frozenset([Signal("flag", flag)]) if flag else _NONE
 
@@ -180,10 +182,14 @@ class HappensBefore:
 
     def _takes(self, body: Body, op: Op, depth: int) -> Signals:
         if type(op) is ChannelOp and op.action == "send":
-            return self._named("handshake", body, op.channel)
+            is_roomy = (self._values.capacity(op.channel) or 0) > 1  # It awaits no one receive.
+            return _NONE if is_roomy else self._named("handshake", body, op.channel)
         if type(op) is ChannelOp and op.action == "receive":
             # A loop that empties a queue has seen one message, and more will follow.
-            is_queue = self._control(body).leads_to(op, op)
+            control = self._control(body)
+            if op is control.ranged_over(control.place[op][0]):
+                return _NONE  # Only the way out of the loop has seen the close.
+            is_queue = control.leads_to(op, op)
             sent = _NONE if is_queue else self._named("channel", body, op.channel)
             return sent | self._named("close", body, op.channel)
         if type(op) is LockOp and op.once and op.action == "unlock":

@@ -76,6 +76,28 @@ class Ownership:
         publications = self._publications(body, root, CALLS_TO_A_PUBLICATION)
         return joined(sharing for op, sharing in publications if control.can_follow(op, at))
 
+    def is_found_or_filed(self, body: Body, root: str) -> bool:
+        """It is looked up, or else made and put where others look: all callers get the same one."""
+        unit = body.unit
+        if root in unit.results:
+            call, position = unit.results[root]
+            getters = [target.body for target in self._identity.targets(call)]
+            return len(getters) == 1 and self._are_found_or_filed(
+                getters[0], [value.path for value in returned_values(getters[0], position)]
+            )
+        return root in unit.assigned and self._are_found_or_filed(body, [(root,)])
+
+    def _are_found_or_filed(self, body: Body, paths: list[Path]) -> bool:
+        unit = body.unit
+        paths = [*paths, *(s for p in paths if len(p) == 1 for s in unit.assigned.get(p[0], ()))]
+        calls = (unit.results[path[0]][0] for path in paths if path and path[0] in unit.results)
+        is_found = any(call.name.startswith(_SHARED_STORES) for call in calls) or any(
+            self._is_shared_place(body, path) for path in paths if path
+        )
+        roots = [path[0] for path in paths if len(path) == 1]
+        is_filed = any(self._publications(body, root, CALLS_TO_A_PUBLICATION) for root in roots)
+        return is_found and is_filed and any(self.is_new(body, root) for root in roots)
+
     def is_made_in(self, unit: Unit, root: str) -> bool:
         return any(self.is_new(body, root) for body in unit.bodies)
 
@@ -226,7 +248,11 @@ class Ownership:
         if closure.parent is None:
             return frozenset()
         paths = [path for op in closure.ops() for path in _paths(op) if path]
-        inner = (self.captures(body) for body in closure.unit.bodies if body.parent is closure)
+        named = {v.source[2:] for c in closure.calls for v in (*c.args, c.callee) if v}
+        earlier = closure.unit.bodies[: closure.unit.bodies.index(closure)]
+        used = [body for body in earlier if body.key in named and body.parent]
+        used += (body for body in closure.unit.bodies if body.parent is closure)
+        inner = map(self.captures, used)
         return frozenset(path[0] for path in paths).union(*inner) - closure.locals
 
 

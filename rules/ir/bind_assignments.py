@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from abc import ABC
 
+from msgspec.structs import replace
+
 from rules.ir.bind_calls import CallBinder
-from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Assign, MemoryOp, Path, Uses, Value
+from rules.ir.builder import NO_VALUE, extend
+from rules.ir.ops import POINTEE, Assign, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.program import short
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
@@ -73,6 +75,8 @@ class AssignmentBinder(CallBinder, ABC):
             del self.block.ops[before:]
         if not place.path:
             return
+        if type(target) is go.Unary and self.types.shape(place.type) in ("slice", "map"):
+            place = replace(place, path=extend(place.path, POINTEE) or place.path)
         self.flow(value, place.source, place.type)
         self.note_store(place.path, value)
         if isinstance(target, go.Index) and self.types.shape(self.key.type) != "basic":
@@ -98,7 +102,7 @@ class AssignmentBinder(CallBinder, ABC):
             self.access_local(name, self.line, value)
         elif value.path and value.path[0] in self.unit.made and len(value.path) == 1:
             self.has_local_mutex |= self.types.is_lock(type_)
-        once = name not in self.unit.reassigned
+        once = name not in self.unit.reassigned and not (known and self._is_carried(name))
         bound = Value(type_, (name,), node, value.constant if once else None, name)
         bound.key_of = value.key_of if once else ()
         if self.types.shape(type_) in _COPIED_SHAPES:
@@ -115,6 +119,11 @@ class AssignmentBinder(CallBinder, ABC):
         self.variables[name] = bound
         if self.types.shape(type_) == "map":
             self.unit.maps.add(bound.path[0])
+
+    def _is_carried(self, name: str) -> bool:
+        """A loop tests the variable before it assigns it, so it keeps the last turn's value."""
+        tests = (op for op in self.body.ops() if type(op) is Test) if self.loop else ()
+        return any(test.key == name for test in tests)
 
     def _is_stable(self, path: Path) -> bool:
         """Whether the path goes on naming the same object while the function runs."""

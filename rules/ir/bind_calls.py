@@ -19,9 +19,10 @@ from rules.ir.ops import (
     Jump,
     LockOp,
     MemoryOp,
+    Path,
     Value,
 )
-from rules.symbols.generics import result_type
+from rules.symbols.generics import SEQUENCES, result_type
 from rules.symbols.types import pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
@@ -198,11 +199,15 @@ class CallBinder(ExpressionBinder, ABC):
             self.write_elements(op.args[0], op.line)
         elif "mutates_argument" in entry.traits and args:
             self.write_elements(args[0], op.line)
+        elif "decodes" in entry.traits and args and args[-1].truth and not args[-1].variable:
+            self.write(args[-1].path, op.line, args[-1].aliased)
         elif op.name.startswith("sync/atomic:") and not op.has_receiver and args and args[0].path:
             path, write = extend(args[0].path, POINTEE), not op.name.startswith("sync/atomic:Load")
             if path:
                 self.emit(MemoryOp(op.line, path, write, args[0].aliased, atomic=True))
+        unread = args[0].path if args and "lazy" in entry.traits else ()
         if entry.generic and op.args and (result := self._generic_result(op, entry.generic)):
+            result.backed_by = unread
             return [result]
         chain = op.name if op.name.count(".", op.name.rfind(":")) < 8 else ""
         type_ = Type("named", entry.result or chain) if chain else UNKNOWN
@@ -213,7 +218,7 @@ class CallBinder(ExpressionBinder, ABC):
         source = (
             TYPE_TOKEN + pointee(type_).name if is_own_type else f"{self.unit.node((op.result,))}#0"
         )
-        first = Value(type_, (op.result,), source, None, op.result)
+        first = Value(type_, (op.result,), source, None, op.result, backed_by=unread)
         self.unit.results[op.result] = (op, 0)
         if "makes_error" in entry.traits:
             first.truth = True
@@ -237,10 +242,15 @@ class CallBinder(ExpressionBinder, ABC):
         self.body.locals.add(op.result)
         if kind != "pointer":
             self.flow(Value(source=given.source), node, given.type)
-        if kind == "copy" and given.path:
-            element = Value(self.types.element(type_), extend(given.path, "[]"))
-            self.note_store((op.result, "[]"), element)
+        if kind in ("copy", "values", "collect"):
+            self._note_shared_elements((op.result,), given)
         return Value(type_, (op.result,), node, None, op.result)
+
+    def _note_shared_elements(self, copy: Path, original: Value) -> None:
+        is_sequence = original.type.name in SEQUENCES and original.type.args
+        type_ = original.type.args[-1] if is_sequence else self.types.element(original.type)
+        collection = original.backed_by or original.path
+        self.note_store(extend(copy, "[]"), Value(type_, extend(collection, "[]")))
 
     def _logs(self, op: Call, method: str) -> bool:
         """A logger of the tree's own, known by its signature and its name."""
@@ -287,6 +297,8 @@ class CallBinder(ExpressionBinder, ABC):
             self.read(extend(first.path, "[]"), call.line, first.aliased, counts=True)
         elif name in ("delete", "clear", "copy") and mode != "go":
             self.write_elements(first, call.line)
+            if name == "copy" and rest:
+                self._note_shared_elements(first.path, rest[0])
         elif name == "close":
             self.emit(ChannelOp(call.line, "close", first, spell(call.args[0]), mode))
         elif name == "panic" and mode == "now":
@@ -304,7 +316,8 @@ class CallBinder(ExpressionBinder, ABC):
             self.flow(value, node, slice_.type)
         for value in added:
             self.note_store(extend(slice_.path, "[]"), value)
-        return Value(slice_.type, (), node)
+        is_clipped = isinstance(call.args[0], go.Slice) and len(call.args[0].bounds) > 1
+        return Value(slice_.type, (), node, backed_by=() if is_clipped else slice_.path)
 
     def _allocate(self, name: str, call: go.Call) -> Value:
         written = self.imported(call.args[0])

@@ -35,6 +35,10 @@ def _leaves(statements: list[go.Stmt]) -> bool:
     return any(isinstance(last, go.Return | go.Jump) for last in statements[-1:])
 
 
+def _returns(statements: list[go.Stmt]) -> bool:
+    return any(isinstance(last, go.Return) for last in statements[-1:])
+
+
 class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     breakables: list[Breakable]
     labels: dict[str, Block]
@@ -262,6 +266,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         breakable = Breakable(switch.label, new_block())
         deciding: list[Tests] = []
         subject: Tests = ()
+        passed_over: Tests = ()
         if switch.subject is not None:
             self.value(switch.subject)
             subject = ((ops.Test(self.line, self.take_uses()), True),)
@@ -274,20 +279,23 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
                 continue
             for condition in case.values:
                 following = new_block()
-                deciding[-1] += self.branch(condition, body, following)[0]
+                when_met, when_not = self.branch(condition, body, following)
+                deciding[-1] += when_met
+                passed_over += when_not
                 self.enter(following)
         default = next((b for c, b in zip(switch.cases, bodies, strict=True) if not c.values), None)
         self.link(default or breakable.after)
         self.breakables.append(breakable)
         for position, case in enumerate(switch.cases):
             breakable.next_case = bodies[position + 1] if position + 1 < len(bodies) else None
-            self.tests = outer + deciding[position]
+            self.tests = outer + (deciding[position] or passed_over[-_MOST_TESTS:])
             with self._branching():
                 self.enter(bodies[position])
                 self.statements([case.first, *case.body] if case.first else case.body)
             self.link(breakable.after)
         self.breakables.pop()
-        self.tests = outer
+        has_all_left = not default and all(_returns(case.body) for case in switch.cases)
+        self.tests = (outer + passed_over)[-_MOST_TESTS:] if has_all_left else outer
         self.enter(breakable.after)
 
     def _link_case(self, subject: go.Expr, values: Sequence[go.Expr], body: Block) -> None:

@@ -44,6 +44,11 @@ class ControlFlow:
                 masks[block.index] = mask
         return masks
 
+    def ranged_over(self, block: Block) -> ChannelOp | None:
+        """The receive, if the block is the head of a `range` loop over a channel."""
+        last = block.ops[-1] if block.ops and len(block.exits) == 2 else None
+        return last if type(last) is ChannelOp else None
+
     def leads_to(self, first: Op, later: Op) -> bool:
         """Whether some path reaches the statement `later` from the statement `first`."""
         if first not in self.place or later not in self.place:

@@ -45,6 +45,8 @@ class Value(Struct, eq=False, gc=False):
     """How many of the path's first steps were loaded earlier, into a local."""
     key_of: Path = ()
     """The map that a loop took this key from."""
+    backed_by: Path = ()
+    """The slice that `append` made this of, or the collection that an iterator has yet to read."""
 
 
 class Op(Struct, eq=False, gc=False):
@@ -280,7 +282,8 @@ class Body(Struct, eq=False):
             for op in block.ops:
                 words.setdefault(op.line, []).append(getattr(op, "text", ""))
             for line in {op.line for op in block.ops} if block.tests else ():
-                words[line].append(block.tests[-1][0].key)
+                test, truth = block.tests[-1]
+                words[line].append(test.key if truth else f"not {test.key}")
         return {line: " ".join(found) for line, found in words.items()}
 
     def receives(self, root: str) -> bool:

@@ -34,7 +34,7 @@ _FIELDS: dict[str, Column] = {
     **dict.fromkeys(("result", "source", "text", "variable"), _STRING),
     **dict.fromkeys(("value", "callee", "lock", "channel"), _VALUE),
     **dict.fromkeys(("args", "values"), Several(tuple, _VALUE)),
-    **dict.fromkeys(("path", "key_of"), _PATH),
+    **dict.fromkeys(("path", "key_of", "backed_by"), _PATH),
     "type": _TYPE,
     "cases": Several(tuple, _OP),
     "arms": Several(tuple, Plain()),

@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from rules.ir.ops import Body
+from rules.ir.ops import ADDRESS_TOKEN, Body
 from rules.pointers.values import ValueFlow
-from rules.symbols.types import Types, pointee
+from rules.symbols.types import pointee
 from rules.syntax.nodes import Comment, Type
 
 _ANNOTATION = re.compile(r"\+(\w+)(?::[ \t]*([^\s,]+))?")
@@ -76,7 +76,7 @@ def _demand(sentence: str) -> tuple[str, bool]:
 
 class Contracts:
     def __init__(self, values: ValueFlow) -> None:
-        self._types: Types = values.types
+        self._values, self._types = values, values.types
         self.of_function: dict[Body, list[Contract]] = {}
         self.guarded_fields: dict[str, str] = {}
         self.blocking: set[Body] = set()
@@ -182,8 +182,13 @@ class Contracts:
             if member is None or member.kind != "field":
                 return None
             if self._types.is_lock(type_ := member.type):
-                return member.name
+                return self._pointed_at(member.name)
         return next(iter(self._types.own_locks.get(pointee(type_).name, ())), None)
+
+    def _pointed_at(self, field: str) -> str:
+        """A pointer that only ever holds the address of one lock is another name for that."""
+        token, *more = self._values.objects(field) or {""}
+        return token[2:] if token.startswith(ADDRESS_TOKEN) and not more else field
 
     def _read_type(self, name: str) -> None:
         declaration, source = self._types.program.types[name]

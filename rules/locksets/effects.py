@@ -106,6 +106,15 @@ class Effects:
             for callee in (i.target.body for i in self.invocations(body, deferred))
         )
 
+    def has_panics_turned_into_errors(self, body: Body) -> bool:
+        """A caller recovers and returns an error, so the program is meant to carry on."""
+        return any(
+            call.mode == "defer" and self.recovers(caller, call)
+            for caller in self.callers[body]
+            if any(type_.name == "error" for type_ in caller.result_types)
+            for call in caller.calls
+        )
+
     def may_run_closure(self, call: Call) -> bool:
         return call.dispatch == "value" or any(arg.type.kind == "func" for arg in call.args)
 

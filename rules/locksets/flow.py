@@ -178,6 +178,8 @@ class _Walk:
         self.flow.acquires[op] = hold
         if op.lock.variable and op.lock.type.kind == "pointer":
             facts = {**facts, op.lock.variable: True}  # A nil one would have panicked.
+        elif op.lock.path[0] in self.body.unit.assigned:
+            facts = {**facts, op.lock.path[0]: True}  # So would a nil owner, or interface.
         taken, after = self._acquire(hold, state, facts)
         if op.action == "try":
             return [(taken, {**after, op.result: True}), (state, {**facts, op.result: False})]
@@ -211,7 +213,7 @@ class _Walk:
             return replace(state, holds=_without(state.holds, hold)), facts
         if not certain:
             is_new = not any(hold.lock == lock for hold in state.dropped)
-            if self.body.parent and is_new and self.body.receives(lock.path[0]):
+            if self.body.parent and is_new and self.effects.can_be_callers(self.body, lock):
                 self.flow.is_exact = False
                 state = replace(state, dropped=(*state.dropped, release))
             return state, facts
@@ -258,9 +260,10 @@ class _Walk:
         return ways or [(state, facts)]
 
     def _panic(self, op: ops.Jump, block: Block, state: State, facts: Facts) -> None:
-        """If the function recovers from it, a panic is one more way out."""
+        """If the function or its caller recovers from it, a panic is one more way out."""
         calls = (call for call in state.deferred if type(call) is ops.Call)
-        if any(self.effects.recovers(self.body, call) for call in calls):
+        is_recovered = any(self.effects.recovers(self.body, call) for call in calls)
+        if is_recovered or self.effects.has_panics_turned_into_errors(self.body):
             ways = self._run_deferred(state, facts)
             for hold in ways[0][0].holds if ways else ():
                 if all(hold in after.holds for after, _ in ways):

@@ -298,6 +298,17 @@ class ValueFlow:
                     index.setdefault(name, []).append(type_name)
         return index
 
+    def capacity(self, channel: Value) -> float | None:
+        """The smallest buffer that it is made with; one of unknown size counts as large."""
+        made = [token for token in self.tokens(channel.source) if token in self._capacities]
+        sizes = (self._capacities[token] for token in made)
+        return min((float("inf") if size is None else size for size in sizes), default=None)
+
+    @cached_property
+    def _capacities(self) -> dict[str, int | None]:
+        units = (body.unit for body in self.bodies.values())
+        return {token: size for unit in units for token, size in unit.capacities.items()}
+
     def identity(self, value: Value, unit: Unit) -> frozenset[str]:
         """Names for a channel, WaitGroup or Cond: two values that share one can be the same."""
         made = {token[2:] for token in self.tokens(value.source) if token[:2] in ("=M", "=A")}

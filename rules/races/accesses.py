@@ -13,6 +13,7 @@ from rules.ir.ops import POINTEE, Body, Call, LockOp, MemoryOp, Op, Path, Test, 
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
 from rules.pointers.identity import class_name, is_field
+from rules.races.entries import Entries
 from rules.races.footprints import Footprint, Footprints
 
 
@@ -114,7 +115,8 @@ class Accesses:
         for body, flow in effects.flows.items():
             if flow.acquires and body.parent and body.unit not in self._locals:
                 self._add_captured_locals(body.unit)
-        self._footprints = Footprints(effects, guardable.keys())
+        self._entries = Entries(guardable)
+        self._footprints = Footprints(effects, guardable.keys(), self._entries)
         self.in_body: dict[Body, list[Access]] = {}
         self.at: dict[Location, list[Access]] = {}
         for body, flow in effects.flows.items():
@@ -185,6 +187,11 @@ class Accesses:
         unit, path = body.unit, op.path
         if found := self.locate(unit, path):
             return [Access(body, [event], found[0], path, found[1], op.write, op.aliased)]
+        if entry := self._entries.behind(unit, path):
+            is_owned = self._ownership.is_owned(body, path[:1], op)
+            found = None if is_owned else self.locate(unit, real := entry + path[1:])
+            where = found and (found[0], real, found[1], op.write, len(entry))
+            return [Access(body, [event], *where)] if where else []
         if len(path) == 2 and path[0] in unit.results and not is_field(path[1]):
             return list(self._through_plain_getter(body, event, op))
         if path[0] in unit.results and path[-1] in self._footprints.changed_inside:

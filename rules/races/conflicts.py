@@ -112,7 +112,10 @@ class Conflicts:
 
     def _goroutine_of(self, body: Body) -> Body | None:
         """The function's own goroutine that runs one of its closures, if one does."""
-        started = (other for other in body.unit.bodies[1:] if self._contexts.starts_of(other))
+        own = [other for other in body.unit.bodies[1:] if self._contexts.starts_of(other)]
+        frames = self._graph.frames_of[body.unit.bodies[0]].values() if body.parent else ()
+        methods = [go.callee.body for f in frames for go in f.starts if not go.callee.body.parent]
+        started = (*methods, *own)
         running = [other for other in started if body in self._contexts.reached_from(other)]
         return body if body in running else running[-1] if running else None
 
@@ -156,7 +159,7 @@ class Conflicts:
             access.write
             and access.location == slot
             and access.line <= write.line
-            and not (access.stored and access.stored.path == access.path)
+            and not (access.stored and access.path in (access.stored.path, access.stored.backed_by))
             and access.stored is not None
             and (access.stored.truth is not None or access.line < write.line)
             and tests.issuperset(access.events[0].block.tests)

@@ -128,7 +128,7 @@ class Conventions:
 
     def _does_all_the_writing(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         """One that locks for its own write expects to be called from several goroutines."""
-        is_crowded = chain.started and self._contexts.fans_out(chain.started)
+        is_crowded = access.is_atomic or (chain.started and self._contexts.fans_out(chain.started))
         if chain.sharing or is_crowded or any(rival.body is access.body for rival in rivals):
             return False
         is_entry = access.body.is_exported and not chain.edges and not loops_for_events(access.body)
@@ -158,7 +158,11 @@ class Conventions:
             return False
         taking = (e for e in self._guards.protections.flows[body].events if e.op is hold.op)
         tests = next(taking, event).block.tests
-        is_on_data = bool(tests) and tests[-1][0].key.startswith("( ")
+        words = [word for test, _ in tests[-1:] for word in test.key.split()]
+        # `if next != current { current = next; current.Lock() }` skips only a lock that is held.
+        is_on_data = (
+            words[:1] == ["("] and hold.lock.path[0] not in body.unit.assigned.keys() & words
+        )
         return not (is_on_data and set(event.block.tests) <= set(tests[:-1]))
 
     def _follows_a_join(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rules.ir.ops import POINTEE, Body, Call, MemoryOp, Path, Value
 from rules.locksets.effects import Effects
 from rules.pointers.identity import ANY_ELEMENT, is_field
+from rules.races.entries import Entries
 from rules.symbols.types import owner, pointee
 from rules.syntax.nodes import Type
 
@@ -23,9 +24,9 @@ class Footprint(NamedTuple):
 
 
 class Footprints:
-    def __init__(self, effects: Effects, guardable: Set[str]) -> None:
+    def __init__(self, effects: Effects, guardable: Set[str], entries: Entries) -> None:
         self._effects, self._types = effects, effects.values.types
-        self._guardable = guardable
+        self._guardable, self._entries = guardable, entries
         self._of: dict[Body, dict[int, dict[tuple[Path, bool], Footprint]]] = {}
         self._callers: dict[Body, list[tuple[Body, Call, bool]]] = {}
         self._pending: deque[tuple[Body, int, Footprint]] = deque()
@@ -62,7 +63,7 @@ class Footprints:
                 op = event.op
                 if type(op) is MemoryOp:
                     if op.write:
-                        self._note_change(op.path)
+                        self._note_change(self._entries.behind(body.unit, op.path) + op.path)
                     if op.path[0] in body.params and not event.holds and not op.atomic:
                         yield body, op
                 elif type(op) is Call and op.mode != "go" and op.dispatch != "foreign":

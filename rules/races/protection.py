@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from msgspec import Struct
@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from rules.concurrency.contexts import initialises_package, is_group_wait
 from rules.concurrency.ownership import OWNED, Ownership, Sharing, joined
-from rules.ir.ops import Body, Call, Op, Path
+from rules.ir.ops import Body, Call, LockOp, Op, Path, Unit
 from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.contracts import Contracts
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
 from rules.locksets.state import Event, Hold
-from rules.pointers.identity import UNKNOWN_ROOT, is_visible_outside
+from rules.pointers.identity import UNKNOWN_ROOT, is_field, is_visible_outside
 from rules.races.accesses import Access
 from rules.symbols.types import owner
 from rules.thresholds import BARE_WAYS_WEIGHED, CALLERS_ASKED_FOR_A_LOCK, FRAMES_ASKED_FOR_A_LOCK
@@ -67,9 +68,9 @@ class Protections:
         graph: CallGraph,
         entry: EntryLocks,
         ownership: Ownership,
-        promised: Mapping[Body, Mapping[str, bool]],
+        contracts: Contracts,
     ) -> None:
-        """`promised` gives the locks that a function's contract says its callers hold."""
+        self._declared, promised = contracts.guarded_fields, contracts.promised
         self._identity, self.flows = effects.identity, effects.flows
         self._graph, self._entry, self.promised = graph, entry, promised
         self._ownership, self._control = ownership, effects.control
@@ -129,6 +130,8 @@ class Protections:
             return found
         holder = access.path[:1] if access.location.is_local else access.holder
         holds = {event: _right_hold(body, event, holder, cls) for event in access.events}
+        if access.location.anchor in self._declared:
+            holds = {e: None if _is_anothers(access, e, cls) else h for e, h in holds.items()}
         strongest = min(filter(None, holds.values()), key=lambda hold: hold.read, default=None)
         if strongest:
             found.locked.append(Chain((), strongest))
@@ -303,6 +306,27 @@ def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None
             if not is_other or not _have_one_type(top, roots):
                 return hold
     return None
+
+
+def _is_anothers(access: Access, event: Event, cls: str) -> bool:
+    """An annotation means the object's own lock: not its parent's, nor another shard's."""
+    takings = [hold.op for hold in event.holds if hold.lock.cls == cls]
+    return bool(takings) and all(
+        type(op) is LockOp
+        and op.lock.type.kind == "named"
+        and _are_two(access.body.unit, op.lock.path[:-1], access.holder)
+        for op in takings
+    )
+
+
+def _are_two(unit: Unit, one: Path, other: Path) -> bool:
+    """One is reached from the other by a field, or one function gave them for two keys."""
+    near, far = sorted((one, other), key=len)
+    if near and far[:-1] == near:
+        return is_field(far[-1]) and near[0] not in unit.reassigned
+    calls = [unit.results[p[0]][0] for p in (one, other) if len(p) == 1 and p[0] in unit.results]
+    keys = {tuple(arg.path for arg in call.args) for call in calls}
+    return len(keys) == 2 and calls[0].name == calls[1].name
 
 
 def _have_one_type(body: Body, params: set[str]) -> bool:

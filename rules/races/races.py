@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
+from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
@@ -41,6 +42,7 @@ class Races:
     witnesses: Witnesses
     contexts: Contexts
     graph: CallGraph
+    ownership: Ownership
 
     def given(self, base: Precedent | None) -> list[Race]:
         """The cleared ones too."""
@@ -100,7 +102,7 @@ class Races:
         if all(map(self.witnesses.only_initialises, rivals)):
             yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
         elif (is_distant and not self._contradicts_itself(race)) or not (
-            self.witnesses.can_meet(race.body, rivals) or _is_rewritten_in_place(race)
+            self.witnesses.can_meet(race.body, rivals) or self._meets_itself(race)
         ):
             yield grounds.NO_WITNESS.at(race.body, race.line)
 
@@ -115,7 +117,20 @@ class Races:
         return chain.started is not None and self.contexts.fans_out(chain.started)
 
     def _contradicts_itself(self, race: Race) -> bool:
-        return bool(race.chain.sometimes) or race.access.is_atomic or _is_rewritten_in_place(race)
+        return bool(race.chain.sometimes) or race.access.is_atomic or self._meets_itself(race)
+
+    def _meets_itself(self, race: Race) -> bool:
+        """Two runs of the function are the parties, and nothing that it calls could order them."""
+        access, body = race.access, race.access.body
+        if not any(rival.body is body and rival.write for rival in race.rivals):
+            return False
+        is_leaf = all(call.dispatch == "foreign" for call in body.calls)
+        is_of_an_entry = access.write and len(access.holder) == 1 and body is race.body
+        return (
+            not body.calls
+            or (is_leaf and self.lapses.takes(body, race.cls))
+            or (is_of_an_entry and self.ownership.is_found_or_filed(body, access.holder[0]))
+        )
 
     def _is_plain_omission(self, lapses: list[Race]) -> bool:
         """An accessor or a method does without the lock, and the state keeps changing."""
@@ -136,7 +151,8 @@ class Races:
         if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
             return True
         parties = race.access.body, race.rivals[0].body
-        is_concurrent = all(self.contexts.goroutine_above(body) for body in parties)
+        is_offered = parties[0].is_exported and parties[0].is_importable and not parties[0].calls
+        is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
         return is_concurrent and any(map(self._is_repeated, writes))
 
     def _is_repeated(self, write: Access) -> bool:
@@ -233,15 +249,11 @@ def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool
     return is_known and not (is_taken_away or had_the_lock)
 
 
-def _is_rewritten_in_place(race: Race) -> bool:
-    """A function with no calls also writes it, so two of its own runs are the parties."""
-    body = race.access.body
-    return not body.calls and any(rival.body is body and rival.write for rival in race.rivals)
-
-
 def _is_direct(access: Access) -> bool:
     """It is of the function's own object or package. One that reaches into another may own it."""
-    return access.holder in ((), tuple(access.body.unit.bodies[0].params[:1]))
+    unit, holder = access.body.unit, access.holder
+    is_makers = len(holder) == 1 and holder[0] in unit.made and holder[0] not in access.body.locals
+    return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
 
 
 def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:

@@ -251,7 +251,9 @@ class Types:
         """The lock that copying a value of this type would copy too, or nothing."""
         if type_ not in self._uncopyable:
             self._uncopyable[type_] = ""
-            self._uncopyable[type_] = self._lock_inside(self.underlying(type_))
+            is_word = self.shape(type_) == "basic" and self._locks_in_place(type_.name)
+            inside = type_.name if is_word else self._lock_inside(self.underlying(type_))
+            self._uncopyable[type_] = inside
         return self._uncopyable[type_]
 
     def _lock_inside(self, type_: Type) -> str:
@@ -266,16 +268,16 @@ class Types:
         inside = (self.lock_inside(field_type) for _, field_type in self.program.fields(type_.name))
         return next(filter(None, inside), type_.name if self._locks_in_place(type_.name) else "")
 
-    def _locks_in_place(self, struct: str) -> bool:
+    def _locks_in_place(self, name: str) -> bool:
         """Only a pointer to it is a `sync.Locker`, and all its state is inside it."""
-        program, methods = self.program, (f"{struct}.Lock", f"{struct}.Unlock")
+        program, methods = self.program, (f"{name}.Lock", f"{name}.Unlock")
         return all(
             key in program.functions
             and not program.takes_value(key)
             and len(program.functions[key][0].params) == 1
             and not program.functions[key][0].results
             for key in methods
-        ) and all(self.shape(type_) == "basic" for _, type_ in program.fields(struct))
+        ) and all(self.shape(type_) == "basic" for _, type_ in program.fields(name))
 
     @cached_property
     def own_locks(self) -> dict[str, tuple[str, ...]]:
