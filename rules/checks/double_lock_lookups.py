@@ -85,7 +85,7 @@ def _follow(
 def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
     if len(path) == 1 and path[0] in body.unit.results:
         call, _ = body.unit.results[path[0]]
-        return len(call.args) == 2 and call.args[1].variable in keys
+        return [arg.variable in keys for arg in call.args[call.has_receiver :]] == [True]
     return bool(path) and path[-1][0] == "[" and path[-1][1:-1] in keys
 
 

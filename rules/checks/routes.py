@@ -36,7 +36,8 @@ def _calls_each(before: Edge | None, edge: Edge) -> bool:
 
 
 def _dispatches(edge: Edge) -> bool:
-    return bool(edge.doubt) and (edge.call.dispatch == "value" or edge.invocation.indirect)
+    is_callback = edge.call.dispatch == "value" or edge.invocation.indirect
+    return bool(edge.doubt) and (is_callback or _calls_each(None, edge))
 
 
 def hook_of(route: Route) -> str:

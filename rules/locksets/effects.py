@@ -107,11 +107,11 @@ class Effects:
         )
 
     def has_panics_turned_into_errors(self, body: Body) -> bool:
-        """A caller recovers and returns an error, so the program is meant to carry on."""
+        """A caller recovers and reports a failure, so the program is meant to carry on."""
         return any(
             call.mode == "defer" and self.recovers(caller, call)
             for caller in self.callers[body]
-            if any(type_.name == "error" for type_ in caller.result_types)
+            if any(type_.name in ("error", "bool") for type_ in caller.result_types)
             for call in caller.calls
         )
 

@@ -168,7 +168,7 @@ class Conventions:
     def _follows_a_join(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         """Some wait comes first; or the function, or the one that defers it, joins its own."""
         body, line = access.body, access.line
-        is_later = not chain.started and self._order.follows_a_join(
+        is_later = (access.location.is_local or not chain.started) and self._order.follows_a_join(
             Point(body, access.op, chain.edges)
         )
         if is_later and any(self._witnesses.can_be_joined(rival.body) for rival in rivals):
@@ -178,7 +178,8 @@ class Conventions:
             if any(edge.call.mode == "defer" for edge in edges):
                 line, body = body.parent.end, body.parent
         is_starter = any(frame.starts for frame in self._graph.frames_of[body].values())
-        return is_starter and any(is_group_wait(call) and call.line <= line for call in body.calls)
+        is_awaited = any(is_group_wait(call) and call.line <= line for call in body.calls)
+        return is_starter and (is_awaited or _has_collected(body, line))
 
     def _is_just_made(self, access: Access, chain: Chain) -> bool:
         """It is filed under a lock that is still held, or comes to a callback as `any`."""
@@ -222,6 +223,18 @@ class Conventions:
             and not is_set.isdisjoint(event.block.tests[-1:])
             for event in (flow.events if is_set else ())
         )
+
+
+def _has_collected(body: Body, line: int) -> bool:
+    """A loop that is over by then has taken its goroutines' results from a channel of its own."""
+    return any(
+        type(op) is ChannelOp
+        and op.action == "receive"
+        and op.channel.source in body.unit.capacities
+        for block in body.blocks
+        if block.loop and block.loop.end < line
+        for op in block.ops
+    )
 
 
 def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from functools import cache
 
-from rules.ir.ops import MemoryOp, Path, Unit
+from rules.ir.ops import POINTEE, MemoryOp, Path, Unit
 
 
 class Entries:
@@ -15,7 +15,8 @@ class Entries:
 
     def behind(self, unit: Unit, path: Path) -> Path:
         """The entry of a guardable map that the path goes into, or nothing."""
-        return self._entry(unit, path[0]) if len(path) > 1 and path[0] in unit.assigned else ()
+        is_inside = len(path) > 1 and path[1] != POINTEE and path[0] in unit.assigned
+        return self._entry(unit, path[0]) if is_inside else ()
 
     def _entry_named(self, unit: Unit, variable: str) -> Path:
         sources = unit.assigned[variable]

@@ -126,6 +126,9 @@ class Races:
             return False
         is_leaf = all(call.dispatch == "foreign" for call in body.calls)
         is_of_an_entry = access.write and len(access.holder) == 1 and body is race.body
+        is_of_an_entry &= not any(
+            self.lapses.entry.may[f] for f in self.graph.frames_of[body].values()
+        )
         return (
             not body.calls
             or (is_leaf and self.lapses.takes(body, race.cls))
