@@ -62,6 +62,9 @@ PUBLISHED = G("published", "convention", "note", "It has first seen a flag that 
 WRITERS_JOINED = G("writers-joined", "convention", "note", "This runs only after a wait for other goroutines, which may be those that write it.")
 OUTSIDE_THE_FORK = G("outside-the-fork", "convention", "note", "`{lock}` keeps a caller's workers apart, and this runs before they start or after they end.")
 IDLE_WORKERS = G("idle-workers", "convention", "note", "The object is still being made, so its goroutines have not been sent any work.")
+CLAIMED = G("claimed", "convention", "note", "It has first set a state under `{lock}` that the other users test.")
+LAST_ONE_OUT = G("last-one-out", "convention", "note", "An atomic count lets only the last user get here.")
+OTHER_PHASE = G("other-phase", "convention", "note", "Every use that holds `{lock}` is ordered against this one.")
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
@@ -119,6 +122,7 @@ RECURSION = G("recursion", "convention", "note", "A condition must end this recu
 DELEGATION = G("delegation", "convention", "note", "A wrapper seems to call itself, but probably wraps another object.")
 USUAL_ORDER = G("usual-order", "statistic", "note", "This is the commoner of the two orders.")
 MIXED_CLASS = G("mixed-class", "convention", "note", "`{lock}` stands for locks of several kinds of object.")
+ONE_SHOT = G("one-shot", "convention", "note", "Every wake-up follows the setting of a flag that never goes back.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")
 
 # Contracts, and checks that go stale.

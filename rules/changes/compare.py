@@ -55,14 +55,16 @@ def compare(
 ) -> tuple[list[FaultRecord], list[FaultRecord]]:
     """The head's new faults, and the base's fixed ones. A second identical fault is new."""
     old, new, grown = _worst_first(base), _worst_first(head), []
-    for key in _KEYS:
+    rounds: list[tuple[Callable[[FaultRecord], Hashable], Callable[[str, str], bool]]]
+    rounds = [(key, moves.between) for key in _KEYS]
+    for key, are_alike in (*rounds, (_regardless_of_names, moves.is_of_renamed_type)):
         waiting: dict[Hashable, list[FaultRecord]] = {}
         for record in old:
             waiting.setdefault(key(record), []).append(record)
         unmatched = []
         for record in new:
             twins = waiting.get(key(record), [])
-            near = (twin for twin in twins if moves.between(twin.unit, record.unit))
+            near = (twin for twin in twins if are_alike(twin.unit, record.unit))
             twin = next((twin for twin in near if not _was_mended_in_place(twin, record)), None)
             if twin is None:
                 unmatched.append(record)
@@ -83,6 +85,10 @@ def compare(
     new = [_as_cause_of_cycle(record, ordered, altered) for record in new]
     unveiled = _no_longer_ignored(base, head, new + grown)
     return [*map(known.weigh, new), *map(known.recall, grown), *unveiled], old
+
+
+def _regardless_of_names(record: FaultRecord) -> Hashable:
+    return record.rule, record.kind, record.severity == "note"
 
 
 def _was_mended_in_place(old: FaultRecord, new: FaultRecord) -> bool:

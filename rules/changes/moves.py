@@ -19,9 +19,15 @@ class Moves:
     def existed(self, function: str) -> bool:
         return function in self._base
 
+    def is_of_renamed_type(self, old: str, new: str) -> bool:
+        """A method is gone, and one of its name has come to another type of that package."""
+        is_swapped = old not in self._head and new not in self._base
+        is_beside = old.partition(":")[0] == new.partition(":")[0]
+        return is_swapped and is_beside and old.rpartition(".")[2] == new.rpartition(".")[2]
+
     def _has_moved(self, old: str, new: str) -> bool:
         """Most of what the one function lost, the other has gained."""
-        if old == new:
+        if old == new or self.is_of_renamed_type(old, new):
             return True
         lost = _shape(self._base.get(old)) - _shape(self._head.get(old))
         gained = _shape(self._head.get(new)) - _shape(self._base.get(new))

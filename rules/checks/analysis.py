@@ -37,6 +37,7 @@ from rules.races.guards import Guards
 from rules.races.lapses import Lapses, Race
 from rules.races.precedent import Precedent
 from rules.races.protection import Protections
+from rules.races.protocols import Protocols
 from rules.races.races import Races
 from rules.races.sections import Sections
 from rules.symbols.types import Types
@@ -143,13 +144,16 @@ class Analysis:
         return Witnesses(self.program, self.contexts)
 
     @cached_property
+    def workers(self) -> Workers:
+        return Workers(self.effects, self.graph, self.contexts, self.happens_before)
+
+    @cached_property
     def _races(self) -> Races:
-        witnesses = self.witnesses
-        workers = Workers(self.effects, self.graph, self.contexts, self.happens_before)
-        concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, workers
-        conventions = Conventions(self.guards, self.graph, *concurrency)
+        witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
+        concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
+        conventions = Conventions(self.guards, self.graph, *concurrency, protocols)
         code = self.contexts, self.graph, self.entry, self.identity
-        lapses = Lapses(self.accesses, self.guards, self.conflicts, *code)
+        lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)
         judges = conventions, witnesses, self.contexts, self.graph, self.ownership
         return Races(self.accesses, self.guards, lapses, *judges)
 

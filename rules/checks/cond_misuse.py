@@ -1,12 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rules import grounds
+from rules.blocking.waits import Wait
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Body, Call, Test
+from rules.concurrency.flags import Flag
+from rules.ir.ops import Body, Call, MemoryOp, Test
 from rules.locksets.call_graph import Frame
 from rules.locksets.state import Event
 from rules.pointers.identity import class_name
@@ -51,7 +54,11 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
             if _is_unlocked(analysis, frame, events, cls):
                 yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_unchecked(frame, events[0]):
-                yield _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
+                fault = _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
+                against = [grounds.ONE_SHOT.at(body, op.line)] * _is_one_shot(
+                    analysis, wait, events[0]
+                )
+                yield replace(fault, verdict=fault.verdict.citing(against))
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):
                     yield _fault(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
@@ -94,6 +101,16 @@ def _is_unchecked(frame: Frame, wait: Event) -> bool:
     later = (op for block in frame.body.blocks for op in block.ops if op.line > wait.op.line)
     ruled_out = {event.op for event in frame.flow.events} - {event.op for event in frame.events}
     return not any(isinstance(op, Test) and op not in ruled_out for op in later)
+
+
+def _is_one_shot(analysis: Analysis, wait: Wait, event: Event) -> bool:
+    """Go's `Wait` never wakes by itself, so one test is enough if each waker settles it."""
+    flags, (test, truth) = analysis.happens_before.flags, event.block.tests[-1]
+    fields = [use.path[-1] for use in test.uses if type(use) is MemoryOp]
+    if truth or not fields or not flags.is_final(awaited := Flag(fields[-1], True)):
+        return False
+    wakers = [signal.frame.body for signal in analysis.signals.enders(wait, *wait.on[0])]
+    return bool(wakers) and all(awaited in {flags.set_by(w, op) for op in w.ops()} for w in wakers)
 
 
 def _describe(faults: Sequence[Fault[Call]]) -> Finding:

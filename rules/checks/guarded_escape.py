@@ -10,6 +10,7 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.concurrency.contexts import is_group_wait
+from rules.concurrency.happens_before import Point
 from rules.ir.ops import Body, MemoryOp, Return, Value
 from rules.locksets.state import Event, Flow, Hold
 from rules.pointers.identity import class_name
@@ -126,6 +127,9 @@ def _escapes(
         found = analysis.accesses.locate(body.unit, path)
         if found is None or found[0].is_local or _is_taken_out(analysis, flow, event, found[0]):
             continue
+        is_in_an_entry = found[0].inner and any(step[0] == "[" for step in path)
+        if is_in_an_entry and analysis.conflicts.is_taken_out(body, found[0]):
+            continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
         depth = _depth(path, found[0].anchor)
@@ -140,10 +144,12 @@ def _escapes(
             writer, rivals, witnesses = changing[0], [w.body for w in changing], analysis.witnesses
             is_called = analysis.effects.callers[body] or body in analysis.graph.escapes
             outer = _outer_lock(analysis, body, changing)
+            here, lock = Point(body, event.op), outer or class_name(hold.lock.cls)
             signs = (
                 (grounds.COVERED_BY_CALLERS, bool(outer)),
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
                 (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
+                (grounds.OUTSIDE_THE_FORK, analysis.workers.are_joined_around(here, rivals)),
                 (grounds.TEST_DOUBLE, body.is_test_support),
                 (grounds.NO_CALLER, not is_called and shape != "map"),
                 (grounds.WRITTEN_BY_INIT, all(map(witnesses.only_initialises, rivals))),
@@ -152,7 +158,7 @@ def _escapes(
             )
             evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)
             against = (
-                ground.at(body, event.op.line, lock=outer) for ground, holds in signs if holds
+                ground.at(body, event.op.line, lock=lock) for ground, holds in signs if holds
             )
             yield Fault(
                 rule=RULE,
@@ -193,6 +199,8 @@ def _changes(access: Access, escaping: Location, depth: int, is_object: bool) ->
 
 def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
+    calls = (call for call in flow.body.calls if call.mode == "defer")
+    deferred = [i for call in calls for i in analysis.effects.invocations(flow.body, call)]
     return any(
         isinstance(access.op, MemoryOp)
         and access.write
@@ -200,7 +208,8 @@ def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Loca
         and not access.op.inserts
         and not (access.op.value and location.anchor in access.op.value.path)
         and (location.elements or set(access.events[0].block.tests) <= set(leaving.block.tests))
-        for access in analysis.accesses.in_body.get(flow.body, ())
+        for body in (flow.body, *(i.target.body for i in deferred if i.target.body.parent))
+        for access in analysis.accesses.in_body.get(body, ())
     )
 
 

@@ -62,7 +62,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Copy]]:
 def _objections(analysis: Analysis, body: Body, copy: Copy) -> Iterator[Citation]:
     is_result = copy.path[:1] == copy.path and "".join(copy.path) in body.unit.results
     is_new = is_result and analysis.ownership.is_owned(body, copy.path, copy)
-    if is_new or _is_moved(analysis, body, copy):
+    if is_new or _is_moved(analysis, body, copy) or _is_a_template(analysis, copy):
         yield grounds.NEVER_USED.at(body, copy.line)
 
 
@@ -76,6 +76,16 @@ def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
     return all(type(op) is Copy for op in uses) and not any(
         control.leads_to(first, later) for first in uses for later in uses
     )
+
+
+def _is_a_template(analysis: Analysis, copy: Copy) -> bool:
+    """A package variable that is only ever copied."""
+    name = "".join(copy.path)
+    variable, _ = analysis.program.globals.get(name, (None, None))
+    if variable is None or variable.value is None or copy.text[0] == "*":
+        return False
+    ops = (op for body in analysis.flows for op in body.ops() if type(op) is not Copy)
+    return not any(path[:1] == copy.path for op in ops for path in _given(op))
 
 
 def _given(op: Op) -> list[Path]:

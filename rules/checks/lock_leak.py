@@ -8,7 +8,7 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_leak_unreleased import Unreleased
-from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
+from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp, Op, Select
 from rules.locksets.outcomes import are_told_apart, differ_by_flag
 from rules.locksets.state import Exit, Flow, Hold
 from rules.report import Finding, Step
@@ -62,6 +62,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 is_handed = kind in ("continue", "return") and (
                     _is_kept_on_record(analysis, flow, hold)
                     or _is_stored_for_release(analysis, flow, hold)
+                    or _is_sent_on(flow, hold)
                 )
                 yield Fault(
                     rule=RULE,
@@ -94,21 +95,40 @@ def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
 
 
 def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
-    """It puts the lock itself into a new object, by whose field other code unlocks it."""
+    """It puts the lock or its owner into a new object, by whose field other code unlocks it."""
     spelt = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
-    made = flow.body.unit.made.values()
-    fields = {field for stored in made for field, path in stored.items() if path == spelt}
-    return bool(fields) and any(
-        type(op) is LockOp and op.action == "unlock" and not fields.isdisjoint(op.lock.path[-1:])
-        for body in analysis.flows
+    stored = (item for fields in flow.body.unit.made.values() for item in fields.items())
+    ways = {
+        (field, *spelt[len(path) :])
+        for field, path in stored
+        if path and path == spelt[: len(path)]
+    }
+    return bool(ways) and any(
+        type(op) is LockOp
+        and op.action == "unlock"
+        and any(op.lock.path[-len(way) :] == way for way in ways)
+        and op not in paired
+        for body, other in analysis.flows.items()
         if body.has_locks
+        for paired in [_paired_releases(other)]
         for op in body.ops()
     )
 
 
+def _is_sent_on(flow: Flow, hold: Hold) -> bool:
+    """A closure takes the lock for the function around it, and tells that over a channel."""
+    selects = (event.op for event in flow.events if hold in event.holds)
+    cases = (case for op in selects if type(op) is Select for case in op.cases)
+    own = flow.body.unit.capacities if flow.body.parent else {}
+    return any(case.action == "send" and own.get(case.channel.source) == 0 for case in cases)
+
+
+def _paired_releases(flow: Flow) -> set[Op]:
+    return {op for taken, ops in flow.releases.items() if taken in flow.acquires for op in ops}
+
+
 def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
-    flow = analysis.flows[body]
-    paired = {op for taken, ops in flow.releases.items() if taken in flow.acquires for op in ops}
+    paired = _paired_releases(analysis.flows[body])
     return any(
         type(op) is LockOp and op.action == "unlock" and op not in paired for op in body.ops()
     )

@@ -121,7 +121,7 @@ class Contexts:
         sites = {(go.caller.body, go.call) for go in starts}
         if len(sites) > len({starter for starter, _ in sites}) or root.body in self._graph.escapes:
             return False
-        if any(map(self.fans_out, starts)) or any(map(_is_handler, starts)):
+        if any(map(self.fans_out, starts)) or any(map(is_handler, starts)):
             return False
         # A helper that starts whatever it is given does so as often as it is called.
         helped = (call for go in starts if go.caller.bound for call in go.caller.callers)
@@ -182,7 +182,7 @@ def _below(tops: Iterable[Frame], with_goroutines: bool) -> list[Frame]:
     return found
 
 
-def _is_handler(go: Edge) -> bool:
+def is_handler(go: Edge) -> bool:
     """A library runs it whenever something happens, unlike a group's `Go`."""
     return go.invocation.indirect and go.call.mode != "go" and "Group." not in go.call.name
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from rules.concurrency.contexts import is_group_wait
@@ -56,6 +56,7 @@ class HappensBefore:
         self._gifts = cache(self._gifts_in)
         self._given_after = cache(self._given_later_in_body)
         self._above = cache(self._ways_above)
+        self._relayed = cache(self._taken_by_closers)
         self._starts = cache(self._starting_calls)
 
     def keeps_apart(self, a: Point, b: Point) -> Kind | None:
@@ -92,12 +93,30 @@ class HappensBefore:
         own = self._near(point.body, point.op, taking)
         for edge in point.edges:
             own |= self._near(edge.caller.body, edge.call, taking)
+            if not taking and edge.call.name == "sync:Once.Do":
+                own |= self._named("once", edge.caller.body, edge.call.args[0])
         if point.started:
             above = self._through(point.started, taking, CALLERS_ASKED_FOR_ORDER)
         else:
             top = point.edges[0].caller.body if point.edges else point.body
             above = self._above(top, taking, CALLERS_ASKED_FOR_ORDER)
-        return frozenset(own | signals for signals in above)
+        ways = (own | signals for signals in above)
+        return frozenset(way.union(*map(self._relayed, way)) if taking else way for way in ways)
+
+    def _taken_by_closers(self, signal: Signal) -> Signals:
+        """Who sees a channel closed comes after all that its closer had waited for."""
+        taken = [self._taken_before(body, op) for body, op in self._closers.get(signal, ())]
+        return frozenset.intersection(*taken) if taken else _NONE
+
+    @cached_property
+    def _closers(self) -> dict[Signal, list[tuple[Body, Op]]]:
+        found: dict[Signal, list[tuple[Body, Op]]] = {}
+        for body, flow in self._effects.flows.items():
+            for op in (event.op for event in flow.events):
+                is_close = type(op) is ChannelOp and op.action == "close"
+                for signal in self._gives(body, op, 0) if is_close else ():
+                    found.setdefault(signal, []).append((body, op))
+        return found
 
     def _near(self, body: Body, op: Op, taking: bool) -> Signals:
         if op not in self._control(body).place:

@@ -67,10 +67,21 @@ class CallBinder(ExpressionBinder, ABC):
         if key and key not in self.program.globals:
             if key == "time:Duration":
                 return [self._convert(call, BASIC)]
+            if key == "sync:OnceFunc":
+                return [self._once_only(call, key)]
             if key.startswith("unsafe:") and key.endswith("of"):
                 return [Value(BASIC)]  # `Sizeof` and its like evaluate nothing.
             return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
         return self._value_call(call, self.value(function), mode, mark)
+
+    def _once_only(self, call: go.Call, name: str) -> Value:
+        """A closure that hands the function to the library, which may or may not run it."""
+        position = len(self.unit.bodies)
+        inner = go.Call(go.Local("_"), call.args, call.line)
+        wrapper = self.closure(go.Function("", [], [], call.line, call.line, [go.Evaluate(inner)]))
+        for op in self.unit.bodies[position].calls[-1:]:
+            op.dispatch, op.name, op.text, op.callee = "foreign", name, spell(call.function), None
+        return wrapper
 
     def _names_function(self, expr: go.Expr) -> bool:
         if isinstance(expr, go.Name):

@@ -12,12 +12,13 @@ from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Body, ChannelOp, LockOp, MemoryOp, Op, Select
+from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Select
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
+from rules.races.protocols import Protocols
 from rules.symbols.types import owner
 from rules.thresholds import CALLS_BELOW_A_GUARD
 from rules.verdicts import Citation
@@ -39,10 +40,11 @@ class Conventions:
         order: HappensBefore,
         witnesses: Witnesses,
         workers: Workers,
+        protocols: Protocols,
     ) -> None:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
-        self._workers = workers
+        self._workers, self._protocols = workers, protocols
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -79,7 +81,9 @@ class Conventions:
             (grounds.JUST_MADE, self._is_just_made(access, chain)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
-        yield from (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
+        found = [ground for ground, holds in signs if holds]
+        found += self._protocols.kept_by(access, cls, chain, rivals)
+        yield from (ground.at(*blamed, lock=class_name(cls)) for ground in found)
         if not location.is_local:
             if self._does_all_the_writing(access, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
@@ -147,7 +151,16 @@ class Conventions:
         comes_from_outside = not chain.started and (not chain.edges or cls in protections.offered)
         guard = self._guards.guard(access.location)
         is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
-        return is_lent or (is_promised and comes_from_outside)
+        stops = [(access.body, access.line), *((e.caller.body, e.call.line) for e in chain.edges)]
+        is_yielded_to = any(self._runs_inside_an_iterator(*stop, cls) for stop in stops)
+        return is_lent or is_yielded_to or (is_promised and comes_from_outside)
+
+    def _runs_inside_an_iterator(self, body: Body, line: int, cls: str) -> bool:
+        """It is in a loop over a function that holds the lock. A closure stands for that loop."""
+        closures = (other for other in body.unit.bodies if other.parent is body)
+        loops = (other for other in closures if other.line <= line <= other.end and other.variadic)
+        frames = (frame for loop in loops for frame in self._graph.frames_of[loop].values())
+        return any(self._guards.protections.may_hold(frame, cls) for frame in frames)
 
     def _is_optional(self, chain: Chain) -> bool:
         """The lock is skipped on a flag, or on a condition that the access may depend on too."""
@@ -226,15 +239,24 @@ class Conventions:
 
 
 def _has_collected(body: Body, line: int) -> bool:
-    """A loop that is over by then has taken its goroutines' results from a channel of its own."""
+    """A loop that is over by then has taken its goroutines' results, or their semaphore's slots."""
+    blocks = [block for block in body.blocks if block.loop and block.loop.end < line]
+    ops = [(block.loop, op) for block in blocks for op in block.ops]
+    starting = {loop for loop, op in ops if type(op) is Call and op.mode == "go"}
+    own = body.unit.capacities
     return any(
         type(op) is ChannelOp
-        and op.action == "receive"
-        and op.channel.source in body.unit.capacities
-        for block in body.blocks
-        if block.loop and block.loop.end < line
-        for op in block.ops
+        and op.channel.source in own
+        and loop not in starting
+        and (op.action == "receive" or _refills(body, op))
+        for loop, op in ops
     )
+
+
+def _refills(body: Body, send: ChannelOp) -> bool:
+    """An earlier send of the function took a slot of the same semaphore."""
+    earlier = (op for op in body.ops() if type(op) is ChannelOp and op.line < send.line)
+    return any((op.action, op.channel.path) == ("send", send.channel.path) for op in earlier)
 
 
 def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:

@@ -11,11 +11,12 @@ from rules.concurrency.contexts import Contexts
 from rules.ir.ops import Body, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
-from rules.pointers.identity import Identity
+from rules.pointers.identity import Identity, class_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conflicts import Conflicts
 from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
+from rules.races.protocols import Protocols
 from rules.thresholds import (
     CALLS_BELOW_A_GUARD,
 )
@@ -51,6 +52,7 @@ class Lapses:
     graph: CallGraph
     entry: EntryLocks
     identity: Identity
+    protocols: Protocols
 
     def __post_init__(self) -> None:
         self.at = cache(self._lapses_at)
@@ -157,9 +159,11 @@ class Lapses:
                 filter(None, (self._loop_above(f, write.holder) for f in running)), None
             ):
                 place = write.body, write.line
-                against = [grounds.TEST_DOUBLE.at(*place)] if write.body.is_test_support else []
+                cls, doubles = guard.classes[0], [grounds.TEST_DOUBLE] * write.body.is_test_support
+                signs = (*doubles, *self.protocols.kept_by(write, cls, chain, []))
+                against = (ground.at(*place, lock=class_name(cls)) for ground in signs)
                 verdict = decide(grounds.FAN_OUT.at(*place), against)
-                yield Race(write, guard.classes[0], guard, chain, *place, [write], verdict)
+                yield Race(write, cls, guard, chain, *place, [write], verdict)
 
     def _loop_above(self, frame: Frame, holder: Path, edges: tuple[Edge, ...] = ()) -> Chain | None:
         """From a `go` in a loop down to the frame, with no lock at all on the way."""

@@ -87,7 +87,7 @@ class Protections:
         self._in_caller = cache(self._object_in_caller)
         self._entering = cache(self._ways_in)
 
-    def _may_hold(self, frame: Frame, cls: str) -> bool:
+    def may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
 
     def may_cover(self, access: Access, candidates: tuple[str, ...]) -> Sequence[str]:
@@ -172,14 +172,14 @@ class Protections:
         pending: deque[tuple[Frame, Path, Chain]] = deque([(start, holder, Chain())])
         seen = {start}
         public: list[Chain] = []
-        can_be_locked = self._may_hold(start, cls)
+        can_be_locked = self.may_hold(start, cls)
         enough = BARE_WAYS_WEIGHED if cls else 1
         while pending and (can_be_locked or sum(not c.sharing for c in found.bare) < enough):
             frame, holder, chain = pending.popleft()
             if len(chain.edges) > CALLERS_ASKED_FOR_A_LOCK or len(seen) > FRAMES_ASKED_FOR_A_LOCK:
                 found.unknown = found.is_cut_short = True
                 break
-            if not (public or self._may_hold(frame, cls)) and self._is_open(frame.body, cls):
+            if not (public or self.may_hold(frame, cls)) and self._is_open(frame.body, cls):
                 public.append(chain)
             for outer, longer in self._climb(frame, holder, chain, cls, found):
                 if (caller := longer.edges[0].caller) not in seen:
@@ -192,7 +192,7 @@ class Protections:
     def _climb(
         self, frame: Frame, holder: Path, chain: Chain, cls: str, found: Protection
     ) -> Iterator[tuple[Path, Chain]]:
-        body, may_hold = frame.body, self._may_hold(frame, cls)
+        body, may_hold = frame.body, self.may_hold(frame, cls)
         is_promised = cls in self.promised.get(body, ()) and not (frame.callers or frame.started_by)
         if cls in frame.flow.expects or is_promised:
             found.locked.append(chain)
@@ -210,7 +210,9 @@ class Protections:
             found.unknown |= len(unjoined) < len(frame.started_by)
         elif not frame.callers:
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
-            if takes_it or self._is_open(body, cls) or body.is_returned:
+            # Whoever runs a returned closure picks its argument, as a constructor does an option's.
+            is_kept = body.is_returned and not (holder and holder[0] in body.params)
+            if takes_it or self._is_open(body, cls) or is_kept:
                 found.bare.append(chain)
             else:
                 found.unknown = True
@@ -259,9 +261,9 @@ class Protections:
     def _guess(self, chain: Chain, cls: str, found: Protection) -> None:
         """Past a doubtful call, a lock is still evidence but its absence is not."""
         edge = chain.edges[0]
-        if self._may_hold(edge.caller, cls):
+        if self.may_hold(edge.caller, cls):
             found.locked.append(Chain(chain.edges))
-        elif not self._may_hold(edge.callee, cls) and self._is_callback(edge):
+        elif not self.may_hold(edge.callee, cls) and self._is_callback(edge):
             found.bare.append(replace(chain, edges=chain.edges[1:]))
         else:
             found.unknown = True

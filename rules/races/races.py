@@ -22,6 +22,7 @@ from rules.thresholds import (
     ASTRAY_FOR_EACH_TAKER,
     LOCKED_SHARE_OF_A_HABIT,
     LOCKED_SHARE_OF_FEW_USES,
+    RIVALS_WEIGHED,
     STRAYS_BESIDE_A_COLLECTION,
     STRAYS_BESIDE_A_FIELD,
     USES_THAT_SHOW_A_HABIT,
@@ -209,11 +210,20 @@ class Races:
                 was_kept = earlier is not None and earlier.was_kept
                 evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
                 against = self.conventions.against
-            objections = against(access, race.cls, race.chain, blamed, race.rivals)
+            objections = [*against(access, race.cls, race.chain, blamed, race.rivals)]
+            if self._is_in_another_phase(race, locked):
+                objections.append(grounds.OTHER_PHASE.at(*blamed, lock=class_name(race.cls)))
             return replace(race, verdict=decide(evidence, () if guard.declared else objections))
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
         return [*crowded, *map(weighed, live), *settled]
+
+    def _is_in_another_phase(self, race: Race, locked: list[Access]) -> bool:
+        """Only other uses without the lock are left as its rivals, so no lock is meant for this."""
+        is_ordered = race.verdict.reasons[0].code == grounds.ORDERED.code
+        is_crowded = race.chain.started and self.contexts.fans_out(race.chain.started)
+        is_all = len(race.rivals) < RIVALS_WEIGHED and set(locked).isdisjoint(race.rivals)
+        return is_ordered and is_all and not is_crowded
 
     def _evidence(self, race: Race, *, is_kept: bool, was_kept: bool) -> Citation:
         access, location = race.access, race.access.location
