@@ -65,6 +65,7 @@ IDLE_WORKERS = G("idle-workers", "convention", "note", "The object is still bein
 CLAIMED = G("claimed", "convention", "note", "It has first set a state under `{lock}` that the other users test.")
 LAST_ONE_OUT = G("last-one-out", "convention", "note", "An atomic count lets only the last user get here.")
 OTHER_PHASE = G("other-phase", "convention", "note", "Every use that holds `{lock}` is ordered against this one.")
+COPY_ON_WRITE = G("copy-on-write", "convention", "note", "It sets a flag that has the storage replaced before it is changed.")
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 

@@ -150,6 +150,7 @@ def _escapes(
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
                 (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
                 (grounds.OUTSIDE_THE_FORK, analysis.workers.are_joined_around(here, rivals)),
+                (grounds.COPY_ON_WRITE, _marks_as_shared(analysis, body, found[0])),
                 (grounds.TEST_DOUBLE, body.is_test_support),
                 (grounds.NO_CALLER, not is_called and shape != "map"),
                 (grounds.WRITTEN_BY_INIT, all(map(witnesses.only_initialises, rivals))),
@@ -171,6 +172,15 @@ def _escapes(
                 evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
                 describe=_describe,
             )
+
+
+def _marks_as_shared(analysis: Analysis, getter: Body, location: Location) -> bool:
+    """It raises a flag, and whoever sees that flag up replaces the storage."""
+    own = analysis.accesses.in_body.get(getter, ())
+    flags = {a.location.anchor for a in own if a.stored and a.stored.constant is True}
+    writes = (a for a in analysis.accesses.at.get(Location(location.anchor), ()) if a.write)
+    tests = (test for write in writes for test, truth in write.events[0].block.tests if truth)
+    return any(type(u) is MemoryOp and u.path[-1] in flags for test in tests for u in test.uses)
 
 
 def _outer_lock(analysis: Analysis, getter: Body, writes: list[Access]) -> str:

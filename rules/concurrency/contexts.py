@@ -191,7 +191,7 @@ def loops_for_events(body: Body) -> bool:
     """It has a loop that only a channel, or a jump, can end."""
     heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
     return any(
-        not any(target.loop is not loop for target, _, _ in head.exits)
+        all(_is_inside(target.loop, loop) for target, _, _ in head.exits)
         or any(
             type(op) in (ChannelOp, Select) for b in body.blocks if b.loop is loop for op in b.ops
         )

@@ -239,9 +239,12 @@ class HappensBefore:
             e for e in callee.returns if not fails or any(v.truth is False for v in e.values[-1:])
         ]
         blocks = (place[end][0] for end in ends or callee.returns)
-        return frozenset.intersection(
+        surely = frozenset.intersection(
             *(self._after_ops(callee, b.ops, taken[b.index] or _NONE, depth) for b in blocks)
         )
+        joins = (call for call in callee.calls if is_deferred(call) and is_group_wait(call))
+        always = (call for call in joins if not place[call][0].is_branch)
+        return surely.union(*(self._named("group", callee, call.args[0]) for call in always))
 
     def _given_later_in_body(self, body: Body, op: Op) -> Signals:
         control = self._control(body)

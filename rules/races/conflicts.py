@@ -102,7 +102,20 @@ class Conflicts:
         here = Point(access.body, access.op, chain.edges, chain.started)
         there = Point(rival.body, rival.op)
         kind = rival is not access and self._order.keeps_apart(here, there)
+        kind = kind or self._is_only_reached_after_once(here, rival)
         return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
+
+    def _is_only_reached_after_once(self, here: Point, rival: Access) -> Kind | None:
+        """A helper serves both a `Once` and later callers, so each way to it is weighed alone."""
+        runs = {edge.call for edge in here.edges if edge.call.name == "sync:Once.Do"}
+        guard = self._guards.guard(rival.location) if runs else None
+        ways = self._guards.protection(rival, guard.classes[0]) if guard else None
+        if ways is None or ways.unknown:
+            return None
+        outside = [c for c in ways.bare if all(e.call.name != "sync:Once.Do" for e in c.edges)]
+        points = (Point(rival.body, rival.op, c.edges, c.started) for c in ways.locked + outside)
+        kinds = {self._order.orders(here, point) for point in points}
+        return "once" if kinds == {"once"} else None
 
     def _is_one_call(self, access: Access, chain: Chain, rival: Access) -> bool:
         """Each call of a function has locals of its own, which only its goroutines share."""

@@ -186,6 +186,8 @@ class Conventions:
         )
         if is_later and any(self._witnesses.can_be_joined(rival.body) for rival in rivals):
             return True
+        if any(e.caller.starts and _has_collected(e.caller.body, e.call.line) for e in chain.edges):
+            return True
         if body.parent and not self._contexts.starts_of(body):
             edges = (e for f in self._graph.frames_of[body].values() for e in f.callers)
             if any(edge.call.mode == "defer" for edge in edges):

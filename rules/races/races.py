@@ -221,7 +221,8 @@ class Races:
     def _is_in_another_phase(self, race: Race, locked: list[Access]) -> bool:
         """Only other uses without the lock are left as its rivals, so no lock is meant for this."""
         is_ordered = race.verdict.reasons[0].code == grounds.ORDERED.code
-        is_crowded = race.chain.started and self.contexts.fans_out(race.chain.started)
+        go, calls = race.chain.started, [e.call for e in race.chain.edges if e.call.has_receiver]
+        is_crowded = go and self.contexts.fans_out(go, calls[0].args[0].path if calls else ())
         is_all = len(race.rivals) < RIVALS_WEIGHED and set(locked).isdisjoint(race.rivals)
         return is_ordered and is_all and not is_crowded
 
