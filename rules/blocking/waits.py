@@ -184,9 +184,7 @@ class Waits:
 
     def has_room(self, wait: Wait) -> bool:
         """A send into a buffer of one is a reply or a wake-up, which is sent once."""
-        return any(
-            action == "send" and self._values.capacity(channel) == 1 for action, channel in wait.on
-        )
+        return any(self._values.capacity(to) == 1 for action, to in wait.on if action == "send")
 
     def _is_brief(self, body: Body, op: ChannelOp) -> bool:
         element = pointee(self._identity.types.element(op.channel.type))

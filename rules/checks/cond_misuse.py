@@ -55,9 +55,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
                 yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_unchecked(frame, events[0]):
                 fault = _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
-                against = [grounds.ONE_SHOT.at(body, op.line)] * _is_one_shot(
-                    analysis, wait, events[0]
-                )
+                is_settled = _is_one_shot(analysis, wait, events[0])
+                against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
                 yield replace(fault, verdict=fault.verdict.citing(against))
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):

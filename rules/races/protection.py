@@ -313,11 +313,16 @@ def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None
 def _is_anothers(access: Access, event: Event, cls: str) -> bool:
     """An annotation means the object's own lock: not its parent's, nor another shard's."""
     takings = [hold.op for hold in event.holds if hold.lock.cls == cls]
-    return bool(takings) and all(
-        type(op) is LockOp
-        and op.lock.type.kind == "named"
-        and _are_two(access.body.unit, op.lock.path[:-1], access.holder)
-        for op in takings
+    is_beside = owner(cls) == owner(access.location.anchor)
+    return (
+        is_beside
+        and bool(takings)
+        and all(
+            type(op) is LockOp
+            and op.lock.type.kind == "named"
+            and _are_two(access.body.unit, op.lock.path[:-1], access.holder)
+            for op in takings
+        )
     )
 
 
