@@ -58,7 +58,8 @@ keeps receiving, and a wait for a goroutine that has been told to stop. If the l
 only a retry, a poll, a sleep of known length or a wait that every call makes draws a comment. A
 scan comments only on the plainest cases, since a wait that has lived under a lock for long is
 usually meant. A review also comments where the change makes a quick lock slow, or its longest timed
-wait longer. Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
+wait longer, or removes the test of a channel's length before a send. Waits inside dependencies are
+known only from the catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")

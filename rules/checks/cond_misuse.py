@@ -41,7 +41,8 @@ and the wake-up another goroutine can make the condition false again.""",
 	s.count--
 }""",
     limits="""Any loop around the wait, in the function or in a caller, counts as a second look. A
-wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation.""",
+wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation. A
+single test is only a note if it is of a flag that every waker sets and nothing clears.""",
 )
 
 

@@ -44,10 +44,11 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results are followed, also into a new struct. An entry that is handed out by
-pointer counts once a caller is seen to use a field that changes. It is fine to return what
-writers replace instead of changing, a slice that is only appended to, or what the function has just
-taken out. It is a note if all callers and all writers hold one outer lock.""",
+    limits="""Only results are followed, also into a new struct or an iterator such as `maps.Keys`.
+An entry that is handed out by pointer counts once a caller is seen to use a field that changes. It
+is fine to return what writers replace instead of changing, a slice that is only appended to, or
+what the function has just taken out. It is a note if all callers and all writers hold one outer
+lock, or if a flag makes writers copy it first.""",
 )
 
 

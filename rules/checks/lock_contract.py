@@ -40,7 +40,8 @@ func (s *Store) Reset() {
 }""",
     limits="""A sentence counts only if it is unconditional and names one lock beyond doubt. A
 suffix such as `Locked`, or "lock free call", is no contract. Where only a sentence asks for the
-lock and the callee touches nothing that it guards, the finding is a note.""",
+lock and the callee touches nothing that it guards, the finding is a note. A function that takes
+the very lock that its own annotation asks callers to hold is reported too.""",
 )
 
 

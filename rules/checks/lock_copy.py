@@ -29,7 +29,8 @@ that was held at that moment stays held for ever in the copy.""",
 	defer s.mu.Unlock()
 	return len(s.items)
 }""",
-    limits="Of the types in dependencies, only those in the catalog are known to contain a lock.",
+    limits="""Of the types in dependencies, only those in the catalog are known to contain a lock.
+Copying a new value, or a package variable that is only ever copied, is a note.""",
 )
 
 _HOW = {
