@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from rules.ir.ops import Call, ChannelOp, Jump, LockOp, MemoryOp, Op, Return, Test, Unit
+from rules.symbols.types import owner
 from rules.thresholds import SHARE_OF_MOVED_CODE
 
 
@@ -14,16 +15,24 @@ class Moves:
     def __init__(self, base: Iterable[Unit], head: Iterable[Unit]) -> None:
         self._base = {unit.key: unit for unit in base}
         self._head = {unit.key: unit for unit in head}
+        self._base_types, self._head_types = (
+            set(map(owner, self._base)),
+            set(map(owner, self._head)),
+        )
         self.between = cache(self._has_moved)
 
     def existed(self, function: str) -> bool:
         return function in self._base
 
     def is_of_renamed_type(self, old: str, new: str) -> bool:
-        """A method is gone, and one of its name has come to another type of that package."""
-        is_swapped = old not in self._head and new not in self._base
-        is_beside = old.partition(":")[0] == new.partition(":")[0]
-        return is_swapped and is_beside and old.rpartition(".")[2] == new.rpartition(".")[2]
+        """Two methods of one name: of a type that is gone, and of a new one in its package."""
+        (package, _, before), (other, _, after) = old.partition(":"), new.partition(":")
+        is_alike = (
+            package == other and "." in before and before.split(".")[1:] == after.split(".")[1:]
+        )
+        return (
+            is_alike and owner(old) not in self._head_types and owner(new) not in self._base_types
+        )
 
     def _has_moved(self, old: str, new: str) -> bool:
         """Most of what the one function lost, the other has gained."""

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Body, Call, Copy, LockOp, Op, Path
+from rules.ir.ops import Body, Call, Copy, LockOp, Op, Path, Return
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -44,26 +44,29 @@ _HOW = {
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Copy]]:
-    describe = partial(_describe, analysis)
+    describe, in_use = partial(_describe, analysis), cache(partial(_roots_in_use, analysis))
     for body in analysis.flows:
         for op in (op for block in body.blocks for op in block.ops if type(op) is Copy):
             name = op.type.name or analysis.types.lock_inside(op.type)
+            against = _objections(analysis, body, op, in_use)
             yield Fault(
                 rule=RULE,
                 cls=name,
                 body=body,
                 line=op.line,
                 kind=op.how,
-                verdict=decide(grounds.COPY.at(body, op.line), _objections(analysis, body, op)),
+                verdict=decide(grounds.COPY.at(body, op.line), against),
                 evidence=op,
                 describe=describe,
             )
 
 
-def _objections(analysis: Analysis, body: Body, copy: Copy) -> Iterator[Citation]:
+def _objections(
+    analysis: Analysis, body: Body, copy: Copy, in_use: Callable[[], set[str]]
+) -> Iterator[Citation]:
     is_result = copy.path[:1] == copy.path and "".join(copy.path) in body.unit.results
     is_new = is_result and analysis.ownership.is_owned(body, copy.path, copy)
-    if is_new or _is_moved(analysis, body, copy) or _is_a_template(analysis, copy):
+    if is_new or _is_moved(analysis, body, copy) or _is_a_template(analysis, copy, in_use):
         yield grounds.NEVER_USED.at(body, copy.line)
 
 
@@ -79,14 +82,20 @@ def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
     )
 
 
-def _is_a_template(analysis: Analysis, copy: Copy) -> bool:
+def _is_a_template(analysis: Analysis, copy: Copy, in_use: Callable[[], set[str]]) -> bool:
     """A package variable that is only ever copied."""
     name = "".join(copy.path)
     variable, _ = analysis.program.globals.get(name, (None, None))
-    if variable is None or variable.value is None or copy.text[0] == "*":
-        return False
-    ops = (op for body in analysis.flows for op in body.ops() if type(op) is not Copy)
-    return not any(path[:1] == copy.path for op in ops for path in _given(op))
+    return bool(variable and variable.value) and copy.text[:1] != "*" and name not in in_use()
+
+
+def _roots_in_use(analysis: Analysis) -> set[str]:
+    ops = [op for body in analysis.flows for op in body.ops() if type(op) is not Copy]
+    returned = (v for op in ops if type(op) is Return for v in op.values if v.type.kind != "named")
+    paths = [*(path for op in ops for path in _given(op)), *(value.path for value in returned)]
+    made = (fields for body in analysis.flows for fields in body.unit.made.values())
+    paths += (path for fields in made for path in fields.values())
+    return {path[0] for path in paths if path}
 
 
 def _given(op: Op) -> list[Path]:

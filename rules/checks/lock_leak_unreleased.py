@@ -55,9 +55,11 @@ class Unreleased:
         """It unlocks to try again and returns locked, yet no code could take the lock over."""
         cls = hold.lock.cls
         is_left = all(hold in way.holds for way in flow.exits) and hold.op in flow.releases
-        is_private = cls.rpartition(".")[2][:1].islower() and not flow.body.parent
+        if not is_left or flow.body.parent or not cls.rpartition(".")[2][:1].islower():
+            return False
+        is_returned = any(map(self._analysis.types.is_lock, flow.body.result_types))
         is_freed = cls in self._freed_for_others or any(cls == c for _, c in self._freed_in)
-        return is_left and is_private and not is_freed and not self._is_meant(flow.body)
+        return not (is_returned or is_freed or self._is_meant(flow.body))
 
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""

@@ -48,6 +48,8 @@ def _is_private(analysis: Analysis, body: Body, taking: Op) -> bool:
         return False
     is_captured = any(path[0] in analysis.ownership.captures(other) for other in unit.bodies)
     is_kept = any(path in fields.values() for fields in unit.made.values())
+    own, source = unit.node((taking.lock.variable or path[0],)), taking.lock.source
+    is_kept |= any(given == source and node != own for given, node in unit.flows)
     return not (is_captured or is_kept or any(_hands_on(op, path, unit) for op in body.ops()))
 
 

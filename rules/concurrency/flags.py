@@ -32,6 +32,9 @@ class Flags:
     def _locked_ops(self, body: Body) -> set[Op]:
         return {event.op for event in self._effects.flows[body].events if event.holds}
 
+    def is_locked(self, body: Body, op: Op) -> bool:
+        return op in self._locked(body)
+
     def seen(self, body: Body, block: Block, key: str, truth: bool) -> Flag | None:
         """What leaving a block by this exit says about a field."""
         test = block.ops[-1] if key and block.ops else None

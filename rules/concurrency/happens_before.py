@@ -254,8 +254,10 @@ class HappensBefore:
             if control.can_follow(op, gift) and not control.can_follow(gift, op)
         )
         # What runs only while a flag is down has ended by the time that it is seen up.
-        seen = (signal.identity for signal in self._taken_before(body, op))
-        barred = (flag.opposite for flag in seen if isinstance(flag, Flag))
+        seen = {signal.identity for signal in self._taken_before(body, op)}
+        barred = {flag.opposite for flag in seen if isinstance(flag, Flag)}
+        if not self.flags.is_locked(body, op):
+            barred -= seen  # It has raised the flag itself, and let others see that.
         flags = (Signal("flag", flag) for flag in barred if self.flags.is_final(flag))
         return _NONE.union(flags, *later)
 

@@ -23,7 +23,7 @@ from rules.ir.ops import (
     Value,
 )
 from rules.symbols.generics import SEQUENCES, result_type
-from rules.symbols.types import pointee
+from rules.symbols.types import LOCK_METHODS, pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
 
@@ -67,12 +67,21 @@ class CallBinder(ExpressionBinder, ABC):
         if key and key not in self.program.globals:
             if key == "time:Duration":
                 return [self._convert(call, BASIC)]
-            if key == "sync:OnceFunc":
-                return [self._once_only(call, key)]
+            if key == "sync:OnceFunc" and all(map(self._needs_no_load, call.args)):
+                return [self._once_only(call, f"{key}.Call")]
             if key.startswith("unsafe:") and key.endswith("of"):
                 return [Value(BASIC)]  # `Sizeof` and its like evaluate nothing.
             return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
         return self._value_call(call, self.value(function), mode, mark)
+
+    def _needs_no_load(self, function: go.Expr) -> bool:
+        match function:
+            case go.Selector(go.Local(receiver), name) if name not in LOCK_METHODS:
+                member = self.types.member(self.variables.get(receiver, NO_VALUE).type, name)
+                return member is not None and member.kind == "method"
+            case go.Selector(_, name):
+                return name in LOCK_METHODS
+        return isinstance(function, go.Closure | go.Local)
 
     def _once_only(self, call: go.Call, name: str) -> Value:
         """A closure that hands the function to the library, which may or may not run it."""

@@ -12,7 +12,7 @@ from rules.ir.bind_assignments import AssignmentBinder
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_iterators import IteratorBinder
 from rules.ir.builder import NO_VALUE, extend, new_block
-from rules.ir.constants import condition_key, trip_count
+from rules.ir.constants import condition_key, plain_sign, trip_count
 from rules.ir.ops import Block, ChannelOp, Value
 from rules.symbols.generics import SEQUENCES
 from rules.syntax import nodes as go
@@ -120,6 +120,8 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         self._note_comparison(condition, key)
         if isinstance(condition, go.Binary) and condition.operator in _COMPARISONS:
             test.nil_check = condition.right == go.Literal(None)
+            if condition.right == go.Literal(0):
+                test.against_zero = plain_sign(condition.operator)
             test.compares = not isinstance(condition.right, go.Literal | go.Name)
         self.emit(test)
         if value.constant is not False or value.path:

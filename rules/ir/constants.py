@@ -55,6 +55,11 @@ def trip_count(start: Constant, sign: str, limit: Constant, step: int) -> int | 
     return amount((last - first) * step + (sign in ("<=", ">=")))
 
 
+def plain_sign(operator: str) -> str:
+    """Of an operator and its negation, the one that keys are spelt with."""
+    return _NEGATED.get(operator, operator)
+
+
 def condition_key(condition: go.Expr) -> tuple[str, bool]:
     """A key, and the value that it has when the condition holds.
 
@@ -63,7 +68,7 @@ def condition_key(condition: go.Expr) -> tuple[str, bool]:
     """
     if not isinstance(condition, go.Binary):
         return expression_key(condition), True
-    sign, truth = _NEGATED.get(condition.operator, condition.operator), True
+    sign, truth = plain_sign(condition.operator), True
     if sign != condition.operator:
         truth = False
     left, right = condition.left, condition.right

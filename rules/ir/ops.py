@@ -135,6 +135,8 @@ class Test(Op):
     compares: bool = False
     """Two variable things are compared with each other."""
     nil_check: bool = False
+    against_zero: str = ""
+    """How something compares with 0 when the key is true."""
 
 
 class Return(Op):

@@ -109,7 +109,9 @@ class Effects:
     def has_panics_turned_into_errors(self, body: Body) -> bool:
         """A caller recovers and reports a failure, so the program is meant to carry on."""
         return any(
-            call.mode == "defer" and self.recovers(caller, call)
+            call.mode == "defer"
+            and self.recovers(caller, call)
+            and any(later.name == body.key and later.line > call.line for later in caller.calls)
             for caller in self.callers[body]
             if any(type_.name in ("error", "bool") for type_ in caller.result_types)
             for call in caller.calls

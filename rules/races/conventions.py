@@ -186,7 +186,7 @@ class Conventions:
         )
         if is_later and any(self._witnesses.can_be_joined(rival.body) for rival in rivals):
             return True
-        if any(e.caller.starts and _has_collected(e.caller.body, e.call.line) for e in chain.edges):
+        if any(self._has_ended(e.caller.body, e.call.line, access, rivals) for e in chain.edges):
             return True
         if body.parent and not self._contexts.starts_of(body):
             edges = (e for f in self._graph.frames_of[body].values() for e in f.callers)
@@ -194,7 +194,15 @@ class Conventions:
                 line, body = body.parent.end, body.parent
         is_starter = any(frame.starts for frame in self._graph.frames_of[body].values())
         is_awaited = any(is_group_wait(call) and call.line <= line for call in body.calls)
-        return is_starter and (is_awaited or _has_collected(body, line))
+        return is_starter and (is_awaited or self._has_ended(body, line, access, rivals))
+
+    def _has_ended(self, body: Body, line: int, access: Access, rivals: list[Access]) -> bool:
+        """The function has collected its goroutines, and they are the ones that run the rivals."""
+        own = {go.callee.body for f in self._graph.frames_of[body].values() for go in f.starts}
+        if not own or not _has_collected(body, line):
+            return False
+        reached = {access.body}.union(*map(self._contexts.reached_from, own))
+        return reached.issuperset(rival.body for rival in rivals)
 
     def _is_just_made(self, access: Access, chain: Chain) -> bool:
         """It is filed under a lock that is still held, or comes to a callback as `any`."""

@@ -6,6 +6,7 @@ Whether every party keeps to the agreement at all times is not checked, so these
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_handler
@@ -16,6 +17,14 @@ from rules.races.protection import Chain
 from rules.verdicts import Ground
 
 Stop = tuple[Body, Op, Block]
+
+
+class Gate(NamedTuple):
+    """A test of a field, and how it must come out."""
+
+    field: str
+    words: tuple[str, ...]
+    truth: bool
 
 
 class Protocols:
@@ -30,27 +39,30 @@ class Protocols:
         ]
         stops.append((access.body, access.op, access.events[0].block))
         others = [rival for rival in rivals if all(rival.body is not body for body, *_ in stops)]
-        claimed = {field for stop in stops for field in self._claims(stop, cls)}
-        claimed.discard(access.location.anchor)
-        if any(all(field in _fields_tested_before(r) for r in others) for field in claimed):
+        gates = {gate for stop in stops for gate in self._claims(stop, cls)}
+        passed = [{gate for gate, _ in _gates(rival.events[0].block)} for rival in others]
+        own = access.location.anchor
+        if any(gate.field != own and all(gate in theirs for theirs in passed) for gate in gates):
             yield grounds.CLAIMED
-        if any(_counts_down(test) for *_, block in stops for test, _ in block.tests):
+        if any(_has_counted_to_zero(*test) for *_, block in stops for test in block.tests):
             yield grounds.LAST_ONE_OUT
         if others and self._precedes_serving(stops[0]) and all(map(self._is_served, others)):
             yield grounds.DURING_START
 
-    def _claims(self, stop: Stop, cls: str) -> Iterator[str]:
-        """The fields that it has tested and then set, in one hold, on every way to the stop."""
+    def _claims(self, stop: Stop, cls: str) -> Iterator[Gate]:
+        """The gates that it has passed and then shut, in one hold, on every way to the stop."""
         body, op, _ = stop
         flow, control = self._effects.flows[body], self._effects.control(body)
         holds = {event.op: event.holding(cls) for event in flow.events} if flow.acquires else {}
         for event in flow.events if holds else ():
             write, hold = event.op, holds[event.op]
             if hold and type(write) is MemoryOp and write.write and _sets_a_state(write):
-                reads = (use for test, _ in event.block.tests for use in test.uses)
-                same = (use for use in reads if type(use) is MemoryOp and use.path == write.path)
-                if any(holds.get(use) == hold for use in same) and control.always_passes(write, op):
-                    yield write.path[-1]
+                yield from (
+                    gate
+                    for gate, read in _gates(event.block)
+                    if read.path == write.path and holds.get(read) == hold
+                    if control.always_passes(write, op)
+                )
 
     def _precedes_serving(self, stop: Stop) -> bool:
         body, op, _ = stop
@@ -70,11 +82,14 @@ def _sets_a_state(write: MemoryOp) -> bool:
     return write.value is not None and not write.value.path and write.value.constant is not None
 
 
-def _fields_tested_before(access: Access) -> set[str]:
-    uses = (use for test, _ in access.events[0].block.tests for use in test.uses)
-    return {use.path[-1] for use in uses if type(use) is MemoryOp}
+def _gates(block: Block) -> Iterator[tuple[Gate, MemoryOp]]:
+    for test, truth in block.tests:
+        for read in (use for use in test.uses if type(use) is MemoryOp):
+            words = tuple(word for word in test.key.split() if word != read.path[0])
+            yield Gate(read.path[-1], words, truth), read
 
 
-def _counts_down(test: Test) -> bool:
+def _has_counted_to_zero(test: Test, truth: bool) -> bool:
     atomics = (use for use in test.uses if type(use) is Call and use.name[:12] == "sync/atomic:")
-    return any(call.args[-1].constant == -1 and "Add" in call.name for call in atomics if call.args)
+    counts_down = any(c.args and c.args[-1].constant == -1 and "Add" in c.name for c in atomics)
+    return counts_down and test.against_zero == ("==" if truth else ">")

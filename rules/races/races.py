@@ -224,7 +224,12 @@ class Races:
         go, calls = race.chain.started, [e.call for e in race.chain.edges if e.call.has_receiver]
         is_crowded = go and self.contexts.fans_out(go, calls[0].args[0].path if calls else ())
         is_all = len(race.rivals) < RIVALS_WEIGHED and set(locked).isdisjoint(race.rivals)
-        return is_ordered and is_all and not is_crowded
+        if not (is_ordered and is_all) or is_crowded:
+            return False
+        roots = [root for rival in race.rivals for root in self.contexts.all_roots(rival.body)]
+        starts = {start.call for root in roots for start in root.started_by}
+        is_offered = any(root.body is race.body and not root.started_by for root in roots)
+        return not is_offered and starts <= {go.call if go else None}
 
     def _evidence(self, race: Race, *, is_kept: bool, was_kept: bool) -> Citation:
         access, location = race.access, race.access.location

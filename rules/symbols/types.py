@@ -16,6 +16,7 @@ _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | 
 LOCKER = Type("named", "sync:Locker")
 _LOCK_NAME = re.compile(r"(?:[Mm]utex|Mu|Lock|Locker)$")
 _CONTAINERS = ("slice", "array", "map", "chan")
+_ATOMIC_WORDS = ("int32", "int64", "uint32", "uint64", "uintptr")
 _DEEPEST_EMBEDDING = 6
 
 
@@ -251,7 +252,9 @@ class Types:
         """The lock that copying a value of this type would copy too, or nothing."""
         if type_ not in self._uncopyable:
             self._uncopyable[type_] = ""
-            is_word = self.shape(type_) == "basic" and self._locks_in_place(type_.name)
+            is_word = self.underlying(type_).name in _ATOMIC_WORDS and self._locks_in_place(
+                type_.name
+            )
             inside = type_.name if is_word else self._lock_inside(self.underlying(type_))
             self._uncopyable[type_] = inside
         return self._uncopyable[type_]
