@@ -48,7 +48,7 @@ def test_what_is_held(remark, held):
         ("charges", "The line takes `Order.mu`."),
         ("sweep unlocks", "The line releases `Shop.mu`."),
         ("a comment", f"they are told as on line {line_of('sweep unlocks')}."),
-        ("sleeps", "It runs on each goroutine that `New` starts for `Shop.sweep` (line 30)."),
+        ("sleeps", "It runs on the one goroutine that `New` starts for `Shop.sweep` (line 30)."),
         ("in a goroutine", "It runs on each goroutine that `Shop.Maybe` starts (line 88)."),
         ("bare read", "whichever goroutine calls `Shop.Peek` from outside the tree."),
         ("bare read", "Warning, `unguarded-access`: `s.orders` is read without `Shop.mu`"),
