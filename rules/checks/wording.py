@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from rules.ir.ops import Body, Call, LockOp
@@ -13,6 +14,15 @@ from rules.races.protection import Chain
 from rules.report import Step
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+# From how many seconds on each unit is used, and how many seconds it has.
+_TIME_UNITS = (
+    (7200, 3600, "h"),
+    (300, 60, "min"),
+    (1, 1, "s"),
+    (1e-3, 1e-3, "ms"),
+    (1e-6, 1e-6, "µs"),
+    (-math.inf, 1e-9, "ns"),
+)
 
 
 def count(number: int, noun: str) -> str:
@@ -42,11 +52,9 @@ def lines(numbers: Iterable[int]) -> str:
 
 
 def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.3g} ms"
-    if seconds >= 7200:
-        return f"{seconds / 3600:.3g} h"
-    return f"{seconds / 60:.3g} min" if seconds >= 300 else f"{seconds:.3g} s"
+    size, unit = next((size, unit) for least, size, unit in _TIME_UNITS if seconds >= least)
+    count = seconds / size
+    return f"{count:,.0f} {unit}" if count >= 100 else f"{count:.3g} {unit}"
 
 
 def function(body: Body) -> str:
