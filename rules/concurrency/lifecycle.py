@@ -6,7 +6,7 @@ is a convention and never a proof.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from rules.concurrency.contexts import (
@@ -17,6 +17,7 @@ from rules.concurrency.contexts import (
 )
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.syntax.nodes import Type
 from rules.thresholds import CALLS_WITHIN_A_PHASE
 
 # Methods of dependencies and of `io.Closer`, whose names a project can't choose.
@@ -96,8 +97,27 @@ def _is_on_own_object(body: Body, call: Call) -> bool:
 
 def _ends_something(body: Body) -> bool:
     """A function that serves a request, or is itself the loop, may end things in passing."""
-    is_request = any(type_.kind != "named" for type_ in body.param_types[1:])
-    return not is_request and bool(_endings(body)) and not loops_for_events(body)
+    if not _endings(body) or loops_for_events(body):
+        return False
+    return all(type_.kind == "named" for type_ in _inputs(body))
+
+
+def _inputs(body: Body) -> list[Type]:
+    """The types of the parameters that it uses. A context says only how long it may take."""
+    used = {root for inner in body.unit.bodies for op in inner.ops() for root in _roots(op)}
+    given = zip(body.params[1:], body.param_types[1:], strict=True)
+    return [type_ for name, type_ in given if name in used and type_.name != "context:Context"]
+
+
+def _roots(op: Op) -> Iterator[str]:
+    """The variables that an operation mentions."""
+    yield from (use for use in getattr(op, "uses", ()) if isinstance(use, str))
+    yield from getattr(op, "path", ())[:1]
+    operands = (getattr(op, name, None) for name in ("value", "callee", "channel", "lock"))
+    for value in filter(None, (*operands, *getattr(op, "args", ()), *getattr(op, "values", ()))):
+        yield from value.path[:1]
+    for case in getattr(op, "cases", ()):
+        yield from _roots(case)
 
 
 def _endings(body: Body) -> list[Op]:
@@ -117,7 +137,7 @@ def _ends(body: Body, op: Op) -> bool:
         return False
     if op.callee is not None:
         return op.callee.type.name.startswith("context:Cancel") and _is_kept(body, op.callee)
-    is_closer = op.dispatch != "static" and op.name.endswith(_CLOSERS) and not body.params[1:]
+    is_closer = op.dispatch != "static" and op.name.endswith(_CLOSERS) and not _inputs(body)
     return (is_closer or is_group_wait(op)) and op.has_receiver and _is_kept(body, op.args[0])
 
 

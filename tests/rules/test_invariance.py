@@ -62,7 +62,7 @@ def uncalled_methods(source):
 
 def add_parameters(source, rng):
     for match in uncalled_methods(source):
-        parameter = rng.choice(("cause error", "done bool", "quit chan struct{}"))
+        parameter = rng.choice(("cause error", "done bool", "quit chan struct{}", "keys []string"))
         name, _, type_ = parameter.partition(" ")
         source = source.replace(match[0], match[0].replace("() {", f"({name}Unused {type_}) {{"))
     return source
