@@ -123,7 +123,7 @@ class Signals:
         """The acquisitions that are made to join the awaited group, by who will then leave it."""
         joins = self._own_joins(wait)
         events = [s.event for s in joins if s.event]
-        callers = (edge for join in joins for edge in join.frame.callers)
+        callers = (edge for join in joins for edge in join.frame.callers_past_forwarders())
         events += (edge.event for edge in callers if not edge.caller.starts)
         return frozenset(h.op for event in events for h in event.holds if h.lock.cls == cls)
 
@@ -192,7 +192,8 @@ class Signals:
     def _ops_before_callees_join(self, wait: Wait) -> frozenset[Op]:
         """What functions do before they call a helper that adds them to the group."""
         calls: dict[Body, list[Call]] = {}
-        for edge in (edge for join in self._own_joins(wait) for edge in join.frame.callers):
+        joins = self._own_joins(wait)
+        for edge in (edge for join in joins for edge in join.frame.callers_past_forwarders()):
             calls.setdefault(edge.caller.body, []).append(edge.call)
         return frozenset(
             op
@@ -261,7 +262,8 @@ def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
         frame = frame.callers[0].caller
     if len(latch) < 2 or frame.started_by or owner(frame.body.key) != owner(getter.name):
         return [signal]
-    calls = (e for e in frame.callers if e.call.has_receiver and e.call.args[0].path)
+    callers = frame.callers_past_forwarders()
+    calls = (edge for edge in callers if edge.call.has_receiver and edge.call.args[0].path)
     return [
         Signal(edge.caller, edge.event)
         for edge in calls

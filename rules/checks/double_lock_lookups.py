@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from rules.checks.analysis import Analysis
 from rules.ir.ops import Body, LockOp, Path, Value
 from rules.locksets.acquisitions import Taken
-from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.call_graph import Edge
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
-from rules.locksets.state import Event, Hold
+from rules.locksets.state import Hold
 from rules.symbols.types import pointee
 
-_MOST_CALLS = 4
+_MOST_CALLS = 7
 
 
 def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
@@ -63,8 +63,7 @@ def _follow(
     analysis: Analysis, hold: Hold, edges: tuple[Edge, ...], positions: set[int]
 ) -> Iterator[Route]:
     edge, reach, cls = edges[-1], analysis.acquisitions.reach, hold.lock.cls
-    own = reach.mask((Taken(cls, False), Taken(cls, True)))
-    if edge.invocation.indirect or not reach.through(edge, cls, 1) & own:
+    if not _can_take(analysis, edge, cls):
         return
     frame, params = edge.callee, edge.callee.body.params[edge.invocation.target.bound :]
     keys = {params[n] for n in positions if n < len(params)} - frame.body.unit.reassigned
@@ -75,9 +74,7 @@ def _follow(
     for call in frame.calls if len(edges) < _MOST_CALLS else ():
         args = call.call.args
         if call.call.has_receiver and _is_found_by(frame.body, args[0].path, keys):
-            yield from (
-                Route((*edges, call), call.callee, e) for e in _on_receiver(call.callee, cls)
-            )
+            yield from _on_receiver(analysis, (*edges, call), cls)
         elif passed := {n for n, arg in enumerate(args) if arg.variable in keys}:
             yield from _follow(analysis, hold, (*edges, call), passed)
 
@@ -85,12 +82,28 @@ def _follow(
 def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
     if len(path) == 1 and path[0] in body.unit.results:
         call, _ = body.unit.results[path[0]]
-        return [arg.variable in keys for arg in call.args[call.has_receiver :]] == [True]
+        args = call.args[call.has_receiver :]
+        types = {arg.type for arg in args if arg.variable in keys}
+        # A second argument of the key's type could as well be the one that selects.
+        return sum(arg.type in types for arg in args) == 1
     return bool(path) and path[-1][0] == "[" and path[-1][1:-1] in keys
 
 
-def _on_receiver(frame: Frame, cls: str) -> Iterator[Event]:
+def _on_receiver(analysis: Analysis, edges: tuple[Edge, ...], cls: str) -> Iterator[Route]:
+    """Where the last callee locks its receiver, itself or by way of that object's other methods."""
+    frame = edges[-1].callee
+    receiver = tuple(frame.body.params[:1])
     for event in frame.events:
         hold = frame.flow.acquires.get(event.op) if type(event.op) is LockOp else None
-        if hold and hold.lock.cls == cls and hold.lock.path[:-1] == (frame.body.params[0],):
-            yield event
+        if hold and hold.lock.cls == cls and hold.lock.path[:-1] == receiver:
+            yield Route(edges, frame, event)
+    for edge in frame.calls if len(edges) < _MOST_CALLS else ():
+        is_own = edge.call.has_receiver and edge.call.args[0].path == receiver
+        if is_own and not edge.event.block.tests and _can_take(analysis, edge, cls):
+            yield from _on_receiver(analysis, (*edges, edge), cls)
+
+
+def _can_take(analysis: Analysis, edge: Edge, cls: str) -> bool:
+    reach = analysis.acquisitions.reach
+    own = reach.mask((Taken(cls, False), Taken(cls, True)))
+    return not edge.invocation.indirect and bool(reach.through(edge, cls, 1) & own)

@@ -57,7 +57,8 @@ reported when the value has a lock in it.""",
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
-    releasers = (body for body, flow in analysis.flows.items() if flow.expects)
+    fronts = analysis.identity.forwarders.fronts
+    releasers = (f for body, flow in analysis.flows.items() if flow.expects for f in fronts(body))
     near_a_drop = {caller for body in releasers for caller in analysis.effects.callers[body]}
     for body, flow in analysis.flows.items():
         if flow.acquires or len(body.calls) > 1:

@@ -138,9 +138,9 @@ def _relied_on(op: Op) -> tuple[Path, str]:
 
 def _drops_guard(analysis: Analysis, call: Call, path: tuple[str, ...]) -> bool:
     beside = analysis.types.guardable.get(path[-1], ())
-    targets = analysis.identity.targets(call)
+    targets, worker = analysis.identity.targets(call), analysis.identity.forwarders.worker
     return len(targets) == 1 and any(
-        cls in analysis.flows[targets[0].body].expects for cls in beside
+        cls in analysis.flows[worker(targets[0].body)].expects for cls in beside
     )
 
 

@@ -223,7 +223,8 @@ class HappensBefore:
         name = op.name if op.dispatch == "static" else run.source[2:] if run else ""
         callee = self._values.bodies.get(name) if depth else None
         run_by_it = (callee, *self._closures_run_by(callee, op)) if callee else ()
-        return _NONE.union(*(self._taken_by_call(b, depth - 1) for b in run_by_it if b.returns))
+        workers = map(self._effects.identity.forwarders.worker, run_by_it)
+        return _NONE.union(*(self._taken_by_call(b, depth - 1) for b in workers if b.returns))
 
     def _closures_run_by(self, helper: Body, call: Call) -> Iterator[Body]:
         """Those among its arguments that it always calls before it returns."""
@@ -276,7 +277,8 @@ class HappensBefore:
         elif type(op) is Call and depth and op.mode != "go":
             invocations = self._effects.invocations(body, op)
             for invocation in invocations if len(invocations) == 1 else ():
-                for _, signals in self._gifts(invocation.target.body, depth - 1):
+                callee = self._effects.identity.forwarders.worker(invocation.target.body)
+                for _, signals in self._gifts(callee, depth - 1):
                     yield from signals
 
     def _starting_calls(self, body: Body) -> set[Call]:

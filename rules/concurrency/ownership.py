@@ -81,7 +81,8 @@ class Ownership:
         unit = body.unit
         if root in unit.results:
             call, position = unit.results[root]
-            getters = [target.body for target in self._identity.targets(call)]
+            worker = self._identity.forwarders.worker
+            getters = [worker(target.body) for target in self._identity.targets(call)]
             return len(getters) == 1 and self._are_found_or_filed(
                 getters[0], [value.path for value in returned_values(getters[0], position)]
             )

@@ -12,6 +12,7 @@ from rules.ir.ops import Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
+from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation
 from rules.pointers.values import Target, Tokens
 from rules.thresholds import FRAMES_OF_A_FUNCTION, TARGETS_FOLLOWED
@@ -29,6 +30,17 @@ class Frame(Struct, eq=False, gc=False):
     """To what runs on another goroutine."""
     callers: list[Edge] = []
     started_by: list[Edge] = []
+
+    def callers_past_forwarders(self) -> list[Edge]:
+        """The calls of it, where those of a forwarder stand for the one that the forwarder makes."""
+        found, frames = [], [self]
+        for frame in frames:
+            for edge in frame.callers:
+                if not (edge.caller.callers and is_forwarder(edge.caller.body)):
+                    found.append(edge)
+                elif edge.caller not in frames:
+                    frames.append(edge.caller)
+        return found
 
 
 class Edge(Struct, eq=False, gc=False):

@@ -111,8 +111,9 @@ class Effects:
         return any(
             call.mode == "defer"
             and self.recovers(caller, call)
-            and any(later.name == body.key and later.line > call.line for later in caller.calls)
-            for caller in self.callers[body]
+            and any(later.name == front.key and later.line > call.line for later in caller.calls)
+            for front in self.identity.forwarders.fronts(body)
+            for caller in self.callers[front]
             if any(type_.name in ("error", "bool") for type_ in caller.result_types)
             for call in caller.calls
         )

@@ -69,9 +69,17 @@ def nestings(
 
 def _joined_by_caller(nesting: Nesting, identity: Identity) -> Iterator[Nesting]:
     """Two arguments can be one object, as when a callback goes back to the receiver."""
-    held, taken, route = nesting.held, nesting.taken, nesting.route
-    for edge in route.first[0].callers if held.lock.path[0] != taken.path[0] else ():
-        outer = identity.lock_to_caller(held.lock, edge.invocation)
-        if outer.is_definite and outer == identity.lock_to_caller(taken, edge.invocation):
+    pending = [(nesting.held.lock, nesting.taken, nesting.route)]
+    seen = {nesting.route.first[0]}
+    for held, taken, route in pending:
+        for edge in route.first[0].callers if held.path[0] != taken.path[0] else ():
+            outer, inner = (identity.lock_to_caller(x, edge.invocation) for x in (held, taken))
+            if not (outer.is_definite and inner.is_definite):
+                continue
             longer = replace(route, edges=(edge, *route.edges))
-            yield Nesting(Hold(outer, held.read, edge.call), outer, nesting.read, longer)
+            if outer == inner:
+                hold = Hold(outer, nesting.held.read, edge.call)
+                yield Nesting(hold, outer, nesting.read, longer)
+            elif not edge.doubt and edge.caller not in seen and longer.is_convincing:
+                seen.add(edge.caller)
+                pending.append((outer, inner, longer))

@@ -11,6 +11,7 @@ from msgspec import Struct
 from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, MemoryOp, Path, Unit, Value
 from rules.limits import MAX_PATH_STEPS
 from rules.pointers.fields import assigned_fields
+from rules.pointers.forwarders import Forwarders
 from rules.pointers.owners import owner_pointers
 from rules.pointers.values import Target, ValueFlow
 from rules.symbols.program import short
@@ -63,6 +64,7 @@ class Identity:
         self.values = values
         self.types = values.types
         self.targets = cache(values.targets)
+        self.forwarders = Forwarders(values.bodies)
         # Each answer is kept by the depth that it had left, so none depends on who asked first.
         self._returned_path = cache(self._only_returned_path)
 

@@ -201,7 +201,8 @@ class Accesses:
             found = self.locate(unit, real)
             if found and found[0].inner and (getters := targets(unit.results[path[0]][0])):
                 where = found[0], real, found[1], op.write, len(real) - 1
-                return [Access(body, [event], *where, getter=getters[0].body)]
+                getter = self._identity.forwarders.worker(getters[0].body)
+                return [Access(body, [event], *where, getter=getter)]
         return []
 
     def _through_plain_getter(self, body: Body, event: Event, op: MemoryOp) -> Iterator[Access]:
@@ -210,8 +211,9 @@ class Accesses:
         call, _ = body.unit.results[op.path[0]]
         found = self.locate(body.unit, path := real + op.path[1:])
         if found and call.dispatch == "static":
-            [getter] = self._identity.targets(call)
-            locks = {hold.lock.cls for hold in self._effects.flows[getter.body].acquires.values()}
+            [target] = self._identity.targets(call)
+            getter = self._identity.forwarders.worker(target.body)
+            locks = {hold.lock.cls for hold in self._effects.flows[getter].acquires.values()}
             if locks.isdisjoint(self.guardable[found[0].anchor]):
                 aliased = len(real) if op.line > call.line else 0  # It was kept in a variable.
                 yield Access(body, [event], found[0], path, found[1], op.write, aliased)

@@ -162,7 +162,8 @@ class Conflicts:
         fetched = max((a.line for a in in_body.get(body, ()) if a.location == slot), default=0)
         edges = (edge for frame in self._graph.frames_of[body].values() for edge in frame.calls)
         helpers = (e.callee.body for e in edges if e.event.holds and e.call.line > fetched)
-        uses = (access for helper in helpers for access in in_body.get(helper, ()))
+        workers = map(self._guards.forwarders.worker, helpers)
+        uses = (access for helper in workers for access in in_body.get(helper, ()))
         return any(access.location == slot and _replaces_always(access) for access in uses)
 
     def _fills_replacement(self, write: Access) -> bool:

@@ -38,6 +38,7 @@ class Guards:
         """`declared` gives the lock that an annotation names for a field or a variable."""
         self.types = effects.values.types
         self.lent = effects.lent()
+        self.forwarders = effects.identity.forwarders
         self.protections, self.protection = protections, protections.of
         self._accesses, self._declared = accesses, declared
         self.live = cache(self._live)
@@ -66,7 +67,7 @@ class Guards:
 
     def _is_offered(self, access: Access) -> bool:
         """A library's method that locks is meant for sharing, whatever the tree's callers do."""
-        is_library = access.body.is_exported and access.body.is_importable
+        is_library = self.forwarders.is_exported(access.body) and access.body.is_importable
         is_locked = bool(access.events[0].holds)
         return is_library and is_locked and not self.protections.is_construction(access)
 

@@ -150,12 +150,13 @@ class Races:
         writes = self.guards.live_writes(race.access.location)
         if race.guard.is_of_readers and self.lapses.keeps_writing(race.access):
             return True
-        if any(write.body.is_exported and stores_parameter(write) for write in writes):
+        is_exported = self.guards.forwarders.is_exported
+        if any(is_exported(write.body) and stores_parameter(write) for write in writes):
             return True  # A public setter can be called at any time.
         if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
             return True
         parties = race.access.body, race.rivals[0].body
-        is_offered = parties[0].is_exported and parties[0].is_importable and not parties[0].calls
+        is_offered = is_exported(parties[0]) and parties[0].is_importable and not parties[0].calls
         is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
         return is_concurrent and any(map(self._is_repeated, writes))
 
@@ -228,7 +229,8 @@ class Races:
             return False
         roots = [root for rival in race.rivals for root in self.contexts.all_roots(rival.body)]
         starts = {start.call for root in roots for start in root.started_by}
-        is_offered = any(root.body is race.body and not root.started_by for root in roots)
+        fronts = self.guards.forwarders.fronts(race.body)
+        is_offered = any(root.body in fronts and not root.started_by for root in roots)
         return not is_offered and starts <= {go.call if go else None}
 
     def _evidence(self, race: Race, *, is_kept: bool, was_kept: bool) -> Citation:

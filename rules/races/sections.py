@@ -10,6 +10,7 @@ from msgspec import Struct
 from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Test, Uses
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow
+from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation, Lock
 from rules.races.accesses import Access, Accesses
 
@@ -66,15 +67,18 @@ class Sections:
         self._assignments = cache(_assignments)
         self._near_locks = {body for body, flow in effects.flows.items() if flow.acquires}
         for _ in range(_DEEPEST_CALL):
-            self._near_locks |= {c for body in self._near_locks for c in effects.callers[body]}
+            near = [f for body in self._near_locks for f in self._identity.forwarders.fronts(body)]
+            self._near_locks.update(near, *(effects.callers[body] for body in near))
 
     def _sections(self, body: Body, depth: int = _DEEPEST_CALL) -> list[Section]:
         found = []
         for step in self._steps(body) if body in self._near_locks else ():
             if isinstance(step, Section):
                 found.append(step)
-            elif depth:
+            elif self._identity.forwarders.worker(body) is not body:
                 found += self._inside(*step, depth)
+            elif depth:
+                found += self._inside(*step, depth - 1)
         return found
 
     def _own_sections_and_calls(self, body: Body) -> list[Section | tuple[Event, Invocation]]:
@@ -104,20 +108,24 @@ class Sections:
         return {only[0].call: only[0] for only in found if len(only) == 1 and not only[0].indirect}
 
     def _inside(self, event: Event, invocation: Invocation, depth: int) -> Iterator[Section]:
-        call = invocation.call
+        call, is_passed_up = invocation.call, is_forwarder(invocation.target.body)
         outer: dict[Lock, Lock] = {}
-        for inner in self.of(invocation.target.body, depth - 1):
+        for inner in self.of(invocation.target.body, depth):
             if 0 < len(inner.accesses) <= _MOST_TOUCHES and not event.holding(inner.lock.cls):
                 if (lock := outer.get(inner.lock)) is None:
                     lock = outer[inner.lock] = self._identity.lock_to_caller(inner.lock, invocation)
                 if lock.path[0] != UNKNOWN_ROOT:
-                    yield Section(lock, call, event, inner.accesses, {call}, True, inner.is_call)
+                    is_deep = inner.is_deep or (inner.is_call and not is_passed_up)
+                    yield Section(lock, call, event, inner.accesses, {call}, True, is_deep)
 
     def _touched(self, body: Body, op: Op, cls: str) -> list[Access]:
         own = self._by_op(body).get(op, [])
         own = own and [access for access in own if cls in self._guardable[access.location.anchor]]
         invocation = self._callees(body).get(op) if type(op) is Call else None
-        return own + self._unlocked(invocation.target.body, cls, 2) if invocation else own
+        return own + self._unlocked(self._worker(invocation), cls, 2) if invocation else own
+
+    def _worker(self, invocation: Invocation) -> Body:
+        return self._identity.forwarders.worker(invocation.target.body)
 
     def _accesses_by_op(self, body: Body) -> dict[Op, list[Access]]:
         found: dict[Op, list[Access]] = {}
@@ -129,7 +137,7 @@ class Sections:
         accesses = self._accesses.in_body.get(body, ())
         found = [t for t in accesses if cls in self._guardable[t.location.anchor]]
         for invocation in self._callees(body).values() if depth > 1 else ():
-            found += self._unlocked(invocation.target.body, cls, depth - 1)
+            found += self._unlocked(self._worker(invocation), cls, depth - 1)
         return found
 
     def origins(self, body: Body, uses: Uses, before: int) -> set[Op]:
