@@ -67,7 +67,7 @@ class Signals:
         for frame in graph.frames:
             for ends, value, signal in _signals_in(frame):
                 for name in sorted(self._values.identity(value, frame.body.unit)):
-                    self._signals[ends, name].append(signal)
+                    self._signals[ends, name].append(_where_deferred(signal))
 
     def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
         names = sorted(self._values.identity(value, wait.body.unit))
@@ -253,6 +253,18 @@ def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
     for edge in frame.starts:
         if edge.call.name in _GROUP_STARTS:
             yield "group", edge.call.args[0], Signal(edge.callee, None)
+
+
+def _where_deferred(signal: Signal) -> Signal:
+    """`defer func() { wg.Done() }()` is the same as `defer wg.Done()`."""
+    body, callers = signal.frame.body, signal.frame.callers
+    is_deferred_here = len(callers) == 1 and callers[0].caller.body is body.parent
+    if is_deferred_here and is_deferred(callers[0].call) and signal.event:
+        is_all = body.calls == [signal.event.op] and not (
+            body.has_locks or body.blocks[0].exits[1:]
+        )
+        return Signal(callers[0].caller, callers[0].event) if is_all else signal
+    return signal
 
 
 def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:

@@ -8,6 +8,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
+from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Assign, Body, LockOp, MemoryOp, Op, Path, Unit
 from rules.locksets.state import Event
 from rules.report import Finding, Step
@@ -46,7 +47,9 @@ def _is_private(analysis: Analysis, body: Body, taking: Op) -> bool:
     is_made = len(path) == 1 and path[0] in unit.made and path[0] in body.locals
     if not (is_mutex and is_made) or path[0] in body.params:
         return False
-    is_captured = any(path[0] in analysis.ownership.captures(other) for other in unit.bodies)
+    deferred = {call.callee.source[2:] for call in body.calls if call.callee and is_deferred(call)}
+    closures = (b for b in unit.bodies if b.key not in deferred or b.calls)
+    is_captured = any(path[0] in analysis.ownership.captures(other) for other in closures)
     is_kept = any(path in fields.values() for fields in unit.made.values())
     own, source = unit.node((taking.lock.variable or path[0],)), taking.lock.source
     is_kept |= any(given == source and node != own for given, node in unit.flows)

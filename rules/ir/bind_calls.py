@@ -23,7 +23,7 @@ from rules.ir.ops import (
     Value,
 )
 from rules.symbols.generics import SEQUENCES, result_type
-from rules.symbols.types import LOCK_METHODS, pointee
+from rules.symbols.types import LOCK_METHODS, Member, pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
 
@@ -119,7 +119,9 @@ class CallBinder(ExpressionBinder, ABC):
         if member is None:
             return self._finish(call, mode, mark, "method", f".{function.name}", UNKNOWN, receiver)
         if member.kind == "lock":
-            return self._lock(call, function, receiver, mode)
+            return self._lock(call, function.name, receiver, spell(function.base), mode)
+        if member.kind == "method" and (done := self._by_wrapper(call, member, receiver, mode)):
+            return done
         if member.kind == "field":
             callee = self.member_value(function, receiver, member)
             self.read(callee.path, call.line, callee.aliased)
@@ -149,13 +151,32 @@ class CallBinder(ExpressionBinder, ABC):
     def _has_lock(self, value: Value) -> bool:
         return bool(self.types.lock_inside(value.type))
 
-    def _lock(self, call: go.Call, function: go.Selector, lock: Value, mode: str) -> list[Value]:
-        name = function.name
+    def _by_wrapper(self, call: go.Call, method: Member, holder: Value, mode: str) -> list[Value]:
+        """`s.lock()` is the same as the `s.mu.Lock()` that is all that it does."""
+        wrapped = self.types.wrapped_lock(method.name)
+        if not (wrapped and (path := extend(holder.path, *wrapped.steps))):
+            return []
+        assert isinstance(call.function, go.Selector)
+        wrapper, source = self.program.functions[method.name]
+        base, names = call.function.base, [spell(call.function.base)]
+        if wrapper.name != wrapped.name or wrapper.hands_back:
+            if source.package != self.source.package:
+                return []  # Advice could not name the lock in a way that compiles.
+            names += wrapper.relays[:-1]
+        if wrapper.hands_back and (mode != "now" or not _is_plain_name(base)):
+            return []
+        lock = Value(wrapped.type, path, wrapped.steps[-1], unread=True, aliased=holder.aliased)
+        results = self._lock(call, wrapped.name, lock, ".".join(names), mode)
+        for name in wrapper.hands_back:
+            base = go.Selector(base, name, call.line)
+        return [self.value(base)] if wrapper.hands_back else results
+
+    def _lock(self, call: go.Call, name: str, lock: Value, text: str, mode: str) -> list[Value]:
         action = "try" if name.startswith("Try") else "unlock" if "Unlock" in name else "lock"
         result = self.temporary()
         if lock.path:
             read = name.removeprefix("Try").startswith("R")
-            self.emit(LockOp(call.line, action, read, lock, spell(function.base), mode, result))
+            self.emit(LockOp(call.line, action, read, lock, text, mode, result))
             self.body.has_locks = True
         return [Value(BASIC, variable=result)]
 
@@ -354,3 +375,10 @@ class CallBinder(ExpressionBinder, ABC):
             source = MADE_TOKEN + source if self.types.lock_inside(pointee(type_)) else source
             type_ = Type("pointer", "", (type_,))
         return Value(type_, (root,), source, truth=True)
+
+
+def _is_plain_name(expr: go.Expr) -> bool:
+    """It can be evaluated a second time, and gives the same."""
+    while isinstance(expr, go.Selector):
+        expr = expr.base
+    return isinstance(expr, go.Local | go.Name)

@@ -32,7 +32,7 @@ class Frame(Struct, eq=False, gc=False):
     started_by: list[Edge] = []
 
     def callers_past_forwarders(self) -> list[Edge]:
-        """The calls of it, where those of a forwarder stand for the one that the forwarder makes."""
+        """The calls of it. A forwarder's callers stand in for the forwarder."""
         found, frames = [], [self]
         for frame in frames:
             for edge in frame.callers:

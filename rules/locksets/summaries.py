@@ -7,6 +7,7 @@ from itertools import chain
 from rules.ir.ops import Body
 from rules.locksets.effects import Effects
 from rules.locksets.flow import follow, plain_flow
+from rules.locksets.state import Flow
 from rules.locksets.traversal import callees_first
 from rules.pointers.values import Target
 
@@ -51,6 +52,18 @@ def follow_all(effects: Effects) -> None:
         if not stale:
             break
     effects.unsettled = stale
+    _forget_spent_wrappers(effects)
+
+
+def _forget_spent_wrappers(effects: Effects) -> None:
+    """Each call of such a method has become the lock's own operation, so nothing runs it."""
+    types = effects.values.types
+    for unit in {body.unit for body in effects.unbalanced}:
+        top = unit.bodies[0]
+        is_wrapper = unit.key in types.program.functions and types.wrapped_lock(unit.key)
+        if is_wrapper and not (top.is_exported or effects.callers[top]):
+            effects.flows.update({body: Flow(body) for body in unit.bodies})
+            effects.unbalanced.difference_update(unit.bodies)
 
 
 def _branches_on_flag(body: Body, effects: Effects) -> bool:

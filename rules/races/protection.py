@@ -75,7 +75,7 @@ class Protections:
         self._graph, self._entry, self.promised = graph, entry, promised
         self._ownership, self._control = ownership, effects.control
         # Where a method only takes the lock, callers outside the tree can hold it.
-        wrappers = (self.flows[body] for body in effects.unbalanced if body.is_method)
+        wrappers = (self.flows[b] for b in effects.unbalanced if b.is_method and b.is_exported)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
         self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
         self._assumed = {cls for flow in self.flows.values() for cls in flow.expects}

@@ -143,6 +143,32 @@ class Types:
             level = below[:64]
         return guess
 
+    def wrapped_lock(self, method: str) -> Member | None:
+        """The lock's method that this one only calls, perhaps to return the matching unlock.
+
+        Its `type` is the lock's.
+        """
+        function, _ = self.program.functions[method]
+        *fields, name = function.relays or [""]
+        if name not in LOCK_METHODS or self.program.takes_value(method):
+            return None
+        if function.hands_back not in ([], [*fields, name.replace("Lock", "Unlock")]):
+            return None
+        holder, taking = owner(method), [*fields, name.replace("Unlock", "Lock")]
+        keys = (f"{holder}.{sibling}" for sibling in self.program.methods.get(holder, ()))
+        siblings = filter(None, map(self.program.functions.get, keys))
+        if all(sibling.relays != taking for sibling, _ in siblings):
+            return None  # A release with no such counterpart is a helper that takes a lock over.
+        type_, steps = Type("named", holder), list[str]()
+        for field in fields:
+            if not (member := self.member(type_, field)) or member.kind != "field":
+                return None
+            type_, steps = member.type, [*steps, *member.steps, member.name]
+        if not (member := self.member(type_, name)) or member.kind != "lock":
+            return None
+        steps += member.steps
+        return Member("lock", name, self.field_type(steps[-1]), tuple(steps)) if steps else None
+
     def _own_member(
         self,
         type_: Type,

@@ -12,6 +12,7 @@ from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS, TooComplex
 from rules.syntax import nodes as go
 from rules.syntax.lower_comments import comments
 from rules.syntax.lower_header import build_constraint, is_generated
+from rules.syntax.lower_relays import relayed_calls
 from rules.syntax.lower_statements import StatementLowering, specs
 from rules.syntax.parsing import declarations, end_line, line, parse, parts, text
 
@@ -81,6 +82,7 @@ class _FileLowering(StatementLowering):
         wanted = not self.file.generated or end_line(node) - line(node) <= _LONGEST_GENERATED_BODY
         function = self.function(node, name, with_body=wanted)
         function.receiver = receiver
+        function.relays, function.hands_back = relayed_calls(function)
         self._finish(function, node)
 
     def _finish(self, function: go.Function, node: Node) -> None:

@@ -234,6 +234,10 @@ class Function(Struct, array_like=True, gc=False):
     """Names of the fields that are assigned. Top-level functions only."""
     checksum: int = 0
     """Of its text. Top-level functions only."""
+    relays: list[str] = []
+    """`["mu", "Lock"]` for a method that takes nothing, and does nothing but `r.mu.Lock()`."""
+    hands_back: list[str] = []
+    """`["mu", "Unlock"]` if it then returns `r.mu.Unlock`, or a closure that only calls that."""
 
 
 class Field(Struct, array_like=True, gc=False):
