@@ -65,7 +65,7 @@ class Analysis:
         self.entry = EntryLocks(self.graph)
         self.ownership = Ownership(self.effects)
         self.contexts = Contexts(self.graph, self.identity)
-        self.happens_before = HappensBefore(self.effects, self.graph)
+        self.happens_before = HappensBefore(self.effects, self.graph, self.entry)
         self.feasibility = Feasibility(self.effects, self.graph)
         self.lifecycle = Lifecycle(self.graph, self.contexts)
 

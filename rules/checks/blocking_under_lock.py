@@ -15,6 +15,7 @@ from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
+from rules.concurrency.lifecycle import is_on_own_object
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
@@ -217,7 +218,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.DRAINED, is_served),
         (grounds.ADMISSION, signals.admits_under(wait, cls)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
-        (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall)),
+        (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall, route)),
         (grounds.ROUTINE_IO, wait.kind in ("fsync", "dns") and route.forks > 0),
         (grounds.GUESSED_TARGET, stall.doubt > 1),
         (grounds.MANY_FORKS, route.forks > most + (wait.kind in TIMED_KINDS)),
@@ -235,9 +236,12 @@ def _is_short(analysis: Analysis, stall: Stall, route: Route) -> bool:
     return (wait.has_timeout and bool(wait.on)) or (each is not None and each < least)
 
 
-def _is_last_act(analysis: Analysis, stall: Stall) -> bool:
-    """The holder ends something else as well, so it is shutting its object down."""
-    is_ending = any(op is not stall.wait.op for op in analysis.lifecycle.endings(stall.frame.body))
+def _is_last_act(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """The holder, or its helper, ends something else as well, so it is shutting its object down."""
+    holder = stall.frame.body
+    helpers = (e.callee.body for e in route.edges[:1] if is_on_own_object(holder, e.call))
+    endings = (op for body in (holder, *helpers) for op in analysis.lifecycle.endings(body))
+    is_ending = any(op is not stall.wait.op for op in endings)
     return is_ending and stall.wait.kind not in TIMED_KINDS
 
 

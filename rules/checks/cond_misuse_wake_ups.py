@@ -33,8 +33,10 @@ def lost_wake_ups(analysis: Analysis, wait: Wait, cls: str) -> Iterator[tuple[Bo
 def _is_locked(analysis: Analysis, frame: Frame, event: Event, cls: str) -> bool:
     entry = analysis.entry
     is_promised = cls in analysis.contracts.promised.get(frame.body, ())
-    held = (e for e in frame.events if e.op is event.op)
-    return is_promised or any(entry.at(e, entry.may[frame]) & entry.bit(cls) for e in held)
+    held = (entry.at(e, entry.may[frame]) for e in frame.events if e.op is event.op)
+    # If the Cond's lock could not be traced, it may be any that is held.
+    own = entry.bit(cls) if cls in analysis.acquisitions.of_class else -1
+    return is_promised or any(locks & own for locks in held)
 
 
 def _takes(analysis: Analysis, frame: Frame, event: Event, cls: str) -> bool:

@@ -26,10 +26,23 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
         for edge in frame.calls if frame.flow.acquires else ():
             for hold in edge.event.holds:
                 own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
-                keys = {n for n, arg in enumerate(edge.call.args) if _is_key(arg, own, filed_by)}
-                for route in _follow(analysis, hold, (edge,), keys) if own and keys else ():
-                    assert type(route.event.op) is LockOp
-                    yield Nesting(hold, hold.lock, route.event.op.read, route)
+                for edges, keys in _given_keys((edge,), own, filed_by) if own else ():
+                    for route in _follow(analysis, hold, edges, keys):
+                        assert type(route.event.op) is LockOp
+                        yield Nesting(hold, hold.lock, route.event.op.read, route)
+
+
+def _given_keys(
+    edges: tuple[Edge, ...], own: Path, filed_by: set[str]
+) -> Iterator[tuple[tuple[Edge, ...], set[int]]]:
+    """The calls that are given a key of the locked object, here or in one of its methods."""
+    call, helper = edges[-1].call, edges[-1].callee
+    if keys := {n for n, arg in enumerate(call.args) if _is_key(arg, own, filed_by)}:
+        yield edges, keys
+    elif len(edges) == 1 and call.dispatch == "static" and call.has_receiver:
+        for edge in helper.calls if call.args[0].path == own else ():
+            if not edge.event.dropped:
+                yield from _given_keys((*edges, edge), (helper.body.params[0],), filed_by)
 
 
 def _filing_fields(analysis: Analysis) -> set[str]:

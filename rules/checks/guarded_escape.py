@@ -11,7 +11,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
-from rules.ir.ops import Body, MemoryOp, Return, Value
+from rules.ir.ops import Block, Body, MemoryOp, Return, Value
 from rules.locksets.state import Event, Flow, Hold
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
@@ -121,15 +121,19 @@ def _escapes(
         return
     if is_object and pointee(value.type).name in types.own_locks:
         return
+    ends = [(body, event.block), *_returns_behind(analysis, body, value)]
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     if len(value.path) == 1 and value.path[0] in body.unit.results:
         paths = [analysis.identity.origin(body.unit, value.path)]
     for path in (value.path, *paths):
         found = analysis.accesses.locate(body.unit, path)
-        if found is None or found[0].is_local or _is_taken_out(analysis, flow, event, found[0]):
+        if found is None or found[0].is_local:
+            continue
+        if any(_is_taken_out(analysis, *end, found[0]) for end in ends):
             continue
         is_in_an_entry = found[0].inner and any(step[0] == "[" for step in path)
-        if is_in_an_entry and analysis.conflicts.is_taken_out(body, found[0]):
+        givers = [giver for giver, _ in ends]
+        if is_in_an_entry and any(analysis.conflicts.is_taken_out(b, found[0]) for b in givers):
             continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
@@ -151,7 +155,10 @@ def _escapes(
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
                 (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
                 (grounds.OUTSIDE_THE_FORK, analysis.workers.are_joined_around(here, rivals)),
-                (grounds.COPY_ON_WRITE, _marks_as_shared(analysis, body, found[0])),
+                (
+                    grounds.COPY_ON_WRITE,
+                    any(_marks_as_shared(analysis, b, found[0]) for b in givers),
+                ),
                 (grounds.TEST_DOUBLE, body.is_test_support),
                 (grounds.NO_CALLER, not is_called and shape != "map"),
                 (grounds.WRITTEN_BY_INIT, all(map(witnesses.only_initialises, rivals))),
@@ -173,6 +180,14 @@ def _escapes(
                 evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
                 describe=_describe,
             )
+
+
+def _returns_behind(analysis: Analysis, body: Body, value: Value) -> list[tuple[Body, Block]]:
+    """Where the helper whose result this is returns it."""
+    call, _ = body.unit.results.get("".join(value.path), (None, 0))
+    if not (call and (helper := analysis.values.bodies.get(call.name))):
+        return []
+    return [(helper, analysis.effects.control(helper).place[end][0]) for end in helper.returns]
 
 
 def _marks_as_shared(analysis: Analysis, getter: Body, location: Location) -> bool:
@@ -208,18 +223,18 @@ def _changes(access: Access, escaping: Location, depth: int, is_object: bool) ->
     )
 
 
-def _is_taken_out(analysis: Analysis, flow: Flow, leaving: Event, location: Location) -> bool:
+def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
-    calls = (call for call in flow.body.calls if call.mode == "defer")
-    deferred = [i for call in calls for i in analysis.effects.invocations(flow.body, call)]
+    calls = (call for call in getter.calls if call.mode == "defer")
+    deferred = [i for call in calls for i in analysis.effects.invocations(getter, call)]
     return any(
         isinstance(access.op, MemoryOp)
         and access.write
         and access.location == location
         and not access.op.inserts
         and not (access.op.value and location.anchor in access.op.value.path)
-        and (location.elements or set(access.events[0].block.tests) <= set(leaving.block.tests))
-        for body in (flow.body, *(i.target.body for i in deferred if i.target.body.parent))
+        and (location.elements or set(access.events[0].block.tests) <= set(leaving.tests))
+        for body in (getter, *(i.target.body for i in deferred if i.target.body.parent))
         for access in analysis.accesses.in_body.get(body, ())
     )
 

@@ -184,9 +184,9 @@ def _other_party(analysis: Analysis, race: Race) -> str:
         who = f"Another call of `{rival.body.name}`" if rival.body is race.access.body else who
         told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
         if root := analysis.contexts.goroutine_above(rival.body):
-            told += f", on the goroutine that runs `{root.name}`" * (
-                root.unit is not rival.body.unit
-            )
+            which = "that runs `{}`" if root.parent is None else "that `{}` starts"
+            goroutine = f", on the goroutine {which.format(root.name)}"
+            told += goroutine * (root.unit is not rival.body.unit)
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked
         told = "Its other callers hold that lock" if is_locked else "Two calls can write it at once"

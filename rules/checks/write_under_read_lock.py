@@ -8,8 +8,8 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import MemoryOp
-from rules.locksets.state import Hold
+from rules.ir.ops import MemoryOp, Path
+from rules.locksets.call_graph import Edge, Frame
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access
 from rules.races.protection import Chain
@@ -55,7 +55,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Write]]:
             for cls in filter(read_locked.__contains__, classes):
                 for chain in guards.protection(access, cls).locked:
                     if chain.hold and chain.hold.read and _is_unprotected(analysis, access, chain):
-                        edge = chain.edges[0] if chain.edges else None
+                        edge = _blamed_call(chain)
                         yield Fault(
                             rule=RULE,
                             cls=cls,
@@ -68,6 +68,35 @@ def find(analysis: Analysis) -> Iterator[Fault[Write]]:
                             describe=partial(_describe, analysis),
                             lines=((access.body, access.line),),
                         )
+
+
+def _blamed_call(chain: Chain) -> Edge | None:
+    """A helper that runs what it is given under the read lock is not at fault; that function is."""
+    return next(iter(chain.edges[_calls_to_a_given_function(chain) :]), None)
+
+
+def _calls_to_a_given_function(chain: Chain) -> int:
+    """How many it takes for the lock's holder to run one of its own arguments; 0 if it does not."""
+    for count, edge in enumerate(chain.edges, 1):
+        call, params = edge.call, edge.caller.body.params
+        if call.callee and call.callee.variable in params:
+            return count
+        if not any(arg.type.kind == "func" and arg.variable in params for arg in call.args):
+            break
+    return 0
+
+
+def _are_one_for_a_caller(analysis: Analysis, frame: Frame, paths: tuple[Path, Path]) -> bool:
+    """The given function has captured the very object whose helper runs it."""
+    worker = analysis.identity.forwarders.worker
+    for edge in frame.callers:
+        one, other = (analysis.identity.to_caller(path, edge.invocation) for path in paths)
+        is_passed_on = one and other and worker(edge.caller.body) is not edge.caller.body
+        if (one and one == other) or (
+            is_passed_on and _are_one_for_a_caller(analysis, edge.caller, (one, other))
+        ):
+            return True
+    return False
 
 
 def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdict:
@@ -138,14 +167,18 @@ def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
     if not access.holder:
         guard = analysis.guards.guard(access.location)
         return guard is not None and chain.hold.lock.cls in guard.classes
+    is_given = path and held and _calls_to_a_given_function(chain)
+    if is_given and _are_one_for_a_caller(analysis, chain.edges[0].caller, (held, path)):
+        return True
     return bool(path) and held[: len(path)] == analysis.identity.canonical(outer.unit, path)
 
 
-def _is_read_locked_again(analysis: Analysis, fault: Fault[Write], hold: Hold) -> bool:
+def _is_read_locked_again(analysis: Analysis, fault: Fault[Write], chain: Chain) -> bool:
     """Then a write lock in its place would hang for certain."""
-    entry, frames = analysis.entry, analysis.graph.frames_of[fault.body].values()
+    holder = chain.top(fault.body)
+    entry, frames = analysis.entry, analysis.graph.frames_of[holder].values()
     is_held_above = any(entry.may[frame] & entry.bit(fault.cls) for frame in frames)
-    return is_held_above or any(nesting.held is hold for nesting in analysis.nestings)
+    return is_held_above or any(nesting.held is chain.hold for nesting in analysis.nestings)
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
@@ -162,8 +195,11 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
             trace.append(Step(deeper.body.file, deeper.line, "the write is here"))
     writer = access.through.body if access.through else access.body
     line = access.through.line if access.through else access.line
+    is_given = _calls_to_a_given_function(chain)
+    taken = f"by `{chain.top(writer).name}`" if is_given else f"on line {chain.hold.op.line}"
+    advice = "Run it under the write lock." if is_given else "Take the write lock."
     detail = (
-        f"The read lock is taken on line {chain.hold.op.line}, and the write is "
+        f"The read lock is taken {taken}, and the write is "
         f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
     )
     if more := [
@@ -174,9 +210,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
         f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
-        advice=""
-        if _is_read_locked_again(analysis, faults[0], chain.hold)
-        else "Take the write lock.",
+        advice="" if _is_read_locked_again(analysis, faults[0], chain) else advice,
         acquired=trace[0],
     )
 

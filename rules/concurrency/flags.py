@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import and_
 from typing import NamedTuple
 
 from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Test
+from rules.locksets.call_graph import CallGraph
 from rules.locksets.effects import Effects
+from rules.locksets.entry import EntryLocks
+from rules.locksets.state import Event
 
 
 class Flag(NamedTuple):
@@ -23,14 +27,22 @@ class Flag(NamedTuple):
 class Flags:
     """Only what is read or written under a lock, or atomically, says anything about order."""
 
-    def __init__(self, effects: Effects) -> None:
-        self._effects = effects
+    def __init__(self, effects: Effects, graph: CallGraph, entry: EntryLocks) -> None:
+        self._effects, self._graph, self._entry = effects, graph, entry
         self._locked = cache(self._locked_ops)
         self._copies = cache(_copied_into_variables)
         self._answer = cache(self._field_returned)
 
     def _locked_ops(self, body: Body) -> set[Op]:
-        return {event.op for event in self._effects.flows[body].events if event.holds}
+        """By the function itself, or by all its callers, with a lock beside what it touches."""
+        above = reduce(and_, (self._entry.must[f] for f in self._graph.frames_of[body].values()))
+        events = self._effects.flows[body].events
+        return {e.op for e in events if e.holds or (above and self._is_covered(e, above))}
+
+    def _is_covered(self, event: Event, on_entry: int) -> bool:
+        steps = event.op.path if type(event.op) is MemoryOp else ()
+        guardable, held = self._effects.values.types.guardable, self._entry.at(event, on_entry)
+        return any(held & self._entry.bit(cls) for s in steps for cls in guardable.get(s, ()))
 
     def is_locked(self, body: Body, op: Op) -> bool:
         return op in self._locked(body)

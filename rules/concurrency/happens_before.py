@@ -17,6 +17,7 @@ from rules.ir.control_flow import is_deferred
 from rules.ir.ops import FUNCTION_TOKEN, Block, Body, Call, ChannelOp, LockOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
+from rules.locksets.entry import EntryLocks
 from rules.thresholds import CALLERS_ASKED_FOR_ORDER, CALLS_TO_A_SIGNAL, WAYS_TOLD_APART
 
 Kind = Literal["start", "close", "channel", "handshake", "group", "once", "flag"]
@@ -45,10 +46,10 @@ class Point(NamedTuple):
 
 
 class HappensBefore:
-    def __init__(self, effects: Effects, graph: CallGraph) -> None:
+    def __init__(self, effects: Effects, graph: CallGraph, entry: EntryLocks) -> None:
         self._effects, self._graph = effects, graph
         self._values, self._control = effects.values, effects.control
-        self.flags = Flags(effects)
+        self.flags = Flags(effects, graph, entry)
         self._taken_in = cache(self._taken_on_entering_blocks)
         self._exits = cache(self._taken_by_exits)
         self._taken_before = cache(self._taken_by_then)

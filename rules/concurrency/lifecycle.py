@@ -71,7 +71,7 @@ class Lifecycle:
             edge.callee.body
             for frame in (self._graph.frames_of[body].values() if depth else ())
             for edge in frame.calls
-            if not edge.doubt and not edge.event.block.loop and _is_on_own_object(body, edge.call)
+            if not edge.doubt and not edge.event.block.loop and is_on_own_object(body, edge.call)
         }
         return any(self._does(helper, sign, depth - 1) for helper in helpers)
 
@@ -90,7 +90,7 @@ def _is_own(body: Body, go: Edge) -> bool:
     return not root or not body.is_method or root[0] == body.params[0]
 
 
-def _is_on_own_object(body: Body, call: Call) -> bool:
+def is_on_own_object(body: Body, call: Call) -> bool:
     is_closure = call.name == "sync:Once.Do" or call.text == "func"
     return is_closure or (call.has_receiver and call.args[0].path == tuple(body.params[:1]))
 

@@ -125,6 +125,8 @@ class Sites:
             is_read = callee.frame.method == "RLock"
             locks = [op for op in pool if type(op) is LockOp and op.action == "lock"]
             fitting = [op for op in locks if op.read == is_read and not op.once] or locks
+        elif callee.site and self._effects.values.types.wrapped_lock(callee.site.body.key):
+            fitting = [op for op in pool if type(op) is LockOp and op.action == "lock"]
         if not fitting and callee.site:
             fitting = [call for call in calls if self._reaches(body, call, callee.site.body)]
         if not fitting and callee.frame:

@@ -43,7 +43,7 @@ class Surface:
         for key, (function, source) in program.functions.items():
             spread = function.params[-1].type if function.variadic and function.params else ""
             manner = f"{told(types.signature(key))}{spread}{program.takes_value(key)}"
-            if function.relays and (lock := types.wrapped_lock(key)):
+            if lock := types.wrapped_lock(key):
                 manner += f"{function.relays}{function.hands_back}{lock.steps}{told(lock.type)}"
             facts[function.name, source.package].append(key + manner)
         for key, (variable, source) in program.globals.items():

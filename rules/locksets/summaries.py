@@ -60,8 +60,7 @@ def _forget_spent_wrappers(effects: Effects) -> None:
     types = effects.values.types
     for unit in {body.unit for body in effects.unbalanced}:
         top = unit.bodies[0]
-        is_wrapper = unit.key in types.program.functions and types.wrapped_lock(unit.key)
-        if is_wrapper and not (top.is_exported or effects.callers[top]):
+        if types.wrapped_lock(unit.key) and not (top.is_exported or effects.callers[top]):
             effects.flows.update({body: Flow(body) for body in unit.bodies})
             effects.unbalanced.difference_update(unit.bodies)
 

@@ -152,8 +152,11 @@ class Identity:
         only: Path = ()
         for value in returned_values(body, position):
             path = value.path and self.canonical(body.unit, value.path + rest, depth)
-            if path and not is_visible_outside(body, path) and rest[:1] and rest[0][0] == "[":
-                path = self._rewrite(body.unit, path, depth)  # An element of a shallow copy.
+            is_element = rest[:1] and rest[0][0] == "["
+            if path and not is_visible_outside(body, path):
+                # An element of a shallow copy, or one that another getter gave.
+                is_passed_on = path[0] in body.unit.results
+                path = self._rewrite(body.unit, path, depth) if is_element or is_passed_on else ()
             if not (path and is_visible_outside(body, path)) or only not in ((), path):
                 return ()
             only = path

@@ -19,6 +19,8 @@ def about_function(analysis: Analysis, body: Body) -> Iterator[str]:
         yield f"`{body.name}` has more than {MAX_STATES} lock states, and is not analysed."
     if body in analysis.effects.unsettled:
         yield f"`{body.name}` changes its locks through deep recursion, which is not followed."
+    if lock := analysis.types.wrapped_lock(body.unit.key):
+        yield f"A call of `{body.name}` counts as `{lock.name}` itself, so ask about its callers."
     is_called = any(frame.callers or frame.started_by for frame in frames)
     if body in analysis.graph.escapes or (body.parent and not is_called):
         subject = "This closure" if body.parent else f"`{body.name}`"

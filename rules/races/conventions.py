@@ -57,7 +57,7 @@ class Conventions:
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
             (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
-            (grounds.HELD_BY_STARTER, _is_awaited_under(access, chain, cls)),
+            (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
         return (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
@@ -204,6 +204,20 @@ class Conventions:
         reached = {access.body}.union(*map(self._contexts.reached_from, own))
         return reached.issuperset(rival.body for rival in rivals)
 
+    def _is_awaited_under(self, access: Access, chain: Chain, cls: str) -> bool:
+        """A closure has yet to signal its starter, which keeps the lock and waits on a channel."""
+        go, closure, protections = chain.started, chain.top(access.body), self._guards.protections
+        if go is None or closure.parent is not go.caller.body:
+            return False
+        line = chain.edges[0].call.line if chain.edges else access.line
+        earlier = (op for op in closure.ops() if op.line < line and not is_deferred(op))
+        if any(type(op) is ChannelOp and op.action != "receive" for op in earlier):
+            return False
+        events = protections.in_the_same_hold(go.caller, go.event, cls, write=True)
+        later = (event.op for event in events if event.op.line > go.call.line)
+        # A select can end first, on another case, and a write that outlives the hold does harm.
+        return any(_receives(op) for op in later if not (access.write and type(op) is Select))
+
     def _is_just_made(self, access: Access, chain: Chain) -> bool:
         """It is filed under a lock that is still held, or comes to a callback as `any`."""
         body, holder = access.body, access.holder
@@ -273,21 +287,6 @@ def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:
     """The blame has passed over the callback itself, so that also runs under the lock."""
     calls = (edge.call for edge in chain.edges if (edge.caller.body, edge.call.line) == blamed)
     return any(call.callee and call.callee.variable in blamed[0].params for call in calls)
-
-
-def _is_awaited_under(access: Access, chain: Chain, cls: str) -> bool:
-    """A closure has yet to signal its starter, which keeps the lock while it waits on a channel."""
-    go, closure = chain.started, chain.top(access.body)
-    hold = go.event.holding(cls) if go and closure.parent is go.caller.body else None
-    if go is None or hold is None or hold.read:
-        return False
-    line = chain.edges[0].call.line if chain.edges else access.line
-    earlier = (op for op in closure.ops() if op.line < line and not is_deferred(op))
-    if any(type(op) is ChannelOp and op.action != "receive" for op in earlier):
-        return False
-    later = (e.op for e in go.caller.events if hold in e.holds and e.op.line > go.call.line)
-    # A select can end first, on another case, and a write that outlives the hold does harm.
-    return any(_receives(op) for op in later if not (access.write and type(op) is Select))
 
 
 def _receives(op: Op) -> bool:

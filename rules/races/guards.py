@@ -159,8 +159,8 @@ class Guards:
         """No write holds a lock, but a reader takes one just before it looks."""
         candidates = self.candidates(location)
         for read in self._accesses.at[location]:
-            holds = read.events[0].holds
-            if holds and not (read.write or read.is_atomic) and holds[-1].lock.cls in candidates:
+            holds = () if read.write or read.is_atomic else self.protections.innermost_holds(read)
+            if holds and holds[-1].lock.cls in candidates:
                 return Guard((holds[-1].lock.cls,), read)
         return None
 

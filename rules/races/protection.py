@@ -90,6 +90,14 @@ class Protections:
     def may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
 
+    def innermost_holds(self, access: Access) -> tuple[Hold, ...]:
+        """Its own, or else those of its only caller, if that does nothing else but lock."""
+        if holds := access.events[0].holds:
+            return holds
+        edges = [e for frame in self._graph.frames_of[access.body].values() for e in frame.callers]
+        is_its_body = len(edges) == 1 and len(edges[0].caller.body.calls) == 1
+        return edges[0].event.holds if is_its_body else ()
+
     def may_cover(self, access: Access, candidates: tuple[str, ...]) -> Sequence[str]:
         """Those of the locks that can be held at all, which spares a search for each other one."""
         if len(candidates) == 1:
@@ -287,14 +295,18 @@ class Protections:
 
     def _is_joined_under(self, go: Edge, cls: str) -> bool:
         """The starter, or each of its callers, keeps the lock until the goroutine has finished."""
-        hold, control = go.event.holding(cls), self._control(go.caller.body)
-        is_held = self._entry.surely_held(go.caller, go.event) & self._entry.bit(cls)
-        return bool(is_held) and any(
-            (hold in event.holds if hold else not event.drops(cls))
-            and is_group_wait(event.op)
-            and control.can_follow(go.call, event.op)
-            for event in go.caller.events
-        )
+        control = self._control(go.caller.body)
+        ops = (event.op for event in self.in_the_same_hold(go.caller, go.event, cls))
+        return any(is_group_wait(op) and control.can_follow(go.call, op) for op in ops)
+
+    def in_the_same_hold(
+        self, frame: Frame, event: Event, cls: str, *, write: bool = False
+    ) -> list[Event]:
+        """Nothing unless the function, or each of its callers, holds the lock at `event`."""
+        if not self._entry.surely_held(frame, event) & self._entry.bit(cls, write=write):
+            return []
+        hold = event.holding(cls)
+        return [e for e in frame.events if (hold in e.holds if hold else not e.drops(cls))]
 
 
 def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None:

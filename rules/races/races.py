@@ -14,7 +14,7 @@ from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Accesses, Location
-from rules.races.conventions import Conventions, sets_up, stores_parameter
+from rules.races.conventions import Conventions, sets_up
 from rules.races.guards import Guard, Guards
 from rules.races.lapses import Lapses, Race
 from rules.races.precedent import EarlierGuard, Precedent
@@ -151,7 +151,7 @@ class Races:
         if race.guard.is_of_readers and self.lapses.keeps_writing(race.access):
             return True
         is_exported = self.guards.forwarders.is_exported
-        if any(is_exported(write.body) and stores_parameter(write) for write in writes):
+        if any(map(self._is_a_public_setter, writes)):
             return True  # A public setter can be called at any time.
         if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
             return True
@@ -159,6 +159,23 @@ class Races:
         is_offered = is_exported(parties[0]) and parties[0].is_importable and not parties[0].calls
         is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
         return is_concurrent and any(map(self._is_repeated, writes))
+
+    def _is_a_public_setter(self, write: Access) -> bool:
+        """It stores an exported function's parameter: its own, or one that it is passed."""
+        body, is_exported = write.body, self.guards.forwarders.is_exported
+        stored, top = write.stored.variable if write.stored else "", body.unit.bodies[0]
+        if stored in top.params and is_exported(top) and not body.is_returned:
+            return True
+        if stored not in body.params:
+            return False
+        position = body.params.index(stored)
+        edges = (edge for frame in self.graph.frames_of[body].values() for edge in frame.callers)
+        return any(
+            is_exported(edge.caller.body) and arg.variable in edge.caller.body.params
+            for edge in edges
+            if edge.call.dispatch == "static" and edge.event.holds
+            for arg in edge.call.args[position : position + 1]
+        )
 
     def _is_repeated(self, write: Access) -> bool:
         frames = self.graph.frames_of[write.body].values()

@@ -148,8 +148,10 @@ class Types:
 
         Its `type` is the lock's.
         """
-        function, _ = self.program.functions[method]
-        *fields, name = function.relays or [""]
+        function, _ = self.program.functions.get(method, (None, None))
+        if not (function and function.relays):
+            return None
+        *fields, name = function.relays
         if name not in LOCK_METHODS or self.program.takes_value(method):
             return None
         if function.hands_back not in ([], [*fields, name.replace("Lock", "Unlock")]):

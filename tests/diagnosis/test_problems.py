@@ -99,3 +99,43 @@ def test_an_ignore_marker_does_not_hide_what_really_happened():
     [problem] = diagnosed(dump("leak"), DEPOT | {"stock/ledger.go": marked}).problems
     assert [finding.rule for finding in problem.findings] == ["lock-leak"]
     assert "hides its finding" in problem.detail
+
+
+WRAPPED = """package main
+
+import "sync"
+
+type store struct{ mu sync.Mutex }
+
+func (s *store) lock()   { s.mu.Lock() }
+func (s *store) unlock() { s.mu.Unlock() }
+
+func (s *store) Nap(c chan int) {
+\ts.lock()
+\tdefer s.unlock()
+\t<-c
+}
+
+func (s *store) Touch() {
+\ts.lock()
+\ts.unlock()
+}
+"""
+WRAPPED_DUMP = """goroutine 1 [sync.Mutex.Lock]:
+sync.(*Mutex).Lock(...)
+\t/go/src/sync/mutex.go:46
+main.(*store).lock(...)
+\t/src/a.go:7
+main.(*store).Touch(0xc000010000)
+\t/src/a.go:17 +0x4b
+
+goroutine 5 [chan receive]:
+main.(*store).Nap(0xc000010000, 0xc000020000)
+\t/src/a.go:13 +0x7c
+"""
+
+
+def test_who_locks_through_a_wrapper_is_named_and_not_the_wrapper():
+    [problem] = diagnosed(WRAPPED_DUMP, {"a.go": WRAPPED}).problems
+    assert parties(problem) == {("store.Nap", None, "store.mu")}
+    assert [each.function for each in problem.waiters] == ["store.Touch"]

@@ -76,7 +76,7 @@ type Mutex struct{ inner sync.Mutex }
 func (m *Mutex) Lock() { m.inner.Lock() }
 func (m *Mutex) Unlock() { m.inner.Unlock() }
 type Box struct{ mu Mutex }
-func (b *Box) enter() { b.mu.Lock() }
+func (b *Box) enter() { println("enter"); b.mu.Lock() }
 func (b *Box) leave() { b.mu.Unlock() }
 func (b *Box) Use() { b.enter(); b.leave() }
 """

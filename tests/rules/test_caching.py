@@ -155,6 +155,23 @@ def test_a_file_is_bound_again_when_a_pointer_elsewhere_becomes_a_value(old, new
     assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
 
 
+WRAPPING = """package app
+import "sync"
+type server struct { mu, other sync.Mutex }
+func (s *server) enter() { s.mu.Lock() }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("s.mu.", "s.other."), ("Lock()", "Lock(); use()"), ("sync.Mutex", "file")]
+)
+def test_a_file_is_bound_again_when_a_lock_wrapper_elsewhere_changes(old, new):
+    caller = {"a.go": "package app\nfunc run(s *server) { s.enter() }"}
+    cache, edited = Memory(), caller | {"b.go": WRAPPING.replace(old, new)}
+    before = pack(bound(caller | {"b.go": WRAPPING}, cache)[:1])
+    assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
+
+
 def test_an_unrelated_declaration_keeps_a_file_cached():
     cache = Memory()
     bound({"a.go": USER, "b.go": UNNAMED}, cache)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rules.harness import as_if_new, scan
+from tests.rules.restructuring import FIXED
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.go"))
 # Words that a reader might take to say something about locking.
@@ -18,14 +19,6 @@ COMMENTS = (
     "The caller never waits for ever.",
 )
 FOLDERS = ("contest", "backtest", "stubborn", "latest", "mockingbird")
-# Go and its libraries give these their meaning.
-FIXED = re.compile(
-    r"main|init|(Try)?R?(Lock|Unlock|Locker)|String|Error|Len|Less|Swap|Read|Write|Close|LogValue|"
-    r"(Unm|M)arshal\w+|Add|Done|Wait|Go|Do|Load|Store|Range|Stop|Reset|Signal|Broadcast|Get|Put|"
-    r"Run|Start|Event|Sync|Send|Sleep|Flush|Query|Exec|Set|Delete|Remove|Accept|Shutdown|Serve|"
-    r"Copy|Clone|Sort|Keys|Values|Lookup|Call|Dial|Post|Now|New|Ping|Update|Create|List|Retry|"
-    r"Poll|After"
-)
 DECLARED = re.compile(r"^func (?:\(.*?\) )?(\w+)\(", re.M)
 
 

@@ -1,0 +1,51 @@
+"""Moving code into helpers neither hides a fault of a fixture nor makes one up."""
+
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from tests.rules import restructuring
+from tests.rules.harness import as_if_new, comments, scan
+from tests.rules.test_invariance import FIXTURES
+
+REWRITES = (
+    "forward_every_method",
+    "extract_critical_sections",
+    "wrap_lock_calls",
+    "return_the_unlock",
+)
+# The rule that still loses a finding, by rewrite and fixture.
+GAPS = {
+    "extract_critical_sections": {
+        "annotation_names_one_lock": "unguarded-access",
+        "blocking_under_lock": "blocking-under-lock",
+        "guarded_escape_in_a_struct": "guarded-escape",
+        "lock_contract": "lock-contract",
+        "lock_contract_noted": "lock-contract",
+        "lock_contract_prose": "lock-contract",
+        "stale_check": "stale-check",
+        "stale_check_dropped": "stale-check",
+        "unguarded_access_through_an_address": "guarded-escape",
+    }
+}
+
+
+@cache
+def drawn(source):
+    report = as_if_new(scan(source))
+    assert report.skipped == ()
+    return Counter((finding.rule, finding.severity) for finding in comments(report))
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_the_same_comments_are_drawn(rewrite):
+    lost, gained, rewritten = [], [], 0
+    for path in FIXTURES:
+        source = path.read_text()
+        if (new := getattr(restructuring, rewrite)(source)) != source:
+            rewritten += 1
+            lost += ((path.stem, rule) for rule, _ in drawn(source) - drawn(new))
+            gained += ((path.stem, rule) for rule, _ in drawn(new) - drawn(source))
+    assert rewritten > len(FIXTURES) / 2
+    assert (lost, gained) == (list(GAPS.get(rewrite, {}).items()), [])
