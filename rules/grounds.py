@@ -137,6 +137,7 @@ TWO_OBJECTS = G("two-objects", "statistic", "warning", "Two goroutines can each 
 DOUBLE_ACTION = G("double-action", "statistic", "warning", "Two goroutines can both pass the check.", only_if_new=True)
 STALE_USE = G("stale-use", "statistic", "warning", "Other code changes what the check relied on.")
 LAST_WRITER_WINS = G("last-writer-wins", "convention", "note", "Doing this twice probably does no harm.")
+CHECKED_BY_CALLEE = G("checked-by-callee", "convention", "note", "The function that writes it makes a check of its own first.")
 WORKFLOW = G("workflow", "statistic", "note", "Much work lies in between, whose callers mostly take turns by other means.")
 LOCK_NARROWED = G("lock-narrowed", "proof", "warning", "Before this change the lock covered it.")
 MARKER = G("marker", "convention", "warning", "An ignore marker should give a reason and silence something.")

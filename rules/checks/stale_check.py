@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from rules import grounds
 from rules.checks.analysis import Analysis
@@ -161,8 +162,17 @@ def _between(
                 against = list(_keeps_others_out(analysis, body, first, later, writers))
                 if _calls_between(flow, first, later) > CALLS_BETWEEN_CHECK_AND_WRITE:
                     against.append(grounds.WORKFLOW.at(body, gap.line))
+                if kind == "check" and _looks_for_itself(analysis, body, later, write):
+                    against.append(grounds.CHECKED_BY_CALLEE.at(body, gap.line))
                 yield _fault(body, gap, ground, *against)
             break
+
+
+def _looks_for_itself(analysis: Analysis, body: Body, later: Section, write: Access) -> bool:
+    """The callee reads it in an earlier hold of its own, so any gap is the callee's."""
+    earlier = takewhile(lambda section: section is not later, analysis.sections.of(body))
+    accesses = (t for section in earlier if section.op is later.op for t in section.accesses)
+    return any(not access.write and access.location == write.location for access in accesses)
 
 
 def _spoilers(analysis: Analysis, write: Access, kind: str) -> list[Body]:
