@@ -1,4 +1,8 @@
-"""Puts a second core to work, on data that a forked process inherits instead of receiving it."""
+"""Puts a second core to work, on data that a forked process inherits instead of receiving it.
+
+A process pool does not fit: it runs threads in the parent, which makes the next fork unsafe, and a
+review forks for the head's rules while the base's process is still at work.
+"""
 
 from __future__ import annotations
 
