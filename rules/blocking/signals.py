@@ -259,12 +259,10 @@ def _where_deferred(signal: Signal) -> Signal:
     """`defer func() { wg.Done() }()` is the same as `defer wg.Done()`."""
     body, callers = signal.frame.body, signal.frame.callers
     is_deferred_here = len(callers) == 1 and callers[0].caller.body is body.parent
-    if is_deferred_here and is_deferred(callers[0].call) and signal.event:
-        is_all = body.calls == [signal.event.op] and not (
-            body.has_locks or body.blocks[0].exits[1:]
-        )
-        return Signal(callers[0].caller, callers[0].event) if is_all else signal
-    return signal
+    if not (is_deferred_here and is_deferred(callers[0].call) and signal.event):
+        return signal
+    does_more = body.calls != [signal.event.op] or body.has_locks or body.blocks[0].exits[1:]
+    return signal if does_more else Signal(callers[0].caller, callers[0].event)
 
 
 def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:

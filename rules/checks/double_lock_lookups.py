@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from rules.checks.analysis import Analysis
 from rules.ir.ops import Body, LockOp, Path, Value
 from rules.locksets.acquisitions import Taken
-from rules.locksets.call_graph import Edge
+from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
 from rules.locksets.state import Hold
@@ -27,7 +27,7 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
             for hold in edge.event.holds:
                 own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
                 for edges, keys in _given_keys((edge,), own, filed_by) if own else ():
-                    for route in _follow(analysis, hold, edges, keys):
+                    for route in _follow(analysis, hold, edges, keys, set()):
                         assert type(route.event.op) is LockOp
                         yield Nesting(hold, hold.lock, route.event.op.read, route)
 
@@ -73,11 +73,16 @@ def _is_key(arg: Value, own: Path, filed_by: set[str]) -> bool:
 
 
 def _follow(
-    analysis: Analysis, hold: Hold, edges: tuple[Edge, ...], positions: set[int]
+    analysis: Analysis,
+    hold: Hold,
+    edges: tuple[Edge, ...],
+    positions: set[int],
+    seen: set[tuple[Frame, frozenset[int]]],
 ) -> Iterator[Route]:
     edge, reach, cls = edges[-1], analysis.acquisitions.reach, hold.lock.cls
-    if not _can_take(analysis, edge, cls):
+    if (visit := (edge.callee, frozenset(positions))) in seen or not _can_take(analysis, edge, cls):
         return
+    seen.add(visit)
     frame, params = edge.callee, edge.callee.body.params[edge.invocation.target.bound :]
     keys = {params[n] for n in positions if n < len(params)} - frame.body.unit.reassigned
     for event, taken in reach.own.get(frame, ()):
@@ -89,7 +94,7 @@ def _follow(
         if call.call.has_receiver and _is_found_by(frame.body, args[0].path, keys):
             yield from _on_receiver(analysis, (*edges, call), cls)
         elif passed := {n for n, arg in enumerate(args) if arg.variable in keys}:
-            yield from _follow(analysis, hold, (*edges, call), passed)
+            yield from _follow(analysis, hold, (*edges, call), passed, seen)
 
 
 def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
@@ -104,16 +109,20 @@ def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
 
 def _on_receiver(analysis: Analysis, edges: tuple[Edge, ...], cls: str) -> Iterator[Route]:
     """Where the last callee locks its receiver, itself or by way of that object's other methods."""
-    frame = edges[-1].callee
-    receiver = tuple(frame.body.params[:1])
-    for event in frame.events:
-        hold = frame.flow.acquires.get(event.op) if type(event.op) is LockOp else None
-        if hold and hold.lock.cls == cls and hold.lock.path[:-1] == receiver:
-            yield Route(edges, frame, event)
-    for edge in frame.calls if len(edges) < _MOST_CALLS else ():
-        is_own = edge.call.has_receiver and edge.call.args[0].path == receiver
-        if is_own and not edge.event.block.tests and _can_take(analysis, edge, cls):
-            yield from _on_receiver(analysis, (*edges, edge), cls)
+    ways, seen = [edges], {edges[-1].callee}
+    for way in ways:
+        frame = way[-1].callee
+        receiver = tuple(frame.body.params[:1])
+        for event in frame.events:
+            hold = frame.flow.acquires.get(event.op) if type(event.op) is LockOp else None
+            if hold and hold.lock.cls == cls and hold.lock.path[:-1] == receiver:
+                yield Route(way, frame, event)
+        for edge in frame.calls if len(way) < _MOST_CALLS else ():
+            is_own = edge.call.has_receiver and edge.call.args[0].path == receiver
+            is_next = is_own and not edge.event.block.tests and edge.callee not in seen
+            if is_next and _can_take(analysis, edge, cls):
+                seen.add(edge.callee)
+                ways.append((*way, edge))
 
 
 def _can_take(analysis: Analysis, edge: Edge, cls: str) -> bool:

@@ -169,10 +169,12 @@ def _between(
 
 
 def _looks_for_itself(analysis: Analysis, body: Body, later: Section, write: Access) -> bool:
-    """The callee reads it in an earlier hold of its own, so any gap is the callee's."""
+    """The callee tests it in an earlier hold of its own, so any gap is the callee's."""
     earlier = takewhile(lambda section: section is not later, analysis.sections.of(body))
     accesses = (t for section in earlier if section.op is later.op for t in section.accesses)
-    return any(not access.write and access.location == write.location for access in accesses)
+    reads = (t for t in accesses if not t.write and t.location == write.location)
+    tested = analysis.sections.tested
+    return any(t.op in tested(analysis.flows[t.body], t.body.ops()) for t in reads)
 
 
 def _spoilers(analysis: Analysis, write: Access, kind: str) -> list[Body]:

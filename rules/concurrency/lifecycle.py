@@ -99,14 +99,14 @@ def _ends_something(body: Body) -> bool:
     """A function that serves a request, or is itself the loop, may end things in passing."""
     if not _endings(body) or loops_for_events(body):
         return False
-    return all(type_.kind == "named" for type_ in _inputs(body))
+    return all(type_.kind == "named" for type_ in _inputs(body).values())
 
 
-def _inputs(body: Body) -> list[Type]:
-    """The types of the parameters that it uses. A context says only how long it may take."""
+def _inputs(body: Body) -> dict[str, Type]:
+    """The parameters that it uses."""
     used = {root for inner in body.unit.bodies for op in inner.ops() for root in _roots(op)}
     given = zip(body.params[1:], body.param_types[1:], strict=True)
-    return [type_ for name, type_ in given if name in used and type_.name != "context:Context"]
+    return {name: type_ for name, type_ in given if name in used}
 
 
 def _roots(op: Op) -> Iterator[str]:
@@ -137,8 +137,14 @@ def _ends(body: Body, op: Op) -> bool:
         return False
     if op.callee is not None:
         return op.callee.type.name.startswith("context:Cancel") and _is_kept(body, op.callee)
-    is_closer = op.dispatch != "static" and op.name.endswith(_CLOSERS) and not _inputs(body)
+    is_closer = op.dispatch != "static" and op.name.endswith(_CLOSERS) and _only_ends(body, op)
     return (is_closer or is_group_wait(op)) and op.has_receiver and _is_kept(body, op.args[0])
+
+
+def _only_ends(body: Body, closer: Call) -> bool:
+    """It is asked for nothing, or only given a context that bounds the closer."""
+    passed = {arg.variable for arg in closer.args if arg.type.name == "context:Context"}
+    return passed.issuperset(_inputs(body))
 
 
 def _is_kept(body: Body, value: Value) -> bool:

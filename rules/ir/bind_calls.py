@@ -48,6 +48,9 @@ _FOREIGN_RESULTS = 3
 
 
 class CallBinder(ExpressionBinder, ABC):
+    kept_at_hand: go.Call | None = None
+    """The call whose result the present statement only calls, or puts into a local."""
+
     def call(self, call: go.Call, mode: str = "now") -> list[Value]:
         function = call.function
         mark = len(self.used)
@@ -159,15 +162,16 @@ class CallBinder(ExpressionBinder, ABC):
         assert isinstance(call.function, go.Selector)
         wrapper, source = self.program.functions[method.name]
         base, names = call.function.base, [spell(call.function.base)]
+        embedded = [step.rpartition(".")[2] for step in method.steps]
         if wrapper.name != wrapped.name or wrapper.hands_back:
             if source.package != self.source.package:
                 return []  # Advice could not name the lock in a way that compiles.
-            names += wrapper.relays[:-1]
-        if wrapper.hands_back and (mode != "now" or not _is_plain_name(base)):
+            names += (*embedded, *wrapper.relays[:-1])
+        if wrapper.hands_back and not (call is self.kept_at_hand and _is_plain_name(base)):
             return []
         lock = Value(wrapped.type, path, wrapped.steps[-1], unread=True, aliased=holder.aliased)
         results = self._lock(call, wrapped.name, lock, ".".join(names), mode)
-        for name in wrapper.hands_back:
+        for name in (*embedded, *wrapper.hands_back):
             base = go.Selector(base, name, call.line)
         return [self.value(base)] if wrapper.hands_back else results
 

@@ -39,6 +39,13 @@ def _returns(statements: list[go.Stmt]) -> bool:
     return any(isinstance(last, go.Return) for last in statements[-1:])
 
 
+def _kept_at_hand(statement: go.Stmt) -> go.Call | None:
+    match statement:
+        case go.Evaluate(go.Call(go.Call() as call)) | go.Assign([go.Local()], [go.Call() as call]):
+            return call
+    return None
+
+
 class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     breakables: list[Breakable]
     labels: dict[str, Block]
@@ -46,7 +53,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
 
     def statements(self, statements: list[go.Stmt]) -> None:
         for statement in statements:
-            self.used = []
+            self.used, self.kept_at_hand = [], None if self.loop else _kept_at_hand(statement)
             match statement:
                 case go.Assign():
                     self.assign(statement)

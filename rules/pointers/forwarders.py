@@ -31,15 +31,20 @@ def _is_passed_on(body: Body, arg: Value) -> bool:
 class Forwarders:
     def __init__(self, bodies: Mapping[str, Body]) -> None:
         self._bodies = bodies
+        self._workers: dict[Body, Body] = {}
 
     def worker(self, body: Body) -> Body:
         """The function that does its work: itself, unless it is a forwarder."""
-        worker, passed = body, {body}
-        while is_forwarder(worker) and (callee := self._bodies.get(worker.calls[0].name)):
-            if callee in passed:
-                return body
-            passed.add(worker := callee)
-        return worker
+        passed: dict[Body, None] = {}
+        last = body
+        while last not in self._workers and last not in passed and is_forwarder(last):
+            passed[last] = None
+            last = self._bodies.get(last.calls[0].name, last)
+        worker = self._workers.get(last, last)
+        # Forwarders that go round in a circle, or lead nowhere, have no worker but themselves.
+        is_endless = is_forwarder(worker)
+        self._workers.update({front: front if is_endless else worker for front in passed})
+        return self._workers.get(body, body)
 
     def fronts(self, body: Body) -> list[Body]:
         """Itself, and the forwarders whose work it does."""

@@ -15,6 +15,7 @@ LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryR
 _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
 LOCKER = Type("named", "sync:Locker")
 _LOCK_NAME = re.compile(r"(?:[Mm]utex|Mu|Lock|Locker)$")
+_DEMANDS = re.compile(r"\+checklocks(?:read|exclude|excludewrite)?:")
 _CONTAINERS = ("slice", "array", "map", "chan")
 _ATOMIC_WORDS = ("int32", "int64", "uint32", "uint64", "uintptr")
 _DEEPEST_EMBEDDING = 6
@@ -148,14 +149,17 @@ class Types:
 
         Its `type` is the lock's.
         """
-        function, _ = self.program.functions.get(method, (None, None))
-        if not (function and function.relays):
+        function, source = self.program.functions.get(method, (None, None))
+        if not (function and source and function.relays):
             return None
         *fields, name = function.relays
         if name not in LOCK_METHODS or self.program.takes_value(method):
             return None
         if function.hands_back not in ([], [*fields, name.replace("Lock", "Unlock")]):
             return None
+        above = (c for c in source.file.comments if c.covers[0] == function.line)
+        if any(_DEMANDS.match(line.strip()) for comment in above for line in comment.lines):
+            return None  # Its calls must stay calls, to be held against that contract.
         holder, taking = owner(method), [*fields, name.replace("Unlock", "Lock")]
         keys = (f"{holder}.{sibling}" for sibling in self.program.methods.get(holder, ()))
         siblings = filter(None, map(self.program.functions.get, keys))
