@@ -14,7 +14,7 @@ def transfer_kind(call: Call, values: ValueFlow) -> str | None:
     """The kind of wait, in the catalog's terms."""
     if call.dispatch == "static" or ":" not in call.name:
         return None
-    for method, position in values.types.catalog[call.name].transfers:
+    for method, position in values.types.catalog.transfers(call.name):
         if 0 <= (index := position + call.has_receiver) < len(call.args):
             kinds = set(_kinds(values, call.args[index], method, is_receiver=position < 0))
             # Only if it is never anything else: any writer can be a connection somewhere.

@@ -52,7 +52,6 @@ class Waits:
         self._values = identity.values
         self._catalog = identity.types.catalog
         self._known: dict[Op, Wait | None] = {}
-        self._kinds: dict[str, str | None] = {}
 
     def everywhere(self, graph: CallGraph) -> Iterator[tuple[Frame, Event, Wait]]:
         for frame in graph.frames:
@@ -74,11 +73,7 @@ class Waits:
         return self._known[op]
 
     def _kind(self, name: str) -> str | None:
-        if name in self._declared:
-            return "configured"
-        if name not in self._kinds:
-            self._kinds[name] = self._catalog.wait_kind(name)
-        return self._kinds[name]
+        return "configured" if name in self._declared else self._catalog.wait_kind(name)
 
     def _call(self, body: Body, call: Call) -> Wait | None:
         name = call.name

@@ -38,8 +38,6 @@ class Entry:
     duration: int | None = None
     endless_at_zero: bool = False
     backoff: int | None = None
-    transfers: tuple[tuple[str, int], ...] = ()
-    """`Read` or `Write`, with the position of the argument that it calls this method of."""
     wraps: int | None = None
     generic: str | None = None
     result: str | None = None
@@ -61,6 +59,7 @@ class Catalog:
         self._chains = Table(([name], type_) for name, type_ in data["chains"].items())
         self._generics = Table((names, kind) for kind, names in data["generics"].items())
         self._entries: dict[str, Entry] = {}
+        self._follow, self.wait_kind = cache(self._with_known_types), cache(self._wait_kind)
 
     def __getitem__(self, qualified: str) -> Entry:
         """`qualified` is spelt `import/path:Name`."""
@@ -70,15 +69,18 @@ class Catalog:
         return entry
 
     def is_lock(self, qualified: str) -> bool:
-        """A quicker question than the whole entry, for the tree's own types."""
         name = qualified.replace(":", ".")
         return bool(self._locks.get(qualified) or self._configured_locks.fullmatch(name))
 
-    def wait_kind(self, qualified: str) -> str | None:
-        """Likewise, for the tree's own functions."""
+    def _wait_kind(self, qualified: str) -> str | None:
         return self._wait(qualified, *self._follow(qualified)).get("kind")
 
-    def _follow(self, qualified: str) -> tuple[str, bool]:
+    def transfers(self, qualified: str) -> list[tuple[str, int]]:
+        """`Read` or `Write`, with the position of the argument that it calls this method of."""
+        transfer = self._transfers.get(self._follow(qualified)[0]) or {}
+        return [(way, transfer[way]) for way in ("Read", "Write") if way in transfer]
+
+    def _with_known_types(self, qualified: str) -> tuple[str, bool]:
         """The name with known types in place of chains, and whether it is on a wait's result."""
         package, colon, chain = qualified.partition(":")
         first, *steps = chain.split(".")
@@ -103,16 +105,14 @@ class Catalog:
     def _look_up(self, qualified: str) -> Entry:
         name, is_on_result = self._follow(qualified)
         wait, result = self._wait(qualified, name, is_on_result), self._results.get(name)
-        transfer = self._transfers.get(name) or {}
         traits = {trait for table in self._traits if (trait := table.get(name))}
         dotted = name.replace(":", ".")
         return Entry(
-            traits=frozenset(traits | {"locks"} if self.is_lock(qualified) else traits),
+            traits=frozenset(traits),
             wait=wait.get("kind"),
             duration=wait.get("duration"),
             endless_at_zero=wait.get("endless_at_zero", False),
             backoff=wait.get("backoff"),
-            transfers=tuple((way, transfer[way]) for way in ("Read", "Write") if way in transfer),
             wraps=self._data["wraps"].get(dotted),
             generic=self._generics.get(name),
             result=result and _qualify(result, name),

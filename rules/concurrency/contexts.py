@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from functools import cache, cached_property
+from itertools import chain, filterfalse
+from operator import attrgetter
 
 from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select
 from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
 from rules.thresholds import CONTEXTS_TOLD_APART
 
 Roots = frozenset[Frame] | None
 """The frames at the bottom of the stacks that run a frame. None: too many to tell apart."""
 _NO_ROOTS: frozenset[Frame] = frozenset()
+_BODY = attrgetter("body")
 
 
 def initialises_package(body: Body) -> bool:
@@ -29,6 +33,8 @@ class Contexts:
 
     def __init__(self, graph: CallGraph, identity: Identity) -> None:
         self._graph, self._identity = graph, identity
+        self._callers, self._callees = cache(_ordinary_callers), cache(_callees)
+        self._offspring = cache(_callees_and_goroutines)
         self.runs_once = cache(self._runs_once)
         self.is_service = cache(self._is_service)
         self.called_from = cache(self._called_from)
@@ -69,16 +75,19 @@ class Contexts:
 
     def _all_roots(self, body: Body) -> list[Frame]:
         """However many there are, the nearest first. What only tests run is left out."""
-        frames = list(self._graph.frames_of[body].values())
-        seen = set(frames)
-        for frame in frames:
-            for edge in frame.callers:
-                if edge.caller not in seen and not edge.caller.body.is_test_support:
-                    seen.add(edge.caller)
-                    frames.append(edge.caller)
-        return [
+        found = new = dict.fromkeys(self._graph.frames_of[body].values())
+        while new:
+            callers = chain.from_iterable(map(self._callers, new))
+            new = dict.fromkeys(filterfalse(found.__contains__, callers))
+            found |= new
+        return list(filter(self._bottoms.__contains__, found))
+
+    @cached_property
+    def _bottoms(self) -> set[Frame]:
+        frames = self._graph.frames
+        return {
             f for f in frames if f.started_by or self.is_entry(f) or initialises_package(f.body)
-        ]
+        }
 
     def is_called_back(self, root: Body) -> bool:
         """It has been handed to code that can't be seen, and is not merely exported."""
@@ -161,25 +170,29 @@ class Contexts:
 
     def _reached_from(self, root: Body) -> frozenset[Body]:
         """What a goroutine, or one that it starts, can run."""
-        return frozenset(frame.body for frame in _below(self._graph.frames_of[root].values(), True))
+        return frozenset(
+            map(_BODY, reachable(self._graph.frames_of[root].values(), self._offspring))
+        )
 
     def _called_from(self, top: Body) -> frozenset[Body]:
-        return frozenset(frame.body for frame in _below(self._graph.frames_of[top].values(), False))
+        return frozenset(map(_BODY, reachable(self._graph.frames_of[top].values(), self._callees)))
 
 
 def _union(a: Roots, b: Roots) -> Roots:
     return None if a is None or b is None or len(a | b) > CONTEXTS_TOLD_APART else a | b
 
 
-def _below(tops: Iterable[Frame], with_goroutines: bool) -> list[Frame]:
-    found = list(tops)
-    seen = set(found)
-    for frame in found:
-        for edge in (*frame.calls, *frame.starts) if with_goroutines else frame.calls:
-            if edge.callee not in seen:
-                seen.add(edge.callee)
-                found.append(edge.callee)
-    return found
+def _callees(frame: Frame) -> set[Frame]:
+    return {edge.callee for edge in frame.calls}
+
+
+def _callees_and_goroutines(frame: Frame) -> set[Frame]:
+    return {edge.callee for edge in (*frame.calls, *frame.starts)}
+
+
+def _ordinary_callers(frame: Frame) -> list[Frame]:
+    callers = dict.fromkeys(edge.caller for edge in frame.callers)
+    return [caller for caller in callers if not caller.body.is_test_support]
 
 
 def is_handler(go: Edge) -> bool:

@@ -14,7 +14,19 @@ from typing import Literal, NamedTuple
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.flags import Flag, Flags
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import FUNCTION_TOKEN, Block, Body, Call, ChannelOp, LockOp, MemoryOp, Op, Value
+from rules.ir.ops import (
+    FUNCTION_TOKEN,
+    Block,
+    Body,
+    Call,
+    ChannelOp,
+    LockOp,
+    MemoryOp,
+    Op,
+    Select,
+    Test,
+    Value,
+)
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
@@ -34,6 +46,16 @@ Ways = frozenset[Signals]
 _NONE: Signals = frozenset()
 _GIVEN_BY: dict[str, Kind] = {"receive": "handshake", "send": "channel", "close": "close"}
 _CAN_TAKE = frozenset({Call, ChannelOp, LockOp})
+_CHOOSE = frozenset({Test, Select, ChannelOp})
+Exit = tuple[Block, str, bool]
+
+
+class _Taker(NamedTuple):
+    """An operation that takes signals itself, or runs functions that may."""
+
+    block: Block
+    signals: Signals
+    callees: list[Body]
 
 
 class Point(NamedTuple):
@@ -51,9 +73,11 @@ class HappensBefore:
         self._values, self._control = effects.values, effects.control
         self.flags = Flags(effects, graph, entry)
         self._taken_in = cache(self._taken_on_entering_blocks)
+        self._takers = cache(self._ops_that_can_take)
         self._exits = cache(self._taken_by_exits)
         self._taken_before = cache(self._taken_by_then)
         self._taken_by_call = cache(self._taken_on_success)
+        self._givers = cache(self._ops_that_can_give)
         self._gifts = cache(self._gifts_in)
         self._given_after = cache(self._given_later_in_body)
         self._above = cache(self._ways_above)
@@ -159,48 +183,63 @@ class HappensBefore:
     def _taken_on_entering_blocks(self, body: Body, depth: int) -> list[Signals | None]:
         """What every path to each block has taken."""
         taken: list[Signals | None] = [None] * len(body.blocks)
-        steps = [
-            [(to, own | gained) for to, gained in exits]
-            for block, exits in zip(body.blocks, self._exits(body), strict=True)
-            for own in [self._after_ops(body, block.ops, _NONE, depth)]
-        ]
-        if not any(gained for exits in steps for _, gained in exits):
+        takers, by_exits = self._takers(body), self._exits(body)
+        blocks = {taker.block for taker in takers.values() if depth or taker.signals}
+        by_ops = {block: self._after_ops(body, block.ops, _NONE, depth) for block in blocks}
+        if not (by_exits or any(by_ops.values())):
             return taken
         taken[0], pending = _NONE, [0]
         while pending:
-            index = heapq.heappop(pending)
-            for target, gained in steps[index]:
-                known, arriving = taken[target], (taken[index] or _NONE) | gained
+            block = body.blocks[heapq.heappop(pending)]
+            leaving = (taken[block.index] or _NONE) | by_ops.get(block, _NONE)
+            for way in block.exits:
+                target = way[0].index
+                known, arriving = taken[target], leaving | by_exits.get((block, way), _NONE)
                 if known is None or not known <= arriving:
                     taken[target] = arriving if known is None else known & arriving
                     heapq.heappush(pending, target)
         return taken
 
-    def _taken_by_exits(self, body: Body) -> list[list[tuple[int, Signals]]]:
-        return [
-            [
-                (to.index, self._on_the_way(body, block, to, key, truth))
-                for to, key, truth in block.exits
-            ]
-            for block in body.blocks
-        ]
+    def _taken_by_exits(self, body: Body) -> dict[tuple[Block, Exit], Signals]:
+        forks = (block for block in body.blocks if block.ops and type(block.ops[-1]) in _CHOOSE)
+        return {
+            (block, way): signals
+            for block in forks
+            for way in block.exits
+            if (signals := self._on_the_way(body, block, way))
+        }
 
-    def _on_the_way(self, body: Body, block: Block, to: Block, key: str, truth: bool) -> Signals:
+    def _on_the_way(self, body: Body, block: Block, way: Exit) -> Signals:
+        to, key, truth = way
+        if type(block.ops[-1]) is Test:
+            flag = self.flags.seen(body, block, key, truth)
+            return frozenset([Signal("flag", flag)]) if flag else _NONE
         if case := self._control(body).chosen.get(to):
-            return self._takes(body, case, 0)
+            return self._takes(body, case)
         if (receive := self._control(body).ranged_over(block)) and to.loop is not block.loop:
             return self._named("close", body, receive.channel)
-        flag = self.flags.seen(body, block, key, truth)
-        return frozenset([Signal("flag", flag)]) if flag else _NONE
+        return _NONE
 
     def _after_ops(self, body: Body, ops: list[Op], taken: Signals, depth: int) -> Signals:
-        for op in ops:
-            can_take = op.write if type(op) is MemoryOp else type(op) in _CAN_TAKE
-            if can_take and not is_deferred(op) and (more := self._takes(body, op, depth)):
-                taken |= more
+        for taker in filter(None, map(self._takers(body).get, ops)):
+            taken |= taker.signals
+            for callee in taker.callees if depth else ():
+                taken |= self._taken_by_call(callee, depth - 1)
         return taken
 
-    def _takes(self, body: Body, op: Op, depth: int) -> Signals:
+    def _ops_that_can_take(self, body: Body) -> dict[Op, _Taker]:
+        found = {}
+        for block in body.blocks:
+            for op in block.ops:
+                can_take = op.write if type(op) is MemoryOp else type(op) in _CAN_TAKE
+                if can_take and not is_deferred(op):
+                    signals = self._takes(body, op)
+                    callees = self._run_by(op) if type(op) is Call and op.mode == "now" else []
+                    if signals or callees:
+                        found[op] = _Taker(block, signals, callees)
+        return found
+
+    def _takes(self, body: Body, op: Op) -> Signals:
         if type(op) is ChannelOp and op.action == "send":
             is_roomy = (self._values.capacity(op.channel) or 0) > 1  # It awaits no one receive.
             return _NONE if is_roomy else self._named("handshake", body, op.channel)
@@ -216,16 +255,18 @@ class HappensBefore:
             return self._named("once", body, op.lock)
         if flag := self.flags.set_by(body, op):
             return frozenset([Signal("flag", flag)])
-        if type(op) is not Call or op.mode != "now":
-            return _NONE
-        if is_group_wait(op):
+        if type(op) is Call and op.mode == "now" and is_group_wait(op):
             return self._named("group", body, op.args[0])
-        run = op.args[1] if op.name == "sync:Once.Do" and op.args[1:] else op.callee
-        name = op.name if op.dispatch == "static" else run.source[2:] if run else ""
-        callee = self._values.bodies.get(name) if depth else None
-        run_by_it = (callee, *self._closures_run_by(callee, op)) if callee else ()
-        workers = map(self._effects.identity.forwarders.worker, run_by_it)
-        return _NONE.union(*(self._taken_by_call(b, depth - 1) for b in workers if b.returns))
+        return _NONE
+
+    def _run_by(self, call: Call) -> list[Body]:
+        """The functions that have surely returned once the call has."""
+        run = call.args[1] if call.name == "sync:Once.Do" and call.args[1:] else call.callee
+        name = call.name if call.dispatch == "static" else run.source[2:] if run else ""
+        if not (callee := self._values.bodies.get(name)):
+            return []
+        run_by_it = callee, *self._closures_run_by(callee, call)
+        return [b for b in map(self._effects.identity.forwarders.worker, run_by_it) if b.returns]
 
     def _closures_run_by(self, helper: Body, call: Call) -> Iterator[Body]:
         """Those among its arguments that it always calls before it returns."""
@@ -235,6 +276,10 @@ class HappensBefore:
 
     def _taken_on_success(self, callee: Body, depth: int) -> Signals:
         """What a function has taken whenever it has not failed."""
+        takers = self._takers(callee).values()
+        joins = [call for call in callee.calls if is_deferred(call) and is_group_wait(call)]
+        if not (joins or self._exits(callee) or any(depth or taker.signals for taker in takers)):
+            return _NONE
         taken, place = self._taken_in(callee, depth), self._control(callee).place
         fails = [type_.name for type_ in callee.result_types[-1:]] == ["error"]
         ends = [
@@ -244,7 +289,6 @@ class HappensBefore:
         surely = frozenset.intersection(
             *(self._after_ops(callee, b.ops, taken[b.index] or _NONE, depth) for b in blocks)
         )
-        joins = (call for call in callee.calls if is_deferred(call) and is_group_wait(call))
         always = (call for call in joins if not place[call][0].is_branch)
         return surely.union(*(self._named("group", callee, call.args[0]) for call in always))
 
@@ -264,9 +308,20 @@ class HappensBefore:
         return _NONE.union(flags, *later)
 
     def _gifts_in(self, body: Body, depth: int) -> list[tuple[Op, Signals]]:
-        ops = (op for op in self._control(body).place if type(op) is Call or type(op) is ChannelOp)
-        found = ((op, frozenset(self._gives(body, op, depth))) for op in ops)
+        found = ((op, frozenset(self._gives(body, op, depth))) for op in self._givers(body))
         return [(op, signals) for op, signals in found if signals]
+
+    def _ops_that_can_give(self, body: Body) -> list[Op]:
+        starts, found = self._starts(body), list[Op]()
+        for op in body.ops():
+            if type(op) is Select:
+                found += op.cases
+            elif type(op) is Call:
+                is_followed = len(self._effects.invocations(body, op)) == 1
+                found += [op] * (is_followed or op in starts or op.name == "sync:WaitGroup.Done")
+            elif type(op) is ChannelOp:
+                found.append(op)
+        return found
 
     def _gives(self, body: Body, op: Op, depth: int) -> Iterator[Signal]:
         if type(op) is ChannelOp:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Generic, TypeVar
 
 Node = TypeVar("Node")
@@ -24,6 +25,16 @@ def callees_first(nodes: Iterable[Node], callees: Callable[[Node], Iterable[Node
             else:
                 order.append(stack.pop()[0])
     return order
+
+
+def reachable(starts: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """The starts, and all that they lead to."""
+    found: set[Node] = set()
+    new = set(starts)
+    while new:
+        found |= new
+        new = set(chain.from_iterable(map(neighbours, new))) - found
+    return found
 
 
 class Worklist(Generic[Node]):

@@ -23,7 +23,7 @@ from rules.thresholds import (
 from rules.verdicts import Verdict, decide
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, frozen=True, slots=True)
 class Race:
     """`body` is where the lock is missing: the access's own function, or one of its callers."""
 

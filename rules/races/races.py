@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
@@ -44,6 +45,9 @@ class Races:
     contexts: Contexts
     graph: CallGraph
     ownership: Ownership
+
+    def __post_init__(self) -> None:
+        self._against = cache(self._objections_by_convention)
 
     def given(self, base: Precedent | None) -> list[Race]:
         """The cleared ones too."""
@@ -217,24 +221,27 @@ class Races:
         is_kept = self.guards.is_kept(location, locked, astray)
         is_kept &= len(locked) >= usual * uses or location.elements or astray == 1
 
-        def weighed(race: Race) -> Race:
-            race = replace(race, locked=len(locked), uses=uses)
+        def weighed(lapse: Race) -> Race:
+            race = replace(lapse, locked=len(locked), uses=uses)
             blamed, access = (race.body, race.line), race.access
             involved = {access.body.unit.key, *(e.caller.body.unit.key for e in race.chain.edges)}
-            if earlier and not earlier.keepers.isdisjoint(involved & altered):
+            is_taken_away = bool(earlier and not earlier.keepers.isdisjoint(involved & altered))
+            if is_taken_away:
                 evidence = grounds.LOCK_TAKEN_AWAY.at(*blamed, lock=class_name(race.cls))
-                against = self.conventions.whoever_wrote_it
             else:
                 was_kept = earlier is not None and earlier.was_kept
                 evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
-                against = self.conventions.against
-            objections = [*against(access, race.cls, race.chain, blamed, race.rivals)]
+            objections = [*self._against(lapse, is_taken_away)]
             if self._is_in_another_phase(race, locked):
                 objections.append(grounds.OTHER_PHASE.at(*blamed, lock=class_name(race.cls)))
             return replace(race, verdict=decide(evidence, () if guard.declared else objections))
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
         return [*crowded, *map(weighed, live), *settled]
+
+    def _objections_by_convention(self, race: Race, is_taken_away: bool) -> list[Citation]:
+        against = self.conventions.whoever_wrote_it if is_taken_away else self.conventions.against
+        return [*against(race.access, race.cls, race.chain, (race.body, race.line), race.rivals)]
 
     def _is_in_another_phase(self, race: Race, locked: list[Access]) -> bool:
         """Only other uses without the lock are left as its rivals, so no lock is meant for this."""

@@ -232,7 +232,7 @@ class Types:
 
     def _is_lock(self, name: str) -> bool:
         if name not in self.program.types:
-            return name in self.borrowed_mutexes or "locks" in self.catalog[name].traits
+            return name in self.borrowed_mutexes or self.catalog.is_lock(name)
         if self.catalog.is_lock(name):
             return True
         kind, fields = self.program.types[name][0].kind, list(self.program.fields(name))
