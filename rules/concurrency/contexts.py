@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse
 from operator import attrgetter
 
@@ -18,6 +18,9 @@ Roots = frozenset[Frame] | None
 """The frames at the bottom of the stacks that run a frame. None: too many to tell apart."""
 _NO_ROOTS: frozenset[Frame] = frozenset()
 _BODY = attrgetter("body")
+# In a large program each can hold most of its functions.
+_CLOSURES_KEPT = 64
+_ROOT_LISTS_KEPT = 1024
 
 
 def initialises_package(body: Body) -> bool:
@@ -37,10 +40,10 @@ class Contexts:
         self._offspring = cache(_callees_and_goroutines)
         self.runs_once = cache(self._runs_once)
         self.is_service = cache(self._is_service)
-        self.called_from = cache(self._called_from)
+        self.called_from = lru_cache(_CLOSURES_KEPT)(self._called_from)
         self.of = cache(self._roots_of_body)
-        self.all_roots = cache(self._all_roots)
-        self.reached_from = cache(self._reached_from)
+        self.all_roots = lru_cache(_ROOT_LISTS_KEPT)(self._all_roots)
+        self.reached_from = lru_cache(_CLOSURES_KEPT)(self._reached_from)
 
     def is_entry(self, frame: Frame) -> bool:
         """Code that can't be seen calls it: a library, or a user of the package."""
@@ -182,12 +185,12 @@ def _union(a: Roots, b: Roots) -> Roots:
     return None if a is None or b is None or len(a | b) > CONTEXTS_TOLD_APART else a | b
 
 
-def _callees(frame: Frame) -> set[Frame]:
-    return {edge.callee for edge in frame.calls}
+def _callees(frame: Frame) -> tuple[Frame, ...]:
+    return tuple({edge.callee for edge in frame.calls})
 
 
-def _callees_and_goroutines(frame: Frame) -> set[Frame]:
-    return {edge.callee for edge in (*frame.calls, *frame.starts)}
+def _callees_and_goroutines(frame: Frame) -> tuple[Frame, ...]:
+    return tuple({edge.callee for edge in (*frame.calls, *frame.starts)})
 
 
 def _ordinary_callers(frame: Frame) -> list[Frame]:

@@ -9,10 +9,11 @@ from rules.ir.builder import NO_VALUE, new_block
 from rules.ir.ops import FUNCTION_TOKEN, Body, Copy, Unit, Value
 from rules.limits import MAX_CALL_DEPTH
 from rules.symbols.program import Source
-from rules.symbols.types import Types, pointee
+from rules.symbols.types import Types
 from rules.syntax import nodes as go
 from rules.syntax.nodes import Type
 
+_NO_NAMES: frozenset[str] = frozenset()
 _BODIES = msgspec.msgpack.Decoder(list[list[go.Stmt] | None])
 
 
@@ -31,7 +32,7 @@ class Binder:
         ]
 
     def _unit(self, key: str, function: go.Function, source: Source) -> Unit:
-        unit = Unit(key, source, frozenset(function.reassigned))
+        unit = Unit(key, source, frozenset(function.reassigned) or _NO_NAMES)
         binder = _FunctionBinder(self, unit)
         binder.stored = frozenset(function.stored)
         binder.function(function, key, None)
@@ -53,7 +54,7 @@ class Binder:
         if variable.value is not None:
             scratch = _FunctionBinder(self, Unit(key, source, frozenset()))
             scratch.body, scratch.iota = Body(key, scratch.unit, 0, 0, [], []), variable.iota
-            initial = scratch.value(self._without_elements(variable.value, source))
+            initial = scratch.value(variable.value)
         type_ = program.resolve(variable.type, source) if variable.type else initial.type
         if variable.constant:
             return Value(type_, (), "", initial.constant)
@@ -62,14 +63,6 @@ class Binder:
         if type_.name == "error" and variable.value is not None and initial.truth is not False:
             return Value(type_, (key,), truth=True)  # A sentinel.
         return Value(type_, (key,), key, initial.constant, "", initial.truth or None, True)
-
-    def _without_elements(self, value: go.Expr, source: Source) -> go.Expr:
-        """Only a dependency's struct, such as a back-off, is known by what it is filled with."""
-        if type(value) is go.Composite and value.type:
-            type_ = self.types.program.resolve(value.type, source)
-            if self.types.shape(pointee(type_)) != "foreign":
-                return go.Composite(value.type, [], [], value.line)
-        return value
 
 
 class _FunctionBinder(StatementBinder):

@@ -117,8 +117,8 @@ class AssignmentBinder(CallBinder, ABC):
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
-        if self.types.shape(type_) == "map":
-            self.unit.maps.add(bound.path[0])
+        if self.types.shape(type_) == "map" and bound.path[0] not in self.unit.maps:
+            self.unit.maps += (bound.path[0],)
 
     def _is_carried(self, name: str) -> bool:
         """A loop tests the variable before it assigns it, so it keeps the last turn's value."""

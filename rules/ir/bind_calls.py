@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC
+from sys import intern
 
 from rules.ir.bind_expressions import BASIC, ExpressionBinder
 from rules.ir.builder import NO_VALUE, extend
@@ -199,7 +200,7 @@ class CallBinder(ExpressionBinder, ABC):
         root = self.temporary()
         given = (receiver, *args) if receiver else tuple(args)
         uses = tuple(self.used[mark:])
-        text = spell(call.function)
+        text, name = intern(spell(call.function)), intern(name)
         op = Call(call.line, dispatch, name, text, given, bool(receiver), mode, root, uses, callee)
         self._emit_call(op)
         self.used.append(op)
@@ -216,10 +217,10 @@ class CallBinder(ExpressionBinder, ABC):
             return self._foreign_results(op, args)
         results = []
         for position, type_ in enumerate(signature.args if signature.kind == "func" else ()):
-            temporary = f"{root}.{position}" if position else root
+            temporary = intern(f"{root}.{position}") if position else root
             self.body.locals.add(temporary)
             self.unit.results[temporary] = (op, position)
-            node = f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}"
+            node = intern(f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}")
             results.append(Value(type_, (temporary,), node, None, temporary))
         return results
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sys import intern
+
 from rules.ir import ops
 from rules.ir.ops import TYPE_TOKEN, Block, Body, Call, MemoryOp, Op, Path, Unit, Uses, Value
 from rules.limits import MAX_PATH_STEPS
@@ -59,7 +61,7 @@ class Builder:
 
     def temporary(self) -> str:
         self._temporaries += 1
-        name = f"%{self._temporaries}"
+        name = intern(f"%{self._temporaries}")
         self.body.locals.add(name)
         return name
 

@@ -202,7 +202,7 @@ class Unit(Struct, eq=False):
     """The buffer of each channel made here, by its token."""
     comparisons: dict[str, tuple[str, Constant]] = {}
     """The conditions that say "this variable equals this constant", by key."""
-    maps: set[str] = set()
+    maps: tuple[str, ...] = ()
     """The roots of the local maps."""
     unboxed: dict[Path, str] = {}
     """Paths to an `any` that the function asserts to hold a pointer, with the type pointed at."""

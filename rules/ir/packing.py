@@ -71,7 +71,7 @@ _UNIT_FIELDS: dict[str, Column] = {
     "assigned": _mapping(_STRING, Several(list, _PATH)),
     "names": _mapping(_PATH, _STRING),
     "flows": Several(list, Tuples(_STRING, _STRING)),
-    "maps": Several(set, _STRING),
+    "maps": Several(tuple, _STRING),
     "unboxed": _mapping(_PATH, _STRING),
     "comparisons": _mapping(_STRING, Tuples(_STRING, Plain())),
     "stores": Several(list, Tuples(_PATH, _VALUE)),

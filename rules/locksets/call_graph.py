@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 
 from msgspec import Struct
@@ -168,7 +168,7 @@ class CallGraph:
                 _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
             bound[name] = frozenset()
 
-    def _invocations(self, frame: Frame, event: Event, call: Call) -> list[Invocation]:
+    def _invocations(self, frame: Frame, event: Event, call: Call) -> Sequence[Invocation]:
         usual = self._effects.invocations(frame.body, call)
         if call.dispatch == "static" or (usual and not frame.bound):
             return usual

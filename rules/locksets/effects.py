@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from rules.ir import ops
@@ -32,7 +32,7 @@ class Effects:
         """Recursive functions whose effect on the locks was still changing at the last round."""
         self.control = cache(ControlFlow)
         self.hold = cache(self._hold)
-        self.invocations = cache(self._invocations)
+        self._invocations: dict[Call, Sequence[Invocation]] = {}
         self._functions = cache(lambda source: self.values.functions(self.values.tokens(source)))
         self._tested_by_closures = cache(_tested_by_closures)
 
@@ -40,8 +40,14 @@ class Effects:
         lock, read_only = self.identity.lock(body.unit, op.lock)
         return Hold(lock, op.read or read_only, op)
 
-    def _invocations(self, body: Body, call: Call) -> list[Invocation]:
+    def invocations(self, body: Body, call: Call) -> Sequence[Invocation]:
         """Where the call goes, and the functions that it hands to a library; nothing if wide."""
+        found = self._invocations.get(call)
+        if found is None:
+            found = self._invocations[call] = tuple(self._resolve(body, call))
+        return found
+
+    def _resolve(self, body: Body, call: Call) -> list[Invocation]:
         targets = self.values.targets(call)
         if len(targets) > TARGETS_FOLLOWED:
             return []
@@ -54,7 +60,7 @@ class Effects:
         targets = self.values.targets(call) if call.dispatch in ("method", "value") else []
         return targets if len(targets) > TARGETS_FOLLOWED else []
 
-    def all_invocations(self, body: Body, call: Call) -> list[Invocation]:
+    def all_invocations(self, body: Body, call: Call) -> Sequence[Invocation]:
         return self.invocations(body, call) or [
             Invocation(body, call, target, call.callee) for target in self.wide_targets(call)
         ]
@@ -130,7 +136,7 @@ class Effects:
             return _NO_EFFECT
         invocations = self.all_invocations(body, call)
         if call.mode == "go":
-            invocations = invocations + self.handed_over(body, call)
+            invocations = [*invocations, *self.handed_over(body, call)]
         effective = [i for i in invocations if i.target.body in self.unbalanced]
         if not effective:
             return _NO_EFFECT

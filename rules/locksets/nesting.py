@@ -50,7 +50,9 @@ def nestings(
             for nesting in nested:
                 yield nesting
                 yield from _joined_by_caller(nesting, identity)
-            may_be_held = entry.may[frame] & bit or len(lock.path) == 1
+            # A lock that is passed in has another class in the caller.
+            is_passed_in = len(lock.path) == 1 and ":" not in lock.path[0]
+            may_be_held = entry.may[frame] & bit or is_passed_in
             if not may_be_held or not is_visible_outside(frame.body, lock.path):
                 continue
             known = seen.setdefault(frame, set())
@@ -61,7 +63,7 @@ def nestings(
             known.add((lock, read))
             for edge in frame.callers:
                 is_relevant = entry.at(edge.event, entry.may[edge.caller]) & bit
-                if (is_relevant or len(lock.path) == 1) and route.doubt + edge.doubt <= MOST_DOUBT:
+                if (is_relevant or is_passed_in) and route.doubt + edge.doubt <= MOST_DOUBT:
                     outer = identity.lock_to_caller(lock, edge.invocation)
                     if outer.path[0] != UNKNOWN_ROOT:
                         pending.append((outer, read, replace(route, edges=(edge, *route.edges))))

@@ -50,6 +50,7 @@ class ValueFlow:
         self._arriving: defaultdict[str, list[Tokens]] = defaultdict(list)
         self._linked: defaultdict[Call, set[Target | str]] = defaultdict(set)
         self._hubs: dict[tuple[int, int], tuple[str, list[Target], list[int]]] = {}
+        self._static_targets = cache(self._function_named)
         self._methods = cache(self._methods_among)
         self._foreign_types = cache(self._foreign_among)
         self._implementations = cache(self._find_implementations)
@@ -172,7 +173,7 @@ class ValueFlow:
     def targets(self, call: Call) -> list[Target]:
         """The types really stored there, else every implementation in the tree."""
         if call.dispatch == "static":
-            return [Target(self.bodies[call.name])] if call.name in self.bodies else []
+            return self._static_targets(call.name)
         if self._leaves_the_tree(call):
             return []
         signature = (call.callee.type, *(arg.type for arg in call.args)) if call.callee else ()
@@ -180,6 +181,9 @@ class ValueFlow:
         if key not in self._settled:
             self._settled[key] = self._dynamic_targets(call)
         return self._settled[key]
+
+    def _function_named(self, key: str) -> list[Target]:
+        return [Target(self.bodies[key])] if key in self.bodies else []
 
     def _dynamic_targets(self, call: Call) -> list[Target]:
         found = self.dispatch(call, self.tokens(_deciding_source(call)))

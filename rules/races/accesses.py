@@ -111,6 +111,7 @@ class Accesses:
         self._types, self._identity = effects.values.types, effects.identity
         self.guardable = dict(guardable)
         """The fields and variables that have a lock beside them, with those locks."""
+        self._names = self.guardable.keys()
         self._locals: dict[Unit, set[str]] = {}
         for body, flow in effects.flows.items():
             if flow.acquires and body.parent and body.unit not in self._locals:
@@ -160,7 +161,8 @@ class Accesses:
         """The location that a path names, and the object whose lock is beside it."""
         if path and path[-1] == POINTEE and self._types.declared_type(path[-2]).kind != "pointer":
             path = path[:-1]  # It went through the address of a field.
-        for position in range(len(path) - 1, -1, -1):
+        is_near_a_lock = not self._names.isdisjoint(path)
+        for position in range(len(path) - 1, -1, -1) if is_near_a_lock else ():
             if path[position] in self.guardable:
                 return _location(path[position], path[position + 1 :]), path[:position]
         is_own = path and (len(path) == 1 or path[0] in unit.made or path[0] in unit.assigned)

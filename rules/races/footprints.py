@@ -46,6 +46,7 @@ class Footprints:
             if is_map or _last_field(op.path) in self.changed_inside:
                 self._add(body, op.path, Footprint((), False, body, op.line))
         self._spread()
+        self._callers.clear()
 
     def of_call(self, body: Body, call: Call) -> Iterator[tuple[Value, Footprint]]:
         target = self._effects.invocations(body, call)[0].target
@@ -102,7 +103,8 @@ class Footprints:
         if steps := (field,) * bool(field) + element:
             known = self._of.setdefault(body, {}).setdefault(position, {})
             if (steps, footprint.write) not in known:
-                known[steps, footprint.write] = found = footprint._replace(steps=steps)
+                found = footprint if footprint.steps == steps else footprint._replace(steps=steps)
+                known[found.steps, found.write] = found
                 self._pending.append((body, position, found))
 
     def _is_map(self, body: Body, parameter: str) -> bool:
@@ -120,4 +122,7 @@ class Footprints:
 
 
 def _last_field(path: Path) -> str:
-    return next((step for step in reversed(path[1:]) if is_field(step)), "")
+    for step in path[:0:-1]:
+        if is_field(step):
+            return step
+    return ""

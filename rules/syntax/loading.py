@@ -70,16 +70,19 @@ class Loader:
 
 
 def _lower_all(sources: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """It empties `sources` as it goes, so that their memory serves for what they become."""
     is_much = sum(map(len, sources.values())) >= _BYTES_WORTH_A_FORK
     count = min(usable_cores(), _MOST_PROCESSES, len(sources)) if is_much else 1
     parts = shares({blob: len(source) for blob, source in sources.items()}, count)
-    own, *others = ({blob: sources[blob] for blob in part} for part in parts)
+    own, *others = ({blob: sources.pop(blob) for blob in part} for part in parts)
     with ExitStack() as stack:
         asides = [stack.enter_context(Aside(share, fork=True)) for share in others]
         answers = [aside.ask(_lower_share) for aside in asides]
-        yield from ((blob, _lower_packed(source)) for blob, source in own.items())
-        for answer in answers:
-            yield from answer().items()
+        for share in others:
+            share.clear()
+        yield from ((blob, _lower_packed(own.pop(blob))) for blob in [*own])
+        for lowered in (answer() for answer in answers):
+            yield from ((blob, lowered.pop(blob)) for blob in [*lowered])
 
 
 def _lower_share(sources: dict[str, bytes]) -> dict[str, bytes]:

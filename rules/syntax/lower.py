@@ -102,7 +102,7 @@ class _FileLowering(StatementLowering):
             if spec.child_by_field_name("value") or not constant:
                 values = self.expressions(spec.child_by_field_name("value"))
             for position, name in enumerate(names):
-                value = values[position] if len(values) == len(names) else None
+                value = _outline(values[position]) if len(values) == len(names) else None
                 self.file.globals.append(go.Global(name, type_, value, constant, line(spec), iota))
             if values and not constant and not self.file.generated:
                 self._initializer(names, values, spec)
@@ -116,6 +116,23 @@ class _FileLowering(StatementLowering):
         self._finish(
             go.Function(f"init.{names[0]}", [], [], line(spec), end_line(spec), [assign]), spec
         )
+
+
+def _outline(value: go.Expr, depth: int = 0) -> go.Expr:
+    """Enough to tell a variable's type and constants. Its initializer has the rest."""
+    match value:
+        case go.Composite(type_, keys, values, at):
+            if depth or not type_ or type_.kind not in ("named", "imported"):
+                return go.Composite(type_, [], [], at)
+            fields = {key: _outline(each, 1) for key, each in zip(keys, values, strict=True)}
+            return go.Composite(type_, [*fields], [*fields.values()], at)
+        case go.Closure(function):
+            return go.Closure(msgspec.structs.replace(function, body=[]))
+        case go.Unary(operator, operand, at):
+            return go.Unary(operator, _outline(operand, depth), at)
+        case go.Call(function, args, at):
+            return go.Call(_outline(function, depth), [_outline(arg, depth) for arg in args], at)
+    return value
 
 
 def _receiver(node: Node) -> tuple[str, list[str]]:

@@ -262,6 +262,7 @@ class Global(Struct, array_like=True, gc=False):
     name: str
     type: Type | None
     value: Expr | None
+    """Without the elements of tables and the bodies of closures."""
     constant: bool
     line: int
     iota: int = 0
