@@ -79,8 +79,9 @@ class Feasibility:
     def _value_of(self, body: Body, key: str, facts: Facts) -> Constant:
         if key not in body.unit.comparisons:
             return facts.get(key)
-        name, constant = body.unit.comparisons[key]
-        return facts[name] == constant if type(facts.get(name)) is type(constant) else None
+        name, sign, constant = body.unit.comparisons[key]
+        is_known = sign == "==" and type(facts.get(name)) is type(constant)
+        return facts[name] == constant if is_known else None
 
     def _after(self, body: Body, ops: list[Op], facts: Facts, depth: int) -> Facts:
         facts, unsteady = dict(facts), self._unsteady(body)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from rules.ir.bind_calls import CallBinder
 from rules.ir.builder import NO_VALUE, extend
-from rules.ir.ops import POINTEE, Assign, MemoryOp, Path, Test, Uses, Value
+from rules.ir.constants import COMPARISONS, condition_key, expression_key, plain_sign
+from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.program import short
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
@@ -46,6 +47,37 @@ class AssignmentBinder(CallBinder, ABC):
             self.write_elements(assigned[0][0], self.line)  # `x[:0]` is there to be filled again.
         for target, (value, uses) in zip(targets, assigned, strict=False):
             self.store(target, value, uses, declared, updates=statement.updates)
+        if len(targets) == 1 and type(targets[0]) is go.Local and not statement.updates:
+            self._note_condition(targets[0].name, exprs[0], assigned[0][0])
+
+    def _note_condition(self, variable: str, expr: go.Expr, value: Value) -> None:
+        is_negated = False
+        while type(expr) is go.Unary and expr.operator == "!":
+            expr, is_negated = expr.operand, not is_negated
+        is_comparison = type(expr) is go.Binary and expr.operator in COMPARISONS
+        if is_negated or is_comparison or (value.type.name == "bool" and value.truth is None):
+            key, truth = condition_key(expr)
+            assigns = (op for op in reversed(self.block.ops) if type(op) is Assign)
+            if (op := next(assigns, None)) and variable not in key.split() and "( )" not in key:
+                op.condition, op.is_negated = key, is_negated == truth
+                self.note_comparison(expr, key)
+
+    def note_comparison(self, condition: go.Expr, key: str) -> None:
+        match condition:
+            case go.Binary(sign, subject, go.Literal() | go.Name() | go.Selector() as other):
+                constant = self.constant(other) if key[:2] == "( " and sign in COMPARISONS else None
+                if type(constant) in (int, str):
+                    self.unit.comparisons[key] = expression_key(subject), plain_sign(sign), constant
+
+    def constant(self, expr: go.Expr) -> Constant:
+        if isinstance(expr, go.Call):
+            return None
+        block, used = self.block, self.used
+        self.stop()
+        self.used = []
+        constant = self.value(expr).constant
+        self.block, self.used = block, used
+        return constant
 
     def declare(self, name: str, type_: Type, *, zeroed: bool = True) -> None:
         self.body.locals.add(name)

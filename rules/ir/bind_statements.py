@@ -12,13 +12,12 @@ from rules.ir.bind_assignments import AssignmentBinder
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_iterators import IteratorBinder
 from rules.ir.builder import NO_VALUE, extend, new_block
-from rules.ir.constants import condition_key, plain_sign, trip_count
+from rules.ir.constants import COMPARISONS, condition_key, plain_sign, trip_count
 from rules.ir.ops import Block, ChannelOp, Value
 from rules.symbols.generics import SEQUENCES
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, spell
 
-_COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 _MOST_TESTS = 24
 Tests = tuple[tuple[ops.Test, bool], ...]
 
@@ -124,8 +123,8 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             key = key or value.variable
             self.emit(ops.Alias(self.line, key, value.variable))
         test = ops.Test(self.line, self.take_uses(), key)
-        self._note_comparison(condition, key)
-        if isinstance(condition, go.Binary) and condition.operator in _COMPARISONS:
+        self.note_comparison(condition, key)
+        if isinstance(condition, go.Binary) and condition.operator in COMPARISONS:
             test.nil_check = condition.right == go.Literal(None)
             if condition.right == go.Literal(0):
                 test.against_zero = plain_sign(condition.operator)
@@ -136,13 +135,6 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         if value.constant is not True or value.path:
             self.link(no, key, not truth)
         return ((test, truth),), ((test, not truth),)
-
-    def _note_comparison(self, condition: go.Expr, key: str) -> None:
-        match condition:
-            case go.Binary("==" | "!=", go.Local(name), go.Literal() | go.Name() | go.Selector()):
-                other = self._constant(condition.right) if " " in key else None
-                if isinstance(other, int | str):
-                    self.unit.comparisons[key] = name, other
 
     def _if(self, statement: go.If) -> None:
         self.line = statement.line
@@ -193,7 +185,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     def _for(self, loop: go.For) -> None:
         count = None
         if loop.start is not None and isinstance(loop.condition, go.Binary):
-            start, limit = self._constant(loop.start), self._constant(loop.condition.right)
+            start, limit = self.constant(loop.start), self.constant(loop.condition.right)
             count = trip_count(start, loop.condition.operator, limit, loop.step)
         for name in loop.declares:
             variable = self.variables.get(name, NO_VALUE)
@@ -204,16 +196,6 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
                 body = new_block()
                 self.tests += self.branch(loop.condition, body, breakable.after)[0]
                 self.enter(body)
-
-    def _constant(self, expr: go.Expr) -> ops.Constant:
-        if isinstance(expr, go.Call):
-            return None
-        block, used = self.block, self.used
-        self.stop()
-        self.used = []
-        constant = self.value(expr).constant
-        self.block, self.used = block, used
-        return constant
 
     def _range(self, loop: go.Range) -> None:
         self.line = loop.line
@@ -312,7 +294,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         for value in values:
             equal = go.Binary("==", subject, value)
             key, truth = condition_key(equal)
-            self._note_comparison(equal, key)
+            self.note_comparison(equal, key)
             self.link(body, key, truth)
             if not key:
                 return

@@ -14,6 +14,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "*": operator.mul,
 }
 _LARGEST = 2**64
+COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
 _NEGATED = {"!=": "==", ">=": "<", "<=": ">"}
 
 

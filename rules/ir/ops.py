@@ -119,6 +119,9 @@ class Assign(Op):
     uses: Uses
     rebinds: bool = True
     """False where the variable only may change, as its address is taken."""
+    condition: str = ""
+    """The key of the condition that the value is, as in `ok := p != nil`."""
+    is_negated: bool = False
 
 
 class Alias(Op):
@@ -200,8 +203,8 @@ class Unit(Struct, eq=False):
     """Where pointers to structs are put."""
     capacities: dict[str, int | None] = {}
     """The buffer of each channel made here, by its token."""
-    comparisons: dict[str, tuple[str, Constant]] = {}
-    """The conditions that say "this variable equals this constant", by key."""
+    comparisons: dict[str, tuple[str, str, Constant]] = {}
+    """By key, each comparison with a constant: the other side's key, the sign, the constant."""
     maps: tuple[str, ...] = ()
     """The roots of the local maps."""
     unboxed: dict[Path, str] = {}

@@ -31,7 +31,7 @@ def _mapping(key: Column, value: Column) -> Column:
 
 _FIELDS: dict[str, Column] = {
     **dict.fromkeys(("action", "dispatch", "how", "key", "keyword", "mode", "name"), _STRING),
-    **dict.fromkeys(("result", "source", "text", "variable"), _STRING),
+    **dict.fromkeys(("condition", "result", "source", "text", "variable"), _STRING),
     **dict.fromkeys(("value", "callee", "lock", "channel"), _VALUE),
     **dict.fromkeys(("args", "values"), Several(tuple, _VALUE)),
     **dict.fromkeys(("path", "key_of", "backed_by"), _PATH),
@@ -73,7 +73,7 @@ _UNIT_FIELDS: dict[str, Column] = {
     "flows": Several(list, Tuples(_STRING, _STRING)),
     "maps": Several(tuple, _STRING),
     "unboxed": _mapping(_PATH, _STRING),
-    "comparisons": _mapping(_STRING, Tuples(_STRING, Plain())),
+    "comparisons": _mapping(_STRING, Tuples(_STRING, _STRING, Plain())),
     "stores": Several(list, Tuples(_PATH, _VALUE)),
 }
 _UNITS = Structs(Unit, _UNIT_FIELDS)

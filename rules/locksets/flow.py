@@ -32,17 +32,7 @@ def plain_flow(body: Body) -> Flow:
     return Flow(body, events)
 
 
-def follow(body: Body, effects: Effects) -> Flow:
-    try:
-        return _Walk(body, effects).run()
-    except TooComplex:
-        try:
-            return _Walk(body, effects, only_lock_defers=True).run()
-        except TooComplex:
-            return Flow(body, too_complex=True)
-
-
-class _Walk:
+class Walk:
     def __init__(self, body: Body, effects: Effects, *, only_lock_defers: bool = False) -> None:
         """With `only_lock_defers`, a deferred call that changes no lock adds no state."""
         self.only_lock_defers = only_lock_defers
@@ -75,10 +65,7 @@ class _Walk:
                         if type(op) is ops.Jump and op.keyword == "panic" and state.holds:
                             self._panic(op, block, state, facts)
                     continue
-                if len(ways) == 1:
-                    ways = self._step(op, block, *ways[0])
-                else:
-                    ways = [after for way in ways for after in self._step(op, block, *way)]
+                ways = self._steps(op, block, ways)
                 if len(ways) > 4 * MAX_STATES:
                     raise TooComplex
             for target, way in self._leave(block, ways):
@@ -93,7 +80,7 @@ class _Walk:
     def _leave(self, block: Block, ways: list[Way]) -> Iterator[tuple[Block, Way]]:
         # Other code can change a field between two tests, so such a fact may only choose between
         # sets of locks; it never makes a branch dead.
-        chooses = len(ways) > 1 and len({_locks(state) for state, _ in ways}) > 1
+        chooses = differ_in_locks(ways)
         for target, key, truth in block.exits:
             for state, facts in ways:
                 if key in facts and facts[key] != truth and (chooses or " " not in key):
@@ -102,6 +89,11 @@ class _Walk:
                     yield target, (state, {**facts, key: truth})
                 else:
                     yield target, (state, facts)
+
+    def _steps(self, op: Op, block: Block, ways: list[Way]) -> list[Way]:
+        if len(ways) == 1:
+            return self._step(op, block, *ways[0])
+        return [after for way in ways for after in self._step(op, block, *way)]
 
     def _step(self, op: Op, block: Block, state: State, facts: Facts) -> list[Way]:
         if type(op) is ops.Call and op.mode != "defer":
@@ -306,8 +298,13 @@ def _merge(states: dict[State, Facts], state: State, facts: Facts) -> bool:
     return True
 
 
+def differ_in_locks(ways: list[Way]) -> bool:
+    return len(ways) > 1 and len({_locks(state) for state, _ in ways}) > 1
+
+
 def _locks(state: State) -> tuple[object, ...]:
-    return (*(hold.lock for hold in state.holds), len(state.dropped), len(state.deferred))
+    held = ((hold.lock, hold.read) for hold in state.holds)
+    return *held, len(state.dropped), len(state.deferred)
 
 
 def _truth(value: ops.Value, facts: Facts) -> bool | None:

@@ -25,6 +25,8 @@ class State(Struct, frozen=True, cache_hash=True, gc=False):
     dropped: tuple[Hold, ...] = ()
     """Locks that were held on entry and have been released."""
     deferred: tuple[Op, ...] = ()
+    choices: Conditions = ()
+    """Where paths are kept apart: how conditions came out that will be tested again."""
 
 
 class Event(Struct, eq=False, gc=False):

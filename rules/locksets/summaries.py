@@ -6,7 +6,8 @@ from itertools import chain
 
 from rules.ir.ops import Body
 from rules.locksets.effects import Effects
-from rules.locksets.flow import follow, plain_flow
+from rules.locksets.flow import plain_flow
+from rules.locksets.paths import follow
 from rules.locksets.state import Flow
 from rules.locksets.traversal import callees_first
 from rules.pointers.values import Target

@@ -12,7 +12,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.lock_names import LockNames
 from rules.ir.ops import Block, Body, Op, Test
 from rules.locksets.call_graph import Edge, Frame
-from rules.locksets.flow import follow
+from rules.locksets.paths import follow
 from rules.locksets.state import Event, Hold
 from rules.queries.answer import Held
 from rules.report import Step

@@ -1,5 +1,6 @@
 """On generated programs, the rules agree with an interpreter that walks every path."""
 
+import operator
 import random
 
 import pytest
@@ -11,6 +12,14 @@ SIMPLE = {
     "lock": "b.mu.Lock()",
     "unlock": "b.mu.Unlock()",
     "sleep": "time.Sleep(time.Minute)",
+}
+SIGNS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 BALANCE = {"double-lock", "bad-unlock", "lock-leak"}
 
@@ -119,3 +128,38 @@ def test_a_balanced_program_draws_only_its_locked_sleeps(seed):
 def test_an_unbalanced_program_is_reported(verdict):
     for source, _ in programs(0, verdict, 60):
         assert rules_drawn(source) & BALANCE, source
+
+
+def condition(rng, depth=1):
+    """In Go, and as a function of `k`."""
+    if depth and rng.random() < 0.5:
+        (left, first), (right, second) = condition(rng, depth - 1), condition(rng, depth - 1)
+        sign, combine = rng.choice([("&&", all), ("||", any)])
+        return f"{left} {sign} {right}", lambda k: combine((first(k), second(k)))
+    sign, limit = rng.choice(sorted(SIGNS)), rng.randrange(3)
+    return f"k {sign} {limit}", lambda k: SIGNS[sign](k, limit)
+
+
+def guarded_pairs(*, are_alike):
+    """A lock and an unlock, each on a condition of its own."""
+    rng, found = random.Random(0), 0
+    while found < 60:
+        (locks_if, locks), (unlocks_if, unlocks) = condition(rng), condition(rng)
+        taken, released = ({k for k in range(-2, 5) if holds(k)} for holds in (locks, unlocks))
+        is_wanted = taken == released if are_alike else taken > released
+        if is_wanted and released and locks_if != unlocks_if:
+            found += 1
+            is_kept = rng.random() < 0.5 and len(unlocks_if.split()) == 3
+            release = f"done := {unlocks_if}\nif done" if is_kept else f"if {unlocks_if}"
+            body = f"if {locks_if} {{ b.mu.Lock() }}\n{release} {{ b.mu.Unlock() }}"
+            yield f"{HEAD}func (b *Box) Run(k int) {{\n{body}\n}}\n"
+
+
+def test_two_spellings_of_one_condition_balance_a_lock():
+    for source in guarded_pairs(are_alike=True):
+        assert not rules_drawn(source), source
+
+
+def test_a_value_that_locks_and_does_not_unlock_is_a_leak():
+    for source in guarded_pairs(are_alike=False):
+        assert rules_drawn(source) == {"lock-leak"}, source
