@@ -13,10 +13,11 @@ from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of
 from rules.checks.wide_calls import may_lock_again
-from rules.ir.ops import LockOp
-from rules.locksets.call_graph import Edge
+from rules.ir.ops import LockOp, MemoryOp
+from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
+from rules.locksets.state import Event
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -118,6 +119,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
         for frame, event in stops[-2:]
         for name, _ in (event.conditions if event.block.is_branch else ())
     )
+    hangs_on_flag |= any(_hangs_on_an_option(analysis, *stop) for stop in stops[-2:])
     only_read = nesting.read and nesting.held.read
     has_no_writer = only_read and not analysis.acquisitions.has_writer(nesting.taken.cls)
     # Without some condition that ends it, this would be endless recursion, with or without a lock.
@@ -135,6 +137,17 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
     if only_read and (outer := _keeps_writers_out(analysis, nesting)):
         yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=class_name(outer))
+
+
+def _hangs_on_an_option(analysis: Analysis, frame: Frame, event: Event) -> bool:
+    """The flag is a field of a struct that the caller passes by value."""
+    body, types = frame.body, analysis.types
+    given = zip(body.params, body.param_types, strict=True)
+    structs = {name for name, type_ in [*given][body.is_method :] if types.shape(type_) == "struct"}
+    reads = (use for test, _ in event.block.tests for use in test.uses if type(use) is MemoryOp)
+    return event.block.is_branch and any(
+        read.path[0] in structs and types.field_type(read.path[-1]).name == "bool" for read in reads
+    )
 
 
 def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:

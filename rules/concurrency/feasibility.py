@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
+from rules.ir.constants import compare
 from rules.ir.ops import Alias, Assign, Body, Call, Constant, LockOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
@@ -80,14 +81,15 @@ class Feasibility:
         if key not in body.unit.comparisons:
             return facts.get(key)
         name, sign, constant = body.unit.comparisons[key]
-        is_known = sign == "==" and type(facts.get(name)) is type(constant)
-        return facts[name] == constant if is_known else None
+        return compare(facts.get(name), sign, constant)
 
     def _after(self, body: Body, ops: list[Op], facts: Facts, depth: int) -> Facts:
         facts, unsteady = dict(facts), self._unsteady(body)
         for op in ops:
             if type(op) is Assign:
                 value = _fact(op.value, facts)
+                if type(truth := self._value_of(body, op.condition, facts)) is bool:
+                    value = truth != op.is_negated
                 facts.pop(op.variable, None)
                 if value is not None and op.variable not in unsteady:
                     facts[op.variable] = value

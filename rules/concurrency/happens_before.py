@@ -234,7 +234,9 @@ class HappensBefore:
                 can_take = op.write if type(op) is MemoryOp else type(op) in _CAN_TAKE
                 if can_take and not is_deferred(op):
                     signals = self._takes(body, op)
-                    callees = self._run_by(op) if type(op) is Call and op.mode == "now" else []
+                    callees = (
+                        self._run_by(body, op) if type(op) is Call and op.mode == "now" else []
+                    )
                     if signals or callees:
                         found[op] = _Taker(block, signals, callees)
         return found
@@ -259,12 +261,12 @@ class HappensBefore:
             return self._named("group", body, op.args[0])
         return _NONE
 
-    def _run_by(self, call: Call) -> list[Body]:
+    def _run_by(self, body: Body, call: Call) -> list[Body]:
         """The functions that have surely returned once the call has."""
-        run = call.args[1] if call.name == "sync:Once.Do" and call.args[1:] else call.callee
-        name = call.name if call.dispatch == "static" else run.source[2:] if run else ""
-        if not (callee := self._values.bodies.get(name)):
+        invocations = self._effects.invocations(body, call)
+        if len(invocations) != 1 or (invocations[0].indirect and call.name != "sync:Once.Do"):
             return []
+        callee = invocations[0].target.body
         run_by_it = callee, *self._closures_run_by(callee, call)
         return [b for b in map(self._effects.identity.forwarders.worker, run_by_it) if b.returns]
 

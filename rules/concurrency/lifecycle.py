@@ -17,6 +17,7 @@ from rules.concurrency.contexts import (
 )
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.pointers.forwarders import is_forwarder
 from rules.syntax.nodes import Type
 from rules.thresholds import CALLS_WITHIN_A_PHASE
 
@@ -67,11 +68,17 @@ class Lifecycle:
     ) -> bool:
         if sign(body):
             return True
+        frames = self._graph.frames_of[body].values()
+        if is_forwarder(body):
+            callees = (edge.callee.body for frame in frames for edge in frame.calls)
+            return any(self._does(b, sign, depth) for b in callees if not is_forwarder(b))
         helpers = {
             edge.callee.body
-            for frame in (self._graph.frames_of[body].values() if depth else ())
+            for frame in (frames if depth else ())
             for edge in frame.calls
-            if not edge.doubt and not edge.event.block.loop and is_on_own_object(body, edge.call)
+            if not edge.doubt and not edge.event.block.loop
+            if is_on_own_object(body, edge.call)
+            or (sign is _ends_something and _only_passes_on_to_a_part(body, edge.call))
         }
         return any(self._does(helper, sign, depth - 1) for helper in helpers)
 
@@ -93,6 +100,12 @@ def _is_own(body: Body, go: Edge) -> bool:
 def is_on_own_object(body: Body, call: Call) -> bool:
     is_closure = call.name == "sync:Once.Do" or call.text == "func"
     return is_closure or (call.has_receiver and call.args[0].path == tuple(body.params[:1]))
+
+
+def _only_passes_on_to_a_part(body: Body, call: Call) -> bool:
+    """It is asked for nothing itself, and calls a method of something that its object keeps."""
+    is_on_a_part = call.has_receiver and body.is_method and _is_kept(body, call.args[0])
+    return is_on_a_part and _only_ends(body, call) and not loops_for_events(body)
 
 
 def _ends_something(body: Body) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rules.ir.bind_calls import CallBinder
 from rules.ir.builder import NO_VALUE, extend
-from rules.ir.constants import COMPARISONS, condition_key, expression_key, plain_sign
+from rules.ir.constants import COMPARISONS, condition_key, expression_key, oriented, plain_sign
 from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.program import short
 from rules.syntax import nodes as go
@@ -55,8 +55,9 @@ class AssignmentBinder(CallBinder, ABC):
         while type(expr) is go.Unary and expr.operator == "!":
             expr, is_negated = expr.operand, not is_negated
         is_comparison = type(expr) is go.Binary and expr.operator in COMPARISONS
-        if is_negated or is_comparison or (value.type.name == "bool" and value.truth is None):
-            key, truth = condition_key(expr)
+        is_copy = type(expr) is go.Selector and self.types.shape(value.type) == "pointer"
+        if is_negated or is_comparison or is_copy or value.type.name == "bool":
+            key, truth = condition_key(expr := oriented(expr))
             assigns = (op for op in reversed(self.block.ops) if type(op) is Assign)
             if (op := next(assigns, None)) and variable not in key.split() and "( )" not in key:
                 op.condition, op.is_negated = key, is_negated == truth

@@ -12,7 +12,7 @@ from rules.ir.bind_assignments import AssignmentBinder
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_iterators import IteratorBinder
 from rules.ir.builder import NO_VALUE, extend, new_block
-from rules.ir.constants import COMPARISONS, condition_key, plain_sign, trip_count
+from rules.ir.constants import COMPARISONS, condition_key, oriented, plain_sign, trip_count
 from rules.ir.ops import Block, ChannelOp, Value
 from rules.symbols.generics import SEQUENCES
 from rules.syntax import nodes as go
@@ -118,6 +118,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             return left[0] + right[0], left[1] + right[1]
         self.used = []
         value = self.value(condition)
+        condition = oriented(condition)
         key, truth = condition_key(condition)
         if isinstance(condition, go.Call) and value.variable:
             key = key or value.variable

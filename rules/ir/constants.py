@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 from rules.ir.ops import Constant
 from rules.syntax import nodes as go
@@ -13,8 +14,14 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "-": operator.sub,
     "*": operator.mul,
 }
+_ORDERS: dict[str, Callable[[Any, Any], object]] = {
+    "==": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
 _LARGEST = 2**64
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
+_MIRRORED = str.maketrans("<>", "><")
 _NEGATED = {"!=": "==", ">=": "<", "<=": ">"}
 
 
@@ -56,9 +63,31 @@ def trip_count(start: Constant, sign: str, limit: Constant, step: int) -> int | 
     return amount((last - first) * step + (sign in ("<=", ">=")))
 
 
+def compare(left: Constant, sign: str, right: Constant) -> bool | None:
+    """None if they are not of one kind. `sign` is a plain one."""
+    return bool(_ORDERS[sign](left, right)) if type(left) is type(right) else None
+
+
 def plain_sign(operator: str) -> str:
     """Of an operator and its negation, the one that keys are spelt with."""
     return _NEGATED.get(operator, operator)
+
+
+def oriented(condition: go.Expr) -> go.Expr:
+    """`b > a` as `a < b`, and `nil != p` as `p != nil`."""
+    if type(condition) is not go.Binary or condition.operator not in COMPARISONS:
+        return condition
+    left, right = condition.left, condition.right
+    are_variable = _starts_from_a_local(left) and _starts_from_a_local(right)
+    if type(left) is go.Literal or (are_variable and expression_key(left) > expression_key(right)):
+        return go.Binary(condition.operator.translate(_MIRRORED), right, left)
+    return condition
+
+
+def _starts_from_a_local(expr: go.Expr) -> bool:
+    while isinstance(expr, go.Selector | go.Index):
+        expr = expr.base
+    return type(expr) is go.Local
 
 
 def condition_key(condition: go.Expr) -> tuple[str, bool]:

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Set
-from typing import Any
+from collections.abc import Iterator, Set
 
+from rules.ir.constants import compare
 from rules.ir.ops import Assign, Block, Body, Constant, Value
 from rules.locksets.state import Conditions, Facts
-
-_SIGNS: dict[str, Callable[[Any, Any], bool]] = {
-    "==": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-}
 
 
 class Correlations:
@@ -34,7 +27,9 @@ class Correlations:
             self._last[subject] = max(last, self._last.get(subject, 0))
         counts = Counter(self._subject(key) for key, _ in mentions)
         counts.update(op.variable for op in assigns if _is_known(op.value))
-        self.recurring = {key for key, _ in mentions if counts[self._subject(key)] > 1}
+        tested = {self._subject(key) for block in body.blocks for _, key, _ in block.exits}
+        subjects = {subject for subject in tested if counts[subject] > 1}
+        self.recurring = {key for key, _ in mentions if self._subject(key) in subjects}
 
     def allow(self, facts: Facts, key: str, truth: bool) -> bool:
         """Whether some value of the key's subject agrees with this and with all that is known."""
@@ -54,11 +49,8 @@ class Correlations:
     def _given(self, subject: str, value: Constant) -> Facts:
         """How its comparisons come out when a subject has this value."""
         found = ((key, self._comparisons.get(key)) for key in self._keys.get(subject, ()))
-        return {
-            key: _SIGNS[comparison[1]](value, comparison[2])
-            for key, comparison in found
-            if comparison and type(value) is type(comparison[2])
-        }
+        outcomes = ((key, compare(value, *other[1:])) for key, other in found if other)
+        return {key: truth for key, truth in outcomes if truth is not None}
 
     def is_about_a_local(self, key: str) -> bool:
         """Only an assignment in the function itself can change it."""

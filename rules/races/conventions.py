@@ -116,10 +116,13 @@ class Conventions:
         is_count = any(write.stored is None for write in writes) and not location.elements
         if not is_count and all(map(self._guards.is_only_for_construction, writes)):
             yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
-        if location.elements and self._guards.is_map(location):
-            return
-        if lifecycle.tears_down(blamed[0]) and blamed[0].parent is None:
+        is_map = location.elements and self._guards.is_map(location)
+        # A race on a map ends the process, so its shutdown must have waited for some goroutines.
+        is_ending = lifecycle.tears_down(blamed[0]) and blamed[0].parent is None
+        if is_ending and (not is_map or self._order.follows_a_join(Point(access.body, access.op))):
             yield grounds.DURING_TEARDOWN.at(*blamed)
+        if is_map:
+            return
         if lifecycle.starts_up(blamed[0]) and (not access.write or sets_up(access)):
             yield grounds.DURING_START.at(*blamed)
         if access.write:
@@ -127,8 +130,18 @@ class Conventions:
         first = rivals[0].body, rivals[0].line
         if all(sets_up(write) and lifecycle.starts_up(write.body) for write in rivals):
             yield grounds.WRITTEN_AT_START.at(*first)
-        if all(map(stores_parameter, rivals)) and self._guards.shape(location) == "func":
+        if all(map(stores_parameter, rivals)) and self._is_a_hook(access, rivals):
             yield grounds.HOOK.at(*first)
+
+    def _is_a_hook(self, access: Access, setters: list[Access]) -> bool:
+        """A function; or an interface, such as a logger, whose setters leave the old one alone."""
+        shape = self._guards.shape(access.location)
+        receivers = (call.args[0] for call in access.body.calls if call.dispatch == "method")
+        is_service = shape in ("interface", "foreign") and not access.location.is_inside
+        is_service &= any(receiver.path == access.path for receiver in receivers)
+        reads = (use for use in self._guards.live(access.location) if not use.write)
+        of_the_old = (r.body is w.body and r.line < w.line for r in reads for w in setters)
+        return shape == "func" or (is_service and not any(of_the_old))
 
     def _does_all_the_writing(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         """One that locks for its own write expects to be called from several goroutines."""
@@ -263,11 +276,15 @@ class Conventions:
 
 
 def _has_collected(body: Body, line: int) -> bool:
-    """A loop that is over by then has taken its goroutines' results, or their semaphore's slots."""
+    """A loop that is over by then has taken its goroutines' results or slots, or awaited them."""
     blocks = [block for block in body.blocks if block.loop and block.loop.end < line]
     ops = [(block.loop, op) for block in blocks for op in block.ops]
     starting = {loop for loop, op in ops if type(op) is Call and op.mode == "go"}
     own = body.unit.capacities
+    if any(
+        type(op) is Call and op.name == "sync:Cond.Wait" for loop, op in ops if loop not in starting
+    ):
+        return True
     return any(
         type(op) is ChannelOp
         and op.channel.source in own

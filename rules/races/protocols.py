@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_handler
-from rules.ir.ops import Block, Body, Call, MemoryOp, Op, Test
+from rules.ir.ops import Block, Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access
 from rules.races.protection import Chain
@@ -46,6 +46,11 @@ class Protocols:
             yield grounds.CLAIMED
         if any(_has_counted_to_zero(*test) for *_, block in stops for test in block.tests):
             yield grounds.LAST_ONE_OUT
+        elections = {path for *_, block in stops for path in _won_elections(block)}
+        if any(all(won in _won_elections(r.events[0].block) for r in rivals) for won in elections):
+            yield grounds.ELECTED
+        if access.holder and self._is_recycled(access, chain):
+            yield grounds.RECYCLED
         if others and self._precedes_serving(stops[0]) and all(map(self._is_served, others)):
             yield grounds.DURING_START
 
@@ -63,6 +68,21 @@ class Protocols:
                     if read.path == write.path and holds.get(read) == hold
                     if control.always_passes(write, op)
                 )
+
+    def _is_recycled(self, access: Access, chain: Chain) -> bool:
+        """The function, or a caller, goes on to put the object into a `sync.Pool`."""
+        stops: list[tuple[Body, Op, Path]] = [(access.body, access.op, access.holder)]
+        for edge in reversed(chain.edges):
+            outer = self._effects.identity.to_caller(stops[-1][2], edge.invocation)
+            if not outer:
+                break
+            stops.append((edge.caller.body, edge.call, outer))
+        return any(
+            call.args[-1].path == holder and self._effects.control(body).can_follow(op, call)
+            for body, op, holder in stops
+            for call in body.calls
+            if call.name == "sync:Pool.Put" and call.mode == "now"
+        )
 
     def _precedes_serving(self, stop: Stop) -> bool:
         body, op, _ = stop
@@ -87,6 +107,13 @@ def _gates(block: Block) -> Iterator[tuple[Gate, MemoryOp]]:
         for read in (use for use in test.uses if type(use) is MemoryOp):
             words = tuple(word for word in test.key.split() if word != read.path[0])
             yield Gate(read.path[-1], words, truth), read
+
+
+def _won_elections(block: Block) -> set[str]:
+    """The fields on which a compare-and-swap has succeeded."""
+    calls = (use for test, truth in block.tests if truth for use in test.uses if type(use) is Call)
+    swaps = (c for c in calls if c.name.startswith("sync/atomic:") and "CompareAndSwap" in c.name)
+    return {call.args[0].path[-1] for call in swaps if call.args and call.args[0].path}
 
 
 def _has_counted_to_zero(test: Test, truth: bool) -> bool:
