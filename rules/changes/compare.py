@@ -172,6 +172,10 @@ class _Known:
         is_old = waits_in_callee and (is_known or is_more_of_the_same) and not record.is_deadlock
         if is_old:
             return record._replace(objection=grounds.KNOWN_WAIT.code)
+        # The gap after a check is all there before another caller comes to show it.
+        is_gap = record.rule == "stale-check" and record.severity != "note"
+        if is_gap and self._altered.isdisjoint(record.parties):
+            return record._replace(objection=grounds.EXPOSED.code)
         if record.only_if_new and record.severity != "note" and not self._worsens(record):
             return record._replace(objection=grounds.NOTHING_WORSENED.code)
         return record
@@ -183,10 +187,9 @@ class _Known:
             return is_rewrite or self._existed(record.unit)
         if record.wait:
             return self._slows_its_lock(record) or (is_rewrite and bool(record.hook))
-        doubts = _UNSHOWN_RACES.intersection(record.codes)
         if record.codes[0] in _OF_STANDING_RULES:
-            return doubts != _UNSHOWN_RACES
-        return is_rewrite and not doubts
+            return grounds.NO_WITNESS.code not in record.codes
+        return is_rewrite and _UNSHOWN_RACES.isdisjoint(record.codes)
 
     def _slows_its_lock(self, record: FaultRecord) -> bool:
         """A new function that waits for others under a lock was mostly written to do so."""

@@ -29,7 +29,7 @@ from rules.syntax.nodes import File
 from rules.verdicts import decide
 
 _SHOWN_BY_A_COMPARISON = (grounds.NEW_CYCLE, grounds.CHECK_REMOVED)
-_OF_A_COMPARISON = (grounds.KNOWN_WAIT, grounds.NOTHING_WORSENED)
+_OF_A_COMPARISON = (grounds.KNOWN_WAIT, grounds.NOTHING_WORSENED, grounds.EXPOSED)
 
 
 class Revision:

@@ -22,8 +22,8 @@ from rules.pointers.identity import class_name
 from rules.rule import Rule
 from rules.symbols.types import owner
 from rules.thresholds import (
-    FORKS_BEFORE_A_SIGNALLED_WAIT,
-    FORKS_BEFORE_A_SLOW_CALL,
+    FORKS_BEFORE_A_TIMED_WAIT,
+    FORKS_BEFORE_A_WAIT,
     FORKS_IN_A_SHOWN_DEADLOCK,
 )
 from rules.verdicts import Citation, Verdict, decide
@@ -206,7 +206,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         stall.victim and (stall.victim.is_getter or (wait.kind == "sleep" and stall.bound))
     )
     has_room = analysis.waits.has_room(wait)
-    most = FORKS_BEFORE_A_SIGNALLED_WAIT if is_signalled else FORKS_BEFORE_A_SLOW_CALL
+    most = FORKS_BEFORE_A_TIMED_WAIT if wait.kind in TIMED_KINDS else FORKS_BEFORE_A_WAIT
     signs = (
         (grounds.SERIALISES, is_work and analysis.victims.serialises(cls)),
         (grounds.SHORT_WAIT, _is_short(analysis, stall, route)),
@@ -221,7 +221,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall, route)),
         (grounds.ROUTINE_IO, wait.kind in ("fsync", "dns") and route.forks > 0),
         (grounds.GUESSED_TARGET, stall.doubt > 1),
-        (grounds.MANY_FORKS, route.forks > most + (wait.kind in TIMED_KINDS)),
+        (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
     )
     place, words = (wait.body, wait.op.line), {"lock": class_name(cls), "forks": route.forks}

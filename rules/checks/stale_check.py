@@ -92,6 +92,7 @@ def _fault(body: Body, gap: Gap, ground: Ground, *against: Citation) -> Fault[Ga
         verdict=decide(ground.at(body, gap.line), objections),
         evidence=gap,
         describe=_describe,
+        through=gap.helpers,
     )
 
 
@@ -157,6 +158,7 @@ def _between(
                     Step(body.file, read.line, f"`{write.text}` is read here, under the lock"),
                     Step(body.file, later.op.line, "the lock is taken again here"),
                     Step(write.body.file, write.line, "it is written here, with no second look"),
+                    helpers=tuple({t.body: None for t in (*first.accesses, write)}),
                 )
                 writers = _spoilers(analysis, write, kind)
                 against = list(_keeps_others_out(analysis, body, first, later, writers))

@@ -27,6 +27,8 @@ class Gap(NamedTuple):
     read: Step
     retaken: Step
     acted: Step
+    helpers: tuple[Body, ...] = ()
+    """The functions that make the read and the write."""
 
 
 def after_relocking(

@@ -91,10 +91,74 @@ def test_a_stray_use_of_a_kept_guard_needs_a_witness(package, severity):
     assert (finding.severity, finding.reasons[0].code) == (severity, "guarded-before")
 
 
-def test_a_stray_read_of_a_field_does_not_hide_the_read_of_the_map_in_it():
-    source = STRAY.format(package="main").replace("c.log(c.rings)", "c.log(c.by[0])")
+@pytest.mark.parametrize(
+    ("package", "last_reason"), [("phone", "guarded-before"), ("main", "nothing-worsened")]
+)
+def test_a_read_of_a_kept_map_is_no_stray_use_but_needs_a_witness(package, last_reason):
+    source = STRAY.format(package=package).replace("c.log(c.rings)", "c.log(c.by[0])")
     source = source.replace("rings int", "rings int\n\tby map[int]int")
     source += "func (c *Call) Put() { c.mu.Lock(); c.by[0]++; c.mu.Unlock() }\n"
     source += "func (c *Call) Clear() { c.mu.Lock(); c.by = nil; c.mu.Unlock() }\n"
     [finding] = review(*sides(source)).findings
-    assert (finding.severity, finding.reasons[-1].code) == ("warning", "no-witness")
+    assert finding.reasons[-1].code == last_reason
+
+
+@pytest.mark.parametrize(("handover", "severity"), [("", "note"), ("c.line.Dial();", "warning")])
+def test_an_interface_is_a_hook_unless_its_setter_uses_the_old_one(handover, severity):
+    source = STRAY.format(package="phone").replace("c.log(c.rings)", "c.line.Dial()")
+    source = source.replace("rings int", "rings int\n\tline interface{ Dial() }")
+    setter = f"c.mu.Lock(); defer c.mu.Unlock(); {handover}\nc.line = line"
+    source += f"func (c *Call) Use(line interface{{ Dial() }}) {{ {setter} }}\n"
+    source += "func (c *Call) End() { c.mu.Lock(); defer c.mu.Unlock(); c.line.Dial() }\n"
+    [finding] = review(*sides(source)).findings
+    assert finding.severity == severity
+
+
+DESK = """package main
+
+import "sync"
+
+type Line struct{ mu sync.Mutex }
+
+type Desk struct {
+	mu    sync.Mutex
+	lines map[int]*Line
+}
+
+func (d *Desk) connect(n int) {
+	d.mu.Lock()
+	line := d.lines[n]
+	d.mu.Unlock()
+	if line == nil {
+		d.mu.Lock()
+		d.lines[n] = &Line{}
+		d.mu.Unlock()
+	}
+}
+
+func (d *Desk) serve(calls chan int) {
+	for n := range calls {
+		d.connect(n)
+	}
+}
+
+func (d *Desk) Open(calls chan int) {
+	go d.serve(calls)
++	go d.connect(0)
+}
+"""
+
+
+def test_a_new_caller_only_exposes_an_old_gap():
+    [finding] = review(*sides(DESK)).findings
+    assert (finding.rule, finding.reasons[-1].code) == ("stale-check", "exposed")
+
+
+@pytest.mark.parametrize(("conditions", "severity"), [(1, "warning"), (2, "note")])
+def test_a_request_counts_behind_one_condition_at_most(conditions, severity):
+    source = depot("", "d.step0()", is_new_function=False)
+    for number in range(conditions):
+        inner = REQUEST if number == conditions - 1 else f"d.step{number + 1}()"
+        source += f"func (d *Depot) step{number}() {{ if d.stock > {number} {{ {inner} }} }}\n"
+    [finding] = review(*sides(source)).findings
+    assert finding.severity == severity
