@@ -87,6 +87,7 @@ NO_GETTER = G("no-getter", "statistic", "note", "Nobody takes `{lock}` just to l
 SHORT_WAIT = G("short-wait", "convention", "note", "The wait is shorter than `min_wait_seconds`, or has a timeout.")
 UNKNOWN_LENGTH = G("unknown-length", "statistic", "note", "A callee sleeps for a time that the source does not give, which is mostly its own pacing.")
 HAS_ROOM = G("has-room", "convention", "note", "The channel has room for this value, or is a semaphore.")
+BUFFERED = G("buffered", "statistic", "note", "The send waits only once the channel's buffer is full.")
 ROOM_CHECKED = G("room-checked", "convention", "note", "The channel's length is tested first.")
 OWN_WORK = G("own-work", "convention", "note", "The function collects work that it shared out itself.")
 REPLY = G("reply", "convention", "note", "This answers a caller that is already waiting.")

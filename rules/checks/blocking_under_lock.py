@@ -129,7 +129,10 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
     if stall.standoff:
         evidence = _deadlock(analysis, stall, stall.standoff, route)
-        return decide(evidence, against_route(analysis, route))
+        is_buffered = wait.kind == "send" and bool(analysis.values.capacity(wait.on[0][1]))
+        has_room = is_buffered and evidence.reason.code == grounds.LIKELY_STANDOFF.code
+        room = [grounds.BUFFERED.at(wait.body, wait.op.line)] * has_room
+        return decide(evidence, (*room, *against_route(analysis, route)))
     has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
     stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))

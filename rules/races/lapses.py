@@ -118,7 +118,12 @@ class Lapses:
         missing = [cls for cls in guard.classes if protection(access, cls).bare]
         if len(missing) == len(guard.classes):
             return missing[0]
-        for cls in missing if access.write else ():
+        if not (access.write and missing):
+            return None
+        # Unless some write holds them all they are rivals, and only the commonest is the guard.
+        writes = (write for write in accesses if write.write)
+        are_joint = any(all(protection(w, c).locked for c in guard.classes) for w in writes)
+        for cls in (cls for cls in missing if are_joint or cls == guard.classes[0]):
             others = [other for other in guard.classes if other not in missing]
             relying = (a for a in accesses if not a.write and a.events[0].holding(cls))
             if any(all(protection(a, other).bare for other in others) for a in relying):

@@ -162,3 +162,41 @@ def test_a_request_counts_behind_one_condition_at_most(conditions, severity):
         source += f"func (d *Depot) step{number}() {{ if d.stock > {number} {{ {inner} }} }}\n"
     [finding] = review(*sides(source)).findings
     assert finding.severity == severity
+
+
+KITCHEN = """package app
+
+import "sync"
+
+type Kitchen struct {{
+	mu     sync.Mutex
+	orders chan int
+	served int
+}}
+
+func New() *Kitchen {{
+	k := &Kitchen{{orders: make(chan int, {room})}}
+	go k.cook()
+	return k
+}}
+
+func (k *Kitchen) cook() {{
+	for dish := range k.orders {{
+		k.mu.Lock()
+		k.served += dish
+		k.mu.Unlock()
+	}}
+}}
+
+func (k *Kitchen) Order(dish int) {{
+	k.mu.Lock()
+	defer k.mu.Unlock()
++	k.orders <- dish
+}}
+"""
+
+
+@pytest.mark.parametrize(("room", "last_reason"), [(0, "standoff"), (50, "buffered")])
+def test_a_standoff_that_needs_a_full_buffer_is_a_note(room, last_reason):
+    [finding] = review(*sides(KITCHEN.format(room=room))).findings
+    assert (finding.reasons[-1].code, finding.severity == "note") == (last_reason, room > 0)
