@@ -42,7 +42,7 @@ Nothing is reported for an object that is not shared yet, for state that one gor
 where a channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State that is often used
 without the lock draws only a note, and so does a use while the object is started or shut down, or
 while the only workers that take the lock are idle. In a program, as opposed to a library, two
-goroutines must be seen that each run one side, unless the change breaks a guard that the base kept.
+goroutines must be seen that each run one side, unless the change takes the function's lock away.
 A type with no lock anywhere near is not checked.""",
 )
 _MOST_TOLD = 6
