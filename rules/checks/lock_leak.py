@@ -39,7 +39,7 @@ RULE = Rule(
 }""",
     limits="""A function that returns locked on every successful path is taken to mean it, and so is
 one whose callers release the lock. One that never unlocks is reported only if nothing else could
-do so for it. Tests of one thing against constants, such as `k > 0` and `k != 0`, are matched with
+do so for it. Tests of one thing against constants, such as `k == 1` and `k > 1`, are matched with
 each other. A loop is taken to be able to run any number of times, and a `switch` with no `default`
 to be able to match no case.""",
 )

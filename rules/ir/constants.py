@@ -65,7 +65,8 @@ def trip_count(start: Constant, sign: str, limit: Constant, step: int) -> int | 
 
 def compare(left: Constant, sign: str, right: Constant) -> bool | None:
     """None if they are not of one kind. `sign` is a plain one."""
-    return bool(_ORDERS[sign](left, right)) if type(left) is type(right) else None
+    are_alike = type(left) is type(right) or None not in (number(left), number(right))
+    return bool(_ORDERS[sign](left, right)) if are_alike else None
 
 
 def plain_sign(operator: str) -> str:

@@ -17,6 +17,8 @@ class Correlations:
         assigns = [op for op in body.ops() if type(op) is Assign]
         hidden = {op.variable for op in assigns if not op.rebinds}.union(set_by_closures)
         self._comparisons = {k: c for k, c in body.unit.comparisons.items() if c[0] not in hidden}
+        params = zip(body.params, body.param_types, strict=True)
+        self._integers = {name for name, type_ in params if type_.name.startswith(("int", "uint"))}
         mentions = [(key, block) for block in body.blocks for key in _keys_in(block)]
         self._keys: dict[str, set[str]] = {}
         self._last: dict[str, int] = {}
@@ -69,11 +71,13 @@ class Correlations:
 
     def _trials(self, subject: str) -> Iterator[Constant]:
         """A value from each range that the subject's constants mark out."""
+        is_length = subject.startswith("len ")
+        step = 1 if is_length or subject in self._integers else 0.5
         for key in self._keys[subject] & self._comparisons.keys():
             constant = self._comparisons[key][2]
             if isinstance(constant, int):
-                around = constant - 1, constant, constant + 1
-                yield from (n for n in around if n >= 0 or not subject.startswith("len "))
+                around = constant - step, constant, constant + step
+                yield from (n for n in around if n >= 0 or not is_length)
             else:
                 yield from (constant, "", f"{constant}\0")
 
