@@ -27,6 +27,7 @@ GAPS = {
         "stale_check": "stale-check",
         "stale_check_dropped": "stale-check",
         "unguarded_access_through_an_address": "guarded-escape",
+        "unguarded_access_under_a_rival_lock": "unguarded-access",
     }
 }
 
