@@ -8,6 +8,7 @@ from collections.abc import Iterator, Set
 from rules.ir.constants import compare
 from rules.ir.ops import Assign, Block, Body, Constant, Value
 from rules.locksets.state import Conditions, Facts
+from rules.symbols.program import INTEGER_TYPES
 
 
 class Correlations:
@@ -18,7 +19,7 @@ class Correlations:
         hidden = {op.variable for op in assigns if not op.rebinds}.union(set_by_closures)
         self._comparisons = {k: c for k, c in body.unit.comparisons.items() if c[0] not in hidden}
         params = zip(body.params, body.param_types, strict=True)
-        self._integers = {name for name, type_ in params if type_.name.startswith(("int", "uint"))}
+        self._integers = {name for name, type_ in params if type_.name in INTEGER_TYPES}
         mentions = [(key, block) for block in body.blocks for key in _keys_in(block)]
         self._keys: dict[str, set[str]] = {}
         self._last: dict[str, int] = {}

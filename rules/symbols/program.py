@@ -13,9 +13,21 @@ from rules.syntax import nodes as go
 from rules.syntax.constraints import in_usual_build
 from rules.syntax.nodes import UNKNOWN, Type
 
-BASIC_TYPES = frozenset(
-    "bool string error any byte rune uintptr float32 float64 complex64 complex128 comparable "  # noqa: SIM905
-    "int int8 int16 int32 int64 uint uint8 uint16 uint32 uint64".split()
+INTEGER_TYPES = frozenset(
+    "byte rune uintptr int int8 int16 int32 int64 uint uint8 uint16 uint32 uint64".split()  # noqa: SIM905
+)
+BASIC_TYPES = INTEGER_TYPES.union(
+    (
+        "bool",
+        "string",
+        "error",
+        "any",
+        "float32",
+        "float64",
+        "complex64",
+        "complex128",
+        "comparable",
+    )
 )
 
 

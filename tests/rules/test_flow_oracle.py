@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from tests.rules.harness import as_if_new, comments, scan
+import rules
+from tests.rules.harness import Tree, as_if_new, comments, scan
 from tests.rules.samples import HEAD, method
 
 SIMPLE = {
@@ -163,3 +164,10 @@ def test_two_spellings_of_one_condition_balance_a_lock():
 def test_a_value_that_locks_and_does_not_unlock_is_a_leak():
     for source in guarded_pairs(are_alike=False):
         assert rules_drawn(source) == {"lock-leak"}, source
+
+
+@pytest.mark.parametrize("module", ["example.com/app", "interest"])
+def test_a_fraction_lies_between_two_whole_numbers_whatever_its_module_is_called(module):
+    body = "b.mu.Lock()\nif r > 0 && r < 1 {\nreturn\n}\nb.mu.Unlock()"
+    source = f"{HEAD}type Rate float64\nfunc (b *Box) Run(r Rate) {{\n{body}\n}}\n"
+    assert [f.rule for f in comments(rules.scan(Tree(source, module)))] == ["lock-leak"]
