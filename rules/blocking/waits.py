@@ -132,7 +132,7 @@ class Waits:
             for test in tests
             if "len (" in test.key
             for use in test.uses
-        )
+        ) or any(self._measures(use, op.channel) for test in tests for use in test.uses)
         # After a failure, the end that `Done` announces has come already.
         has_failed = op.channel.type.name.endswith(".Done") and any(
             test.nil_check and truth for test, truth in event.block.tests[-1:]
@@ -140,6 +140,14 @@ class Waits:
         brief = is_measured or has_failed or self._is_brief(body, op)
         on = ((op.action, op.channel),)
         return Wait(body, op, op.action, op.text, on=on, is_brief=brief, is_measured=is_measured)
+
+    def _measures(self, use: str | Op, channel: Value) -> bool:
+        """It calls a helper that answers by the length of the channel in this field."""
+        helper = self._values.bodies.get(use.name) if type(use) is Call else None
+        if helper is None or [type_.name for type_ in helper.result_types] != ["bool"]:
+            return False
+        counted = (op.path[-2:-1] for op in helper.ops() if type(op) is MemoryOp and op.counts)
+        return channel.path[-1:] in counted
 
     def _select(self, body: Body, op: Select) -> Wait:
         timers = [case.channel for case in op.cases if case.channel.type.name in _TIMERS]

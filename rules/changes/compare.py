@@ -102,7 +102,7 @@ def _was_mended_in_place(old: FaultRecord, new: FaultRecord) -> bool:
 def _has_lost_its_check(old: FaultRecord, new: FaultRecord) -> bool:
     """Its authors expected the channel to fill up, whatever now suggests that it won't."""
     is_lost = grounds.ROOM_CHECKED.code in set(old.codes) - set(new.codes)
-    is_not_replaced = not new.target and len(new.neighbours) < len(old.neighbours)
+    is_not_replaced = not new.target and new.tests < old.tests
     is_told_otherwise = new.is_deadlock or grounds.TEST_DOUBLE.code in new.codes
     return is_lost and is_not_replaced and not is_told_otherwise
 

@@ -49,6 +49,8 @@ class FaultRecord(NamedTuple):
     """What each line of its function does."""
     earlier: tuple[WaitLength, ...] = ()
     """What the function already waited for under this lock, in the base."""
+    tests: int = 0
+    """How many tests decide whether a wait is reached."""
 
     @staticmethod
     def of(number: int, fault: Fault[Any], markers: tuple[int, ...]) -> FaultRecord:
@@ -80,6 +82,7 @@ class FaultRecord(NamedTuple):
             is_doubtful=bool(stall.doubt),
             victim=stall.victim.body.unit.key if stall.victim else "",
             is_deadlock=bool(stall.standoff),
+            tests=len(stall.event.block.tests),
         )
 
     @property

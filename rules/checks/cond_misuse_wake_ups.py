@@ -47,13 +47,15 @@ def _takes(analysis: Analysis, frame: Frame, event: Event, cls: str) -> bool:
 
 
 def _watched(analysis: Analysis, waiter: Body, depth: int = 1) -> set[str]:
-    """The fields and the cancellations that a waiter, or a helper of it, looks at."""
+    """The fields, channels and cancellations that a waiter, or a helper of it, looks at."""
     found: set[str] = set()
     tests = (op for op in waiter.ops() if type(op) is Test or type(op) is Return)
     tested = {use.result for test in tests for use in test.uses if type(use) is Call}
     for op in waiter.ops():
         if type(op) is MemoryOp and not op.write:
             found.add(op.path[-2] if op.atomic else op.path[-1])
+        elif type(op) is Select and op.has_default:
+            found.update(_signals(op))
         elif type(op) is Call and _is_on_library_field(op) and op.result in tested:
             found.update(op.args[0].path[-1:])
         elif type(op) is Call and op.name in (f"{_CANCELLED}.Err", f"{_CANCELLED}.Done"):
@@ -68,8 +70,16 @@ def _changes(op: Op) -> tuple[str, ...]:
         return (op.path[-2] if op.atomic else op.path[-1],)
     if type(op) is Call and _is_on_library_field(op) and not op.name.endswith(".Load"):
         return op.args[0].path[-1:]
-    cases = op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
-    return tuple(_CANCELLED for case in cases if case.channel.type.name == f"{_CANCELLED}.Done")
+    return tuple(_signals(op))
+
+
+def _signals(op: Op) -> Iterator[str]:
+    """The cancellations and channels that it receives from or closes."""
+    for case in op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ():
+        if case.channel.type.name == f"{_CANCELLED}.Done":
+            yield _CANCELLED
+        elif case.action != "send":
+            yield from (f"<-{name}" for name in case.channel.path[-1:])
 
 
 def _is_on_library_field(call: Call) -> bool:

@@ -48,6 +48,10 @@ to be able to match no case.""",
 class Leak(NamedTuple):
     hold: Hold
     released_at: int | None
+    is_on_some_paths: bool
+    """Other paths to the same line come without the lock, so one more unlock would be fatal."""
+    released_by: Call | None
+    """A call before that line, which releases the lock on some of its paths only."""
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
@@ -59,7 +63,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
             if (line, hold.op) not in seen:
                 seen.add((line, hold.op))
                 releases = flow.releases.get(hold.op, ())
-                leak = Leak(hold, max((op.line for op in releases), default=None))
+                last = max((op.line for op in releases), default=None)
+                partial = _partial_release(analysis, flow, hold, line)
+                leak = Leak(hold, last, _also_arrives_free(flow, hold, line), partial)
                 place = flow.body, line
                 is_handed = kind in ("continue", "return") and (
                     _is_kept_on_record(analysis, flow, hold)
@@ -79,6 +85,21 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     evidence=leak,
                     describe=_describe,
                 )
+
+
+def _also_arrives_free(flow: Flow, hold: Hold, line: int) -> bool:
+    jumps = (e.holds for e in flow.events if type(e.op) is Jump and e.op.line == line)
+    ends = (way.holds for way in flow.exits if way.op.line == line)
+    return any(all(h.lock.cls != hold.lock.cls for h in holds) for holds in (*jumps, *ends))
+
+
+def _partial_release(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> Call | None:
+    for call in flow.releases.get(hold.op, ()):
+        if type(call) is Call and call.line <= line:
+            outcomes, _ = analysis.effects.of_call(flow.body, call)
+            if any(not outcome.released for outcome in outcomes):
+                return call
+    return None
 
 
 def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
@@ -295,6 +316,12 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         advice = "Unlock at the end of each turn, or move the body into a function."
         if fault.kind == "defer in loop":
             detail = "The deferred unlock runs only when the function returns."
+    if fault.kind in ("return", "break", "continue") and leak.is_on_some_paths:
+        message = f"`{lock}` can still be held here, and its next user then waits for ever."
+        advice = "Release it on the path that keeps it. On the others it is already free here."
+        if call := leak.released_by:
+            detail = f"`{call.text}` releases it on some of its paths, but not on all."
+            advice = f"Have `{call.text}` release it on every path."
     trace = [wording.taken(body, hold)]
     trace += (Step(body.file, f.line, "the lock is still held here") for f in faults)
     if fault.severity == "note":

@@ -55,6 +55,11 @@ class Flags:
         field = self._field_of(body, test.uses[-1], 1)
         return self._if_lasting(Flag(field, truth)) if field else None
 
+    def tested_before(self, body: Body, block: Block) -> set[str]:
+        """The fields, each read under a lock, whose values decide whether the block runs."""
+        uses = (use for test, _ in block.tests for use in test.uses)
+        return {self._field_of(body, use, 1) for use in uses} - {""}
+
     def _if_lasting(self, flag: Flag) -> Flag | None:
         """A field that goes up and down again orders nothing."""
         return flag if self.is_final(flag) != self.is_final(flag.opposite) else None

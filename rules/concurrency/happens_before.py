@@ -16,6 +16,7 @@ from rules.concurrency.flags import Flag, Flags
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import (
     FUNCTION_TOKEN,
+    ONCE_ONLY,
     Block,
     Body,
     Call,
@@ -47,6 +48,7 @@ _NONE: Signals = frozenset()
 _GIVEN_BY: dict[str, Kind] = {"receive": "handshake", "send": "channel", "close": "close"}
 _CAN_TAKE = frozenset({Call, ChannelOp, LockOp})
 _CHOOSE = frozenset({Test, Select, ChannelOp})
+ONCE_CALLS = ("sync:Once.Do", ONCE_ONLY)
 Exit = tuple[Block, str, bool]
 
 
@@ -97,6 +99,14 @@ class HappensBefore:
                 kind = min(signal.kind for signal in shared)
         return kind
 
+    def share_a_once(self, a: Point, b: Point) -> bool:
+        """Both run only within one function that runs only once."""
+        ways = self._ways(a, taking=False) | self._ways(b, taking=False)
+        return any(
+            type(signal.identity) is Call and signal.kind == "once"
+            for signal in frozenset.intersection(*ways)
+        )
+
     def follows_a_join(self, point: Point) -> bool:
         """Every way to it has waited for some group of goroutines."""
         ways = self._ways(point, taking=True)
@@ -118,8 +128,7 @@ class HappensBefore:
         own = self._near(point.body, point.op, taking)
         for edge in point.edges:
             own |= self._near(edge.caller.body, edge.call, taking)
-            if not taking and edge.call.name == "sync:Once.Do":
-                own |= self._named("once", edge.caller.body, edge.call.args[0])
+            own |= _NONE if taking else self._once_run_by(edge)
         if point.started:
             above = self._through(point.started, taking, CALLERS_ASKED_FOR_ORDER)
         else:
@@ -164,10 +173,14 @@ class HappensBefore:
         if is_start and not taking:
             is_member = edge.invocation.indirect and call.has_receiver and "Group." in call.name
             return frozenset([self._named("group", caller, call.args[0]) if is_member else _NONE])
-        if not taking and call.name == "sync:Once.Do":
-            return frozenset([self._named("once", caller, call.args[0])])
         own = self._near(caller, call, taking) | ({Signal("start", call)} if is_start else _NONE)
+        own |= _NONE if taking else self._once_run_by(edge)
         return frozenset(own | signals for signals in self._above(caller, taking, depth))
+
+    def _once_run_by(self, edge: Edge) -> Signals:
+        if edge.call.name == "sync:Once.Do":
+            return self._named("once", edge.caller.body, edge.call.args[0])
+        return frozenset([Signal("once", edge.call)]) if edge.call.name == ONCE_ONLY else _NONE
 
     def _named(self, kind: Kind, body: Body, value: Value) -> Signals:
         return frozenset(Signal(kind, name) for name in self._values.identity(value, body.unit))
@@ -255,6 +268,8 @@ class HappensBefore:
             return sent | self._named("close", body, op.channel)
         if type(op) is LockOp and op.once and op.action == "unlock":
             return self._named("once", body, op.lock)
+        if type(op) is Call and op.name == ONCE_ONLY:
+            return frozenset([Signal("once", op)])
         if flag := self.flags.set_by(body, op):
             return frozenset([Signal("flag", flag)])
         if type(op) is Call and op.mode == "now" and is_group_wait(op):
@@ -264,7 +279,7 @@ class HappensBefore:
     def _run_by(self, body: Body, call: Call) -> list[Body]:
         """The functions that have surely returned once the call has."""
         invocations = self._effects.invocations(body, call)
-        if len(invocations) != 1 or (invocations[0].indirect and call.name != "sync:Once.Do"):
+        if len(invocations) != 1 or (invocations[0].indirect and call.name not in ONCE_CALLS):
             return []
         callee = invocations[0].target.body
         run_by_it = callee, *self._closures_run_by(callee, call)

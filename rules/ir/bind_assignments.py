@@ -108,7 +108,10 @@ class AssignmentBinder(CallBinder, ABC):
             del self.block.ops[before:]
         if not place.path:
             return
-        if type(target) is go.Unary and self.types.shape(place.type) in ("slice", "map"):
+        is_whole = len(place.path) == 1 and self.body.receives(place.path[0])
+        if type(target) is go.Unary and (
+            is_whole or self.types.shape(place.type) in ("slice", "map")
+        ):
             place = replace(place, path=extend(place.path, POINTEE) or place.path)
         self.flow(value, place.source, place.type)
         self.note_store(place.path, value)

@@ -10,11 +10,15 @@ from rules.ir.bind_expressions import BASIC, ExpressionBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
 from rules.ir.ops import (
+    FUNCTION_TOKEN,
     MADE_TOKEN,
+    METHOD_TOKEN,
+    ONCE_ONLY,
     POINTEE,
     READER_TOKEN,
     STREAM_TOKEN,
     TYPE_TOKEN,
+    Body,
     Call,
     ChannelOp,
     Jump,
@@ -46,6 +50,7 @@ _FORMATTERS = ("Error", "String")
 _SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
 IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *_MARSHALLERS.values()})
 _FOREIGN_RESULTS = 3
+_ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 
 
 class CallBinder(ExpressionBinder, ABC):
@@ -71,8 +76,8 @@ class CallBinder(ExpressionBinder, ABC):
         if key and key not in self.program.globals:
             if key == "time:Duration":
                 return [self._convert(call, BASIC)]
-            if key == "sync:OnceFunc" and all(map(self._needs_no_load, call.args)):
-                return [self._once_only(call, f"{key}.Call")]
+            if key in _ONCE_MAKERS and all(map(self._needs_no_load, call.args)):
+                return [self._once_only(call)]
             if key.startswith("unsafe:") and key.endswith("of"):
                 return [Value(BASIC)]  # `Sizeof` and its like evaluate nothing.
             return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
@@ -85,16 +90,32 @@ class CallBinder(ExpressionBinder, ABC):
                 return member is not None and member.kind == "method"
             case go.Selector(_, name):
                 return name in LOCK_METHODS
+            case go.Name():
+                return self._names_function(function)
         return isinstance(function, go.Closure | go.Local)
 
-    def _once_only(self, call: go.Call, name: str) -> Value:
+    def _once_only(self, call: go.Call) -> Value:
         """A closure that hands the function to the library, which may or may not run it."""
         position = len(self.unit.bodies)
         inner = go.Call(go.Local("_"), call.args, call.line)
         wrapper = self.closure(go.Function("", [], [], call.line, call.line, [go.Evaluate(inner)]))
-        for op in self.unit.bodies[position].calls[-1:]:
-            op.dispatch, op.name, op.text, op.callee = "foreign", name, spell(call.function), None
+        body = self.unit.bodies[position]
+        for op in body.calls[-1:]:
+            op.dispatch, op.name, op.callee = "foreign", ONCE_ONLY, None
+            op.text = spell(call.function)
+            for function in op.args[:1]:
+                wrapper.type = function.type
+                self._pass_results_on(function, body)
         return wrapper
+
+    def _pass_results_on(self, function: Value, wrapper: Body) -> None:
+        """All callers get the same results, so none of them gets a new object."""
+        wrapper.result_types = list(self.types.underlying(function.type).args)
+        wrapper.returns[0].values = tuple(map(Value, wrapper.result_types))
+        is_known = function.source.startswith((FUNCTION_TOKEN, METHOD_TOKEN))
+        for position in range(len(wrapper.result_types) if is_known else 0):
+            result = f"{function.source[2:]}#{position}"
+            self.unit.flows.append((result, f"{wrapper.key}#{position}"))
 
     def _names_function(self, expr: go.Expr) -> bool:
         if isinstance(expr, go.Name):
@@ -339,7 +360,7 @@ class CallBinder(ExpressionBinder, ABC):
         if name not in ("len", "cap", "append", "copy", "delete", "clear", "close", "panic"):
             return None
         first, *rest = (self.value(arg) for arg in call.args)
-        if name == "len" and self.types.shape(first.type) == "map":
+        if name == "len" and self.types.shape(first.type) in ("map", "chan"):
             self.read(extend(first.path, "[]"), call.line, first.aliased, counts=True)
         elif name in ("delete", "clear", "copy") and mode != "go":
             self.write_elements(first, call.line)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 
 from msgspec import Struct
 
 from rules.ir.builder import sources
-from rules.ir.ops import Body, Call, Value
+from rules.ir.ops import FUNCTION_TOKEN, Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
 from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation
 from rules.pointers.values import Target, Tokens
+from rules.symbols.program import short
 from rules.thresholds import FRAMES_OF_A_FUNCTION, TARGETS_FOLLOWED
 
 
@@ -91,6 +92,14 @@ class CallGraph:
         order = callees_first(self.frames, lambda frame: [edge.callee for edge in frame.calls])
         self.ranks = {frame: rank for rank, frame in enumerate(order)}
         """A callee's is lower than its caller's, except in recursion."""
+
+    @cached_property
+    def handed_out(self) -> set[Body]:
+        """The functions that are returned, or put into an exported field, for others to call."""
+        units = (body.unit for body in self.frames_of if body.parent is None)
+        flows = (flow for unit in units for flow in unit.flows if flow[0][:2] == FUNCTION_TOKEN)
+        tokens = {token for token, node in flows if _is_result_or_exported_field(node)}
+        return {target.body for target in self._values.functions(tokens)}
 
     def _bindable_params(self, body: Body) -> list[tuple[int, str, bool]]:
         """Position, name and whether it is a flag, of the parameters that choose what runs."""
@@ -224,6 +233,10 @@ class CallGraph:
             return frozenset()
         given = map(self._values.tokens, sources(arg, self._types))
         return reduce(frozenset.union, given, next(given, frozenset())) or None
+
+
+def _is_result_or_exported_field(node: str) -> bool:
+    return "|" not in node and ("#" in node or short(node).partition(".")[2][:1].isupper())
 
 
 def _link(edge: Edge, *, later: bool) -> None:

@@ -12,7 +12,7 @@ from rules.ir.builder import NO_VALUE
 from rules.ir.ops import POINTEE, Body, Call, LockOp, MemoryOp, Op, Path, Test, Unit, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
-from rules.pointers.identity import class_name, is_field
+from rules.pointers.identity import ANY_ELEMENT, class_name, is_field
 from rules.races.entries import Entries
 from rules.races.footprints import Footprint, Footprints
 
@@ -145,17 +145,22 @@ class Accesses:
         """To copy or replace a struct is to read or write each field of it."""
         parts: dict[Path, dict[Location, None]] = {}
         for location, accesses in self.at.items():
-            for steps in {t.steps for t in accesses} if location.inner else ():
-                if not location.elements and all(map(self._is_struct, steps[:-1])):
-                    for end in range(1, len(steps)):
-                        parts.setdefault(steps[:end], {})[location] = None
+            for steps in {_keyless(t.steps) for t in accesses} if location.inner else ():
+                for end in range(0 if location.elements else len(steps) - 1, 0, -1):
+                    if not self._is_struct(steps[:end]):
+                        break
+                    parts.setdefault(steps[:end], {})[location] = None
         for accesses in self.in_body.values():
             for whole in accesses:
-                for location in () if whole.through else parts.get(whole.steps, ()):
+                for location in () if whole.through else parts.get(_keyless(whole.steps), ()):
                     yield replace(whole, location=location)
 
-    def _is_struct(self, step: str) -> bool:
-        return self._types.shape(self._types.declared_type(step)) == "struct"
+    def _is_struct(self, steps: Path) -> bool:
+        """The last field, or the last element of a field, holds a struct and not a pointer."""
+        types = self._types
+        if steps[-1] == ANY_ELEMENT:
+            return types.shape(types.element(types.declared_type(steps[-2]))) == "struct"
+        return types.shape(types.declared_type(steps[-1])) == "struct"
 
     def locate(self, unit: Unit, path: Path) -> tuple[Location, Path] | None:
         """The location that a path names, and the object whose lock is beside it."""
@@ -188,6 +193,9 @@ class Accesses:
     def _direct(self, body: Body, event: Event, op: MemoryOp) -> list[Access]:
         unit, path = body.unit, op.path
         if found := self.locate(unit, path):
+            if not op.write and found[0].inner and self._is_in_a_map(path[len(found[1]) :]):
+                path = path[: len(found[1]) + 2]
+                found = Location(found[0].anchor, elements=True), found[1]
             return [Access(body, [event], found[0], path, found[1], op.write, op.aliased)]
         if entry := self._entries.behind(unit, path):
             is_owned = self._ownership.is_owned(body, path[:1], op)
@@ -206,6 +214,11 @@ class Accesses:
                 getter = self._identity.forwarders.worker(getters[0].body)
                 return [Access(body, [event], *where, getter=getter)]
         return []
+
+    def _is_in_a_map(self, steps: Path) -> bool:
+        """To read a field of a struct that a map holds by value is to read the map."""
+        is_map = self._types.shape(self._types.declared_type(steps[0])) == "map"
+        return is_map and len(steps) == 3 and self._is_struct(_keyless(steps[:2]))
 
     def _through_plain_getter(self, body: Body, event: Event, op: MemoryOp) -> Iterator[Access]:
         """`s.table()[key]`, where the helper leaves the locking to its caller."""
@@ -226,6 +239,10 @@ class Accesses:
             if found := self.locate(body.unit, path):
                 where = found[0], path, found[1]
                 yield Access(body, [event], *where, footprint.write, arg.aliased, footprint)
+
+
+def _keyless(steps: Path) -> Path:
+    return tuple(ANY_ELEMENT if step[0] == "[" and step != POINTEE else step for step in steps)
 
 
 def _location(anchor: str, beyond: Path) -> Location:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rules import grounds
 from rules.concurrency.contexts import Contexts
 from rules.concurrency.feasibility import Feasibility
-from rules.concurrency.happens_before import HappensBefore, Kind, Point
+from rules.concurrency.happens_before import ONCE_CALLS, HappensBefore, Kind, Point
 from rules.concurrency.ownership import Sharing
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph
@@ -101,18 +101,21 @@ class Conflicts:
             return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)
         here = Point(access.body, access.op, chain.edges, chain.started)
         there = Point(rival.body, rival.op)
-        kind = rival is not access and self._order.keeps_apart(here, there)
+        kind = self._order.keeps_apart(here, there)
+        # Only a semaphore of one slot keeps two runs of the same line apart.
+        kind = kind if rival is not access or kind == "handshake" else None
         kind = kind or self._is_only_reached_after_once(here, rival)
+        kind = kind or ("once" if self._order.share_a_once(here, there) else None)
         return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
 
     def _is_only_reached_after_once(self, here: Point, rival: Access) -> Kind | None:
         """A helper serves both a `Once` and later callers, so each way to it is weighed alone."""
-        runs = {edge.call for edge in here.edges if edge.call.name == "sync:Once.Do"}
+        runs = {edge.call for edge in here.edges if edge.call.name in ONCE_CALLS}
         guard = self._guards.guard(rival.location) if runs else None
         ways = self._guards.protection(rival, guard.classes[0]) if guard else None
         if ways is None or ways.unknown:
             return None
-        outside = [c for c in ways.bare if all(e.call.name != "sync:Once.Do" for e in c.edges)]
+        outside = [c for c in ways.bare if all(e.call.name not in ONCE_CALLS for e in c.edges)]
         points = (Point(rival.body, rival.op, c.edges, c.started) for c in ways.locked + outside)
         kinds = {self._order.orders(here, point) for point in points}
         return "once" if kinds == {"once"} else None

@@ -18,7 +18,7 @@ from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
-from rules.races.protocols import Protocols
+from rules.races.protocols import Protocols, sets_a_state
 from rules.symbols.types import owner
 from rules.thresholds import CALLS_BELOW_A_GUARD
 from rules.verdicts import Citation
@@ -105,8 +105,18 @@ class Conventions:
     def _is_published(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         here = Point(access.body, access.op, chain.edges, chain.started)
         return not (access.write or access.location.elements) and all(
-            sets_up(rival) and self._order.sees_a_flag_of(rival.body, here) for rival in rivals
+            sets_up(rival)
+            and (self._order.sees_a_flag_of(rival.body, here) or self._sees_settled(access, rival))
+            for rival in rivals
         )
+
+    def _sees_settled(self, access: Access, write: Access) -> bool:
+        """It has first looked at a state that the writer both tests and moves on."""
+        flags = self._order.flags
+        states = flags.tested_before(access.body, access.events[0].block)
+        states &= flags.tested_before(write.body, write.events[0].block)
+        moves = (op for op in write.body.ops() if type(op) is MemoryOp and sets_a_state(op))
+        return any(op.path[-1] in states - {access.location.anchor} for op in moves)
 
     def _by_lifecycle(
         self, access: Access, blamed: tuple[Body, int], rivals: list[Access]

@@ -219,7 +219,7 @@ class Protections:
         elif not frame.callers:
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
             # Whoever runs a returned closure picks its argument, as a constructor does an option's.
-            is_kept = body.is_returned and not (holder and holder[0] in body.params)
+            is_kept = body in self._graph.handed_out and not (holder and holder[0] in body.params)
             if takes_it or self._is_open(body, cls) or is_kept:
                 found.bare.append(chain)
             else:

@@ -61,7 +61,7 @@ class Protocols:
         holds = {event.op: event.holding(cls) for event in flow.events} if flow.acquires else {}
         for event in flow.events if holds else ():
             write, hold = event.op, holds[event.op]
-            if hold and type(write) is MemoryOp and write.write and _sets_a_state(write):
+            if hold and type(write) is MemoryOp and sets_a_state(write):
                 yield from (
                     gate
                     for gate, read in _gates(event.block)
@@ -98,8 +98,8 @@ class Protocols:
         return bool(roots) and all(root.started_by for root in roots) and is_registered
 
 
-def _sets_a_state(write: MemoryOp) -> bool:
-    return write.value is not None and not write.value.path and write.value.constant is not None
+def sets_a_state(op: MemoryOp) -> bool:
+    return op.value is not None and not op.value.path and op.value.constant is not None
 
 
 def _gates(block: Block) -> Iterator[tuple[Gate, MemoryOp]]:

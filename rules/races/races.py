@@ -103,13 +103,23 @@ class Races:
 
     def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
         rivals, code = [rival.body for rival in race.rivals], race.verdict.reasons[0].code
-        is_distant = code in _OF_A_DISTANT_LAPSE and not _is_direct(race.access)
+        is_distant = code in _OF_A_DISTANT_LAPSE and not self._is_direct(race.access)
         if all(map(self.witnesses.only_initialises, rivals)):
             yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
         elif (is_distant and not self._contradicts_itself(race)) or not (
             self.witnesses.can_meet(race.body, rivals) or self._meets_itself(race)
         ):
             yield grounds.NO_WITNESS.at(race.body, race.line)
+
+    def _is_direct(self, access: Access) -> bool:
+        """It is of the function's own object or package. One that reaches into another may own it."""
+        unit, holder, types = access.body.unit, access.holder, self.guards.types
+        while len(holder) > 1 and types.shape(types.declared_type(holder[-1])) == "struct":
+            holder = holder[:-1]  # A struct within a struct is part of the same object.
+        is_makers = (
+            len(holder) == 1 and holder[0] in unit.made and holder[0] not in access.body.locals
+        )
+        return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
 
     def _is_proved(self, race: Race) -> bool:
         """By an annotation, by the base, or by goroutines that the function itself starts."""
@@ -144,7 +154,7 @@ class Races:
         """An accessor or a method does without the lock, and the state keeps changing."""
         body, accesses = lapses[0].body, [race.access for race in lapses]
         is_accessor = not body.has_locks and all(c.dispatch == "foreign" for c in body.calls)
-        is_direct = all(map(_is_direct, accesses))
+        is_direct = all(map(self._is_direct, accesses))
         has_several = len({access.location.anchor for access in accesses}) > 1
         is_method = is_direct and (has_several or any(access.write for access in accesses))
         return (is_accessor or is_method) and any(map(self._keeps_changing, lapses))
@@ -162,6 +172,7 @@ class Races:
         parties = race.access.body, race.rivals[0].body
         is_offered = is_exported(parties[0]) and parties[0].is_importable and not parties[0].calls
         is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
+        is_concurrent |= bool(race.chain.sharing)  # Its maker has given the object to a goroutine.
         return is_concurrent and any(map(self._is_repeated, writes))
 
     def _is_a_public_setter(self, write: Access) -> bool:
@@ -292,13 +303,6 @@ def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool
         earlier.stray_writers if race.access.write else earlier.strays
     )
     return is_known and not (is_taken_away or had_the_lock)
-
-
-def _is_direct(access: Access) -> bool:
-    """It is of the function's own object or package. One that reaches into another may own it."""
-    unit, holder = access.body.unit, access.holder
-    is_makers = len(holder) == 1 and holder[0] in unit.made and holder[0] not in access.body.locals
-    return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
 
 
 def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:

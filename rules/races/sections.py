@@ -83,13 +83,16 @@ class Sections:
 
     def _own_sections_and_calls(self, body: Body) -> list[Section | tuple[Event, Invocation]]:
         flow = self._effects.flows[body]
-        own: dict[Op, Section] = {}
+        # In a loop, a hold also covers operations that stand above its acquisition.
+        taking = {
+            e.op: e for e in reversed(flow.events if flow.acquires else ()) if e.op in flow.acquires
+        }
+        own = {op: Section(flow.acquires[op].lock, op, event) for op, event in taking.items()}
         found: list[Section | tuple[Event, Invocation]] = []
         callees = self._locking_callees(body)
         for event in flow.events if flow.acquires or callees else ():
             op = event.op
-            if op in flow.acquires and op not in own:
-                own[op] = Section(flow.acquires[op].lock, op, event)
+            if taking.get(op) is event:
                 found.append(own[op])
             for hold in event.holds:
                 if (section := own.get(hold.op)) and op not in section.ops:
