@@ -22,6 +22,7 @@ _TRAITS = (
     "mutates",
     "mutates_argument",
     "decodes",
+    "writes",
     "lazy",
     "streams",
     "layers",

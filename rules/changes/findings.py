@@ -35,7 +35,7 @@ def word(faults: list[Fault[Any]], analysis: Analysis | None) -> list[Draft]:
         first = members[0]
         finding = first.describe(members)
         lock = short(first.cls)
-        identity = [finding.rule, lock, first.body.name, *filter(None, [first.hook])]
+        identity = [finding.rule, lock, first.body.stored_name, *filter(None, [first.hook])]
         if isinstance(first.cause, frozenset):
             identity = [finding.rule, *sorted(map(short, first.cause))]
         aliases = (

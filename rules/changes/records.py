@@ -67,7 +67,7 @@ class FaultRecord(NamedTuple):
             codes=tuple(reason.code for reason in fault.verdict.reasons),
             parties=tuple(dict.fromkeys(party.unit.key for party in parties)),
             only_if_new=fault.verdict.only_if_new,
-            function=body.name,
+            function=body.stored_name,
             body=body.key,
             path=body.file,
             line=fault.line,

@@ -26,7 +26,7 @@ def region_changes(head: Analysis, old_functions: Container[str]) -> Iterator[Re
 def _region(unit: Unit, regions: Regions, cls: str, change: str) -> RegionChange:
     top = unit.bodies[0]
     line = next((hold.op.line for hold in regions.holds if hold.lock.cls == cls), top.line)
-    return RegionChange(top.file, line, top.name, class_name(cls), change)
+    return RegionChange(top.file, line, top.stored_name, class_name(cls), change)
 
 
 def _change(old: Holding | None, new: Holding) -> str | None:

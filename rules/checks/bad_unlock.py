@@ -1,12 +1,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import LockOp
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import Body, LockOp, Op
 from rules.locksets.state import Flow, Misstep
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -49,7 +51,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Misstep]]:
                 cause=(body, cls, step.kind),
                 verdict=decide(grounds.BAD_RELEASE.at(body, step.op.line)),
                 evidence=step,
-                describe=_describe,
+                describe=partial(_describe, analysis),
             )
 
 
@@ -87,11 +89,22 @@ def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
     )
 
 
-def _describe(faults: Sequence[Fault[Misstep]]) -> Finding:
+def _earlier_release(analysis: Analysis, body: Body, step: Misstep) -> Op | None:
+    """The last one that can run before the second."""
+    flow, control = analysis.flows[body], analysis.effects.control(body)
+    holds = (op for op, hold in flow.acquires.items() if hold.lock == step.hold.lock)
+    releases = (release for op in holds for release in flow.releases.get(op, ()))
+    earlier = (op for op in releases if op is not step.op and control.can_follow(op, step.op))
+    return max(earlier, key=lambda op: (not is_deferred(op), op.line), default=None)
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
     is_taken = not isinstance(hold.op, LockOp) or hold.op.action != "unlock"
     trace = [wording.taken(fault.body, hold)] if is_taken else []
+    first = _earlier_release(analysis, fault.body, step) if step.kind == "twice" else None
+    trace += [Step(fault.body.file, first.line, "it is first released here")] if first else []
     trace += (Step(fault.body.file, f.line, "it is released here") for f in faults)
     if step.kind == "mode":
         wrong, right = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
@@ -101,6 +114,11 @@ def _describe(faults: Sequence[Fault[Misstep]]) -> Finding:
         message = f"`{lock}` can be released twice, which is a fatal error."
         detail = "One path to this unlock has released it already."
         advice = "Leave that path after its unlock, or drop one of the two."
+        if first and is_deferred(step.op):
+            detail = f"Line {first.line} releases it, and then the `defer` does so again."
+            advice = (
+                "Lock it again before returning, or replace the `defer` by an unlock on each path."
+            )
     else:
         message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
         detail = "No caller holds it either."

@@ -176,8 +176,9 @@ def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:
     detail += f", through {wording.via(first.route)}." if first.route.edges else "."
     if others := [fault.body.name for fault in faults if fault.body.unit is not body.unit]:
         detail += f" The same happens in {wording.names(others)}."
-    if formatted := next((edge for edge in first.route.edges if edge.call.implicit), None):
-        detail += f" `{formatted.call.text}` calls that method to format its argument."
+    if implicit := next((edge for edge in first.route.edges if edge.call.implicit), None):
+        purpose = "write to" if implicit.call.name.endswith(".Write") else "format"
+        detail += f" `{implicit.call.text}` calls that method to {purpose} its argument."
     if first.read and first.held.read:
         harm = "which deadlocks once a writer is waiting"
     else:

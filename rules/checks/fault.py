@@ -57,7 +57,7 @@ class Fault(Generic[Evidence]):
             self.severity,
             self.body.file,
             self.line,
-            self.body.name,
+            self.body.stored_name,
             class_name(self.cls),
             message,
             "",

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
-from rules.ir.ops import Block, Body, MemoryOp, Return, Value
+from rules.ir.ops import Block, Body, Call, ChannelOp, MemoryOp, Op, Return, Select, Value
 from rules.locksets.state import Event, Flow, Hold
-from rules.pointers.identity import class_name
+from rules.pointers.identity import Invocation, class_name, returned_values
 from rules.races.accesses import Access, Location
 from rules.races.lapses import Race
 from rules.report import Finding, Step
@@ -44,7 +44,7 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results are followed, also into a new struct or an iterator such as `maps.Keys`.
+    limits="""Only results and maps that are sent are followed, also into a struct or an iterator.
 An entry that is handed out by pointer counts once a caller is seen to use a field that changes. It
 is fine to return what writers replace instead of changing, a slice that is only appended to, or
 what the function has just taken out. It is a note if all callers and all writers hold one outer
@@ -71,12 +71,42 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
     for flow in analysis.flows.values():
         if flow.acquires and not flow.outcomes:
             for event in flow.events:
-                for value in event.op.values if isinstance(event.op, Return) else ():
+                for way_out, value in _given_out(analysis, flow.body, event):
                     for part in (value, *_collections_in(analysis, flow.body, value)):
-                        yield from _escapes(analysis, writers, flow, event, part)
+                        yield from _escapes(analysis, writers, flow, way_out, part)
     for race in analysis.races:
         if race.access.getter and race.rivals:
             yield from _used_by_caller(analysis, race, race.access.getter)
+
+
+def _given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
+    """What is returned, and the maps that the function or a helper sends."""
+    op = event.op
+    yield from ((event, value) for value in (op.values if type(op) is Return else ()))
+    for send, value in _maps_sent(analysis, op):
+        yield Event(send, event.block, event.holds), value
+    for helper in _helper(analysis, body, op) if event.holds else ():
+        sent = (v for inner in helper.target.body.ops() for _, v in _maps_sent(analysis, inner))
+        yield from ((event, value) for value in _in_caller(analysis, sent, helper))
+
+
+def _maps_sent(analysis: Analysis, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
+    for case in op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ():
+        if case.value and analysis.types.shape(case.value.type) == "map":
+            yield case, case.value
+
+
+def _helper(analysis: Analysis, body: Body, op: Op | None) -> list[Invocation]:
+    """The function that it calls, if that leaves the locking to its caller."""
+    is_plain = type(op) is Call and (op.dispatch, op.mode) == ("static", "now")
+    found = analysis.effects.invocations(body, op) if type(op) is Call and is_plain else ()
+    return [invocation for invocation in found if not invocation.target.body.has_locks]
+
+
+def _in_caller(analysis: Analysis, values: Iterable[Value], helper: Invocation) -> Iterator[Value]:
+    for value in values:
+        if path := value.path and analysis.identity.to_caller(value.path, helper):
+            yield Value(value.type, path)
 
 
 def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fault[Escape]]:
@@ -101,10 +131,23 @@ def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fa
 
 
 def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
-    """The maps and slices that a new struct is filled with, or that an iterator has yet to read."""
+    """Those that the function, or the helper whose result this is, has put into it."""
+    yield from _own_collections_in(analysis, body, value)
+    call, position = body.unit.results.get("".join(value.path), (None, 0))
+    for helper in _helper(analysis, body, call):
+        for result in returned_values(helper.target.body, position):
+            parts = _own_collections_in(analysis, helper.target.body, result)
+            yield from _in_caller(analysis, parts, helper)
+
+
+def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
+    """The maps and slices in a new or a copied struct, or that an iterator has yet to read."""
     if value.backed_by and analysis.types.shape(value.type) != "slice":
         yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
     fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
+    if value.unread and analysis.types.shape(value.type) == "struct":
+        names = (f"{value.type.name}.{f.name}" for f, _ in analysis.program.fields(value.type.name))
+        fields = {name: (*value.path, name) for name in names}
     for field, path in fields.items():
         type_ = analysis.types.field_type(field)
         if path and analysis.types.shape(type_) in ("map", "slice"):
@@ -174,7 +217,7 @@ def _escapes(
                 cls=hold.lock.cls,
                 body=body,
                 line=event.op.line,
-                kind="return",
+                kind="return" if type(event.op) is Return else "send",
                 target=found[0].anchor,
                 verdict=decide(evidence, against),
                 evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
@@ -242,13 +285,14 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
 def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     fault, escape = faults[0], faults[0].evidence
     lock, writer = wording.lock_text(fault.body, escape.hold), escape.writer
+    given, taker = ("returned", "caller") if fault.kind == "return" else ("sent", "receiver")
     trace = [
         wording.taken(fault.body, escape.hold),
-        Step(fault.body.file, fault.line, f"`{escape.text}` is returned, not a copy"),
+        Step(fault.body.file, fault.line, f"`{escape.text}` is {given}, not a copy"),
         Step(writer.body.file, writer.line, "it is changed in place here"),
     ]
-    detail = f"The caller reads it with no lock, and `{writer.body.name}` changes it in place."
-    advice = "Return a copy that is made under the lock."
+    detail = f"The {taker} reads it with no lock, and `{writer.body.name}` changes it in place."
+    advice = f"{fault.kind.capitalize()} a copy that is made under the lock."
     if user := escape.user:
         trace.append(Step(user.body.file, user.line, f"`{user.text}` is used here, with no lock"))
         detail = f"`{user.body.name}` uses `{user.text}` with no lock, "
@@ -258,7 +302,7 @@ def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     if more := [text for text in texts if text != escape.text]:
         detail += f" The same goes for {wording.names(more)}."
     return fault.finding(
-        f"`{escape.text}` is returned out of `{lock}` while other code still changes it.",
+        f"`{escape.text}` is {given} out of `{lock}` while other code still changes it.",
         trace,
         detail=detail,
         advice=advice,

@@ -9,7 +9,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
-from rules.ir.ops import Path
+from rules.ir.ops import Body, Path, Test
 from rules.locksets.nesting import Nesting
 from rules.pointers.identity import UNKNOWN_ROOT, class_name
 from rules.report import Finding
@@ -81,20 +81,27 @@ def _are_unordered_peers(nesting: Nesting) -> bool:
     frame, event = nesting.route.first
     held, taken, body = nesting.held.lock.path, nesting.taken.path, frame.body
     if (
-        nesting.route.edges
+        (nesting.route.edges and nesting.read)  # A getter is mostly asked of a passive object.
         or (nesting.read and nesting.held.read)
         or UNKNOWN_ROOT in (held[0], taken[0])
     ):
         return False
     ordered = any(
-        sign in key.split() for block in body.blocks for _, key, _ in block.exits for sign in "<>"
-    ) and any(test.compares and "==" not in test.key for test, _ in event.block.tests)
+        _may_rank(test, body, {held[0], taken[0]}) for test, _ in event.block.tests if test.compares
+    )
     swapped = not body.unit.reassigned.isdisjoint((held[0], taken[0]))
     arguments = held[0] != taken[0] and {held[0], taken[0]} <= set(body.params)
     stripes = held[0] == taken[0] and len(held) == len(taken) and held[1] == taken[1]
     keys = {word for step in (*held, *taken) if step[0] == "[" for word in step[1:-1].split()}
     swapped = swapped or not body.unit.reassigned.isdisjoint(keys) or any("#" in k for k in keys)
     return (arguments or (stripes and bool(keys))) and not ordered and not swapped
+
+
+def _may_rank(test: Test, body: Body, roots: set[str]) -> bool:
+    """It compares by size, and not just a part of one object with another argument."""
+    words = set(test.key.split())
+    is_about_one = len(roots) == 2 and len(roots & words) == 1 and (words - roots) & {*body.params}
+    return "==" not in words and not is_about_one
 
 
 def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault[Pair]:

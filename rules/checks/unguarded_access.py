@@ -124,6 +124,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     headline, advice = f"without `{lock}`, which guards it", _advice(analysis, first)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
+    elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard):
+        headline = "with no lock"
     return faults[0].finding(
         f"`{access.text}` is {verb} {headline}.",
         trace,

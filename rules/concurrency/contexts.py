@@ -24,7 +24,7 @@ _ROOT_LISTS_KEPT = 1024
 
 
 def initialises_package(body: Body) -> bool:
-    return body.parent is None and body.name.partition(".")[0] == "init"
+    return body.parent is None and body.stored_name.partition(".")[0] == "init"
 
 
 def is_group_wait(op: Op) -> bool:
@@ -170,6 +170,14 @@ class Contexts:
         blocks = [block for block in starter.blocks if _is_inside(block.loop, loop)]
         goes_on = any(target in blocks for target, _, _ in go.event.block.exits)
         return goes_on and not any(_joins(op, go) for block in blocks for op in block.ops)
+
+    def shares_local(self, go: Edge, variable: str) -> bool:
+        """A loop starts it again and again, and declares the variable outside."""
+        starter, loop = go.caller.body, go.event.block.loop
+        if loop is None or variable not in starter.locals or not self.fans_out(go):
+            return False
+        ops = (op for block in starter.blocks if _is_inside(block.loop, loop) for op in block.ops)
+        return all(getattr(op, "variable", "") != variable for op in ops)
 
     def _reached_from(self, root: Body) -> frozenset[Body]:
         """What a goroutine, or one that it starts, can run."""

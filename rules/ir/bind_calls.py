@@ -37,7 +37,7 @@ _FATAL = frozenset({"Fatal", "Fatalf", "Fatalln", "Panic", "Panicf", "Panicln"})
 _LOGGING = re.compile(
     r"(?i)(?:print|debug|info|warn|warning|error|fatal|notice|trace|log)(?:f|ln)?$"
 )
-_MARSHALLERS = {
+MARSHALLERS = {
     "encoding/json:Marshal": "MarshalJSON",
     "encoding/json:MarshalIndent": "MarshalJSON",
     "encoding/json:Encoder.Encode": "MarshalJSON",
@@ -48,7 +48,7 @@ _MARSHALLERS = {
 }
 _FORMATTERS = ("Error", "String")
 _SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
-IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *_MARSHALLERS.values()})
+IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values(), "Write"})
 _FOREIGN_RESULTS = 3
 _ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 
@@ -228,8 +228,10 @@ class CallBinder(ExpressionBinder, ABC):
         is_foreign = signature.kind != "func" and ":" in name
         traits = self.types.catalog[name].traits if is_foreign else frozenset()
         method = name.rpartition(".")[2]
-        if args and ("formats" in traits or name in _MARSHALLERS or self._logs(op, method)):
+        if args and ("formats" in traits or name in MARSHALLERS or self._logs(op, method)):
             self._format(op, args)
+        if args and "writes" in traits:
+            self._call_implicitly(op, args[0], ("Write",), NO_VALUE)
         if mode == "now" and (
             "never_returns" in traits or (method in _FATAL and not signature.args)
         ):
@@ -329,7 +331,7 @@ class CallBinder(ExpressionBinder, ABC):
 
     def _format(self, op: Call, args: list[Value]) -> None:
         formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
-        methods = (_MARSHALLERS[op.name],) if op.name in _MARSHALLERS else formatters
+        methods = (MARSHALLERS[op.name],) if op.name in MARSHALLERS else formatters
         verbs: list[str] = []
         for arg in args:
             verb = verbs.pop(0) if verbs else "v"
@@ -339,18 +341,31 @@ class CallBinder(ExpressionBinder, ABC):
                     for found in _VERB.finditer(arg.constant)
                     if found[1] != "%"
                 ]
-            if verb not in "vsqxXw" or arg.type.kind != "pointer" or not arg.path:
-                continue
-            members = (self.types.member(arg.type, method) for method in methods)
-            if member := next((m for m in members if m and m.kind == "method"), None):
-                receiver = Value(arg.type, extend(arg.path, *member.steps))
-                self._emit_call(
-                    Call(
-                        op.line, "static", member.name, op.text, (receiver,), True, op.mode, "", ()
-                    )
+            if verb in "vsqxXw":
+                self._call_implicitly(op, arg, methods)
+
+    def _call_implicitly(
+        self, op: Call, arg: Value, methods: tuple[str, ...], *rest: Value
+    ) -> None:
+        """A library calls the first of these methods that its argument has."""
+        is_object = arg.type.kind == "pointer" and arg.path
+        members = (self.types.member(arg.type, method) for method in methods if is_object)
+        if member := next((m for m in members if m and m.kind == "method"), None):
+            given = Value(arg.type, extend(arg.path, *member.steps)), *rest
+            self._emit_call(
+                Call(
+                    op.line,
+                    "static",
+                    member.name,
+                    op.text,
+                    given,
+                    True,
+                    op.mode,
+                    "",
+                    (),
+                    implicit=True,
                 )
-                if self.alive:
-                    self.body.calls[-1].implicit = True
+            )
 
     def _builtin(self, name: str, call: go.Call, mode: str) -> Value | None:
         if not call.args:

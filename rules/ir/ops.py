@@ -81,7 +81,7 @@ class Call(Op):
     uses: Uses
     callee: Value | None = None
     implicit: bool = False
-    """Made by a formatting function on one of its arguments."""
+    """Made by a library on one of its arguments, as `fmt` calls `String`."""
 
 
 class LockOp(Op):
@@ -255,12 +255,17 @@ class Body(Struct, eq=False):
 
     @property
     def name(self) -> str:
-        """A closure goes by the name of its top-level function."""
+        """A closure goes by the name of its top-level function, or of the variable that it sets."""
+        return self.stored_name.removeprefix("init.")
+
+    @property
+    def stored_name(self) -> str:
+        """The name in fingerprints and JSON, where a variable's initializer is `init.variable`."""
         return short(self.unit.key).partition("@")[0]
 
     @property
     def is_exported(self) -> bool:
-        return self.parent is None and self.name.rpartition(".")[2][:1].isupper()
+        return self.parent is None and self.stored_name.rpartition(".")[2][:1].isupper()
 
     @property
     def is_importable(self) -> bool:

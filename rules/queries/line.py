@@ -76,7 +76,7 @@ def _within(analysis: Analysis, names: LockNames, body: Body, answer: Answer) ->
     )
     return replace(
         answer,
-        function=body.name,
+        function=body.stored_name,
         in_closure=body.parent is not None,
         as_on_line=point.op.line if point and point.op.line != line else None,
         held=held,

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.concurrency.ownership import Ownership
+from rules.ir.bind_calls import MARSHALLERS
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import POINTEE, Body, Call, LockOp, MemoryOp, Op, Path, Test, Unit, Value
 from rules.locksets.effects import Effects
@@ -15,6 +16,7 @@ from rules.locksets.state import Event
 from rules.pointers.identity import ANY_ELEMENT, class_name, is_field
 from rules.races.entries import Entries
 from rules.races.footprints import Footprint, Footprints
+from rules.symbols.types import pointee
 
 
 class Location(Struct, frozen=True, cache_hash=True, gc=False):
@@ -189,6 +191,9 @@ class Accesses:
             elif type(op) is Call and op in self._footprints.calls:
                 previous, last = op, [*self._by_callee(body, event, op)]
                 yield from last
+            elif type(op) is Call and op.name in MARSHALLERS and op.args[op.has_receiver :]:
+                previous, last = op, [*self._by_encoder(body, event, op)]
+                yield from last
 
     def _direct(self, body: Body, event: Event, op: MemoryOp) -> list[Access]:
         unit, path = body.unit, op.path
@@ -232,6 +237,26 @@ class Accesses:
             if locks.isdisjoint(self.guardable[found[0].anchor]):
                 aliased = len(real) if op.line > call.line else 0  # It was kept in a variable.
                 yield Access(body, [event], found[0], path, found[1], op.write, aliased)
+
+    def _by_encoder(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
+        """It reads the exported fields of a struct that does not marshal itself."""
+        arg, types = call.args[call.has_receiver], self._types
+        if (
+            arg.type.kind != "pointer"
+            or not arg.path
+            or types.member(arg.type, MARSHALLERS[call.name])
+        ):
+            return
+        struct = pointee(arg.type).name
+        for field, type_ in types.program.fields(struct):
+            path = (
+                *arg.path,
+                f"{struct}.{field.name}",
+                *[ANY_ELEMENT] * (types.shape(type_) == "map"),
+            )
+            is_encoded = field.name[:1].isupper() and not (field.is_omitted or field.embedded)
+            if is_encoded and (found := self.locate(body.unit, path)):
+                yield Access(body, [event], found[0], path, found[1], False, arg.aliased)
 
     def _by_callee(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
         for arg, footprint in self._footprints.of_call(body, call):

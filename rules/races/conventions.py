@@ -331,6 +331,7 @@ def sets_up(write: Access) -> bool:
     """It stores something that does not build on what was there, and is not the end of it."""
     value, uses = write.stored, write.op.uses
     builds_on = any(getattr(use, "path", None) == write.path for use in uses)
+    builds_on |= value is not None and value.backed_by == write.path
     return value is not None and not builds_on and not write.location.elements
 
 

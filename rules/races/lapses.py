@@ -14,6 +14,7 @@ from rules.locksets.entry import EntryLocks
 from rules.pointers.identity import Identity, class_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conflicts import Conflicts
+from rules.races.conventions import sets_up
 from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols
@@ -169,6 +170,23 @@ class Lapses:
                 against = (ground.at(*place, lock=class_name(cls)) for ground in signs)
                 verdict = decide(grounds.FAN_OUT.at(*place), against)
                 yield Race(write, cls, guard, chain, *place, [write], verdict)
+
+    def piled_up(self, location: Location) -> Iterator[Race]:
+        """Goroutines from one loop all add to a variable of their starter, under no lock."""
+        is_own_slot = location.inner or (location.elements and not self.guards.is_map(location))
+        guard = Guard(self.guards.candidates(location)[:1], None)
+        for write in () if is_own_slot else self.guards.live_writes(location):
+            is_bare = not (write.is_atomic or any(event.holds for event in write.events))
+            starts = self.contexts.starts_of(write.body) if is_bare and not sets_up(write) else ()
+            if go := next(
+                (go for go in starts if self.contexts.shares_local(go, write.path[0])), None
+            ):
+                place = write.body, write.line
+                doubles = [grounds.TEST_DOUBLE.at(*place)] * write.body.is_test_support
+                verdict = decide(grounds.FAN_OUT.at(*place), doubles)
+                yield Race(
+                    write, guard.classes[0], guard, Chain(started=go), *place, [write], verdict
+                )
 
     def _loop_above(self, frame: Frame, holder: Path, edges: tuple[Edge, ...] = ()) -> Chain | None:
         """From a `go` in a loop down to the frame, with no lock at all on the way."""

@@ -60,6 +60,10 @@ class Races:
             if (guard := self._guard(location, earlier.get(location)))
             for race in self._races_at(location, guard, earlier.get(location), altered)
         ]
+        unguarded = (at for at in self.accesses.at if at.is_local and not self.guards.guard(at))
+        found += (
+            race for at in unguarded if at not in earlier for race in self.lapses.piled_up(at)
+        )
         flows = self.guards.protections.flows.values()
         takers = _units_by_class((h.lock.cls, f.body) for f in flows for h in f.acquires.values())
         astray = _units_by_class(
@@ -112,7 +116,7 @@ class Races:
             yield grounds.NO_WITNESS.at(race.body, race.line)
 
     def _is_direct(self, access: Access) -> bool:
-        """It is of the function's own object or package. One that reaches into another may own it."""
+        """It is of the function's own object or package. Another's may belong to the function."""
         unit, holder, types = access.body.unit, access.holder, self.guards.types
         while len(holder) > 1 and types.shape(types.declared_type(holder[-1])) == "struct":
             holder = holder[:-1]  # A struct within a struct is part of the same object.

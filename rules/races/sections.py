@@ -84,10 +84,12 @@ class Sections:
     def _own_sections_and_calls(self, body: Body) -> list[Section | tuple[Event, Invocation]]:
         flow = self._effects.flows[body]
         # In a loop, a hold also covers operations that stand above its acquisition.
-        taking = {
+        taking: dict[Op, Event] = {
             e.op: e for e in reversed(flow.events if flow.acquires else ()) if e.op in flow.acquires
         }
-        own = {op: Section(flow.acquires[op].lock, op, event) for op, event in taking.items()}
+        own: dict[Op, Section] = {
+            op: Section(hold.lock, op, taking[op]) for op, hold in flow.acquires.items()
+        }
         found: list[Section | tuple[Event, Invocation]] = []
         callees = self._locking_callees(body)
         for event in flow.events if flow.acquires or callees else ():

@@ -132,7 +132,8 @@ class TypeLowering:
         names = [text(name) for name in node.children_by_field_name("name")]
         type_ = self.type(node.child_by_field_name("type"), f"{owner}.{names[0]}" if names else "")
         if names:
-            return [Field(name, type_, False, line(node)) for name in names]
+            is_omitted = ':"-"' in text(node.child_by_field_name("tag"))
+            return [Field(name, type_, False, line(node), is_omitted=is_omitted) for name in names]
         name = type_.name.rpartition(".")[2]
         if node.children[0].type == "*":
             type_ = Type("pointer", "", (type_,))

@@ -246,6 +246,8 @@ class Field(Struct, array_like=True, gc=False):
     embedded: bool
     line: int
     has_parameters: bool = False
+    is_omitted: bool = False
+    """Its tag keeps it out of an encoding, as `json:"-"` does."""
 
 
 class TypeDecl(Struct, array_like=True, gc=False):

@@ -20,7 +20,6 @@ GAPS = {
     "extract_critical_sections": {
         "annotation_names_one_lock": "unguarded-access",
         "blocking_under_lock": "blocking-under-lock",
-        "guarded_escape_in_a_struct": "guarded-escape",
         "lock_contract": "lock-contract",
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",
