@@ -35,6 +35,10 @@ USED_AFTER_ESCAPE = G("used-after-escape", "statistic", "warning", "`{user}` use
 # Against a race.
 STRAY_USE = G("stray-use", "statistic", "warning", "A stray use of one field is often ordered by something that can't be seen.", only_if_new=True)
 NO_WITNESS = G("no-witness", "statistic", "warning", "No two goroutines are seen that each run one side on this object.", only_if_new=True)
+WEAK_HABIT = G("weak-habit", "statistic", "note", "Only {locked} uses hold `{lock}`, too few to show that a read needs it.")
+LOCK_DELETED = G("lock-deleted", "statistic", "note", "Whoever deletes a mutex has mostly found that nothing needs it.")
+IDLE_SETTER = G("idle-setter", "convention", "note", "It is written only by a setter that nothing outside the tests calls.")
+PUBLIC_FIELD = G("public-field", "convention", "note", "Its package offers the field but not `{lock}`, so users must read it without.")
 ONLY_COUNTED = G("only-counted", "convention", "note", "Only the map's size is read, which can be stale but can't crash.")
 WRITTEN_BY_INIT = G("written-by-init", "convention", "note", "The other side runs only while packages are initialised.")
 SET_ONCE = G("set-once", "statistic", "note", "The field is only ever set, in few places, which mostly happens before its use.")
@@ -82,6 +86,7 @@ CHECK_REMOVED = G("check-removed", "statistic", "warning", "Before this change a
 NO_VICTIM = G("no-victim", "convention", "note", "Whoever else takes `{lock}` does the same work or wants its result.")
 
 # Against a stall.
+OTHERS_BUSINESS = G("others-business", "statistic", "note", "Another object makes the slow call, and a lock around that is mostly meant.")
 SERIALISES = G("serialises", "statistic", "note", "Most holders of `{lock}` wait under it, so that seems to be its job.")
 NO_GETTER = G("no-getter", "statistic", "note", "Nobody takes `{lock}` just to look something up, so its users may expect to wait.")
 SHORT_WAIT = G("short-wait", "convention", "note", "The wait is shorter than `min_wait_seconds`, or has a timeout.")

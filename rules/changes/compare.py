@@ -47,6 +47,9 @@ _OF_OTHER_CODE = frozenset(
 )
 # A function that is being rewritten is no likelier to race than one that is left alone.
 _UNSHOWN_RACES = frozenset({grounds.STRAY_USE.code, grounds.NO_WITNESS.code})
+_OF_BRIEF_WAITS = frozenset(
+    ground.code for ground in (grounds.SHORT_WAIT, grounds.HAS_ROOM, grounds.ROOM_CHECKED)
+)
 _OF_STANDING_RULES = frozenset({grounds.GUARDED_BEFORE.code, grounds.BORNE_OUT.code})
 
 
@@ -150,9 +153,12 @@ class _Known:
     def __init__(self, base: list[FaultRecord], moves: Moves, altered: Set[str]) -> None:
         self._existed, self._altered = moves.existed, altered
         self._routes = {record.waiting_place for record in base if record.severity != "note"}
+        self._orders = {r.key for r in base if r.kind == "order" and r.severity != "note"}
         self._waits: dict[tuple[str, str], list[WaitLength]] = {}
         self._longest_bound: dict[str, float] = {}
         """For each lock that was slow."""
+        slow = (r for r in base if r.wait and _OF_BRIEF_WAITS.isdisjoint(r.codes))
+        self._slow_holds = {(record.unit, record.cls) for record in slow}
         for record in base:
             if record.wait and record.severity != "note":
                 longest = self._longest_bound.get(record.cls, 0)
@@ -174,7 +180,7 @@ class _Known:
             return record._replace(objection=grounds.KNOWN_WAIT.code)
         # The gap after a check is all there before another caller comes to show it.
         is_gap = record.rule == "stale-check" and record.severity != "note"
-        if is_gap and self._altered.isdisjoint(record.parties):
+        if (is_gap and self._altered.isdisjoint(record.parties)) or record.key in self._orders:
             return record._replace(objection=grounds.EXPOSED.code)
         if record.only_if_new and record.severity != "note" and not self._worsens(record):
             return record._replace(objection=grounds.NOTHING_WORSENED.code)
@@ -198,4 +204,5 @@ class _Known:
             return False
         if record.codes[0] == grounds.TIMED_WAIT.code:
             return longest is None or record.bound > longest
-        return longest is None and self._existed(record.unit)
+        was_quick = longest is None and (record.unit, record.cls) not in self._slow_holds
+        return was_quick and self._existed(record.unit)

@@ -35,14 +35,20 @@ class Moves:
         )
 
     def _has_moved(self, old: str, new: str) -> bool:
-        """Most of what the one function lost, the other has gained."""
+        """The other has gained most of what the one lost, or some of it as its new helper."""
         if old == new or self.is_of_renamed_type(old, new):
             return True
         lost = _shape(self._base.get(old)) - _shape(self._head.get(old))
         gained = _shape(self._head.get(new)) - _shape(self._base.get(new))
         least = min(lost.total(), gained.total())
         has_lock_work = any(step[0] != "Return" for step in lost & gained)
-        return has_lock_work and (lost & gained).total() >= SHARE_OF_MOVED_CODE * least
+        is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * least
+        return has_lock_work and (is_most or self._is_extracted(old, new))
+
+    def _is_extracted(self, old: str, new: str) -> bool:
+        """It is a new helper, and the old function calls it."""
+        bodies = self._head[old].bodies if old in self._head and new not in self._base else ()
+        return any(call.name == new for body in bodies for call in body.calls)
 
 
 def _shape(unit: Unit | None) -> Counter[tuple[str, ...]]:

@@ -13,7 +13,7 @@ from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
-from rules.checks.routes import against_route, hook_of, through_each_hook
+from rules.checks.routes import against_route, hook_of, is_callback, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
 from rules.locksets.call_graph import Frame
@@ -133,11 +133,27 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         is_buffered = wait.kind == "send" and bool(analysis.values.capacity(wait.on[0][1]))
         has_room = is_buffered and evidence.reason.code == grounds.LIKELY_STANDOFF.code
         room = [grounds.BUFFERED.at(wait.body, wait.op.line)] * has_room
-        return decide(evidence, (*room, *against_route(analysis, route)))
+        guess = [grounds.GUESSED_TARGET.at(*place)] * _may_mix_two_calls(
+            stall, stall.standoff, route
+        )
+        return decide(evidence, (*room, *guess, *against_route(analysis, route)))
     has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
     stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))
+    if (
+        verdict.reasons[0].code == grounds.SLOW_CALL.code
+        and verdict.is_comment
+        and _is_left_to_another(route)
+    ):
+        return verdict.citing([grounds.OTHERS_BUSINESS.at(*place)])
     return verdict.citing(against_route(analysis, route)) if verdict.is_comment else verdict
+
+
+def _is_left_to_another(route: Route) -> bool:
+    """Another object makes the call, and is no callback, whose author may not know of the lock."""
+    methods = (edge for edge in route.edges if edge.call.has_receiver)
+    is_own = all(is_on_own_object(edge.caller.body, edge.call) for edge in methods)
+    return not (is_own or hook_of(route))
 
 
 def _finishes_an_exchange(analysis: Analysis, stall: Stall, route: Route) -> bool:
@@ -164,6 +180,15 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
     names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
+
+
+def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:
+    """Each call of a helper has its own lock or group, but all its callbacks seem to share one."""
+    waiter = stall.wait.body.unit
+    owners = {stall.frame.body.unit} if "|" in stall.hold.lock.cls else set()
+    owners.update(waiter for _, on in stall.wait.on if on.path and on.path[0] in waiter.made)
+    edges = (*route.edges, *standoff.route.edges)
+    return any(e.doubt and is_callback(e) and e.caller.body.unit in owners for e in edges)
 
 
 def _is_about_one_object(stall: Stall, standoff: Standoff) -> bool:

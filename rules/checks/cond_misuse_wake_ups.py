@@ -20,6 +20,8 @@ def lost_wake_ups(analysis: Analysis, wait: Wait, cls: str) -> Iterator[tuple[Bo
     for frame, event in analysis.signals.enders(wait, *wait.on[0]):
         if event is None or type(event.op) is not Call or _is_locked(analysis, frame, event, cls):
             continue
+        if _is_repeated_by_the_clock(analysis, frame, event):
+            continue
         control = analysis.effects.control(frame.body)
         before = [e for e in frame.events if control.can_follow(e.op, event.op)]
         changes = [e for e in before if not e.holds and not watched.isdisjoint(_changes(e.op))]
@@ -28,6 +30,13 @@ def lost_wake_ups(analysis: Analysis, wait: Wait, cls: str) -> Iterator[tuple[Bo
             since = [e for e in before if not changes or control.can_follow(changes[-1].op, e.op)]
             if not any(_takes(analysis, frame, e, cls) for e in since):
                 yield frame.body, event.op
+
+
+def _is_repeated_by_the_clock(analysis: Analysis, frame: Frame, wake_up: Event) -> bool:
+    """The next turn of its loop makes up for one that is lost."""
+    loop, waits = wake_up.block.loop, analysis.waiting.own.get(frame, ())
+    pauses = (event for event, wait in waits if wait.kind == "sleep" or wait.has_timeout)
+    return loop is not None and any(event.block.loop is loop for event in pauses)
 
 
 def _is_locked(analysis: Analysis, frame: Frame, event: Event, cls: str) -> bool:

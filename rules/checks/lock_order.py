@@ -193,7 +193,12 @@ def _fault(
     words = {"forks": forks, "lock": class_name(mixed[0]) if mixed else ""}
     against += (ground.at(*_place(site), **words) for ground, holds in signs if holds)
     is_direct = not any(route.branches or route.doubt for route in routes)
-    evidence = grounds.PLAIN_CYCLE if len(sites) == 2 and is_direct and not forks else grounds.CYCLE
+    # Where two parties only read one of the locks, it takes a third to wait for writing.
+    needs_a_writer = any(
+        a.taken.read and b.held.read for a, b in zip(sites, sites[::-1], strict=True)
+    )
+    is_plain = len(sites) == 2 and is_direct and not (forks or needs_a_writer)
+    evidence = grounds.PLAIN_CYCLE if is_plain else grounds.CYCLE
     if forks and not is_direct:
         evidence = grounds.UNCERTAIN_CYCLE
     return Fault(

@@ -9,6 +9,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
+from rules.checks.routes import is_callback
 from rules.ir.ops import Body, Path, Test
 from rules.locksets.nesting import Nesting
 from rules.pointers.identity import UNKNOWN_ROOT, class_name
@@ -91,6 +92,7 @@ def _are_unordered_peers(nesting: Nesting) -> bool:
     )
     swapped = not body.unit.reassigned.isdisjoint((held[0], taken[0]))
     arguments = held[0] != taken[0] and {held[0], taken[0]} <= set(body.params)
+    arguments &= not any(map(is_callback, nesting.route.edges))
     stripes = held[0] == taken[0] and len(held) == len(taken) and held[1] == taken[1]
     keys = {word for step in (*held, *taken) if step[0] == "[" for word in step[1:-1].split()}
     swapped = swapped or not body.unit.reassigned.isdisjoint(keys) or any("#" in k for k in keys)

@@ -35,9 +35,12 @@ def _calls_each(before: Edge | None, edge: Edge) -> bool:
     return is_element and edge.event.block.loop is not None and not edge.event.block.is_branch
 
 
+def is_callback(edge: Edge) -> bool:
+    return edge.call.dispatch == "value" or edge.invocation.indirect
+
+
 def _dispatches(edge: Edge) -> bool:
-    is_callback = edge.call.dispatch == "value" or edge.invocation.indirect
-    return bool(edge.doubt) and (is_callback or _calls_each(None, edge))
+    return bool(edge.doubt) and (is_callback(edge) or _calls_each(None, edge))
 
 
 def hook_of(route: Route) -> str:

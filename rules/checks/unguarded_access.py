@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -89,7 +90,12 @@ def _after_deleting_a_lock(analysis: Analysis) -> Iterator[Race]:
     beside = {location.anchor: classes for location, classes in orphans.items()}
     for race in analysis.with_deleted_locks(beside).races if orphans else ():
         if race.access.location in orphans and _is_deleted(analysis, race.cls):
-            yield race
+            is_fatal = race.access.location.elements and analysis.guards.is_map(
+                race.access.location
+            )
+            is_meant = not is_fatal or any(event.holds for event in race.access.events)
+            against = [grounds.LOCK_DELETED.at(race.body, race.line)] * is_meant
+            yield replace(race, verdict=race.verdict.citing(against))
 
 
 def _steps(race: Race) -> list[Step]:

@@ -11,7 +11,7 @@ from rules.checks.fault import Check, Fault
 from rules.ir.ops import MemoryOp, Path
 from rules.locksets.call_graph import Edge, Frame
 from rules.pointers.identity import is_field
-from rules.races.accesses import Access
+from rules.races.accesses import Access, Location
 from rules.races.protection import Chain
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -113,7 +113,9 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
         return decide(proof)
     is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"
     is_foreign = through and through.body.unit.source.package != access.body.unit.source.package
-    is_element = location.elements and guards.is_slice(location) and access.path[-1] != "[]"
+    # A write of a whole element also counts at each field of it.
+    is_in_a_slice = guards.is_slice(location if location.elements else Location(location.anchor))
+    is_element = is_in_a_slice and access.path[-1][0] == "[" and access.path[-1] != "[]"
     # A container's lock need not guard what its elements keep inside.
     is_inside_element = through and any(step[0] == "[" for step in access.path[:-1])
     # Nor need the lock of an object that many others embed by pointer.

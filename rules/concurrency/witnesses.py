@@ -49,6 +49,14 @@ class Witnesses:
         is_early = bool(roots) and all(initialises_package(root.body) for root in roots)
         return is_early and self._program.is_in_a_command(body.file)
 
+    def is_idle(self, body: Body) -> bool:
+        """Nothing in the tree runs it, and its package is no library for others."""
+        is_closed = self._program.is_in_a_command(body.file) or not body.is_importable
+        roots = self._contexts.all_roots(body)
+        return is_closed and all(
+            root.body is body and not self._really_runs(root) for root in roots
+        )
+
     def _really_runs(self, root: Frame) -> bool:
         """In a command, a function that is merely exported does not."""
         contexts, body = self._contexts, root.body

@@ -57,6 +57,7 @@ class Conventions:
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
             (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
+            (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
             (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
@@ -79,6 +80,7 @@ class Conventions:
             (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
             (grounds.ONLY_COUNTED, _only_counts(access)),
             (grounds.JUST_MADE, self._is_just_made(access, chain)),
+            (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
         found = [ground for ground, holds in signs if holds]
@@ -101,6 +103,24 @@ class Conventions:
         if not running or not chain.top(access.body).result_types:
             return False
         return all(map(self._workers.serves_a_queue, running))
+
+    def _has_only_idle_setters(self, access: Access, rivals: list[Access]) -> bool:
+        writes = [access] if access.write else rivals
+        return all(
+            stores_parameter(write) and not write.body.calls and self._witnesses.is_idle(write.body)
+            for write in writes
+        )
+
+    def _is_offered_without(self, access: Access, cls: str) -> bool:
+        """Another package reads a plain field, and has no way to take its lock."""
+        is_foreign = access.body.unit.source.package != cls.partition(":")[0]
+        is_hidden = (
+            cls.rpartition(".")[2][:1].islower() and cls not in self._guards.protections.offered
+        )
+        is_plain = not (
+            access.write or access.getter or access.through or access.location.is_inside
+        )
+        return is_foreign and is_hidden and is_plain
 
     def _is_published(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         here = Point(access.body, access.op, chain.edges, chain.started)

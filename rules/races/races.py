@@ -104,6 +104,19 @@ class Races:
             yield ground.at(race.body, race.line)
         elif strays > most or not (is_plain or is_collection):
             yield grounds.STRAY_USE.at(race.body, race.line)
+        else:
+            return
+        if race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code and self._is_weak(race):
+            words = {"locked": race.locked, "lock": class_name(race.cls)}
+            yield grounds.WEAK_HABIT.at(race.body, race.line, **words)
+
+    def _is_weak(self, race: Race) -> bool:
+        """It reads a field that is only ever set, and too few uses lock to show that they must."""
+        access = race.access
+        is_habit = race.locked >= max(USES_THAT_SHOW_A_HABIT, LOCKED_SHARE_OF_A_HABIT * race.uses)
+        is_only_set = all(map(sets_up, self.guards.live_writes(access.location)))
+        knows_of_it = self.lapses.takes(access.body, race.cls)
+        return is_only_set and not (is_habit or access.write or knows_of_it)
 
     def _lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
         rivals, code = [rival.body for rival in race.rivals], race.verdict.reasons[0].code
@@ -176,7 +189,8 @@ class Races:
         parties = race.access.body, race.rivals[0].body
         is_offered = is_exported(parties[0]) and parties[0].is_importable and not parties[0].calls
         is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
-        is_concurrent |= bool(race.chain.sharing)  # Its maker has given the object to a goroutine.
+        # The object's maker, at most one call away, has given it to a goroutine.
+        is_concurrent |= bool(race.chain.sharing) and len(race.chain.edges) <= 1
         return is_concurrent and any(map(self._is_repeated, writes))
 
     def _is_a_public_setter(self, write: Access) -> bool:

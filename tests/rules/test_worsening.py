@@ -103,13 +103,24 @@ def test_a_read_of_a_kept_map_is_no_stray_use_but_needs_a_witness(package, last_
     assert finding.reasons[-1].code == last_reason
 
 
+@pytest.mark.parametrize(("getters", "last_reason"), [(1, "weak-habit"), (5, "stray-use")])
+def test_a_stray_read_of_a_field_that_is_only_set_needs_a_strong_habit(getters, last_reason):
+    source = STRAY.format(package="phone").replace("Ring() {", "Ring(n int) {")
+    source = source.replace("c.rings++", "c.rings = n").replace("c.Ring()", "c.Ring(1)")
+    for number in range(1, getters):
+        source += f"func (c *Call) Log{number}() {{ c.mu.Lock(); c.log(c.rings); c.mu.Unlock() }}\n"
+    [finding] = review(*sides(source)).findings
+    assert (finding.reasons[-1].code, finding.severity == "note") == (last_reason, getters == 1)
+
+
 @pytest.mark.parametrize(("handover", "severity"), [("", "note"), ("c.line.Dial();", "warning")])
 def test_an_interface_is_a_hook_unless_its_setter_uses_the_old_one(handover, severity):
     source = STRAY.format(package="phone").replace("c.log(c.rings)", "c.line.Dial()")
     source = source.replace("rings int", "rings int\n\tline interface{ Dial() }")
     setter = f"c.mu.Lock(); defer c.mu.Unlock(); {handover}\nc.line = line"
     source += f"func (c *Call) Use(line interface{{ Dial() }}) {{ {setter} }}\n"
-    source += "func (c *Call) End() { c.mu.Lock(); defer c.mu.Unlock(); c.line.Dial() }\n"
+    for number in range(5):
+        source += f"func (c *Call) End{number}() {{ c.mu.Lock(); c.line.Dial(); c.mu.Unlock() }}\n"
     [finding] = review(*sides(source)).findings
     assert finding.severity == severity
 
@@ -162,6 +173,13 @@ def test_a_request_counts_behind_one_condition_at_most(conditions, severity):
         source += f"func (d *Depot) step{number}() {{ if d.stock > {number} {{ {inner} }} }}\n"
     [finding] = review(*sides(source)).findings
     assert finding.severity == severity
+
+
+def test_a_request_that_another_object_makes_is_a_note():
+    source = depot("", "Courier{}.Ask()", is_new_function=False)
+    source += f"type Courier struct{{}}\nfunc (Courier) Ask() {{ {REQUEST} }}\n"
+    [finding] = review(*sides(source)).findings
+    assert (finding.severity, finding.reasons[-1].code) == ("note", "others-business")
 
 
 KITCHEN = """package app
