@@ -118,6 +118,7 @@ UNORDERED_PEERS = G("unordered-peers", "statistic", "warning", "Nothing decides 
 LEAK = G("leak", "proof", "error", "This path ends with the lock held, and no caller releases it.")
 BAD_RELEASE = G("bad-release", "proof", "error", "This path reaches the release without the matching hold.")
 WAIT_WITHOUT_LOCK = G("wait-without-lock", "proof", "error", "Nothing holds a lock on the way here.")
+WAIT_UNDER_READ_LOCK = G("wait-under-read-lock", "proof", "error", "The Cond was made with the write side of `{lock}`.")
 WAIT_WITHOUT_LOOP = G("wait-without-loop", "statistic", "warning", "Nothing tests the condition after the wait.")
 LOST_WAKE_UP = G("lost-wake-up", "proof", "warning", "Neither the change of the condition nor the wake-up holds `{lock}`.")
 COPY = G("copy", "proof", "warning", "The type contains a lock.")

@@ -22,7 +22,7 @@ _TRAITS = (
     "mutates",
     "mutates_argument",
     "decodes",
-    "writes",
+    "inspects",
     "lazy",
     "streams",
     "layers",
@@ -58,9 +58,11 @@ class Catalog:
         self._transfers = Table((transfer["calls"], transfer) for transfer in data["transfers"])
         self._results = Table(([name], result) for name, result in data["results"].items())
         self._chains = Table(([name], type_) for name, type_ in data["chains"].items())
+        self._calls_back = Table(([name], methods) for name, methods in data["calls_back"].items())
         self._generics = Table((names, kind) for kind, names in data["generics"].items())
         self._entries: dict[str, Entry] = {}
         self._follow, self.wait_kind = cache(self._with_known_types), cache(self._wait_kind)
+        self.called_back = cache(self._called_back)
 
     def __getitem__(self, qualified: str) -> Entry:
         """`qualified` is spelt `import/path:Name`."""
@@ -80,6 +82,15 @@ class Catalog:
         """`Read` or `Write`, with the position of the argument that it calls this method of."""
         transfer = self._transfers.get(self._follow(qualified)[0]) or {}
         return [(way, transfer[way]) for way in ("Read", "Write") if way in transfer]
+
+    def _called_back(self, qualified: str) -> list[tuple[str, int]]:
+        """The methods that it calls of its arguments, each with that argument's position."""
+        others = ((method, 0) for method in self._calls_back.get(qualified) or ())
+        return [*(way for way in self.transfers(qualified) if way[1] >= 0), *others]
+
+    @property
+    def methods_called_back(self) -> set[str]:
+        return {"Read", "Write"}.union(*self._data["calls_back"].values())
 
     def _with_known_types(self, qualified: str) -> tuple[str, bool]:
         """The name with known types in place of chains, and whether it is on a wait's result."""

@@ -8,7 +8,7 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Body, LockOp, Op
+from rules.ir.ops import Body, LockOp, Op, Return
 from rules.locksets.state import Flow, Misstep
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -98,6 +98,11 @@ def _earlier_release(analysis: Analysis, body: Body, step: Misstep) -> Op | None
     return max(earlier, key=lambda op: (not is_deferred(op), op.line), default=None)
 
 
+def _return_after(analysis: Analysis, body: Body, release: Op) -> Op | None:
+    later = analysis.effects.control(body).between(release, analysis.flows[body].acquires)
+    return next((op for op in later if type(op) is Return), None)
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
@@ -105,6 +110,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     trace = [wording.taken(fault.body, hold)] if is_taken else []
     first = _earlier_release(analysis, fault.body, step) if step.kind == "twice" else None
     trace += [Step(fault.body.file, first.line, "it is first released here")] if first else []
+    if first and is_deferred(step.op) and (end := _return_after(analysis, fault.body, first)):
+        trace.append(Step(fault.body.file, end.line, "the function returns without it"))
     trace += (Step(fault.body.file, f.line, "it is released here") for f in faults)
     if step.kind == "mode":
         wrong, right = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")

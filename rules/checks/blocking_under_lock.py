@@ -61,7 +61,8 @@ sends. If the lock has no getter, only a retry, a poll, a sleep of known length 
 every call makes draws a comment. A scan comments only on the plainest cases, since a wait that
 has lived under a lock for long is usually meant. A review also comments where the change makes
 a quick lock slow, or its longest timed wait longer, or removes the test of a channel's length
-before a send. Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
+before a send. A request that another object's method makes on some paths is a note even then.
+Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")

@@ -9,7 +9,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
 from rules.concurrency.flags import Flag
-from rules.ir.ops import Body, Call, MemoryOp, Test
+from rules.ir.ops import ADDRESS_TOKEN, Body, Call, MemoryOp, Test
 from rules.locksets.call_graph import Frame
 from rules.locksets.state import Event
 from rules.pointers.identity import class_name
@@ -22,8 +22,8 @@ RULE = Rule(
     severity="error",
     summary="`Cond.Wait` is called without its lock, its condition is not checked again, or its "
     "wake-up can be lost.",
-    harm="""`Wait` unlocks first, which is fatal if the lock is not held. And between the signal
-and the wake-up another goroutine can make the condition false again.""",
+    harm="""`Wait` unlocks first, which is fatal unless the write lock is held. And between the
+signal and the wake-up another goroutine can make the condition false again.""",
     bad="""func (s *Store) Take() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,8 +41,9 @@ and the wake-up another goroutine can make the condition false again.""",
 	s.count--
 }""",
     limits="""Any loop around the wait, in the function or in a caller, counts as a second look. A
-wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation. A
-single test is only a note if it is of a flag that every waker sets and nothing clears.""",
+wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation, and
+is not repeated on a timer. A single test is only a note if it is of a flag that every waker sets
+and nothing clears.""",
 )
 
 
@@ -54,6 +55,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
             cls, body = wait.frees or "", frame.body
             if _is_unlocked(analysis, frame, events, cls):
                 yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
+            elif _is_only_read_locked(analysis, frame, op, events, cls):
+                yield _fault(cls, body, op, "read-locked", grounds.WAIT_UNDER_READ_LOCK)
             elif _is_unchecked(frame, events[0]):
                 fault = _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
                 is_settled = _is_one_shot(analysis, wait, events[0])
@@ -93,6 +96,17 @@ def _is_unlocked(analysis: Analysis, frame: Frame, events: list[Event], cls: str
     return False
 
 
+def _is_only_read_locked(
+    analysis: Analysis, frame: Frame, wait: Call, events: list[Event], cls: str
+) -> bool:
+    """`Wait` releases the write lock, unless the Cond was made with an `RLocker`."""
+    lockers = analysis.values.objects(wait.args[0].source)
+    entry, both = analysis.entry, analysis.entry.bit(cls) | analysis.entry.bit(cls, write=True)
+    held = (entry.at(event, entry.may[frame]) & both for event in events)
+    is_for_writers = all(locker.startswith(ADDRESS_TOKEN) for locker in lockers)
+    return is_for_writers and all(locks == entry.bit(cls) for locks in held)
+
+
 def _is_unchecked(frame: Frame, wait: Event) -> bool:
     if wait.block.loop or not wait.block.tests:
         return False
@@ -128,6 +142,12 @@ def _describe(faults: Sequence[Fault[Call]]) -> Finding:
             detail=f"`{waiter.name}` waits for something that changes outside the lock. If that "
             "happens between its test and its `Wait`, it sleeps for ever.",
             advice=f"Hold `{lock}` around the wake-up.",
+        )
+    if fault.kind == "read-locked":
+        return fault.finding(
+            f"`{call.text}` unlocks `{lock}`, which is only read-locked. That is a fatal error.",
+            trace,
+            advice="Take the write lock for this wait.",
         )
     if fault.kind == "unlocked":
         message = f"`{call.text}` is called without `{lock}`, which is a fatal error."

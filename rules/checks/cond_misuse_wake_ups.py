@@ -92,7 +92,7 @@ def _signals(op: Op) -> Iterator[str]:
 
 
 def _is_on_library_field(call: Call) -> bool:
-    """A method of a dependency's value that the object embeds, such as an atomic."""
+    """A method of a dependency's value that is kept in place, such as an atomic."""
     receiver = call.args[0] if call.has_receiver and call.dispatch == "method" else None
-    is_kept = receiver is not None and len(receiver.path) > 1 and receiver.type.kind == "named"
+    is_kept = receiver is not None and bool(receiver.path) and receiver.type.kind == "named"
     return is_kept and not call.name.startswith(("sync:", "context:"))

@@ -100,7 +100,11 @@ def _is_delegation(route: Route) -> bool:
     bodies = route.bodies
     loop = route.edges[bodies.index(bodies[-1]) :]
     is_hook = bool(loop) and loop[-1].call.dispatch == "value" and bodies[-1].parent is not None
-    return is_hook or any(edge.doubt for edge in loop) or any(map(_wraps_itself, route.edges))
+    # A function that is still running can't have been given the closure that it will return.
+    guessed = (edge.callee.body for edge in route.edges if edge.doubt)
+    is_own_result = any(body.parent is bodies[0] and body.is_returned for body in guessed)
+    is_wrapped = any(edge.doubt for edge in loop) or any(map(_wraps_itself, route.edges))
+    return is_hook or is_own_result or is_wrapped
 
 
 def _wraps_itself(edge: Edge) -> bool:
@@ -177,8 +181,7 @@ def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:
     if others := [fault.body.name for fault in faults if fault.body.unit is not body.unit]:
         detail += f" The same happens in {wording.names(others)}."
     if implicit := next((edge for edge in first.route.edges if edge.call.implicit), None):
-        purpose = "write to" if implicit.call.name.endswith(".Write") else "format"
-        detail += f" `{implicit.call.text}` calls that method to {purpose} its argument."
+        detail += f" `{implicit.call.text}` calls that method on its argument."
     if first.read and first.held.read:
         harm = "which deadlocks once a writer is waiting"
     else:

@@ -180,6 +180,8 @@ def _leaks(
             if isinstance(hold.op, LockOp) and hold.op.mode == "defer":
                 if len(way.holds) > 1:
                     yield "deferred lock", hold.op.line, hold
+            elif _drops_its_unlock(analysis, flow, hold):
+                yield "dropped unlock", hold.op.line, hold
             elif hold.op not in carried and (
                 _is_oversight(analysis, flow, way, hold) or unreleased.has_no_heir(flow, hold)
             ):
@@ -190,6 +192,14 @@ def _leaks(
                     if jump and is_cause
                     else ("return", way.op.line, hold)
                 )
+
+
+def _drops_its_unlock(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """`defer s.hold()` for `defer s.hold()()`."""
+    call = hold.op
+    is_deferred = type(call) is Call and (call.mode, call.dispatch) == ("defer", "static")
+    callee = analysis.values.bodies.get(call.name) if type(call) is Call and is_deferred else None
+    return callee is not None and [type_.kind for type_ in callee.result_types] == ["func"]
 
 
 def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
@@ -275,7 +285,10 @@ def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
     for event in flow.events:
         if isinstance(event.op, Jump) and event.op.keyword == keyword and loop:
             is_held = any(h.op is hold.op and h.lock.path[0] != "?" for h in event.holds)
-            if is_held and event.block.loop is loop and event.op.line > hold.op.line:
+            # A label can take it out of an inner loop too.
+            lands_in = loop if keyword == "continue" else loop.outer
+            ends_the_turn = any(target.loop is lands_in for target, _, _ in event.block.exits)
+            if is_held and ends_the_turn and hold.op.line < event.op.line <= loop.end:
                 return event.op
     return None
 
@@ -304,6 +317,10 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
     elif fault.kind == "deferred lock":
         message = f"This `defer` takes `{lock}` again instead of releasing it."
         detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
+    elif fault.kind == "dropped unlock":
+        message = f"This `defer` takes `{lock}` when the function returns, and never releases it."
+        detail = f"`{hold.op.text}` locks and returns the function that unlocks, which is dropped."
+        advice = "Add a second pair of parentheses, to lock now and defer the unlock."
     elif fault.kind == "panic":
         detail += " The panic is recovered, and the program carries on without releasing it."
         advice = f"Release it with a deferred `{unlock}`."

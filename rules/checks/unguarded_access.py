@@ -44,7 +44,8 @@ where a channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State t
 without the lock draws only a note, and so does a use while the object is started or shut down, or
 while the only workers that take the lock are idle. In a program, as opposed to a library, two
 goroutines must be seen that each run one side, unless the change takes the function's lock away.
-A type with no lock anywhere near is not checked.""",
+A change that deletes a mutex draws a comment only if that leaves a map unguarded, and otherwise a
+note. A type with no lock anywhere near is not checked.""",
 )
 _MOST_TOLD = 6
 

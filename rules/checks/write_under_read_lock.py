@@ -116,6 +116,10 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     # A write of a whole element also counts at each field of it.
     is_in_a_slice = guards.is_slice(location if location.elements else Location(location.anchor))
     is_element = is_in_a_slice and access.path[-1][0] == "[" and access.path[-1] != "[]"
+    beside = (
+        a for a in analysis.accesses.in_body[access.body] if a.write and a.line == access.line
+    )
+    is_element &= len({a.path for a in beside if a.location == location}) < 2  # Else it is a swap.
     # A container's lock need not guard what its elements keep inside.
     is_inside_element = through and any(step[0] == "[" for step in access.path[:-1])
     # Nor need the lock of an object that many others embed by pointer.

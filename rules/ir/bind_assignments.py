@@ -10,6 +10,7 @@ from rules.ir.bind_calls import CallBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import COMPARISONS, condition_key, expression_key, oriented, plain_sign
 from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
+from rules.symbols.generics import SEQUENCES
 from rules.symbols.program import short
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
@@ -141,6 +142,7 @@ class AssignmentBinder(CallBinder, ABC):
         once = name not in self.unit.reassigned and not (known and self._is_carried(name))
         bound = Value(type_, (name,), node, value.constant if once else None, name)
         bound.key_of = value.key_of if once else ()
+        bound.backed_by = value.backed_by if once and type_.name in SEQUENCES else ()
         if self.types.shape(type_) in _COPIED_SHAPES:
             if self.types.shape(type_) != "basic":
                 self.unit.made[name] = self.unit.made.get(value.path[0], {}) if value.path else {}

@@ -48,7 +48,7 @@ MARSHALLERS = {
 }
 _FORMATTERS = ("Error", "String")
 _SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
-IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values(), "Write"})
+IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values()})
 _FOREIGN_RESULTS = 3
 _ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 
@@ -153,7 +153,8 @@ class CallBinder(ExpressionBinder, ABC):
             return self._value_call(call, callee, mode, mark)
         is_foreign_value = member.kind == "foreign" and receiver.type.kind == "named"
         is_copied = member.kind == "method" and self._copies_receiver(member.name, receiver)
-        if (is_foreign_value or is_copied) and receiver.unread and not self._has_lock(receiver):
+        is_unread = receiver.unread or (is_copied and bool(member.steps))
+        if (is_foreign_value or is_copied) and is_unread and not self._has_lock(receiver):
             self.read(receiver.path, call.line, receiver.aliased)
         dispatch = "static" if member.kind == "method" else "method"
         if member.kind == "foreign" and receiver.type.kind == "pointer":
@@ -230,8 +231,11 @@ class CallBinder(ExpressionBinder, ABC):
         method = name.rpartition(".")[2]
         if args and ("formats" in traits or name in MARSHALLERS or self._logs(op, method)):
             self._format(op, args)
-        if args and "writes" in traits:
-            self._call_implicitly(op, args[0], ("Write",), NO_VALUE)
+        for called, position in self.types.catalog.called_back(name) if is_foreign else ():
+            for arg in args[position : position + 1]:
+                self._call_implicitly(op, arg, (called,))
+                if "mutates" in self.types.catalog[f"{pointee(arg.type).name}.{called}"].traits:
+                    self.write_elements(arg, op.line)
         if mode == "now" and (
             "never_returns" in traits or (method in _FATAL and not signature.args)
         ):
@@ -259,6 +263,8 @@ class CallBinder(ExpressionBinder, ABC):
             value = self.copied(expr, "argument")
             if reads_maps and value.path and self.types.shape(value.type) == "map":
                 self.read_elements(value, call.line)
+            elif reads_maps and value.variable and value.backed_by:
+                self.read(extend(value.backed_by, "[]"), call.line, len(value.backed_by))
             args.append(value)
         return args
 
@@ -266,10 +272,15 @@ class CallBinder(ExpressionBinder, ABC):
         entry = self.types.catalog[op.name]
         if "mutates" in entry.traits:
             self.write_elements(op.args[0], op.line)
+        elif "inspects" in entry.traits and op.has_receiver:
+            self.read_elements(op.args[0], op.line)
         elif "mutates_argument" in entry.traits and args:
             self.write_elements(args[0], op.line)
-        elif "decodes" in entry.traits and args and args[-1].truth and not args[-1].variable:
-            self.write(args[-1].path, op.line, args[-1].aliased)
+        elif "decodes" in entry.traits:
+            for address in (
+                a for a in args if a.type.kind == "pointer" and a.truth and not a.variable
+            ):
+                self.write(address.path, op.line, address.aliased)
         elif op.name.startswith("sync/atomic:") and not op.has_receiver and args and args[0].path:
             path, write = extend(args[0].path, POINTEE), not op.name.startswith("sync/atomic:Load")
             if path:
@@ -342,16 +353,19 @@ class CallBinder(ExpressionBinder, ABC):
                     if found[1] != "%"
                 ]
             if verb in "vsqxXw":
-                self._call_implicitly(op, arg, methods)
+                self._call_implicitly(op, self._or_its_elements(arg), methods)
 
-    def _call_implicitly(
-        self, op: Call, arg: Value, methods: tuple[str, ...], *rest: Value
-    ) -> None:
+    def _or_its_elements(self, value: Value) -> Value:
+        is_collection = value.type.kind in ("slice", "map")
+        element = Value(self.types.element(value.type), extend(value.path, "[]"))
+        return element if is_collection else value
+
+    def _call_implicitly(self, op: Call, arg: Value, methods: tuple[str, ...]) -> None:
         """A library calls the first of these methods that its argument has."""
         is_object = arg.type.kind == "pointer" and arg.path
         members = (self.types.member(arg.type, method) for method in methods if is_object)
         if member := next((m for m in members if m and m.kind == "method"), None):
-            given = Value(arg.type, extend(arg.path, *member.steps)), *rest
+            given = (Value(arg.type, extend(arg.path, *member.steps)),)
             self._emit_call(
                 Call(
                     op.line,

@@ -97,11 +97,19 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             self.flow(value, f"{self.body.key}#{position}", self.resolve(result.type))
             if self.types.shape(value.type) == "map" and not self.body.has_locks:
                 self.read_elements(value, line)
+        if any(call.mode == "defer" and call.dispatch == "value" for call in self.body.calls):
+            self._set_named_results(values)
         if self.alive:
             op = ops.Return(line, tuple(values), self.take_uses())
             self.emit(op)
             self.body.returns.append(op)
         self.stop()
+
+    def _set_named_results(self, values: list[Value]) -> None:
+        """A deferred closure sees in them what is being returned."""
+        for value, result in zip(values, self.results, strict=False):
+            if result.name[0] != "_" and value.variable != result.name:
+                self.emit(ops.Assign(self.line, result.name, value, ()))
 
     def branch(self, condition: go.Expr, yes: Block, no: Block) -> tuple[Tests, Tests]:
         """Returns the tests that lead to each side."""

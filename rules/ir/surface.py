@@ -26,6 +26,7 @@ class Surface:
     def __init__(self, binder: Binder) -> None:
         self._types = types = binder.types
         self._program = program = types.program
+        self._implicit_methods = IMPLICIT_METHODS | types.catalog.methods_called_back
         self._shape = cache(self._own_shape)
         self._type = told = cache(self._type_with_shapes)
         self._imports: dict[str, set[str]] = {package: set() for package in program.packages}
@@ -108,7 +109,7 @@ class Surface:
             types.lock_inside(named),
             bool(fields),
             bool(types.method_names(name)),
-            sorted(IMPLICIT_METHODS.intersection(types.method_names(name))),
+            sorted(self._implicit_methods.intersection(types.method_names(name))),
         )
         return f"{name}{shape}", [inner for part in parts for inner in names_in(part)]
 

@@ -12,7 +12,7 @@ from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Select
+from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Select
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
@@ -352,7 +352,16 @@ def sets_up(write: Access) -> bool:
     value, uses = write.stored, write.op.uses
     builds_on = any(getattr(use, "path", None) == write.path for use in uses)
     builds_on |= value is not None and value.backed_by == write.path
+    is_renewed = value is not None and value.truth and _closes(write.body, write.path)
+    builds_on |= bool(is_renewed)
     return value is not None and not builds_on and not write.location.elements
+
+
+def _closes(body: Body, channel: Path) -> bool:
+    return any(
+        type(op) is ChannelOp and op.action == "close" and op.channel.path == channel
+        for op in body.ops()
+    )
 
 
 def stores_parameter(write: Access) -> bool:

@@ -193,7 +193,8 @@ class Protections:
                 if (caller := longer.edges[0].caller) not in seen:
                     seen.add(caller)
                     pending.append((caller, outer, longer))
-        if found.unknown and not found.bare:
+        is_only_recursive = not (found.locked or found.constructed)
+        if (found.unknown or is_only_recursive) and not found.bare:
             found.bare += public
         return found
 

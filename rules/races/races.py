@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from rules import grounds
-from rules.concurrency.contexts import Contexts
+from rules.concurrency.contexts import Contexts, loops_for_events
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body
@@ -180,6 +180,12 @@ class Races:
         """It is no matter of setting a field once: it builds on itself, or goroutines write it."""
         writes = self.guards.live_writes(race.access.location)
         if race.guard.is_of_readers and self.lapses.keeps_writing(race.access):
+            return True
+        if (
+            race.access.write
+            and race.access.events[0].block.loop
+            and loops_for_events(race.access.body)
+        ):
             return True
         is_exported = self.guards.forwarders.is_exported
         if any(map(self._is_a_public_setter, writes)):

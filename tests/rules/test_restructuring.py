@@ -25,7 +25,6 @@ GAPS = {
         "lock_contract_prose": "lock-contract",
         "stale_check": "stale-check",
         "stale_check_dropped": "stale-check",
-        "unguarded_access_through_an_address": "guarded-escape",
         "unguarded_access_under_a_rival_lock": "unguarded-access",
     }
 }
