@@ -59,6 +59,7 @@ class Catalog:
         self._results = Table(([name], result) for name, result in data["results"].items())
         self._chains = Table(([name], type_) for name, type_ in data["chains"].items())
         self._calls_back = Table(([name], methods) for name, methods in data["calls_back"].items())
+        self.prefers = Table(([name], methods) for name, methods in data["prefers"].items())
         self._generics = Table((names, kind) for kind, names in data["generics"].items())
         self._entries: dict[str, Entry] = {}
         self._follow, self.wait_kind = cache(self._with_known_types), cache(self._wait_kind)
@@ -90,7 +91,9 @@ class Catalog:
 
     @property
     def methods_called_back(self) -> set[str]:
-        return {"Read", "Write"}.union(*self._data["calls_back"].values())
+        return {"Read", "Write"}.union(
+            *self._data["calls_back"].values(), *self._data["prefers"].values()
+        )
 
     def _with_known_types(self, qualified: str) -> tuple[str, bool]:
         """The name with known types in place of chains, and whether it is on a wait's result."""

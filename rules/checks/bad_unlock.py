@@ -89,18 +89,18 @@ def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
     )
 
 
-def _earlier_release(analysis: Analysis, body: Body, step: Misstep) -> Op | None:
-    """The last one that can run before the second."""
+def _first_release(analysis: Analysis, body: Body, step: Misstep) -> tuple[Op, Op] | None:
+    """One that no acquisition follows, with the second release or the return that runs that."""
     flow, control = analysis.flows[body], analysis.effects.control(body)
-    holds = (op for op, hold in flow.acquires.items() if hold.lock == step.hold.lock)
+    same = step.hold.lock, step.hold.read
+    holds = [op for op, hold in flow.acquires.items() if (hold.lock, hold.read) == same]
     releases = (release for op in holds for release in flow.releases.get(op, ()))
-    earlier = (op for op in releases if op is not step.op and control.can_follow(op, step.op))
-    return max(earlier, key=lambda op: (not is_deferred(op), op.line), default=None)
-
-
-def _return_after(analysis: Analysis, body: Body, release: Op) -> Op | None:
-    later = analysis.effects.control(body).between(release, analysis.flows[body].acquires)
-    return next((op for op in later if type(op) is Return), None)
+    for release in (op for op in releases if not is_deferred(op)):
+        for later in control.between(release, holds):
+            is_run = type(later) is Return and control.leads_to(step.op, later)
+            if is_run if is_deferred(step.op) else later is step.op:
+                return release, later
+    return None
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
@@ -108,9 +108,10 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
     is_taken = not isinstance(hold.op, LockOp) or hold.op.action != "unlock"
     trace = [wording.taken(fault.body, hold)] if is_taken else []
-    first = _earlier_release(analysis, fault.body, step) if step.kind == "twice" else None
+    found = _first_release(analysis, fault.body, step) if step.kind == "twice" else None
+    first, end = found or (None, None)
     trace += [Step(fault.body.file, first.line, "it is first released here")] if first else []
-    if first and is_deferred(step.op) and (end := _return_after(analysis, fault.body, first)):
+    if type(end) is Return:
         trace.append(Step(fault.body.file, end.line, "the function returns without it"))
     trace += (Step(fault.body.file, f.line, "it is released here") for f in faults)
     if step.kind == "mode":

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rules import grounds
 from rules.blocking.waits import Wait
+from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
@@ -133,14 +134,19 @@ def _describe(faults: Sequence[Fault[Call]]) -> Finding:
     lock = class_name(fault.cls)
     if fault.kind == "lost":
         waiter, line = fault.lines[0]
+        others = [other.body.name for other in faults if other.body.unit is not fault.body.unit]
+        more = f" The same goes for {wording.names(others)}." if others else ""
         return fault.finding(
             f"This wake-up can be lost, as it does not hold `{lock}`.",
             [
-                Step(fault.body.file, fault.line, "the wake-up is given here, with no lock"),
+                *(
+                    Step(f.body.file, f.line, "the wake-up is given here, with no lock")
+                    for f in faults
+                ),
                 Step(waiter.file, line, "the wait is here"),
             ],
             detail=f"`{waiter.name}` waits for something that changes outside the lock. If that "
-            "happens between its test and its `Wait`, it sleeps for ever.",
+            f"happens between its test and its `Wait`, it sleeps for ever.{more}",
             advice=f"Hold `{lock}` around the wake-up.",
         )
     if fault.kind == "read-locked":

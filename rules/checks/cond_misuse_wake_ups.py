@@ -36,7 +36,8 @@ def _is_repeated_by_the_clock(analysis: Analysis, frame: Frame, wake_up: Event) 
     """The next turn of its loop makes up for one that is lost."""
     loop, waits = wake_up.block.loop, analysis.waiting.own.get(frame, ())
     pauses = (event for event, wait in waits if wait.kind == "sleep" or wait.has_timeout)
-    return loop is not None and any(event.block.loop is loop for event in pauses)
+    comes_again = analysis.effects.control(frame.body).leads_to(wake_up.op, wake_up.op)
+    return comes_again and any(event.block.loop is loop for event in pauses)
 
 
 def _is_locked(analysis: Analysis, frame: Frame, event: Event, cls: str) -> bool:

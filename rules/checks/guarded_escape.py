@@ -72,8 +72,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
         if flow.acquires and not flow.outcomes:
             for event in flow.events:
                 for way_out, value in _given_out(analysis, flow.body, event):
+                    ends = _ends(analysis, flow.body, way_out, value)
                     for part in (value, *_collections_in(analysis, flow.body, value)):
-                        yield from _escapes(analysis, writers, flow, way_out, part)
+                        yield from _escapes(analysis, writers, flow, way_out, part, ends)
     for race in analysis.races:
         if race.access.getter and race.rivals:
             yield from _used_by_caller(analysis, race, race.access.getter)
@@ -83,17 +84,23 @@ def _given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[E
     """What is returned, and the maps that the function or a helper sends."""
     op = event.op
     yield from ((event, value) for value in (op.values if type(op) is Return else ()))
-    for send, value in _maps_sent(analysis, op):
+    for send, value in _maps_sent(analysis, body, op):
         yield Event(send, event.block, event.holds), value
     for helper in _helper(analysis, body, op) if event.holds else ():
-        sent = (v for inner in helper.target.body.ops() for _, v in _maps_sent(analysis, inner))
+        inner = helper.target.body
+        sent = (v for other in inner.ops() for _, v in _maps_sent(analysis, inner, other))
         yield from ((event, value) for value in _in_caller(analysis, sent, helper))
 
 
-def _maps_sent(analysis: Analysis, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
+def _maps_sent(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
+    """A map is only lent if its sender goes on to wait for an answer."""
     for case in op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ():
         if case.value and analysis.types.shape(case.value.type) == "map":
-            yield case, case.value
+            later = (
+                other for other in body.ops() if type(other) is ChannelOp and other.line > op.line
+            )
+            if all(other.action != "receive" for other in later):
+                yield case, case.value
 
 
 def _helper(analysis: Analysis, body: Body, op: Op | None) -> list[Invocation]:
@@ -134,7 +141,9 @@ def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Va
     """Those that the function, or the helper whose result this is, has put into it."""
     yield from _own_collections_in(analysis, body, value)
     call, position = body.unit.results.get("".join(value.path), (None, 0))
-    for helper in _helper(analysis, body, call):
+    writes = (op for op in body.ops() if type(op) is MemoryOp and op.write)
+    is_reworked = call is not None and any(op.path[:1] == value.path for op in writes)
+    for helper in () if is_reworked else _helper(analysis, body, call):
         for result in returned_values(helper.target.body, position):
             parts = _own_collections_in(analysis, helper.target.body, result)
             yield from _in_caller(analysis, parts, helper)
@@ -155,7 +164,12 @@ def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterato
 
 
 def _escapes(
-    analysis: Analysis, writers: dict[str, list[Access]], flow: Flow, event: Event, value: Value
+    analysis: Analysis,
+    writers: dict[str, list[Access]],
+    flow: Flow,
+    event: Event,
+    value: Value,
+    ends: list[tuple[Body, Block]],
 ) -> Iterator[Fault[Escape]]:
     types, body = analysis.types, flow.body
     shape = types.shape(value.type)
@@ -164,7 +178,6 @@ def _escapes(
         return
     if is_object and pointee(value.type).name in types.own_locks:
         return
-    ends = [(body, event.block), *_returns_behind(analysis, body, value)]
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     if len(value.path) == 1 and value.path[0] in body.unit.results:
         paths = [analysis.identity.origin(body.unit, value.path)]
@@ -225,12 +238,13 @@ def _escapes(
             )
 
 
-def _returns_behind(analysis: Analysis, body: Body, value: Value) -> list[tuple[Body, Block]]:
-    """Where the helper whose result this is returns it."""
-    call, _ = body.unit.results.get("".join(value.path), (None, 0))
-    if not (call and (helper := analysis.values.bodies.get(call.name))):
-        return []
-    return [(helper, analysis.effects.control(helper).place[end][0]) for end in helper.returns]
+def _ends(analysis: Analysis, body: Body, event: Event, value: Value) -> list[tuple[Body, Block]]:
+    """Where the value leaves the function, and the helper that returns or sends it."""
+    call, _ = body.unit.results.get("".join(value.path), (event.op, 0))
+    if not (type(call) is Call and (helper := analysis.values.bodies.get(call.name))):
+        return [(body, event.block)]
+    places = analysis.effects.control(helper).place
+    return [(body, event.block), *((helper, places[end][0]) for end in helper.returns)]
 
 
 def _marks_as_shared(analysis: Analysis, getter: Body, location: Location) -> bool:
@@ -269,11 +283,12 @@ def _changes(access: Access, escaping: Location, depth: int, is_object: bool) ->
 def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
     calls = (call for call in getter.calls if call.mode == "defer")
+    whole = location if location.elements else Location(location.anchor)
     deferred = [i for call in calls for i in analysis.effects.invocations(getter, call)]
     return any(
         isinstance(access.op, MemoryOp)
         and access.write
-        and access.location == location
+        and access.location in (location, whole)
         and not access.op.inserts
         and not (access.op.value and location.anchor in access.op.value.path)
         and (location.elements or set(access.events[0].block.tests) <= set(leaving.tests))

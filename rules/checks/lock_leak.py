@@ -288,6 +288,7 @@ def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
             # A label can take it out of an inner loop too.
             lands_in = loop if keyword == "continue" else loop.outer
             ends_the_turn = any(target.loop is lands_in for target, _, _ in event.block.exits)
+            ends_the_turn |= event.block.loop is loop
             if is_held and ends_the_turn and hold.op.line < event.op.line <= loop.end:
                 return event.op
     return None

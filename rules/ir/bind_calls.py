@@ -10,6 +10,7 @@ from rules.ir.bind_expressions import BASIC, ExpressionBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
 from rules.ir.ops import (
+    ADDRESS_TOKEN,
     FUNCTION_TOKEN,
     MADE_TOKEN,
     METHOD_TOKEN,
@@ -129,7 +130,12 @@ class CallBinder(ExpressionBinder, ABC):
             return inner
         if self.types.shape(inner.type) == "basic" or self.types.shape(type_) == "basic":
             return Value(type_, constant=inner.constant)
-        return Value(type_, inner.path, inner.source, inner.constant, aliased=inner.aliased)
+        # A lock that is given other methods may lock in another way.
+        is_disguised = inner.source.startswith(ADDRESS_TOKEN) and self.types.method_names(
+            pointee(type_).name
+        )
+        source = "" if is_disguised else inner.source
+        return Value(type_, inner.path, source, inner.constant, aliased=inner.aliased)
 
     def _value_call(self, call: go.Call, callee: Value, mode: str, mark: int) -> list[Value]:
         signature = self.types.underlying(callee.type)
@@ -231,11 +237,8 @@ class CallBinder(ExpressionBinder, ABC):
         method = name.rpartition(".")[2]
         if args and ("formats" in traits or name in MARSHALLERS or self._logs(op, method)):
             self._format(op, args)
-        for called, position in self.types.catalog.called_back(name) if is_foreign else ():
-            for arg in args[position : position + 1]:
-                self._call_implicitly(op, arg, (called,))
-                if "mutates" in self.types.catalog[f"{pointee(arg.type).name}.{called}"].traits:
-                    self.write_elements(arg, op.line)
+        if is_foreign and self.types.catalog.called_back(name):
+            self._call_back(op, args)
         if mode == "now" and (
             "never_returns" in traits or (method in _FATAL and not signature.args)
         ):
@@ -353,10 +356,23 @@ class CallBinder(ExpressionBinder, ABC):
                     if found[1] != "%"
                 ]
             if verb in "vsqxXw":
-                self._call_implicitly(op, self._or_its_elements(arg), methods)
+                self._call_implicitly(op, self._or_its_elements(op, arg), methods)
 
-    def _or_its_elements(self, value: Value) -> Value:
-        is_collection = value.type.kind in ("slice", "map")
+    def _call_back(self, op: Call, args: list[Value]) -> None:
+        catalog = self.types.catalog
+        members = (
+            self.types.member(a.type, m) for a in args for m in catalog.prefers.get(op.name) or ()
+        )
+        takes_a_short_cut = any(member and member.kind == "method" for member in members)
+        for method, position in () if takes_a_short_cut else catalog.called_back(op.name):
+            for arg in args[position : position + 1]:
+                self._call_implicitly(op, arg, (method,))
+                if "mutates" in catalog[f"{pointee(arg.type).name}.{method}"].traits:
+                    self.write_elements(arg, op.line)
+
+    def _or_its_elements(self, op: Call, value: Value) -> Value:
+        goes_inside = op.name.startswith("fmt:") or op.name in MARSHALLERS
+        is_collection = goes_inside and value.type.kind in ("slice", "map")
         element = Value(self.types.element(value.type), extend(value.path, "[]"))
         return element if is_collection else value
 

@@ -103,7 +103,7 @@ class Surface:
         shape = (
             declaration.kind,
             [_spell(part) for part in parts],
-            [field.name for field, _ in fields if field.embedded],
+            [f.name for f, _ in fields if f.embedded or f.name in self._implicit_methods],
             types.own_locks.get(name),
             types.is_lock(named),
             types.lock_inside(named),

@@ -241,11 +241,8 @@ class Accesses:
     def _by_encoder(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
         """It reads the exported fields of a struct that does not marshal itself."""
         arg, types = call.args[call.has_receiver], self._types
-        if (
-            arg.type.kind != "pointer"
-            or not arg.path
-            or types.member(arg.type, MARSHALLERS[call.name])
-        ):
+        own_ways = (types.member(arg.type, m) for m in (MARSHALLERS[call.name], "MarshalText"))
+        if arg.type.kind != "pointer" or not arg.path or any(own_ways):
             return
         struct = pointee(arg.type).name
         for field, type_ in types.program.fields(struct):

@@ -164,29 +164,30 @@ class Lapses:
             if chain := next(
                 filter(None, (self._loop_above(f, write.holder) for f in running)), None
             ):
-                place = write.body, write.line
-                cls, doubles = guard.classes[0], [grounds.TEST_DOUBLE] * write.body.is_test_support
-                signs = (*doubles, *self.protocols.kept_by(write, cls, chain, []))
-                against = (ground.at(*place, lock=class_name(cls)) for ground in signs)
-                verdict = decide(grounds.FAN_OUT.at(*place), against)
-                yield Race(write, cls, guard, chain, *place, [write], verdict)
+                yield self._fan_out(write, guard, chain)
 
     def piled_up(self, location: Location) -> Iterator[Race]:
         """Goroutines from one loop all add to a variable of their starter, under no lock."""
         is_own_slot = location.inner or (location.elements and not self.guards.is_map(location))
         guard = Guard(self.guards.candidates(location)[:1], None)
         for write in () if is_own_slot else self.guards.live_writes(location):
-            is_bare = not (write.is_atomic or any(event.holds for event in write.events))
-            starts = self.contexts.starts_of(write.body) if is_bare and not sets_up(write) else ()
-            if go := next(
-                (go for go in starts if self.contexts.shares_local(go, write.path[0])), None
-            ):
-                place = write.body, write.line
-                doubles = [grounds.TEST_DOUBLE.at(*place)] * write.body.is_test_support
-                verdict = decide(grounds.FAN_OUT.at(*place), doubles)
-                yield Race(
-                    write, guard.classes[0], guard, Chain(started=go), *place, [write], verdict
-                )
+            is_locked = write.is_atomic or any(event.holds for event in write.events)
+            if is_locked or sets_up(write) or _is_for_one_turn(write):
+                continue
+            starts = self.contexts.starts_of(write.body)
+            crowded = (go for go in starts if self.contexts.shares_local(go, write.path[0]))
+            if (go := next(crowded, None)) and self.conflicts.of(
+                write, Chain(started=go), [write]
+            ).rivals:
+                yield self._fan_out(write, guard, Chain(started=go))
+
+    def _fan_out(self, write: Access, guard: Guard, chain: Chain) -> Race:
+        place = write.body, write.line
+        cls, doubles = guard.classes[0], [grounds.TEST_DOUBLE] * write.body.is_test_support
+        signs = (*doubles, *self.protocols.kept_by(write, cls, chain, []))
+        against = (ground.at(*place, lock=class_name(cls)) for ground in signs)
+        verdict = decide(grounds.FAN_OUT.at(*place), against)
+        return Race(write, cls, guard, chain, *place, [write], verdict)
 
     def _loop_above(self, frame: Frame, holder: Path, edges: tuple[Edge, ...] = ()) -> Chain | None:
         """From a `go` in a loop down to the frame, with no lock at all on the way."""
@@ -200,3 +201,10 @@ class Lapses:
             if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
                 return chain
         return None
+
+
+def _is_for_one_turn(write: Access) -> bool:
+    """It depends on the exact value of something that the goroutine is given, such as its index."""
+    body = write.body
+    passed = (body.unit.comparisons.get(test.key) for test, _ in write.events[0].block.tests)
+    return any(sign == "==" and body.receives(name) for name, sign, _ in filter(None, passed))
