@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC
 from sys import intern
 
-from rules.ir.bind_expressions import BASIC, ExpressionBinder
+from rules.ir.bind_expressions import BASIC
+from rules.ir.bind_implicit import ImplicitCallBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
 from rules.ir.ops import (
@@ -33,28 +33,12 @@ from rules.symbols.types import LOCK_METHODS, Member, pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
 
-_VERB = re.compile(r"%[-+# 0-9.]*([a-zA-Z%])")
 _FATAL = frozenset({"Fatal", "Fatalf", "Fatalln", "Panic", "Panicf", "Panicln"})
-_LOGGING = re.compile(
-    r"(?i)(?:print|debug|info|warn|warning|error|fatal|notice|trace|log)(?:f|ln)?$"
-)
-MARSHALLERS = {
-    "encoding/json:Marshal": "MarshalJSON",
-    "encoding/json:MarshalIndent": "MarshalJSON",
-    "encoding/json:Encoder.Encode": "MarshalJSON",
-    "encoding/json:NewEncoder.Encode": "MarshalJSON",
-    "go.uber.org/zap:Object": "MarshalLogObject",
-    "gopkg.in/yaml.v2:Marshal": "MarshalYAML",
-    "gopkg.in/yaml.v3:Marshal": "MarshalYAML",
-}
-_FORMATTERS = ("Error", "String")
-_SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
-IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values()})
 _FOREIGN_RESULTS = 3
 _ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 
 
-class CallBinder(ExpressionBinder, ABC):
+class CallBinder(ImplicitCallBinder, ABC):
     kept_at_hand: go.Call | None = None
     """The call whose result the present statement only calls, or puts into a local."""
 
@@ -230,15 +214,12 @@ class CallBinder(ExpressionBinder, ABC):
         uses = tuple(self.used[mark:])
         text, name = intern(spell(call.function)), intern(name)
         op = Call(call.line, dispatch, name, text, given, bool(receiver), mode, root, uses, callee)
-        self._emit_call(op)
+        self.emit_call(op)
         self.used.append(op)
         is_foreign = signature.kind != "func" and ":" in name
         traits = self.types.catalog[name].traits if is_foreign else frozenset()
         method = name.rpartition(".")[2]
-        if args and ("formats" in traits or name in MARSHALLERS or self._logs(op, method)):
-            self._format(op, args)
-        if is_foreign and self.types.catalog.called_back(name):
-            self._call_back(op, args)
+        self.call_methods_of_arguments(op, args, is_foreign=is_foreign)
         if mode == "now" and (
             "never_returns" in traits or (method in _FATAL and not signature.args)
         ):
@@ -253,11 +234,6 @@ class CallBinder(ExpressionBinder, ABC):
             node = intern(f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}")
             results.append(Value(type_, (temporary,), node, None, temporary))
         return results
-
-    def _emit_call(self, op: Call) -> None:
-        if self.alive:
-            self.emit(op)
-            self.body.calls.append(op)
 
     def _arguments(self, call: go.Call, *, reads_maps: bool) -> list[Value]:
         """What a known callee does with a map comes from its summary."""
@@ -334,68 +310,6 @@ class CallBinder(ExpressionBinder, ABC):
         type_ = original.type.args[-1] if is_sequence else self.types.element(original.type)
         collection = original.backed_by or original.path
         self.note_store(extend(copy, "[]"), Value(type_, extend(collection, "[]")))
-
-    def _logs(self, op: Call, method: str) -> bool:
-        """A logger of the tree's own, known by its signature and its name."""
-        if op.dispatch == "static":
-            function, _ = self.program.functions[op.name]
-            if not (function.variadic and function.params[-1].type.args[0].name == "any"):
-                return False
-        return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
-
-    def _format(self, op: Call, args: list[Value]) -> None:
-        formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
-        methods = (MARSHALLERS[op.name],) if op.name in MARSHALLERS else formatters
-        verbs: list[str] = []
-        for arg in args:
-            verb = verbs.pop(0) if verbs else "v"
-            if isinstance(arg.constant, str) and not verbs:
-                verbs = [
-                    "#" if "#" in found[0] else found[1]
-                    for found in _VERB.finditer(arg.constant)
-                    if found[1] != "%"
-                ]
-            if verb in "vsqxXw":
-                self._call_implicitly(op, self._or_its_elements(op, arg), methods)
-
-    def _call_back(self, op: Call, args: list[Value]) -> None:
-        catalog = self.types.catalog
-        members = (
-            self.types.member(a.type, m) for a in args for m in catalog.prefers.get(op.name) or ()
-        )
-        takes_a_short_cut = any(member and member.kind == "method" for member in members)
-        for method, position in () if takes_a_short_cut else catalog.called_back(op.name):
-            for arg in args[position : position + 1]:
-                self._call_implicitly(op, arg, (method,))
-                if "mutates" in catalog[f"{pointee(arg.type).name}.{method}"].traits:
-                    self.write_elements(arg, op.line)
-
-    def _or_its_elements(self, op: Call, value: Value) -> Value:
-        goes_inside = op.name.startswith("fmt:") or op.name in MARSHALLERS
-        is_collection = goes_inside and value.type.kind in ("slice", "map")
-        element = Value(self.types.element(value.type), extend(value.path, "[]"))
-        return element if is_collection else value
-
-    def _call_implicitly(self, op: Call, arg: Value, methods: tuple[str, ...]) -> None:
-        """A library calls the first of these methods that its argument has."""
-        is_object = arg.type.kind == "pointer" and arg.path
-        members = (self.types.member(arg.type, method) for method in methods if is_object)
-        if member := next((m for m in members if m and m.kind == "method"), None):
-            given = (Value(arg.type, extend(arg.path, *member.steps)),)
-            self._emit_call(
-                Call(
-                    op.line,
-                    "static",
-                    member.name,
-                    op.text,
-                    given,
-                    True,
-                    op.mode,
-                    "",
-                    (),
-                    implicit=True,
-                )
-            )
 
     def _builtin(self, name: str, call: go.Call, mode: str) -> Value | None:
         if not call.args:

@@ -13,7 +13,7 @@ from functools import cache
 from itertools import repeat
 
 from rules.ir.bind import Binder
-from rules.ir.bind_calls import IMPLICIT_METHODS
+from rules.ir.bind_implicit import IMPLICIT_METHODS
 from rules.symbols.program import Source
 from rules.syntax.nodes import Type, names_in
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rules.concurrency.ownership import Ownership
-from rules.ir.bind_calls import MARSHALLERS
+from rules.ir.bind_implicit import MARSHALLERS
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import POINTEE, Body, Call, LockOp, MemoryOp, Op, Path, Test, Unit, Value
 from rules.locksets.effects import Effects

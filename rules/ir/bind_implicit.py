@@ -1,0 +1,105 @@
+"""Binds the calls that a library makes on its arguments, as `fmt` calls `String`."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC
+
+from rules.ir.bind_expressions import ExpressionBinder
+from rules.ir.builder import extend
+from rules.ir.ops import Call, Value
+from rules.symbols.types import pointee
+
+_VERB = re.compile(r"%[-+# 0-9.]*([a-zA-Z%])")
+_LOGGING = re.compile(
+    r"(?i)(?:print|debug|info|warn|warning|error|fatal|notice|trace|log)(?:f|ln)?$"
+)
+MARSHALLERS = {
+    "encoding/json:Marshal": "MarshalJSON",
+    "encoding/json:MarshalIndent": "MarshalJSON",
+    "encoding/json:Encoder.Encode": "MarshalJSON",
+    "encoding/json:NewEncoder.Encode": "MarshalJSON",
+    "go.uber.org/zap:Object": "MarshalLogObject",
+    "gopkg.in/yaml.v2:Marshal": "MarshalYAML",
+    "gopkg.in/yaml.v3:Marshal": "MarshalYAML",
+}
+_FORMATTERS = ("Error", "String")
+_SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
+IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values()})
+
+
+class ImplicitCallBinder(ExpressionBinder, ABC):
+    def emit_call(self, op: Call) -> None:
+        if self.alive:
+            self.emit(op)
+            self.body.calls.append(op)
+
+    def call_methods_of_arguments(self, op: Call, args: list[Value], *, is_foreign: bool) -> None:
+        catalog, method = self.types.catalog, op.name.rpartition(".")[2]
+        formats = is_foreign and "formats" in catalog[op.name].traits
+        if args and (formats or op.name in MARSHALLERS or self._logs(op, method)):
+            self._format(op, args)
+        if is_foreign and catalog.called_back(op.name):
+            self._call_back(op, args)
+
+    def _logs(self, op: Call, method: str) -> bool:
+        """A logger of the tree's own, known by its signature and its name."""
+        if op.dispatch == "static":
+            function, _ = self.program.functions[op.name]
+            if not (function.variadic and function.params[-1].type.args[0].name == "any"):
+                return False
+        return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
+
+    def _format(self, op: Call, args: list[Value]) -> None:
+        formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
+        methods = (MARSHALLERS[op.name],) if op.name in MARSHALLERS else formatters
+        verbs: list[str] = []
+        for arg in args:
+            verb = verbs.pop(0) if verbs else "v"
+            if isinstance(arg.constant, str) and not verbs:
+                verbs = [
+                    "#" if "#" in found[0] else found[1]
+                    for found in _VERB.finditer(arg.constant)
+                    if found[1] != "%"
+                ]
+            if verb in "vsqxXw":
+                self._call_implicitly(op, self._or_its_elements(op, arg), methods)
+
+    def _call_back(self, op: Call, args: list[Value]) -> None:
+        catalog = self.types.catalog
+        members = (
+            self.types.member(a.type, m) for a in args for m in catalog.prefers.get(op.name) or ()
+        )
+        takes_a_short_cut = any(member and member.kind == "method" for member in members)
+        for method, position in () if takes_a_short_cut else catalog.called_back(op.name):
+            for arg in args[position : position + 1]:
+                self._call_implicitly(op, arg, (method,))
+                if "mutates" in catalog[f"{pointee(arg.type).name}.{method}"].traits:
+                    self.write_elements(arg, op.line)
+
+    def _or_its_elements(self, op: Call, value: Value) -> Value:
+        goes_inside = op.name.startswith("fmt:") or op.name in MARSHALLERS
+        is_collection = goes_inside and value.type.kind in ("slice", "map")
+        element = Value(self.types.element(value.type), extend(value.path, "[]"))
+        return element if is_collection else value
+
+    def _call_implicitly(self, op: Call, arg: Value, methods: tuple[str, ...]) -> None:
+        """A library calls the first of these methods that its argument has."""
+        is_object = arg.type.kind == "pointer" and arg.path
+        members = (self.types.member(arg.type, method) for method in methods if is_object)
+        if member := next((m for m in members if m and m.kind == "method"), None):
+            given = (Value(arg.type, extend(arg.path, *member.steps)),)
+            self.emit_call(
+                Call(
+                    op.line,
+                    "static",
+                    member.name,
+                    op.text,
+                    given,
+                    True,
+                    op.mode,
+                    "",
+                    (),
+                    implicit=True,
+                )
+            )
