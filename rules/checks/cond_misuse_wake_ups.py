@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rules.blocking.waits import Wait
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Return, Select, Test
+from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Select, Test, communications
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Frame
 from rules.locksets.state import Event
@@ -85,7 +85,7 @@ def _changes(op: Op) -> tuple[str, ...]:
 
 def _signals(op: Op) -> Iterator[str]:
     """The cancellations and channels that it receives from or closes."""
-    for case in op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ():
+    for case in communications(op):
         if case.channel.type.name == f"{_CANCELLED}.Done":
             yield _CANCELLED
         elif case.action != "send":

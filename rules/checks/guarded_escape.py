@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
@@ -9,11 +9,18 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.guarded_escape_values import collections_in, given_out, leaving_places
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
-from rules.ir.ops import Block, Body, Call, ChannelOp, MemoryOp, Op, Return, Select, Value
+from rules.ir.ops import (
+    Block,
+    Body,
+    MemoryOp,
+    Return,
+    Value,
+)
 from rules.locksets.state import Event, Flow, Hold
-from rules.pointers.identity import Invocation, class_name, returned_values
+from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.lapses import Race
 from rules.report import Finding, Step
@@ -71,49 +78,13 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
     for flow in analysis.flows.values():
         if flow.acquires and not flow.outcomes:
             for event in flow.events:
-                for way_out, value in _given_out(analysis, flow.body, event):
-                    ends = _ends(analysis, flow.body, way_out, value)
-                    for part in (value, *_collections_in(analysis, flow.body, value)):
+                for way_out, value in given_out(analysis, flow.body, event):
+                    ends = leaving_places(analysis, flow.body, way_out, value)
+                    for part in (value, *collections_in(analysis, flow.body, value)):
                         yield from _escapes(analysis, writers, flow, way_out, part, ends)
     for race in analysis.races:
         if race.access.getter and race.rivals:
             yield from _used_by_caller(analysis, race, race.access.getter)
-
-
-def _given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
-    """What is returned, and the maps that the function or a helper sends."""
-    op = event.op
-    yield from ((event, value) for value in (op.values if type(op) is Return else ()))
-    for send, value in _maps_sent(analysis, body, op):
-        yield Event(send, event.block, event.holds), value
-    for helper in _helper(analysis, body, op) if event.holds else ():
-        inner = helper.target.body
-        sent = (v for other in inner.ops() for _, v in _maps_sent(analysis, inner, other))
-        yield from ((event, value) for value in _in_caller(analysis, sent, helper))
-
-
-def _maps_sent(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
-    """A map is only lent if its sender goes on to wait for an answer."""
-    for case in op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ():
-        if case.value and analysis.types.shape(case.value.type) == "map":
-            later = (
-                other for other in body.ops() if type(other) is ChannelOp and other.line > op.line
-            )
-            if all(other.action != "receive" for other in later):
-                yield case, case.value
-
-
-def _helper(analysis: Analysis, body: Body, op: Op | None) -> list[Invocation]:
-    """The function that it calls, if that leaves the locking to its caller."""
-    is_plain = type(op) is Call and (op.dispatch, op.mode) == ("static", "now")
-    found = analysis.effects.invocations(body, op) if type(op) is Call and is_plain else ()
-    return [invocation for invocation in found if not invocation.target.body.has_locks]
-
-
-def _in_caller(analysis: Analysis, values: Iterable[Value], helper: Invocation) -> Iterator[Value]:
-    for value in values:
-        if path := value.path and analysis.identity.to_caller(value.path, helper):
-            yield Value(value.type, path)
 
 
 def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fault[Escape]]:
@@ -135,32 +106,6 @@ def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fa
             describe=_describe,
             lines=((race.body, race.line),),
         )
-
-
-def _collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
-    """Those that the function, or the helper whose result this is, has put into it."""
-    yield from _own_collections_in(analysis, body, value)
-    call, position = body.unit.results.get("".join(value.path), (None, 0))
-    writes = (op for op in body.ops() if type(op) is MemoryOp and op.write)
-    is_reworked = call is not None and any(op.path[:1] == value.path for op in writes)
-    for helper in () if is_reworked else _helper(analysis, body, call):
-        for result in returned_values(helper.target.body, position):
-            parts = _own_collections_in(analysis, helper.target.body, result)
-            yield from _in_caller(analysis, parts, helper)
-
-
-def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
-    """The maps and slices in a new or a copied struct, or that an iterator has yet to read."""
-    if value.backed_by and analysis.types.shape(value.type) != "slice":
-        yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
-    fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
-    if value.unread and analysis.types.shape(value.type) == "struct":
-        names = (f"{value.type.name}.{f.name}" for f, _ in analysis.program.fields(value.type.name))
-        fields = {name: (*value.path, name) for name in names}
-    for field, path in fields.items():
-        type_ = analysis.types.field_type(field)
-        if path and analysis.types.shape(type_) in ("map", "slice"):
-            yield Value(type_, path)
 
 
 def _escapes(
@@ -236,15 +181,6 @@ def _escapes(
                 evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
                 describe=_describe,
             )
-
-
-def _ends(analysis: Analysis, body: Body, event: Event, value: Value) -> list[tuple[Body, Block]]:
-    """Where the value leaves the function, and the helper that returns or sends it."""
-    call, _ = body.unit.results.get("".join(value.path), (event.op, 0))
-    if not (type(call) is Call and (helper := analysis.values.bodies.get(call.name))):
-        return [(body, event.block)]
-    places = analysis.effects.control(helper).place
-    return [(body, event.block), *((helper, places[end][0]) for end in helper.returns)]
 
 
 def _marks_as_shared(analysis: Analysis, getter: Body, location: Location) -> bool:

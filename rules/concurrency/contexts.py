@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse
 from operator import attrgetter
 
-from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select
+from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select, communications
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
@@ -241,7 +241,7 @@ def _is_set_in(loop: Loop, body: Body, root: str) -> bool:
 
 def _joins(op: Op, go: Edge) -> bool:
     """It waits for the goroutine, or for a slot that the last one gives back."""
-    cases = op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
+    cases = communications(op)
     is_later = op.line > go.call.line
     waits = (case.action == "send" or (case.action == "receive" and is_later) for case in cases)
     return is_group_wait(op) or any(waits)

@@ -180,7 +180,8 @@ class HappensBefore:
     def _once_run_by(self, edge: Edge) -> Signals:
         if edge.call.name == "sync:Once.Do":
             return self._named("once", edge.caller.body, edge.call.args[0])
-        return frozenset([Signal("once", edge.call)]) if edge.call.name == ONCE_ONLY else _NONE
+        is_one = edge.call.name == ONCE_ONLY and not _is_made_in_a_loop(edge.caller.body)
+        return frozenset([Signal("once", edge.call)]) if is_one else _NONE
 
     def _named(self, kind: Kind, body: Body, value: Value) -> Signals:
         return frozenset(Signal(kind, name) for name in self._values.identity(value, body.unit))
@@ -357,6 +358,11 @@ class HappensBefore:
     def _starting_calls(self, body: Body) -> set[Call]:
         frames: list[Frame] = list(self._graph.frames_of[body].values())
         return {edge.call for frame in frames for edge in frame.starts}
+
+
+def _is_made_in_a_loop(closure: Body) -> bool:
+    loops = (block.loop for block in (closure.parent.blocks if closure.parent else ()))
+    return any(loop.line <= closure.line <= loop.end for loop in loops if loop)
 
 
 def _always_calls(helper: Body, parameter: str) -> bool:

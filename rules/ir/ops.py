@@ -115,6 +115,11 @@ class Select(Op):
     has_default: bool
 
 
+def communications(op: Op) -> tuple[ChannelOp, ...]:
+    """A channel operation itself, or the cases of a `select`."""
+    return op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
+
+
 class Assign(Op):
     variable: str
     value: Value

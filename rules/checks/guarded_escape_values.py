@@ -1,0 +1,83 @@
+"""The part of `guarded-escape` that lists what leaves a function, also by way of a helper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from rules.checks.analysis import Analysis
+from rules.ir.ops import Block, Body, Call, ChannelOp, MemoryOp, Op, Return, Value, communications
+from rules.locksets.state import Event
+from rules.pointers.identity import Invocation, returned_values
+
+
+def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
+    """What is returned, and the maps that the function or a helper sends."""
+    op = event.op
+    yield from ((event, value) for value in (op.values if type(op) is Return else ()))
+    for send, value in _maps_sent(analysis, body, op):
+        yield Event(send, event.block, event.holds), value
+    for helper in _helper(analysis, body, op) if event.holds else ():
+        inner = helper.target.body
+        sent = (v for other in inner.ops() for _, v in _maps_sent(analysis, inner, other))
+        yield from ((event, value) for value in _in_caller(analysis, sent, helper))
+
+
+def _maps_sent(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
+    """A map is only lent if its sender goes on to wait for an answer."""
+    for case in communications(op):
+        if case.value and analysis.types.shape(case.value.type) == "map":
+            later = (
+                other for other in body.ops() if type(other) is ChannelOp and other.line > op.line
+            )
+            if all(other.action != "receive" for other in later):
+                yield case, case.value
+
+
+def _helper(analysis: Analysis, body: Body, op: Op | None) -> list[Invocation]:
+    """The function that it calls, if that leaves the locking to its caller."""
+    is_plain = type(op) is Call and (op.dispatch, op.mode) == ("static", "now")
+    found = analysis.effects.invocations(body, op) if type(op) is Call and is_plain else ()
+    return [invocation for invocation in found if not invocation.target.body.has_locks]
+
+
+def _in_caller(analysis: Analysis, values: Iterable[Value], helper: Invocation) -> Iterator[Value]:
+    for value in values:
+        if path := value.path and analysis.identity.to_caller(value.path, helper):
+            yield Value(value.type, path)
+
+
+def collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
+    """Those that the function, or the helper whose result this is, has put into it."""
+    yield from _own_collections_in(analysis, body, value)
+    call, position = body.unit.results.get("".join(value.path), (None, 0))
+    writes = (op for op in body.ops() if type(op) is MemoryOp and op.write)
+    is_reworked = call is not None and any(op.path[:1] == value.path for op in writes)
+    for helper in () if is_reworked else _helper(analysis, body, call):
+        for result in returned_values(helper.target.body, position):
+            parts = _own_collections_in(analysis, helper.target.body, result)
+            yield from _in_caller(analysis, parts, helper)
+
+
+def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
+    """The maps and slices in a new or a copied struct, or that an iterator has yet to read."""
+    if value.backed_by and analysis.types.shape(value.type) != "slice":
+        yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
+    fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
+    if value.unread and analysis.types.shape(value.type) == "struct":
+        names = (f"{value.type.name}.{f.name}" for f, _ in analysis.program.fields(value.type.name))
+        fields = {name: (*value.path, name) for name in names}
+    for field, path in fields.items():
+        type_ = analysis.types.field_type(field)
+        if path and analysis.types.shape(type_) in ("map", "slice"):
+            yield Value(type_, path)
+
+
+def leaving_places(
+    analysis: Analysis, body: Body, event: Event, value: Value
+) -> list[tuple[Body, Block]]:
+    """Where the value leaves the function, and the helper that returns or sends it."""
+    call, _ = body.unit.results.get("".join(value.path), (event.op, 0))
+    if not (type(call) is Call and (helper := analysis.values.bodies.get(call.name))):
+        return [(body, event.block)]
+    places = analysis.effects.control(helper).place
+    return [(body, event.block), *((helper, places[end][0]) for end in helper.returns)]
