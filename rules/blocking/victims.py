@@ -57,6 +57,8 @@ class Victims:
         self._order, self._contexts, self._lifecycle = order, contexts, lifecycle
         self._users = cache(self._users_of)
         self._ranked = cache(self._ranked_waiters)
+        self.has_getter = cache(self._has_getter)
+        self.serialises = cache(self._serialises)
 
     def _users_of(self, cls: str) -> list[User]:
         found: dict[Body, User] = {}
@@ -117,7 +119,7 @@ class Victims:
         users = sorted(self._users(cls), key=lambda user: not user.is_getter)
         return next(filter(is_victim, users), None)
 
-    def has_getter(self, cls: str) -> bool:
+    def _has_getter(self, cls: str) -> bool:
         """Someone takes the lock only to answer with what it guards, and expects no delay."""
         quick = (user for user in self._users(cls) if user.is_getter and not user.waits)
         own = (s for user in quick for s in self._sections.of(user.body) if s.lock.cls == cls)
@@ -126,7 +128,7 @@ class Victims:
     def has_one_slow_user(self, cls: str) -> bool:
         return sum(user.waits for user in self._users(cls)) == 1
 
-    def serialises(self, cls: str) -> bool:
+    def _serialises(self, cls: str) -> bool:
         """Whether most who take the lock to write keep it through some wait."""
         users = [user for user in self._users(cls) if not self._lifecycle.tears_down(user.body)]
         slow = sum(user.waits for user in users)

@@ -77,7 +77,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
             writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():
         if flow.acquires and not flow.outcomes:
-            for event in flow.events:
+            for event in (event for event in flow.events if type(event.op) is not MemoryOp):
                 for way_out, value in given_out(analysis, flow.body, event):
                     ends = leaving_places(analysis, flow.body, way_out, value)
                     for part in (value, *collections_in(analysis, flow.body, value)):

@@ -18,7 +18,6 @@ from rules.concurrency.contexts import (
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Value
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.pointers.forwarders import is_forwarder
-from rules.syntax.nodes import Type
 from rules.thresholds import CALLS_WITHIN_A_PHASE
 
 # Methods of dependencies and of `io.Closer`, whose names a project can't choose.
@@ -112,14 +111,13 @@ def _ends_something(body: Body) -> bool:
     """A function that serves a request, or is itself the loop, may end things in passing."""
     if not _endings(body) or loops_for_events(body):
         return False
-    return all(type_.kind == "named" for type_ in _inputs(body).values())
-
-
-def _inputs(body: Body) -> dict[str, Type]:
-    """The parameters that it uses."""
-    used = {root for inner in body.unit.bodies for op in inner.ops() for root in _roots(op)}
     given = zip(body.params[1:], body.param_types[1:], strict=True)
-    return {name: type_ for name, type_ in given if name in used}
+    return not _mentions(body, {name for name, type_ in given if type_.kind != "named"})
+
+
+def _mentions(body: Body, params: set[str]) -> bool:
+    ops = (op for inner in body.unit.bodies for op in inner.ops())
+    return bool(params) and not all(params.isdisjoint(_roots(op)) for op in ops)
 
 
 def _roots(op: Op) -> Iterator[str]:
@@ -157,7 +155,7 @@ def _ends(body: Body, op: Op) -> bool:
 def _only_ends(body: Body, closer: Call) -> bool:
     """It is asked for nothing, or only given a context that bounds the closer."""
     passed = {arg.variable for arg in closer.args if arg.type.name == "context:Context"}
-    return passed.issuperset(_inputs(body))
+    return not _mentions(body, set(body.params[1:]) - passed)
 
 
 def _is_kept(body: Body, value: Value) -> bool:
