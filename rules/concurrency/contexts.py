@@ -18,8 +18,7 @@ Roots = frozenset[Frame] | None
 """The frames at the bottom of the stacks that run a frame. None: too many to tell apart."""
 _NO_ROOTS: frozenset[Frame] = frozenset()
 _BODY = attrgetter("body")
-# In a large program each can hold most of its functions.
-_CLOSURES_KEPT = 64
+_FRAMES_IN_KEPT_CLOSURES = 1_000_000
 _ROOT_LISTS_KEPT = 1024
 
 
@@ -40,10 +39,12 @@ class Contexts:
         self._offspring = cache(_callees_and_goroutines)
         self.runs_once = cache(self._runs_once)
         self.is_service = cache(self._is_service)
-        self.called_from = lru_cache(_CLOSURES_KEPT)(self._called_from)
+        # Each closure can hold most of the program.
+        closures_kept = max(_FRAMES_IN_KEPT_CLOSURES // (len(graph.frames) + 1), 8)
+        self.called_from = lru_cache(closures_kept)(self._called_from)
         self.of = cache(self._roots_of_body)
         self.all_roots = lru_cache(_ROOT_LISTS_KEPT)(self._all_roots)
-        self.reached_from = lru_cache(_CLOSURES_KEPT)(self._reached_from)
+        self.reached_from = lru_cache(closures_kept)(self._reached_from)
 
     def is_entry(self, frame: Frame) -> bool:
         """Code that can't be seen calls it: a library, or a user of the package."""

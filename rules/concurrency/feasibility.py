@@ -120,7 +120,7 @@ class Feasibility:
         """The variables that a closure or a pointer can change."""
         assigns = (op for other in body.unit.bodies for op in other.ops() if type(op) is Assign)
         addressed = {op.variable for op in assigns if not op.rebinds}
-        captured = body.unit.reassigned - body.locals
+        captured = body.unit.reassigned.difference(body.locals)
         return addressed | captured | self._effects.assigned_by_closures(body)
 
 

@@ -205,10 +205,10 @@ class HappensBefore:
         taken[0], pending = _NONE, [0]
         while pending:
             block = body.blocks[heapq.heappop(pending)]
-            leaving = (taken[block.index] or _NONE) | by_ops.get(block, _NONE)
+            leaving = _joined(taken[block.index] or _NONE, by_ops.get(block))
             for way in block.exits:
                 target = way[0].index
-                known, arriving = taken[target], leaving | by_exits.get((block, way), _NONE)
+                known, arriving = taken[target], _joined(leaving, by_exits.get((block, way)))
                 if known is None or not known <= arriving:
                     taken[target] = arriving if known is None else known & arriving
                     heapq.heappush(pending, target)
@@ -358,6 +358,11 @@ class HappensBefore:
     def _starting_calls(self, body: Body) -> set[Call]:
         frames: list[Frame] = list(self._graph.frames_of[body].values())
         return {edge.call for frame in frames for edge in frame.starts}
+
+
+def _joined(signals: Signals, more: Signals | None) -> Signals:
+    """Most blocks add nothing, and can then share one set."""
+    return signals | more if more else signals
 
 
 def _is_made_in_a_loop(closure: Body) -> bool:

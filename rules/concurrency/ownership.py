@@ -254,7 +254,7 @@ class Ownership:
         used = [body for body in earlier if body.key in named and body.parent]
         used += (body for body in closure.unit.bodies if body.parent is closure)
         inner = map(self.captures, used)
-        return frozenset(path[0] for path in paths).union(*inner) - closure.locals
+        return frozenset(path[0] for path in paths).union(*inner).difference(closure.locals)
 
 
 def _defines(op: Op, root: str) -> bool:

@@ -82,7 +82,7 @@ class AssignmentBinder(CallBinder, ABC):
         return constant
 
     def declare(self, name: str, type_: Type, *, zeroed: bool = True) -> None:
-        self.body.locals.add(name)
+        self.body.locals[name] = None
         self.variables[name] = Value(type_, (name,), self.unit.node((name,)), None, name)
         if self.types.shape(type_) in ("struct", "foreign") and zeroed:
             self.unit.made[name] = {}
@@ -130,7 +130,7 @@ class AssignmentBinder(CallBinder, ABC):
     def _store_local(self, name: str, value: Value, uses: Uses, declared: Type | None) -> None:
         known = self.variables.get(name)
         if known is None:
-            self.body.locals.add(name)
+            self.body.locals[name] = None
         type_ = declared or (known.type if known and known.type != UNKNOWN else value.type)
         node = self.unit.node((name,))
         self.flow(value, node, type_)

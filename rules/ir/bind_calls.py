@@ -229,7 +229,7 @@ class CallBinder(ImplicitCallBinder, ABC):
         results = []
         for position, type_ in enumerate(signature.args if signature.kind == "func" else ()):
             temporary = intern(f"{root}.{position}") if position else root
-            self.body.locals.add(temporary)
+            self.body.locals[temporary] = None
             self.unit.results[temporary] = (op, position)
             node = intern(f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}")
             results.append(Value(type_, (temporary,), node, None, temporary))
@@ -298,7 +298,7 @@ class CallBinder(ImplicitCallBinder, ABC):
         if type_ is None:
             return None
         node = self.unit.node((op.result,))
-        self.body.locals.add(op.result)
+        self.body.locals[op.result] = None
         if kind != "pointer":
             self.flow(Value(source=given.source), node, given.type)
         if kind in ("copy", "values", "collect"):

@@ -62,7 +62,7 @@ class Builder:
     def temporary(self) -> str:
         self._temporaries += 1
         name = intern(f"%{self._temporaries}")
-        self.body.locals.add(name)
+        self.body.locals[name] = None
         return name
 
     def emit(self, op: Op) -> None:

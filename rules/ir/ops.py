@@ -251,7 +251,8 @@ class Body(Struct, eq=False):
     blocks: list[Block] = []
     calls: list[Call] = []
     returns: list[Return] = []
-    locals: set[str] = set()
+    locals: dict[str, None] = {}
+    """As a set, they would take three times the memory."""
     has_locks: bool = False
 
     @property

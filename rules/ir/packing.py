@@ -59,7 +59,7 @@ _BODY_FIELDS: dict[str, Column] = {
     "key": _STRING,
     "params": Several(list, _STRING),
     "blocks": Several(list, _BLOCK),
-    "locals": Several(set, _STRING),
+    "locals": _mapping(_STRING, Plain()),
 }
 _UNIT_FIELDS: dict[str, Column] = {
     "key": _STRING,

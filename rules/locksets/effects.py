@@ -86,7 +86,8 @@ class Effects:
     def flags(self, body: Body) -> list[str]:
         """The variables whose value can choose what this function or a closure does."""
         found = {n for n, t in zip(body.params, body.param_types, strict=True) if t.name == "bool"}
-        found |= self._tested_by_closures(body.unit)
+        if len(body.unit.bodies) > 1:
+            found |= self._tested_by_closures(body.unit)
         return sorted(found)
 
     def assigned_by_closures(self, body: Body) -> set[str]:

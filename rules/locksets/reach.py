@@ -74,7 +74,7 @@ class Reach(Generic[Item]):
         entry: EntryLocks,
         found: Iterable[tuple[Frame, Event, Item]],
         frees: Callable[[Item], str | None] = lambda item: None,
-        hidden_by: Callable[[Edge], Iterable[Item]] = lambda edge: (),
+        hidden_by: Callable[[Edge], Iterable[Item]] | None = None,
     ) -> None:
         self._entry, self._ranks = entry, graph.ranks
         self._frees = frees
@@ -86,12 +86,13 @@ class Reach(Generic[Item]):
                 self._bits[item] = 1 << len(self._items)
                 self._items.append(item)
             self.own.setdefault(frame, []).append((event, item))
-        self._hidden = cache(lambda edge: self.mask(hidden_by(edge)))
+        self._hidden = hidden_by and cache(lambda edge: self.mask(hidden_by(edge)))
         self._droppers: dict[str, list[Frame]] = {}
         for frame in graph.frames:
             for cls in frame.flow.expects:
                 self._droppers.setdefault(cls, []).append(frame)
-        self._plain = self._solve(list(self.own), None, [{} for _ in range(MOST_DOUBT + 1)])
+        self._plain: Masks = [{} for _ in range(MOST_DOUBT + 1)]
+        self._solve(list(self.own), None, self._plain)
         self._masks = cache(self._masks_holding)
         self._leading = cache(self._calls_that_lead_on)
         self._route_from = cache(self._shortest_route)
@@ -106,6 +107,7 @@ class Reach(Generic[Item]):
             yield self._items[lowest.bit_length() - 1]
 
     def _masks_holding(self, cls: str) -> Masks:
+        """Only those that differ from the plain ones, because a callee releases the lock."""
         bit = self._entry.bit(cls)
         affected = {f: None for f in self._droppers.get(cls, ()) if self._entry.may[f] & bit}
         pending = list(affected)
@@ -116,8 +118,7 @@ class Reach(Generic[Item]):
                     pending.append(edge.caller)
         if not affected:
             return self._plain
-        kept = [{f: m for f, m in level.items() if f not in affected} for level in self._plain]
-        return self._solve(list(affected), cls, kept)
+        return self._solve(list(affected), cls, [dict.fromkeys(affected, 0) for _ in self._plain])
 
     def _solve(self, seeds: list[Frame], cls: str | None, levels: Masks) -> Masks:
         scope = set(seeds) if cls else None
@@ -148,8 +149,10 @@ class Reach(Generic[Item]):
     def _through(self, edge: Edge, cls: str | None, levels: Masks, doubt: int) -> int:
         if doubt < edge.doubt or (cls and edge.event.dropped and edge.event.drops(cls)):
             return 0
-        mask = levels[doubt - edge.doubt].get(edge.callee, 0)
-        return mask and mask & ~self._hidden(edge)
+        mask = levels[doubt - edge.doubt].get(edge.callee)
+        if mask is None:
+            mask = self._plain[doubt - edge.doubt].get(edge.callee, 0)
+        return mask & ~self._hidden(edge) if mask and self._hidden else mask
 
     def within(self, frames: Iterable[Frame]) -> int:
         """What they lead to by calls that go nowhere else."""

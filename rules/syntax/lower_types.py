@@ -7,10 +7,10 @@ from collections import Counter
 from tree_sitter import Node
 
 from rules.limits import MAX_NESTING, TooComplex
-from rules.syntax.nodes import UNKNOWN, Field, File, Type, TypeDecl, Variable
+from rules.syntax.nodes import UNKNOWN, Field, File, Type, TypeDecl, TypeKind, Variable
 from rules.syntax.parsing import line, parts, text
 
-_ELEMENT_KINDS = {
+_ELEMENT_KINDS: dict[str, TypeKind] = {
     "slice_type": "slice",
     "array_type": "array",
     "implicit_length_array_type": "array",

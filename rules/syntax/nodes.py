@@ -6,17 +6,22 @@ closures included, and blocks are flattened.
 
 from __future__ import annotations
 
+import typing
+
 from msgspec import Struct
+
+TypeKind = typing.Literal[
+    "named", "imported", "param", "pointer", "slice", "array", "map", "chan", "func", "unknown"
+]
 
 
 class Type(Struct, frozen=True, cache_hash=True, array_like=True, gc=False):
-    """`kind` is named, imported, param, pointer, slice, array, map, chan, func, tuple or unknown.
+    """`args` holds type arguments, the element (a map: key and element) or a function's results.
 
-    `args` holds type arguments, the element (a map: key and element) or a function's results.
     Once resolved, a named type's name is `import/path:Name` and nothing is `imported`.
     """
 
-    kind: str
+    kind: TypeKind
     name: str = ""
     args: tuple[Type, ...] = ()
 
