@@ -33,6 +33,8 @@ class Scope:
 
     @classmethod
     def around(cls, given: Path, revision: str | None) -> Scope:
+        if given.name == "...":  # Go's `./...`; a folder is always read with all that is below it.
+            given = given.parent
         target = given.resolve()
         folder = target if target.is_dir() else target.parent
         is_go_file = target.suffix == ".go" and (target.is_file() or revision is not None)
