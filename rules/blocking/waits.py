@@ -8,13 +8,23 @@ from dataclasses import dataclass
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
 from rules.blocking.streams import transfer_kind
 from rules.ir.constants import number
-from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, MemoryOp, Op, Path, Select, Value
+from rules.ir.ops import (
+    MADE_TOKEN,
+    TIMERS,
+    Body,
+    Call,
+    ChannelOp,
+    MemoryOp,
+    Op,
+    Path,
+    Select,
+    Value,
+)
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event
 from rules.symbols.types import pointee
 
-_TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 _CAN_WAIT = frozenset({Call, ChannelOp, Select})
 TIMED_KINDS = frozenset({"sleep", "retry", "poll"})
 SIGNALLED_KINDS = frozenset({"send", "receive", "select", "group", "cond"})
@@ -48,7 +58,7 @@ class Waits:
     def __init__(self, effects: Effects, declared: set[Body]) -> None:
         identity, self._control = effects.identity, effects.control
         self._declared = {body.key for body in declared}
-        self._identity = identity
+        self._identity, self._flows = identity, effects.flows
         self._values = identity.values
         self._catalog = identity.types.catalog
         self._known: dict[Op, Wait | None] = {}
@@ -122,7 +132,7 @@ class Waits:
         asked = {
             use.name for test, _ in event.block.tests for use in test.uses if type(use) is Call
         }
-        if op.channel.type.name in _TIMERS:
+        if op.channel.type.name in TIMERS:
             if not asked.isdisjoint(("time:Timer.Stop", "time:Timer.Reset")):
                 return None
             return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
@@ -133,6 +143,7 @@ class Waits:
             if "len (" in test.key
             for use in test.uses
         ) or any(self._measures(use, op.channel) for test in tests for use in test.uses)
+        is_measured |= self._is_counted_out(body, op, event)
         # After a failure, the end that `Done` announces has come already.
         has_failed = op.channel.type.name.endswith(".Done") and any(
             test.nil_check and truth for test, truth in event.block.tests[-1:]
@@ -140,6 +151,14 @@ class Waits:
         brief = is_measured or has_failed or self._is_brief(body, op)
         on = ((op.action, op.channel),)
         return Wait(body, op, op.action, op.text, on=on, is_brief=brief, is_measured=is_measured)
+
+    def _is_counted_out(self, body: Body, op: ChannelOp, event: Event) -> bool:
+        """A loop receives, and the channel's length was taken in the same hold."""
+        if op.action != "receive" or not (event.block.loop and event.holds):
+            return False
+        reads = (e for e in self._flows[body].events if e.holds == event.holds)
+        counts = (e.op for e in reads if type(e.op) is MemoryOp and e.op.counts)
+        return any(c.path[:-1] == op.channel.path and c.line <= op.line for c in counts)
 
     def _measures(self, use: str | Op, channel: Value) -> bool:
         """It calls a helper that answers by the length of the channel in this field."""
@@ -150,8 +169,8 @@ class Waits:
         return channel.path[-1:] in counted
 
     def _select(self, body: Body, op: Select) -> Wait:
-        timers = [case.channel for case in op.cases if case.channel.type.name in _TIMERS]
-        others = [case for case in op.cases if case.channel.type.name not in _TIMERS]
+        timers = [case.channel for case in op.cases if case.channel.type.name in TIMERS]
+        others = [case for case in op.cases if case.channel.type.name not in TIMERS]
         known = [seconds for timer in timers if (seconds := seconds_of(timer)) is not None]
         return Wait(
             body,

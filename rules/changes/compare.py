@@ -113,12 +113,10 @@ def _has_lost_its_check(old: FaultRecord, new: FaultRecord) -> bool:
 def _as_cause_of_cycle(
     new: FaultRecord, ordered: set[tuple[str, str]], altered: Set[str]
 ) -> FaultRecord:
+    if new.kind == "order" and altered.isdisjoint(new.parties):
+        return new._replace(is_older_order=True)
     is_only_usual = new.codes[1:] == (grounds.USUAL_ORDER.code,)
-    if (
-        is_only_usual
-        and (new.cls, new.target) not in ordered
-        and not altered.isdisjoint(new.parties)
-    ):
+    if is_only_usual and (new.cls, new.target) not in ordered:
         return new._replace(evidence=grounds.NEW_CYCLE.code, severity="warning")
     return new
 

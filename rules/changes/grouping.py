@@ -66,6 +66,8 @@ def _shared_cause(members: list[Fault[Any]]) -> Hashable:
 def _order(fault: Fault[Any]) -> tuple[object, ...]:
     stall = fault.evidence if isinstance(fault.evidence, Stall) else None
     return (
+        fault.severity == "note",
+        fault.is_bystander,
         SEVERITY_RANK[fault.severity],
         fault.verdict.reasons[-1].code != grounds.LONG_STANDING.code,
         bool(stall and stall.wait.kind not in TIMED_KINDS),

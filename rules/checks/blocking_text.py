@@ -10,7 +10,7 @@ from rules.blocking.signals import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
-from rules.checks.advice import keeps_channel_open, runs_as_callback
+from rules.checks.advice import keeps_channel_open, runs_as_callback, used_from
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
@@ -88,8 +88,8 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     others = analysis.victims.waiters(first.hold.lock.cls, first.frame, first.hold.read)
     trace = _trace(analysis, [*alike, *everything])
     if first.standoff:
-        message, cause, advice = _deadlock(first, first.standoff, lock)
-        advice = "" if _is_in_callback(analysis, first) else advice
+        message, cause = _deadlock(first, first.standoff, lock)
+        advice = "" if _is_in_callback(analysis, first) else _wait_unlocked(analysis, first)
         trace += wording.route(first.standoff.route, f"needs `{lock}` here")
         signal = first.standoff.signal
         trace.append(Step(signal.frame.body.file, signal.line, "only then does it end the wait"))
@@ -235,17 +235,12 @@ def _advice(analysis: Analysis, first: Stall) -> str:
         return ""  # Unlocking would undo what the lock is for.
     if _is_in_callback(analysis, first):
         return "The callback runs under its caller's lock, so do the slow work after that returns."
-    if first.wait.kind == "socket" or any(does == "send" for does, _ in first.wait.on):
+    written = _written_later(analysis, first)
+    is_sending = first.wait.kind == "socket" or any(does == "send" for does, _ in first.wait.on)
+    if is_sending and not written:
         return "Unlock first. If messages must go out in order, use a second lock just for sending."
     if first.wait.kind in SIGNALLED_KINDS:
-        return "Take what is needed while locked, unlock, and only then wait."
-    written = [
-        access.text
-        for access in analysis.accesses.in_body.get(first.frame.body, ())
-        if access.write
-        and access.line > first.event.op.line
-        and any(first.hold in event.holds for event in access.events)
-    ]
+        return _wait_unlocked(analysis, first)
     work = "retry" if first.wait.kind == "retry" else "do the slow work"
     if not written:
         return f"Copy what is needed while locked, unlock, then {work}."
@@ -255,7 +250,20 @@ def _advice(analysis: Analysis, first: Stall) -> str:
     )
 
 
-def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str, str]:
+def _written_later(analysis: Analysis, stall: Stall) -> list[str]:
+    """What the holder, or its helper, goes on to write in the same hold."""
+    used = used_from(analysis, stall.frame, stall.event, stall.hold)
+    return [a.text if a.body is stall.frame.body else a.location.name for a in used if a.write]
+
+
+def _wait_unlocked(analysis: Analysis, stall: Stall) -> str:
+    advice = "Take what is needed while locked, unlock, and only then wait."
+    if written := _written_later(analysis, stall):
+        advice += f" Check the state again, under the lock, before writing {names(written)}."
+    return advice
+
+
+def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
     ender = wording.function(standoff.route.first[0].body)
     way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
     queued = " A waiting writer blocks new readers too." if first.hold.read else ""
@@ -263,5 +271,4 @@ def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str, st
         f"This can deadlock: `{lock}` is held through {_NOUNS[first.wait.kind]}, and whoever "
         "would end the wait needs that lock.",
         f"It is {ender} that ends the wait, but it can take the same lock first{way}.{queued}",
-        f"Release `{lock}` before waiting, or keep the other side from needing it.",
     )

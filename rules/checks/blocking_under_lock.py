@@ -16,6 +16,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, is_callback, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
+from rules.ir.ops import MemoryOp
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
@@ -137,7 +138,10 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         guess = [grounds.GUESSED_TARGET.at(*place)] * _may_mix_two_calls(
             stall, stall.standoff, route
         )
-        return decide(evidence, (*room, *guess, *against_route(analysis, route)))
+        sent = [grounds.ALREADY_SENT.at(wait.body, wait.op.line)] * _has_seen_it_sent(
+            analysis, stall, stall.standoff, route
+        )
+        return decide(evidence, (*room, *guess, *sent, *against_route(analysis, route)))
     has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
     stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))
@@ -181,6 +185,22 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
     names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
+
+
+def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:
+    """It receives from a buffer only after a test of what the sender writes in the same hold."""
+    wait, (frame, send), cls = stall.wait, standoff.signal, stall.hold.lock.cls
+    if not (send and wait.kind == "receive" and analysis.values.capacity(wait.on[0][1])):
+        return False
+    if not analysis.entry.surely_held(frame, send) & analysis.entry.bit(cls):
+        return False
+    tests = (test for test, _ in route.event.block.tests)
+    looked = analysis.sections.tested(analysis.flows[wait.body], tests)
+    held = {e.op for e in route.frame.events if e.holds == route.event.holds}
+    writes = (op for op in frame.body.ops() if type(op) is MemoryOp and op.write)
+    recorded = {frame.body.unit.node(op.path) for op in writes}
+    reads = (op for op in looked & held if type(op) is MemoryOp)
+    return any(wait.body.unit.node(op.path) in recorded for op in reads)
 
 
 def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:

@@ -41,6 +41,8 @@ class Fault(Generic[Evidence]):
     """More places where an ignore marker silences it."""
     through: Sequence[Body] = ()
     """The functions on the way from one end of it to the other."""
+    is_bystander: bool = False
+    """The change only completes it, so a comment leads with another fault of its group."""
 
     @property
     def severity(self) -> Severity:

@@ -244,6 +244,8 @@ def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     ]
     detail = f"The {taker} reads it with no lock, and `{writer.body.name}` changes it in place."
     advice = f"{fault.kind.capitalize()} a copy that is made under the lock."
+    if escape.type.kind == "pointer":
+        advice = ""  # A copy would lose what is written through the pointer.
     if user := escape.user:
         trace.append(Step(user.body.file, user.line, f"`{user.text}` is used here, with no lock"))
         detail = f"`{user.body.name}` uses `{user.text}` with no lock, "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import runs_as_callback
+from rules.checks.advice import can_hold_over, runs_as_callback, used_from
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
@@ -168,6 +168,8 @@ def _against_site(analysis: Analysis, site: Site) -> list[Citation]:
 
 def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Citation]:
     for other in others:
+        if not site.frame.body.unit.source.is_built_with(other.frame.body.unit.source):
+            return [grounds.OTHER_BUILD.at(*_place(site))]
         if lock := analysis.order.common_lock(site, other):
             return [grounds.COMMON_LOCK.at(*_place(site), lock=class_name(lock))]
         if root := analysis.contexts.sole_goroutine((site.frame.body, other.frame.body)):
@@ -242,23 +244,31 @@ def _is_alone(analysis: Analysis, site: Site) -> bool:
     return all(other.frame.body is site.frame.body for other in others)
 
 
+def _advice(analysis: Analysis, site: Site) -> str:
+    held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
+    route = analysis.order.route(site)
+    if route and runs_as_callback(route):
+        return f"The callback runs under `{held}`, so it must not take `{taken}`."
+    between = range(site.held.op.line + 1, site.event.op.line)
+    if (
+        site.edge is None
+        and _is_alone(analysis, site)
+        and can_hold_over(analysis, site.frame.body, between, site.taken.cls, site.held.lock.cls)
+    ):
+        return f"Take `{taken}` before `{held}`."
+    if not used_from(analysis, site.frame, site.event, site.held):
+        return f"Release `{held}` before `{taken}` is taken."
+    return "Take the two locks in one order everywhere."
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     cycles = [fault.evidence.sites for fault in faults]
     cycle = cycles[0]
     told = [_steps(analysis, site) for site in cycle]
     trace = [step for steps, _ in told for step in steps]
-    closing = (
-        f.evidence.sites for f in faults[1:] if f.verdict.reasons[0].code == grounds.NEW_CYCLE.code
-    )
-    for other in [*closing, *cycles[1:]][:2]:
+    for other in cycles[1:3]:
         trace += _steps(analysis, other[0])[0]
     held, taken = class_name(cycle[0].held.lock.cls), class_name(cycle[0].taken.cls)
-    route = analysis.order.route(cycle[0])
-    advice = f"Release `{held}` before `{taken}` is taken."
-    if route and runs_as_callback(route):
-        advice = f"The callback runs under `{held}`, so it must not take `{taken}`."
-    elif route and not route.edges and _is_alone(analysis, cycle[0]):
-        advice = f"Release `{held}` first, or take `{taken}` before it."
     elsewhere = ", and ".join(text for _, text in told[1:])
     harm = "but other code takes them in the opposite order, so the two can deadlock"
     detail = [f"Here {told[0][1]}.", *[f"Elsewhere {elsewhere}."] * bool(elsewhere)]
@@ -268,7 +278,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
         f"{harm if elsewhere else 'against the declared order'}.",
         trace,
         detail=" ".join(detail),
-        advice=advice,
+        advice=_advice(analysis, cycle[0]),
         acquired=trace[0],
         cycle=tuple(
             (class_name(site.held.lock.cls), class_name(site.taken.cls), site.frame.body.name)

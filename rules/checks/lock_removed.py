@@ -10,12 +10,13 @@ from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
 from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
 from rules.locksets.state import Event
+from rules.pointers.identity import class_name
 from rules.races.accesses import Access
 from rules.races.precedent import Holding
 from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
-from rules.verdicts import decide
+from rules.verdicts import Citation, decide
 
 RULE = Rule(
     id="lock-removed",
@@ -47,7 +48,8 @@ func (s *Store) Sync() {
 	s.mu.Unlock()
 }""",
     limits="""It compares two revisions, so `scan` never reports it. Any test of guarded state
-after the gap counts as a second look. Newly written code is left to the other rules.""",
+after the gap counts as checking the state again. It is a note if the function first sets an
+in-progress flag or files a placeholder. Newly written code is left to the other rules.""",
 )
 
 
@@ -58,6 +60,7 @@ class Hazard(NamedTuple):
     trace: list[Step]
     causes: Sequence[Fault[Any]] = ()
     """The faults of other rules that it retells."""
+    against: Sequence[Citation] = ()
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Hazard]]:
@@ -82,7 +85,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Hazard]]:
                     body=body,
                     line=line,
                     kind=kind,
-                    verdict=decide(grounds.LOCK_NARROWED.at(body, line)),
+                    verdict=decide(grounds.LOCK_NARROWED.at(body, line), hazard.against),
                     evidence=hazard,
                     describe=_describe,
                 )
@@ -143,9 +146,25 @@ def _blind_write_back(
                     Step(body.file, section.op.line, f"`{lock}` is taken again here"),
                     Step(write.body.file, write.line, f"`{write.text}` is written here"),
                 ],
+                against=[*_against_write_back(analysis, body, cls, gap[-1], writes)],
             )
             yield "write-back", body, line, hazard
             return
+
+
+def _against_write_back(
+    analysis: Analysis, body: Body, cls: str, gap: Call, writes: list[Access]
+) -> Iterator[Citation]:
+    place, sections = (body, writes[0].line), analysis.sections
+    earlier = [section for section in sections.of(body) if section.op.line <= gap.line]
+    claimed = {at for section in earlier for at in sections.tested_and_set(section)}
+    later = (s for b in body.unit.bodies for s in sections.of(b) if s not in earlier)
+    if any(a.write and a.location in claimed for section in later for a in section.accesses):
+        yield grounds.CLAIMED.at(*place, lock=class_name(cls))
+    state = {a.location for a in (*writes, *(a for s in earlier for a in s.accesses))}
+    writers = (write.body for at in state for write in analysis.guards.live_writes(at))
+    if root := analysis.contexts.sole_goroutine((body, *writers)):
+        yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
 
 
 def _puts_back(analysis: Analysis, write: Access) -> bool:

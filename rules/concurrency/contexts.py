@@ -213,10 +213,11 @@ def is_handler(go: Edge) -> bool:
 
 
 def loops_for_events(body: Body) -> bool:
-    """It has a loop that only a channel, or a jump, can end."""
+    """It has a loop that only a channel, a cancellation or a jump can end."""
     heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
     return any(
         all(_is_inside(target.loop, loop) for target, _, _ in head.exits)
+        or any(type(op) is Call and op.name == "context:Context.Err" for op in head.ops)
         or any(
             type(op) in (ChannelOp, Select) for b in body.blocks if b.loop is loop for op in b.ops
         )

@@ -6,7 +6,7 @@ from functools import cache, cached_property, reduce
 from operator import and_
 from typing import NamedTuple
 
-from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Test
+from rules.ir.ops import Assign, Block, Body, Call, ChannelOp, MemoryOp, Op, Select, Test, Value
 from rules.locksets.call_graph import CallGraph
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
@@ -18,10 +18,12 @@ class Flag(NamedTuple):
 
     field: str
     is_up: bool
+    is_of_closing: bool = False
+    """Up then means that the field's channel is closed."""
 
     @property
     def opposite(self) -> Flag:
-        return Flag(self.field, not self.is_up)
+        return self._replace(is_up=not self.is_up)
 
 
 class Flags:
@@ -30,8 +32,9 @@ class Flags:
     def __init__(self, effects: Effects, graph: CallGraph, entry: EntryLocks) -> None:
         self._effects, self._graph, self._entry = effects, graph, entry
         self._locked = cache(self._locked_ops)
-        self._copies = cache(_copied_into_variables)
+        self._copies = cache(copied_into_variables)
         self._answer = cache(self._field_returned)
+        self._polled_by = cache(_channel_polled)
 
     def _locked_ops(self, body: Body) -> set[Op]:
         """By the function itself, or by all its callers, with a lock beside what it touches."""
@@ -49,11 +52,32 @@ class Flags:
 
     def seen(self, body: Body, block: Block, key: str, truth: bool) -> Flag | None:
         """What leaving a block by this exit says about a field."""
+        if polled := self.polled(block, key):
+            return self._closing(body, polled[0], polled[2], is_up=truth)
         test = block.ops[-1] if key and block.ops else None
         if type(test) is not Test or key.startswith("( ") or not test.uses:
             return None
         field = self._field_of(body, test.uses[-1], 1)
         return self._if_lasting(Flag(field, truth)) if field else None
+
+    def polled(self, block: Block, key: str) -> tuple[Call, Body, Value] | None:
+        """The block ends by asking a helper whether a channel is closed."""
+        test = block.ops[-1] if key and not key.startswith("( ") else None
+        call = test.uses[-1] if type(test) is Test and test.uses else None
+        helper = self._effects.values.bodies.get(call.name) if type(call) is Call else None
+        channel = helper and self._polled_by(helper)
+        return (call, helper, channel) if type(call) is Call and helper and channel else None
+
+    def seen_by_default(self, body: Body, select: Select) -> Flag | None:
+        """A `select` that only polls a channel has found it open."""
+        is_poll = [case.action for case in select.cases] == ["receive"]
+        return (
+            self._closing(body, select, select.cases[0].channel, is_up=False) if is_poll else None
+        )
+
+    def _closing(self, body: Body, op: Op, channel: Value, *, is_up: bool) -> Flag | None:
+        is_told = len(channel.path) > 1 and self.is_locked(body, op)
+        return self._if_lasting(Flag(channel.path[-1], is_up, True)) if is_told else None
 
     def tested_before(self, body: Body, block: Block) -> set[str]:
         """The fields, each read under a lock, whose values decide whether the block runs."""
@@ -97,15 +121,15 @@ class Flags:
         for body in self._effects.flows:
             for op in body.ops():
                 if type(op) is MemoryOp and op.write and op.path[0] not in body.unit.made:
-                    found.add(flag := _stored(op))
+                    found.update((flag := _stored(op), Flag(op.path[-1], False, True)))
                     if flag is None:
                         found.update((Flag(op.path[-1], True), Flag(op.path[-1], False)))
-                elif type(op) is Call and op.dispatch != "static":
+                elif type(op) is ChannelOp or (type(op) is Call and op.dispatch != "static"):
                     found.add(_stored(op))
         return found
 
 
-def _copied_into_variables(body: Body) -> dict[str, Op | None]:
+def copied_into_variables(body: Body) -> dict[str, Op | None]:
     """The load or the call that gives each variable its only value."""
     found: dict[str, Op | None] = {}
     for op in body.ops():
@@ -119,7 +143,21 @@ def _copied_into_variables(body: Body) -> dict[str, Op | None]:
     return found
 
 
+def _channel_polled(helper: Body) -> Value | None:
+    """It answers true if a receive is ready, and otherwise false."""
+    entry = helper.blocks[0] if helper.blocks else None
+    select = entry.ops[-1] if entry and entry.ops else None
+    if not (entry and type(select) is Select and select.has_default and len(helper.returns) == 2):
+        return None
+    arm = entry.exits[select.arms[0]][0] if len(select.cases) == 1 else entry
+    answers = {end in arm.ops: [value.truth for value in end.values] for end in helper.returns}
+    is_poll = answers == {True: [True], False: [False]} and select.cases[0].action == "receive"
+    return select.cases[0].channel if is_poll else None
+
+
 def _stored(op: Op) -> Flag | None:
+    if type(op) is ChannelOp and op.action == "close" and len(op.channel.path) > 1:
+        return Flag(op.channel.path[-1], True, True)
     if type(op) is Call and op.name == "sync/atomic:Bool.Store" and len(op.args) == 2:
         field, value = op.args
         return Flag(field.path[-1], value.truth) if field.path and value.truth is not None else None

@@ -189,10 +189,20 @@ class HappensBefore:
     def _taken_by_then(self, body: Body, op: Op) -> Signals:
         if is_deferred(op):
             ends = [self._taken_before(body, end) for end in body.returns]
-            return frozenset.intersection(*ends) if ends else _NONE
+            taken = frozenset.intersection(*ends) if ends else _NONE
+            return taken.union(*self._taken_by_later_defers(body, op))
         block, position = self._control(body).place[op]
         taken = self._taken_in(body, CALLS_TO_A_SIGNAL)[block.index] or _NONE
         return self._after_ops(body, block.ops[: max(position, 0)], taken, CALLS_TO_A_SIGNAL)
+
+    def _taken_by_later_defers(self, body: Body, deferred: Op) -> Iterator[Signals]:
+        """Those that are always registered after it, and so run before it."""
+        block, position = self._control(body).place[deferred]
+        for call in (op for op in block.ops[position + 1 :] if type(op) is Call):
+            if is_deferred(call) and is_group_wait(call):
+                yield self._named("group", body, call.args[0])
+            for callee in self._run_by(body, call) if is_deferred(call) else ():
+                yield self._taken_by_call(callee, CALLS_TO_A_SIGNAL - 1)
 
     def _taken_on_entering_blocks(self, body: Body, depth: int) -> list[Signals | None]:
         """What every path to each block has taken."""
@@ -226,10 +236,13 @@ class HappensBefore:
     def _on_the_way(self, body: Body, block: Block, way: Exit) -> Signals:
         to, key, truth = way
         if type(block.ops[-1]) is Test:
-            flag = self.flags.seen(body, block, key, truth)
-            return frozenset([Signal("flag", flag)]) if flag else _NONE
+            polled = self.flags.polled(block, key) if truth else None
+            closed = self._named("close", *polled[1:]) if polled else _NONE
+            return closed | _of_flag(self.flags.seen(body, block, key, truth))
         if case := self._control(body).chosen.get(to):
             return self._takes(body, case)
+        if type(select := block.ops[-1]) is Select:
+            return _of_flag(self.flags.seen_by_default(body, select))
         if (receive := self._control(body).ranged_over(block)) and to.loop is not block.loop:
             return self._named("close", body, receive.channel)
         return _NONE
@@ -272,7 +285,7 @@ class HappensBefore:
         if type(op) is Call and op.name == ONCE_ONLY:
             return frozenset([Signal("once", op)])
         if flag := self.flags.set_by(body, op):
-            return frozenset([Signal("flag", flag)])
+            return _of_flag(flag)
         if type(op) is Call and op.mode == "now" and is_group_wait(op):
             return self._named("group", body, op.args[0])
         return _NONE
@@ -358,6 +371,10 @@ class HappensBefore:
     def _starting_calls(self, body: Body) -> set[Call]:
         frames: list[Frame] = list(self._graph.frames_of[body].values())
         return {edge.call for frame in frames for edge in frame.starts}
+
+
+def _of_flag(flag: Flag | None) -> Signals:
+    return frozenset([Signal("flag", flag)]) if flag else _NONE
 
 
 def _joined(signals: Signals, more: Signals | None) -> Signals:

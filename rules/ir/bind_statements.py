@@ -209,7 +209,7 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     def _range(self, loop: go.Range) -> None:
         self.line = loop.line
         over = self.value(loop.over)
-        shape = self.types.shape(over.type)
+        shape = "chan" if over.type.name in ops.TIMERS else self.types.shape(over.type)
         count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
         uses = self.take_uses()
         before, first_call = self.block, len(self.body.calls)

@@ -27,6 +27,8 @@ STREAM_TOKEN = "=S"
 """A reader or writer: the name of its type, then `|` and its source if it lies below a layer."""
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
 POINTEE = "[*]"
+TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
+"""The types of the channels that the clock sends on."""
 ONCE_ONLY = "sync:OnceFunc.Call"
 """The call that the result of `sync.OnceFunc`, `OnceValue` or `OnceValues` makes at most once."""
 _OPS = attrgetter("ops")

@@ -148,6 +148,10 @@ class Walk:
     def _assign(self, op: ops.Assign, state: State, facts: Facts) -> Way:
         name, value = op.variable, op.value
         truth = _truth(value, facts)
+        if value.type.kind == "pointer" and any(
+            h.lock.path[:-1] == value.path for h in state.holds
+        ):
+            truth = True  # It has just been locked.
         if name in facts and name not in self.body.locals:
             facts = {ON_ENTRY + name: facts[name], **facts}
         facts = facts and _forget(facts, name)

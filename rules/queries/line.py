@@ -19,7 +19,7 @@ from rules.queries.held import held_at, point_at
 from rules.queries.judged import Judged
 from rules.queries.profiles import declaration
 from rules.queries.runners import runners_of
-from rules.races.accesses import Access
+from rules.races.accesses import Access, Location
 
 _NEVER_WRITTEN = "Nothing writes it once its object is shared."
 
@@ -121,7 +121,7 @@ def _use(
                 yield GuardedUse(location.name, access.write, names.of(cls))
     elif guards.live_writes(location):
         yield from () if access.is_atomic else (location.name,)
-    else:
+    elif location.is_inside or not guards.live_writes(Location(location.anchor, elements=True)):
         proof = replace(grounds.NO_RIVAL.at(*place).reason, text=_NEVER_WRITTEN)
         yield Cleared("unguarded-access", suspicion, (proof,))
 

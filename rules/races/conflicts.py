@@ -87,6 +87,8 @@ class Conflicts:
         self, access: Access, chain: Chain, held: int, rival: Access
     ) -> Citation | None:
         place = rival.body, rival.line
+        if not access.body.unit.source.is_built_with(rival.body.unit.source):
+            return grounds.OTHER_BUILD.at(*place)
         if not self._can_reach(chain.sharing, rival.body):
             return grounds.UNSHARED.at(*place)
         if not self._can_reach(self._guards.sharing(rival), access.body):

@@ -61,7 +61,9 @@ class Conventions:
             (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
-        return (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
+        found = [ground for ground, holds in signs if holds]
+        found += self._protocols.kept_by(access, cls, chain, rivals)
+        return (ground.at(*blamed, lock=class_name(cls)) for ground in found)
 
     def against(
         self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int], rivals: list[Access]
@@ -83,9 +85,7 @@ class Conventions:
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
-        found = [ground for ground, holds in signs if holds]
-        found += self._protocols.kept_by(access, cls, chain, rivals)
-        yield from (ground.at(*blamed, lock=class_name(cls)) for ground in found)
+        yield from (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
         if not location.is_local:
             if self._does_all_the_writing(access, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
@@ -256,7 +256,7 @@ class Conventions:
         earlier = (op for op in closure.ops() if op.line < line and not is_deferred(op))
         if any(type(op) is ChannelOp and op.action != "receive" for op in earlier):
             return False
-        events = protections.in_the_same_hold(go.caller, go.event, cls, write=True)
+        events = protections.in_the_same_hold(go.caller, go.event, cls, write=access.write)
         later = (event.op for event in events if event.op.line > go.call.line)
         # A select can end first, on another case, and a write that outlives the hold does harm.
         return any(_receives(op) for op in later if not (access.write and type(op) is Select))

@@ -6,14 +6,30 @@ Whether every party keeps to the agreement at all times is not checked, so these
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_handler
-from rules.ir.ops import Block, Body, Call, MemoryOp, Op, Path, Test
+from rules.concurrency.flags import copied_into_variables
+from rules.ir.builder import NO_VALUE
+from rules.ir.control_flow import ControlFlow
+from rules.ir.ops import (
+    Assign,
+    Block,
+    Body,
+    Call,
+    ChannelOp,
+    MemoryOp,
+    Op,
+    Path,
+    Test,
+    communications,
+)
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access
 from rules.races.protection import Chain
+from rules.symbols.types import owner
 from rules.verdicts import Ground
 
 Stop = tuple[Body, Op, Block]
@@ -30,6 +46,7 @@ class Gate(NamedTuple):
 class Protocols:
     def __init__(self, effects: Effects, contexts: Contexts) -> None:
         self._effects, self._contexts = effects, contexts
+        self._copies = cache(copied_into_variables)
 
     def kept_by(
         self, access: Access, cls: str, chain: Chain, rivals: list[Access]
@@ -44,8 +61,11 @@ class Protocols:
         own = access.location.anchor
         if any(gate.field != own and all(gate in theirs for theirs in passed) for gate in gates):
             yield grounds.CLAIMED
-        if any(_has_counted_to_zero(*test) for *_, block in stops for test in block.tests):
+        tests = ((body, *test) for body, _, block in stops for test in block.tests)
+        if any(self._has_counted_to_zero(owner(own), *test) for test in tests):
             yield grounds.LAST_ONE_OUT
+        if self._is_a_promise([access, *rivals]):
+            yield grounds.PROMISED
         elections = {path for *_, block in stops for path in _won_elections(block)}
         if any(all(won in _won_elections(r.events[0].block) for r in rivals) for won in elections):
             yield grounds.ELECTED
@@ -68,6 +88,38 @@ class Protocols:
                     if read.path == write.path and holds.get(read) == hold
                     if control.always_passes(write, op)
                 )
+
+    def _has_counted_to_zero(self, type_name: str, body: Body, test: Test, truth: bool) -> bool:
+        """The test shows that the function, or a helper, has dropped the last reference."""
+        sign, given = test.against_zero, test.uses
+        for op in body.ops() if test.key in body.locals else ():
+            if type(op) is Assign and op.variable == test.key and op.condition:
+                _, compared, constant = body.unit.comparisons.get(op.condition, ("", "", None))
+                sign, given, truth = compared * (constant == 0), op.uses, truth != op.is_negated
+        uses = [self._copies(body).get(use) if isinstance(use, str) else use for use in given]
+        if sign == ("==" if truth else ">"):
+            reads = (u for u in uses if type(u) is MemoryOp and owner(u.path[-1]) == type_name)
+            return any(map(_counts_down, uses)) or any(self._is_updated(body, r) for r in reads)
+        last = uses[-1] if truth and uses and not test.key.startswith("( ") else None
+        helper = self._effects.values.bodies.get(last.name) if type(last) is Call else None
+        return helper is not None and _answers_if_last(helper)
+
+    def _is_updated(self, body: Body, read: MemoryOp) -> bool:
+        """It reads a count that it changes in the same hold."""
+        events = self._effects.flows[body].events
+        holds = {event.holds for event in events if event.op is read and event.holds}
+        return any(
+            event.op.value is NO_VALUE and event.holds in holds
+            for event in events
+            if type(event.op) is MemoryOp and event.op.path == read.path
+        )
+
+    def _is_a_promise(self, parties: list[Access]) -> bool:
+        """Each write is of a new object that is then marked as ready, which each reader awaits."""
+        given = [_signals_after(self._effects.control(a.body), a.op) for a in parties if a.write]
+        latches = set.intersection(*given) if given else set()
+        readers = (access for access in parties if not access.write)
+        return bool(latches) and all(_awaits(read.body, read.line, latches) for read in readers)
 
     def _is_recycled(self, access: Access, chain: Chain) -> bool:
         """The function, or a caller, goes on to put the object into a `sync.Pool`."""
@@ -116,7 +168,33 @@ def _won_elections(block: Block) -> set[str]:
     return {call.args[0].path[-1] for call in swaps if call.args and call.args[0].path}
 
 
-def _has_counted_to_zero(test: Test, truth: bool) -> bool:
-    atomics = (use for use in test.uses if type(use) is Call and use.name[:12] == "sync/atomic:")
-    counts_down = any(c.args and c.args[-1].constant == -1 and "Add" in c.name for c in atomics)
-    return counts_down and test.against_zero == ("==" if truth else ">")
+def _counts_down(op: Op | str | None) -> bool:
+    is_add = type(op) is Call and op.name.startswith("sync/atomic:") and "Add" in op.name
+    return type(op) is Call and is_add and [arg.constant for arg in op.args[-1:]] == [-1]
+
+
+def _answers_if_last(helper: Body) -> bool:
+    is_question = [type_.name for type_ in helper.result_types] == ["bool"]
+    return is_question and any(_counts_down(u) for end in helper.returns for u in end.uses)
+
+
+def _signals_after(control: ControlFlow, write: MemoryOp | Call) -> set[str]:
+    """The fields of the written object that are then closed or counted done, if it is new."""
+    unit, root = control.body.unit, write.path[:1] if type(write) is MemoryOp else ()
+    if not any(path[0] in unit.made for name in root for path in unit.assigned.get(name, ())):
+        return set()
+    later = (op for op in control.body.ops() if control.can_follow(write, op))
+    paths = (_latch(op, "close", "sync:WaitGroup.Done") for op in later)
+    return {path[-1] for path in paths if path[:-1] == root}
+
+
+def _awaits(body: Body, line: int, latches: set[str]) -> bool:
+    earlier = (each for op in body.ops() if op.line <= line for each in communications(op) or (op,))
+    paths = (_latch(op, "receive", "sync:WaitGroup.Wait") for op in earlier)
+    return any(path[-1] in latches for path in paths if path)
+
+
+def _latch(op: Op, action: str, method: str) -> Path:
+    if type(op) is ChannelOp and op.action == action:
+        return op.channel.path
+    return op.args[0].path if type(op) is Call and op.name == method else ()

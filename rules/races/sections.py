@@ -12,7 +12,7 @@ from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow
 from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation, Lock
-from rules.races.accesses import Access, Accesses
+from rules.races.accesses import Access, Accesses, Location
 
 _DEEPEST_CALL = 2
 _MOST_TOUCHES = 40
@@ -100,7 +100,7 @@ class Sections:
                 if (section := own.get(hold.op)) and op not in section.ops:
                     section.ops.add(op)
                     if type(op) is MemoryOp or type(op) is Call:
-                        section.accesses += self._touched(body, op, hold.lock.cls)
+                        section.accesses += self.touched(body, op, hold.lock.cls)
             if op in callees and (invocation := callees.pop(op)).call.mode == "now":
                 found.append((event, invocation))
         return found
@@ -123,7 +123,8 @@ class Sections:
                     is_deep = inner.is_deep or (inner.is_call and not is_passed_up)
                     yield Section(lock, call, event, inner.accesses, {call}, True, is_deep)
 
-    def _touched(self, body: Body, op: Op, cls: str) -> list[Access]:
+    def touched(self, body: Body, op: Op, cls: str) -> list[Access]:
+        """What an operation, or the helper that it calls, uses of the state beside a lock."""
         own = self._by_op(body).get(op, [])
         own = own and [access for access in own if cls in self._guardable[access.location.anchor]]
         invocation = self._callees(body).get(op) if type(op) is Call else None
@@ -167,6 +168,14 @@ class Sections:
             return True
         ops = (op for block in body.blocks for op in block.ops)
         return bool(body.result_types) and read.op in self.tested(self._effects.flows[body], ops)
+
+    def tested_and_set(self, section: Section) -> Iterator[Location]:
+        """As with an in-progress flag, or a placeholder that is filed where there was none."""
+        for write in (access for access in section.accesses if access.stored):
+            earlier = (op for op in write.body.ops() if op.line <= write.line)
+            looked = self.tested(self._effects.flows[write.body], earlier)
+            if any(a.op in looked and a.location == write.location for a in section.accesses):
+                yield write.location
 
     def tested(self, flow: Flow, ops: Iterable[Op]) -> set[Op]:
         """What the tests among `ops` look at."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from rules.symbols.doubles import test_doubles
 from rules.symbols.modules import Modules, usual_name
 from rules.syntax import nodes as go
-from rules.syntax.constraints import in_usual_build
+from rules.syntax.constraints import in_usual_build, systems_built_for
 from rules.syntax.nodes import UNKNOWN, Type
 
 INTEGER_TYPES = frozenset(
@@ -45,6 +45,13 @@ class Source:
     """The qualified name of each of the file's functions."""
     is_test_double: bool = False
     in_usual_build: bool = True
+
+    def is_built_with(self, other: Source) -> bool:
+        """False if the two files are for different operating systems."""
+        if self is other or (self.in_usual_build and other.in_usual_build):
+            return True
+        mine, theirs = (systems_built_for(s.path, s.file.constraint) for s in (self, other))
+        return not mine.isdisjoint(theirs)
 
 
 class Program:

@@ -1,41 +1,71 @@
-"""Build constraints, which decide between files that declare the same name."""
+"""Build constraints: which of several files declares a name, and which are never built together."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
 
-_SYSTEMS = "aix android darwin dragonfly freebsd illumos ios js netbsd openbsd plan9 solaris wasip1"
+_UNIX = frozenset(
+    "aix android darwin dragonfly freebsd illumos ios linux netbsd openbsd solaris".split()  # noqa: SIM905
+)
+_SYSTEMS = _UNIX | {"js", "plan9", "wasip1", "windows", "zos"}
+_ALSO_COUNTS_AS = {"android": "linux", "illumos": "solaris", "ios": "darwin"}
 _MACHINES = "386 arm arm64 loong64 mips mips64 mips64le mipsle ppc64 ppc64le riscv64 s390x wasm"
-_OTHER_PLATFORMS = frozenset(f"{_SYSTEMS} windows zos {_MACHINES}".split())
+_OTHER_PLATFORMS = _SYSTEMS.union(_MACHINES.split()) - {"linux"}
 _USUAL_TAGS = frozenset({"linux", "unix", "amd64", "cgo", "gc"})
 _TOKEN = re.compile(r"&&|\|\||[!()]|[\w.]+")
 _MOST_TOKENS = 200
+_FALSE, _EITHER, _TRUE = range(3)
+Tags = Callable[[str], int]
 
 
 def in_usual_build(path: str, constraint: str) -> bool:
     """Whether a plain build for linux/amd64 compiles the file."""
-    suffixes = path.rpartition("/")[2].removesuffix(".go").removesuffix("_test").split("_")[1:]
-    if not _OTHER_PLATFORMS.isdisjoint(suffixes[-2:]):
-        return False
+    return _OTHER_PLATFORMS.isdisjoint(_suffixes(path)) and bool(_value(constraint, _usually))
+
+
+def systems_built_for(path: str, constraint: str) -> frozenset[str]:
+    """The operating systems for which some choice of other tags compiles the file."""
+    named = _SYSTEMS.intersection(_suffixes(path))
+    whole = " && ".join((*named, *[f"({constraint})"] * bool(constraint)))
+    return frozenset(system for system in _SYSTEMS if _value(whole, partial(_on, system)))
+
+
+def _suffixes(path: str) -> list[str]:
+    return path.rpartition("/")[2].removesuffix(".go").removesuffix("_test").split("_")[1:][-2:]
+
+
+def _usually(tag: str) -> int:
+    return _TRUE if tag in _USUAL_TAGS or tag.startswith("go1.") else _FALSE
+
+
+def _on(system: str, tag: str) -> int:
+    if tag in (system, _ALSO_COUNTS_AS.get(system)) or (tag == "unix" and system in _UNIX):
+        return _TRUE
+    return _FALSE if tag in _SYSTEMS or tag == "unix" else _EITHER
+
+
+def _value(constraint: str, tags: Tags) -> int:
     tokens = _TOKEN.findall(constraint)[:_MOST_TOKENS]
-    return not tokens or _either(tokens[::-1])
+    return _either(tokens[::-1], tags) if tokens else _TRUE
 
 
-def _either(tokens: list[str]) -> bool:
-    value, term = False, _operand(tokens)
+def _either(tokens: list[str], tags: Tags) -> int:
+    value, term = _FALSE, _operand(tokens, tags)
     while tokens and tokens[-1] in ("&&", "||"):
         if tokens.pop() == "||":
-            value, term = value or term, True
-        term = _operand(tokens) and term
-    return value or term
+            value, term = max(value, term), _TRUE
+        term = min(_operand(tokens, tags), term)
+    return max(value, term)
 
 
-def _operand(tokens: list[str]) -> bool:
+def _operand(tokens: list[str], tags: Tags) -> int:
     token = tokens.pop() if tokens else ""
     if token == "!":
-        return not _operand(tokens)
+        return _TRUE - _operand(tokens, tags)
     if token == "(":
-        value = _either(tokens)
+        value = _either(tokens, tags)
         del tokens[-1:]
         return value
-    return token in _USUAL_TAGS or token.startswith("go1.")
+    return tags(token)

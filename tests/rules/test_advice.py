@@ -41,4 +41,21 @@ def test_an_order_is_turned_round_only_if_nobody_else_keeps_to_it(others, is_off
     back = "b.aux.Lock()", "b.mu.Lock()", "b.mu.Unlock()", "b.aux.Unlock()"
     head += "".join(method(*back, name=f"B{n}") for n in range(3))
     [given] = advice(head, "lock-order")
-    assert ("before it" in given) == is_offered
+    assert (given == "Take `Box.aux` before `Box.mu`.") == is_offered
+
+
+@pytest.mark.parametrize(("later", "start"), [("println()", "Release"), ("b.n++", "Take the two")])
+def test_no_advice_to_release_a_lock_whose_state_is_still_needed(later, start):
+    head = HEAD.replace("n  int", "n int\n\taux sync.Mutex")
+    head += method("b.aux.Lock()", "b.aux.Unlock()", name="log") + locked("b.log()", later)
+    back = "b.aux.Lock()", "b.mu.Lock()", "b.mu.Unlock()", "b.aux.Unlock()"
+    head += "".join(method(*back, name=f"B{n}") for n in range(3))
+    [given] = advice(head, "lock-order")
+    assert given.startswith(start)
+
+
+@pytest.mark.parametrize(("later", "is_warned"), [("println()", False), ("b.n = 0", True)])
+def test_advice_to_wait_unlocked_names_what_must_be_checked_again(later, is_warned):
+    head = HEAD.replace("n  int", "n int\n\tdone chan int") + locked("<-b.done", later)
+    [given] = advice(head + locked("b.done <- 1", name="End"), "blocking-under-lock")[:1]
+    assert given.endswith("before writing `b.n`.") == is_warned
