@@ -135,7 +135,7 @@ class Waits:
         if op.channel.type.name in TIMERS:
             if not asked.isdisjoint(("time:Timer.Stop", "time:Timer.Reset")):
                 return None
-            return Wait(body, op, "sleep", f"<-{op.text}", seconds_of(op.channel), (), op.channel)
+            return _sleep(body, op, op)
         tests = [test for test, _ in event.block.tests]
         is_measured = any(
             getattr(use, "path", use) in (op.channel.path, op.channel.variable)
@@ -169,8 +169,11 @@ class Waits:
         return channel.path[-1:] in counted
 
     def _select(self, body: Body, op: Select) -> Wait:
-        timers = [case.channel for case in op.cases if case.channel.type.name in TIMERS]
+        timed = [case for case in op.cases if case.channel.type.name in TIMERS]
+        timers = [case.channel for case in timed]
         others = [case for case in op.cases if case.channel.type.name not in TIMERS]
+        if len(timers) == 1 and others and all(_is_callers_cancellation(body, c) for c in others):
+            return _sleep(body, op, timed[0])
         known = [seconds for timer in timers if (seconds := seconds_of(timer)) is not None]
         return Wait(
             body,
@@ -236,6 +239,22 @@ def _is_a_way_out(case: ChannelOp) -> bool:
     type_ = case.channel.type
     is_bare = type_.kind == "chan" and type_.args[0].kind == "unknown"
     return case.action != "send" and (is_bare or type_.name.endswith(".Done"))
+
+
+def _sleep(body: Body, op: Op, receive: ChannelOp) -> Wait:
+    """Its duration is what the timer was made with, which a caller may have passed in."""
+    timer = receive.channel
+    maker, _ = body.unit.results.get("".join(timer.path[:1]), (None, 0))
+    given = maker.args[0] if maker and maker.name.startswith("time:") and maker.args else timer
+    return Wait(body, op, "sleep", f"<-{receive.text}", seconds_of(timer), (), given)
+
+
+def _is_callers_cancellation(body: Body, case: ChannelOp) -> bool:
+    """A timer that only this can cut short is a sleep."""
+    done, _ = body.unit.results.get(case.channel.variable, (None, 0))
+    if done is None or done.name != "context:Context.Done":
+        return False
+    return body.receives(done.args[0].variable) and len(done.args[0].path) == 1
 
 
 def has_way_out(wait: Wait) -> bool:

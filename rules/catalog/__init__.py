@@ -24,6 +24,8 @@ _TRAITS = (
     "decodes",
     "inspects",
     "lazy",
+    "views",
+    "repeats",
     "streams",
     "layers",
     "transparent",

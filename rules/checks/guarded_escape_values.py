@@ -59,7 +59,7 @@ def collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Val
 
 
 def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:
-    """The maps and slices in a new or a copied struct, or that an iterator has yet to read."""
+    """The maps and slices in a literal or a copied struct, or that an iterator has yet to read."""
     if value.backed_by and analysis.types.shape(value.type) != "slice":
         yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
     fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
@@ -67,7 +67,7 @@ def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterato
         names = (f"{value.type.name}.{f.name}" for f, _ in analysis.program.fields(value.type.name))
         fields = {name: (*value.path, name) for name in names}
     for field, path in fields.items():
-        type_ = analysis.types.field_type(field)
+        type_ = analysis.types.declared_type(path[-1] if field[0] == "[" else field)
         if path and analysis.types.shape(type_) in ("map", "slice"):
             yield Value(type_, path)
 

@@ -226,7 +226,9 @@ def _is_oversight(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool
     if all(differ_by_flag(flow.body, way, other) for other in free) and not _is_early(way, flow):
         return False
     if all(are_told_apart(flow.body, way, other) for other in free if other.op is not way.op):
-        return not _is_handed_over(analysis, flow, way, hold)
+        is_untold = not all(are_told_apart(flow.body, way, other) for other in free)
+        has_callers = bool(analysis.effects.callers[flow.body])
+        return (is_untold and not has_callers) or not _is_handed_over(analysis, flow, way, hold)
     return True
 
 

@@ -16,7 +16,7 @@ from rules.races.accesses import Access
 from rules.races.lapses import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
-from rules.symbols.types import scope_of
+from rules.symbols.types import COND, pointee, scope_of
 
 RULE = Rule(
     id="unguarded-access",
@@ -75,7 +75,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
 
 
 def _is_deleted(analysis: Analysis, cls: str) -> bool:
-    return "|" not in cls and cls not in analysis.types.own_locks.get(scope_of(cls), ())
+    types = analysis.types
+    is_there = cls in types.own_locks.get(scope_of(cls), ())
+    return not ("|" in cls or is_there or pointee(types.declared_type(cls)).name == COND)
 
 
 def _after_deleting_a_lock(analysis: Analysis) -> Iterator[Race]:

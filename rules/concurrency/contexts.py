@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse
 from operator import attrgetter
 
-from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select, communications
+from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select, Test, communications
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
@@ -149,7 +149,15 @@ class Contexts:
         """It loops for as long as its object lives, so nobody starts it for each request."""
         near = [edge.callee for edge in root.calls if not edge.doubt]
         near += [edge.callee for frame in near for edge in frame.calls if not edge.doubt]
-        return any(map(loops_for_events, {root.body, *(frame.body for frame in near)}))
+        bodies = {root.body, *(frame.body for frame in near)}
+        calls = (*(go.call for go in root.started_by), *root.body.calls)
+        catalog = self._identity.types.catalog
+        return (
+            any(map(loops_for_events, bodies))
+            or any(_asks_its_object(body, call) for body in bodies for call in _conditions(body))
+            or any(_conditions(root.body))
+            or any("repeats" in catalog[call.name].traits for call in calls if ":" in call.name)
+        )
 
     def fans_out(self, go: Edge, shared: Path = ()) -> bool:
         """Whether a loop starts it again and again on one object, without waiting in between.
@@ -223,6 +231,20 @@ def loops_for_events(body: Body) -> bool:
         )
         for loop, head in heads.items()
     )
+
+
+def _conditions(body: Body) -> Iterator[Call]:
+    """The calls that say whether an outermost loop goes on, as in `for scanner.Scan()`."""
+    heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
+    for test in (head.ops[-1] for loop, head in heads.items() if head.ops and not loop.outer):
+        if type(test) is Test and test.uses and type(call := test.uses[-1]) is Call:
+            is_atomic = call.name.startswith("sync/atomic:")
+            yield from [call] * (is_atomic or not test.key.startswith("( "))
+
+
+def _asks_its_object(body: Body, call: Call) -> bool:
+    is_own = body.is_method and [arg.path[:1] for arg in call.args] == [(body.params[0],)]
+    return is_own and (call.name.startswith("sync/atomic:") or len(call.args[0].path) == 1)
 
 
 def _is_inside(inner: Loop | None, outer: Loop) -> bool:

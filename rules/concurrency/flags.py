@@ -12,6 +12,8 @@ from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
 from rules.locksets.state import Event
 
+_ATOMIC = "sync/atomic:"
+
 
 class Flag(NamedTuple):
     """A field, and one of its states: up is true, or not nil."""
@@ -50,21 +52,33 @@ class Flags:
     def is_locked(self, body: Body, op: Op) -> bool:
         return op in self._locked(body)
 
-    def seen(self, body: Body, block: Block, key: str, truth: bool) -> Flag | None:
-        """What leaving a block by this exit says about a field."""
+    def seen(self, body: Body, block: Block, key: str, truth: bool) -> list[Flag | None]:
+        """What leaving a block by this exit says about a field. A swap also changes it."""
         if polled := self.polled(block, key):
-            return self._closing(body, polled[0], polled[2], is_up=truth)
+            return [self._closing(body, polled[0], polled[2], is_up=truth)]
         test = block.ops[-1] if key and block.ops else None
-        if type(test) is not Test or key.startswith("( ") or not test.uses:
-            return None
-        field = self._field_of(body, test.uses[-1], 1)
-        return self._if_lasting(Flag(field, truth)) if field else None
+        if type(test) is not Test or not test.uses:
+            return []
+        last = test.uses[-1]
+        if key.startswith("( "):
+            _, sign, constant = body.unit.comparisons.get(key, ("", "", None))
+            if not (sign == "==" and constant in (0, 1) and _atomic(last, "Load")):
+                return []
+            truth = truth == bool(constant)
+        elif (swap := _atomic(last, "CompareAndSwap") or _atomic(last, "Swap")) and (
+            flag := _stored(swap)
+        ):
+            has_won = truth if _atomic(swap, "CompareAndSwap") else truth != flag.is_up
+            return [*map(self._if_lasting, (flag, *[flag.opposite] * has_won))]
+        field = self._field_of(body, last, 1)
+        return [self._if_lasting(Flag(field, truth))] if field else []
 
     def polled(self, block: Block, key: str) -> tuple[Call, Body, Value] | None:
         """The block ends by asking a helper whether a channel is closed."""
         test = block.ops[-1] if key and not key.startswith("( ") else None
         call = test.uses[-1] if type(test) is Test and test.uses else None
         helper = self._effects.values.bodies.get(call.name) if type(call) is Call else None
+        helper = helper and self._effects.identity.forwarders.worker(helper)
         channel = helper and self._polled_by(helper)
         return (call, helper, channel) if type(call) is Call and helper and channel else None
 
@@ -94,8 +108,8 @@ class Flags:
             return self._field_of(body, copied, depth) if copied else ""
         if type(use) is MemoryOp:
             return use.path[-1] if use in self._locked(body) and use.path[-1][0] != "[" else ""
-        if type(use) is Call and use.name == "sync/atomic:Bool.Load" and use.args[0].path:
-            return use.args[0].path[-1]
+        if load := _atomic(use, "Load"):
+            return load.args[0].path[-1]
         callee = self._effects.values.bodies.get(use.name) if type(use) is Call and depth else None
         return self._answer(callee) if callee else ""
 
@@ -107,7 +121,7 @@ class Flags:
         return self._field_of(getter, end.uses[-1], 0) if is_whole else ""
 
     def set_by(self, body: Body, op: Op) -> Flag | None:
-        flag = _stored(op)
+        flag = None if _atomic(op, "CompareAndSwap") else _stored(op)
         is_safe = flag and (type(op) is Call or op in self._locked(body))
         return self._if_lasting(flag) if flag and is_safe else None
 
@@ -120,12 +134,15 @@ class Flags:
         found: set[Flag | None] = set()
         for body in self._effects.flows:
             for op in body.ops():
-                if type(op) is MemoryOp and op.write and op.path[0] not in body.unit.made:
+                is_plain_write = type(op) is MemoryOp and op.write and not op.atomic
+                if type(op) is MemoryOp and is_plain_write and op.path[0] not in body.unit.made:
                     found.update((flag := _stored(op), Flag(op.path[-1], False, True)))
                     if flag is None:
                         found.update((Flag(op.path[-1], True), Flag(op.path[-1], False)))
                 elif type(op) is ChannelOp or (type(op) is Call and op.dispatch != "static"):
-                    found.add(_stored(op))
+                    found.add(flag := _stored(op))
+                    if flag is None and (call := _atomic(op, ("Add", "Store", "Swap", "Compare"))):
+                        found.update(Flag(call.args[0].path[-1], up) for up in (True, False))
         return found
 
 
@@ -155,12 +172,20 @@ def _channel_polled(helper: Body) -> Value | None:
     return select.cases[0].channel if is_poll else None
 
 
+def _atomic(op: Op | str, verbs: str | tuple[str, ...]) -> Call | None:
+    """The call, if it does that to a field: as a method, or as in `atomic.LoadInt32(&s.n)`."""
+    if type(op) is not Call or not (op.name.startswith(_ATOMIC) and op.args and op.args[0].path):
+        return None
+    type_name, _, verb = op.name.removeprefix(_ATOMIC).rpartition(".")
+    return op if verb.startswith(verbs) and type_name not in ("Pointer", "Value") else None
+
+
 def _stored(op: Op) -> Flag | None:
     if type(op) is ChannelOp and op.action == "close" and len(op.channel.path) > 1:
         return Flag(op.channel.path[-1], True, True)
-    if type(op) is Call and op.name == "sync/atomic:Bool.Store" and len(op.args) == 2:
-        field, value = op.args
-        return Flag(field.path[-1], value.truth) if field.path and value.truth is not None else None
+    if call := _atomic(op, ("Store", "Swap", "CompareAndSwap")):
+        stored = call.args[-1].constant
+        return Flag(call.args[0].path[-1], bool(stored)) if stored in (0, 1) else None
     if type(op) is not MemoryOp or not op.write or op.value is None or op.path[-1][0] == "[":
         return None
     if op.value.truth is not None:

@@ -124,6 +124,12 @@ class HappensBefore:
         signals = {Signal("flag", flag) for flag in raised if flag and self.flags.is_final(flag)}
         return bool(signals) and all(taken & signals for taken in self._ways(point, taking=True))
 
+    def flags_won(self, point: Point) -> set[Flag]:
+        """Those that every way to it has found in one state, and put into the other for good."""
+        taken = frozenset.intersection(*self._ways(point, taking=True))
+        flags = {signal.identity for signal in taken if isinstance(signal.identity, Flag)}
+        return {flag for flag in flags if flag.opposite in flags and self.flags.is_final(flag)}
+
     def _ways(self, point: Point, *, taking: bool) -> Ways:
         own = self._near(point.body, point.op, taking)
         for edge in point.edges:
@@ -238,11 +244,11 @@ class HappensBefore:
         if type(block.ops[-1]) is Test:
             polled = self.flags.polled(block, key) if truth else None
             closed = self._named("close", *polled[1:]) if polled else _NONE
-            return closed | _of_flag(self.flags.seen(body, block, key, truth))
+            return closed | _of_flags(*self.flags.seen(body, block, key, truth))
         if case := self._control(body).chosen.get(to):
             return self._takes(body, case)
         if type(select := block.ops[-1]) is Select:
-            return _of_flag(self.flags.seen_by_default(body, select))
+            return _of_flags(self.flags.seen_by_default(body, select))
         if (receive := self._control(body).ranged_over(block)) and to.loop is not block.loop:
             return self._named("close", body, receive.channel)
         return _NONE
@@ -285,7 +291,7 @@ class HappensBefore:
         if type(op) is Call and op.name == ONCE_ONLY:
             return frozenset([Signal("once", op)])
         if flag := self.flags.set_by(body, op):
-            return _of_flag(flag)
+            return _of_flags(flag)
         if type(op) is Call and op.mode == "now" and is_group_wait(op):
             return self._named("group", body, op.args[0])
         return _NONE
@@ -373,8 +379,8 @@ class HappensBefore:
         return {edge.call for frame in frames for edge in frame.starts}
 
 
-def _of_flag(flag: Flag | None) -> Signals:
-    return frozenset([Signal("flag", flag)]) if flag else _NONE
+def _of_flags(*flags: Flag | None) -> Signals:
+    return frozenset(Signal("flag", flag) for flag in flags if flag)
 
 
 def _joined(signals: Signals, more: Signals | None) -> Signals:

@@ -24,6 +24,7 @@ from rules.ir.ops import (
 )
 from rules.locksets.effects import Effects
 from rules.pointers.identity import Invocation, collected_from, returned_values
+from rules.pointers.values import Target
 from rules.thresholds import CALLS_TO_A_CONSTRUCTOR, CALLS_TO_A_PUBLICATION
 
 Sharing = frozenset[Body] | None
@@ -115,6 +116,9 @@ class Ownership:
         targets = self._identity.targets(call)
         if not depth:  # A recursion hands on what its other returns have made.
             return OWNED if [target.body for target in targets] == [body] else None
+        if len(targets) == 1 and (given := _passed_through(call, targets[0], position)):
+            before = self._sharing_of_root(body, given[0], call, depth - 1)
+            return joined((before, self._given_away(body, call, {given}, CALLS_TO_A_PUBLICATION)))
         if targets:
             return joined(self._returned(t.body, position, depth - 1) for t in targets)
         return OWNED if call.name == "sync:Pool.Get" else None
@@ -255,6 +259,16 @@ class Ownership:
         used += (body for body in closure.unit.bodies if body.parent is closure)
         inner = map(self.captures, used)
         return frozenset(path[0] for path in paths).union(*inner).difference(closure.locals)
+
+
+def _passed_through(call: Call, target: Target, position: int) -> Path:
+    """The argument that a function returns again, as in `newBox().withLid()`."""
+    callee = target.body
+    paths = {value.path for value in returned_values(callee, position)}
+    for name, arg in zip(callee.params[target.bound :], call.args, strict=False):
+        if paths == {(name,)} and name not in callee.unit.reassigned and len(arg.path) == 1:
+            return arg.path
+    return ()
 
 
 def _defines(op: Op, root: str) -> bool:

@@ -61,6 +61,8 @@ class CallBinder(ImplicitCallBinder, ABC):
         if key and key not in self.program.globals:
             if key == "time:Duration":
                 return [self._convert(call, BASIC)]
+            if "views" in self.types.catalog[key].traits and call.args:
+                return [self.value(call.args[0])]
             if key in _ONCE_MAKERS and all(map(self._needs_no_load, call.args)):
                 return [self._once_only(call)]
             if key.startswith("unsafe:") and key.endswith("of"):

@@ -64,6 +64,8 @@ class ExpressionBinder(Builder, ABC):
         is_loaded = type(expr) is go.Unary and expr.operator == "*"
         if is_loaded and self.types.shape(value.type) == "foreign":
             value = Value(value.type)
+        elif is_loaded and len(value.path) > 1 and self.types.shape(value.type) == "struct":
+            self.read(extend(value.path, POINTEE), self.line, value.aliased)
         if not (how == "return" and value.variable in self.unit.made and self._is_unused(value)):
             self.note_copy(expr, value, how)
         return value
@@ -315,6 +317,8 @@ class ExpressionBinder(Builder, ABC):
             else:
                 self.flow(value, node, wanted)
                 numbers[name] = number(value.constant)
+                if value.unread and self.types.shape(value.type) == "map":
+                    fields[f"[]{position}"] = value.path
         constant = numbers if shape == "foreign" else None
         return Value(type_, (root,), "" if shape == "struct" else node, constant, truth=True)
 

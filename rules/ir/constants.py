@@ -123,6 +123,8 @@ def expression_key(expr: go.Expr) -> str:
             return _joined(expression_key(base), f".{name}")
         case go.Binary(sign, left, right):
             return _joined("(", expression_key(left), sign, expression_key(right), ")")
+        case go.Unary("&", operand):
+            return _joined("&", expression_key(operand))
         case go.Index(base, index):
             return _joined(expression_key(base), ".[", expression_key(index))
         case go.Call(function, args) if len(args) < 2:

@@ -150,6 +150,7 @@ class Accesses:
             for steps in {_keyless(t.steps) for t in accesses} if location.inner else ():
                 for end in range(0 if location.elements else len(steps) - 1, 0, -1):
                     if not self._is_struct(steps[:end]):
+                        parts.setdefault((*steps[:end], POINTEE), {})[location] = None
                         break
                     parts.setdefault(steps[:end], {})[location] = None
         for accesses in self.in_body.values():

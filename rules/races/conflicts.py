@@ -12,13 +12,13 @@ from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import ONCE_CALLS, HappensBefore, Kind, Point
 from rules.concurrency.ownership import Sharing
 from rules.ir.ops import Body, MemoryOp
-from rules.locksets.call_graph import CallGraph
+from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.entry import EntryLocks
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.guards import Guards
 from rules.races.protection import Chain
-from rules.thresholds import RIVALS_WEIGHED
+from rules.thresholds import BARE_WAYS_WEIGHED, RIVALS_WEIGHED
 from rules.verdicts import Citation
 
 _SIGNALS: dict[Kind, str] = {
@@ -99,6 +99,8 @@ class Conflicts:
         top = chain.top(access.body)
         if root := self._contexts.sole_goroutine((top, rival.body)):
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)
+        if (go := chain.started) and self._is_left_to(go.callee, rival):
+            return grounds.ONE_GOROUTINE.at(*place, root=go.callee.body.name)
         if access.location.is_local and self._is_one_call(access, chain, rival):
             return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)
         here = Point(access.body, access.op, chain.edges, chain.started)
@@ -109,6 +111,13 @@ class Conflicts:
         kind = kind or self._is_only_reached_after_once(here, rival)
         kind = kind or ("once" if self._order.share_a_once(here, there) else None)
         return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
+
+    def _is_left_to(self, goroutine: Frame, use: Access) -> bool:
+        """Apart from the object's constructor, only this one goroutine gets there."""
+        ways = self._guards.protection(use, self._guards.candidates(use.location)[0])
+        is_all = ways.constructed and not ways.unknown and 0 < len(ways.bare) < BARE_WAYS_WEIGHED
+        is_its = all(way.started and way.started.callee is goroutine for way in ways.bare)
+        return is_all and is_its and not ways.locked and self._contexts.runs_once(goroutine)
 
     def _is_only_reached_after_once(self, here: Point, rival: Access) -> Kind | None:
         """A helper serves both a `Once` and later callers, so each way to it is weighed alone."""

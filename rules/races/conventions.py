@@ -58,6 +58,8 @@ class Conventions:
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
             (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
+            (grounds.CLAIMED, self._gets_there_once(access, chain, rivals)),
+            (grounds.WRITERS_JOINED, self._has_ended(access.body, access.line, access, rivals)),
             (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
@@ -95,6 +97,14 @@ class Conventions:
         locked = self._guards.locked(access.location, Guard((cls,), None))
         others = (other.body for other in (*locked, *rivals))
         return self._workers.are_joined_around(Point(access.body, access.op), others)
+
+    def _gets_there_once(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """It has won a flag for good, which its rivals would have to win too."""
+        won = self._order.flags_won(Point(access.body, access.op, chain.edges, chain.started))
+        is_crowded = chain.started is not None or len(self._contexts.starts_of(access.body)) > 0
+        theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
+        is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))
+        return bool(won) and is_in_line and all(won & self._order.flags_won(p) for p in theirs)
 
     def _has_idle_rivals(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         """Its maker has yet to return the object, and has shared it only with queues' workers."""

@@ -102,7 +102,8 @@ class Protocols:
             return any(map(_counts_down, uses)) or any(self._is_updated(body, r) for r in reads)
         last = uses[-1] if truth and uses and not test.key.startswith("( ") else None
         helper = self._effects.values.bodies.get(last.name) if type(last) is Call else None
-        return helper is not None and _answers_if_last(helper)
+        worker = self._effects.identity.forwarders.worker
+        return helper is not None and _answers_if_last(worker(helper))
 
     def _is_updated(self, body: Body, read: MemoryOp) -> bool:
         """It reads a count that it changes in the same hold."""

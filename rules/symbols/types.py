@@ -9,10 +9,11 @@ from functools import cache, cached_property
 
 from rules.catalog import Catalog
 from rules.symbols.program import Program
-from rules.syntax.nodes import UNKNOWN, Call, Field, Type
+from rules.syntax.nodes import UNKNOWN, Call, Expr, Field, Name, Selector, Type, Unary
 
 LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryRLock"})
 _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
+COND = "sync:Cond"
 LOCKER = Type("named", "sync:Locker")
 _LOCK_NAME = re.compile(r"(?:[Mm]utex|Mu|Lock|Locker)$")
 _DEMANDS = re.compile(r"\+checklocks(?:read|exclude|excludewrite)?:")
@@ -55,6 +56,20 @@ def _substitute(type_: Type, args: tuple[Type, ...]) -> Type:
     if type_.kind == "param":
         return args[int(type_.name)] if int(type_.name) < len(args) else UNKNOWN
     return Type(type_.kind, type_.name, tuple(_substitute(arg, args) for arg in type_.args))
+
+
+def _type_spelt_by(value: Expr | None) -> Type | None:
+    match value:
+        case Unary("&", operand):
+            inner = _type_spelt_by(operand)
+            return inner and Type("pointer", "", (inner,))
+        case Call(Name("new"), [Selector(Name(package), name)]):
+            return Type("pointer", "", (Type("imported", f"{package}.{name}"),))
+        case Call(Name("new"), [Name(name)]):
+            return Type("pointer", "", (Type("named", name),))
+        case Call(Name("make"), [made, *_]):
+            return _type_spelt_by(made)
+    return getattr(value, "type", None)
 
 
 class Types:
@@ -122,9 +137,7 @@ class Types:
         if name not in self.program.globals:
             return self.field_type(name)
         variable, source = self.program.globals[name]
-        value = variable.value
-        made = value.args[0] if isinstance(value, Call) and value.args else value
-        written = variable.type or getattr(made, "type", None)
+        written = variable.type or _type_spelt_by(variable.value)
         return self.program.resolve(written, source) if written else UNKNOWN
 
     def _member(self, type_: Type, name: str) -> Member | None:
@@ -324,8 +337,7 @@ class Types:
             if (locks := self._lock_fields(name, 2)) and not self.is_lock(Type("named", name))
         }
         for name, (variable, source) in self.program.globals.items():
-            written = variable.type or getattr(variable.value, "type", None)
-            if written and self.is_lock(self.program.resolve(written, source)):
+            if not variable.constant and self.is_lock(self.declared_type(name)):
                 found[source.package] = (*found.get(source.package, ()), name)
         return found
 
@@ -347,14 +359,23 @@ class Types:
                 found += self._lock_fields(pointee(field_type).name, depth - 1)
         return tuple(dict.fromkeys(found))
 
+    def _lone_conds(self) -> dict[str, tuple[str, ...]]:
+        """In a struct without a mutex, a Cond stands for the lock that it was made with."""
+        found: dict[str, tuple[str, ...]] = {}
+        for struct in (name for name in self.program.types if name not in self.own_locks):
+            for field, type_ in self.program.fields(struct):
+                if pointee(type_).name == COND:
+                    found[struct] = (*found.get(struct, ()), f"{struct}.{field.name}")
+        return found
+
     @cached_property
     def guardable(self) -> dict[str, tuple[str, ...]]:
         """The fields and package variables that have a lock beside them, with those locks."""
         found = {
             f"{struct}.{field.name}": locks
-            for struct, locks in self.own_locks.items()
+            for struct, locks in (self._lone_conds() | self.own_locks).items()
             for field, field_type in self.program.fields(struct)
-            if not self.is_lock(field_type)
+            if not self.is_lock(field_type) and f"{struct}.{field.name}" not in locks
         }
         for name, (variable, source) in self.program.globals.items():
             locks = self.own_locks.get(source.package, ())
