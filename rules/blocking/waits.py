@@ -11,6 +11,7 @@ from rules.ir.constants import number
 from rules.ir.ops import (
     MADE_TOKEN,
     TIMERS,
+    Assign,
     Body,
     Call,
     ChannelOp,
@@ -153,12 +154,14 @@ class Waits:
         return Wait(body, op, op.action, op.text, on=on, is_brief=brief, is_measured=is_measured)
 
     def _is_counted_out(self, body: Body, op: ChannelOp, event: Event) -> bool:
-        """A loop receives, and the channel's length was taken in the same hold."""
-        if op.action != "receive" or not (event.block.loop and event.holds):
+        """A loop receives up to a count, which is the channel's length in the same hold."""
+        if op.action != "receive" or not ((loop := event.block.loop) and event.holds):
             return False
         reads = (e for e in self._flows[body].events if e.holds == event.holds)
         counts = (e.op for e in reads if type(e.op) is MemoryOp and e.op.counts)
-        return any(c.path[:-1] == op.channel.path and c.line <= op.line for c in counts)
+        numbers = (a for a in body.ops() if type(a) is Assign and a.value.type.name == "int")
+        lines = {loop.line, *(a.line for a in numbers if a.line <= loop.line)}
+        return any(count.path[:-1] == op.channel.path and count.line in lines for count in counts)
 
     def _measures(self, use: str | Op, channel: Value) -> bool:
         """It calls a helper that answers by the length of the channel in this field."""

@@ -235,12 +235,9 @@ def _advice(analysis: Analysis, first: Stall) -> str:
         return ""  # Unlocking would undo what the lock is for.
     if _is_in_callback(analysis, first):
         return "The callback runs under its caller's lock, so do the slow work after that returns."
-    written = _written_later(analysis, first)
-    is_sending = first.wait.kind == "socket" or any(does == "send" for does, _ in first.wait.on)
-    if is_sending and not written:
-        return "Unlock first. If messages must go out in order, use a second lock just for sending."
-    if first.wait.kind in SIGNALLED_KINDS:
+    if first.wait.kind == "socket" or first.wait.kind in SIGNALLED_KINDS:
         return _wait_unlocked(analysis, first)
+    written = _written_later(analysis, first)
     work = "retry" if first.wait.kind == "retry" else "do the slow work"
     if not written:
         return f"Copy what is needed while locked, unlock, then {work}."
@@ -253,11 +250,19 @@ def _advice(analysis: Analysis, first: Stall) -> str:
 def _written_later(analysis: Analysis, stall: Stall) -> list[str]:
     """What the holder, or its helper, goes on to write in the same hold."""
     used = used_from(analysis, stall.frame, stall.event, stall.hold)
-    return [a.text if a.body is stall.frame.body else a.location.name for a in used if a.write]
+    route = stall.route(analysis)
+    passed = {edge.caller.body: edge.call.line for edge in route.edges[1:]} if route else {}
+    passed |= {stall.wait.body: stall.wait.op.line} if stall.edge else {}
+    writes = (a for a in used if a.write and a.line >= passed.get(a.body, 0))
+    return [a.text if a.body is stall.frame.body else a.location.name for a in writes]
 
 
 def _wait_unlocked(analysis: Analysis, stall: Stall) -> str:
     advice = "Take what is needed while locked, unlock, and only then wait."
+    if stall.wait.kind == "socket" or any(does == "send" for does, _ in stall.wait.on):
+        advice = (
+            "Unlock first. If messages must go out in order, use a second lock just for sending."
+        )
     if written := _written_later(analysis, stall):
         advice += f" Check the state again, under the lock, before writing {names(written)}."
     return advice

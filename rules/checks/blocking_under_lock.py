@@ -8,24 +8,21 @@ from typing import Any
 
 from rules import grounds
 from rules.blocking.durations import once, total_seconds
-from rules.blocking.signals import Standoff
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_standoffs import find_standoff, judge_standoff
 from rules.checks.blocking_text import Stall, describe
 from rules.checks.fault import Check, Fault
-from rules.checks.routes import against_route, hook_of, is_callback, through_each_hook
+from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
-from rules.ir.ops import MemoryOp
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
 from rules.rule import Rule
-from rules.symbols.types import owner
 from rules.thresholds import (
     FORKS_BEFORE_A_TIMED_WAIT,
     FORKS_BEFORE_A_WAIT,
-    FORKS_IN_A_SHOWN_DEADLOCK,
 )
 from rules.verdicts import Citation, Verdict, decide
 
@@ -126,22 +123,12 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     if wait.frees and wait.frees not in analysis.acquisitions.of_class:
         return decide(grounds.UNKNOWN_COND_LOCK.at(*place))
     if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
-        stall.standoff = _standoff(analysis, stall)
+        stall.standoff = find_standoff(analysis, stall)
     if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
     if stall.standoff:
-        evidence = _deadlock(analysis, stall, stall.standoff, route)
-        is_buffered = wait.kind == "send" and bool(analysis.values.capacity(wait.on[0][1]))
-        has_room = is_buffered and evidence.reason.code == grounds.LIKELY_STANDOFF.code
-        room = [grounds.BUFFERED.at(wait.body, wait.op.line)] * has_room
-        guess = [grounds.GUESSED_TARGET.at(*place)] * _may_mix_two_calls(
-            stall, stall.standoff, route
-        )
-        sent = [grounds.ALREADY_SENT.at(wait.body, wait.op.line)] * _has_seen_it_sent(
-            analysis, stall, stall.standoff, route
-        )
-        return decide(evidence, (*room, *guess, *sent, *against_route(analysis, route)))
+        return judge_standoff(analysis, stall, stall.standoff, route)
     has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
     stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))
@@ -169,56 +156,6 @@ def _finishes_an_exchange(analysis: Analysis, stall: Stall, route: Route) -> boo
     is_alone = all(wait.kind == "body" for event, wait in waits if stall.hold in event.holds)
     calls = (edge for edge in stall.frame.calls if stall.hold in edge.event.holds)
     return is_alone and not any(analysis.waiting.through(e, stall.hold.lock.cls, 0) for e in calls)
-
-
-def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Citation:
-    """It is shown only if the wait can't pass by itself, and both ways are short and certain."""
-    sizes = (
-        analysis.values.capacity(channel) for action, channel in stall.wait.on if action == "send"
-    )
-    room = 0 if route.forks or stall.event.block.tests else 1
-    is_shown = all((size or 0) <= room for size in sizes)
-    is_shown &= not (route.doubt or standoff.route.doubt)
-    is_fed = stall.wait.kind == "send" and standoff.signal.is_consumer
-    most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
-    is_shown &= route.forks + standoff.route.forks <= most
-    ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
-    names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
-    return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
-
-
-def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:
-    """It receives from a buffer only after a test of what the sender writes in the same hold."""
-    wait, (frame, send), cls = stall.wait, standoff.signal, stall.hold.lock.cls
-    if not (send and wait.kind == "receive" and analysis.values.capacity(wait.on[0][1])):
-        return False
-    if not analysis.entry.surely_held(frame, send) & analysis.entry.bit(cls):
-        return False
-    tests = (test for test, _ in route.event.block.tests)
-    looked = analysis.sections.tested(analysis.flows[wait.body], tests)
-    held = {e.op for e in route.frame.events if e.holds == route.event.holds}
-    writes = (op for op in frame.body.ops() if type(op) is MemoryOp and op.write)
-    recorded = {frame.body.unit.node(op.path) for op in writes}
-    reads = (op for op in looked & held if type(op) is MemoryOp)
-    return any(wait.body.unit.node(op.path) in recorded for op in reads)
-
-
-def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:
-    """Each call of a helper has its own lock or group, but all its callbacks seem to share one."""
-    waiter = stall.wait.body.unit
-    owners = {stall.frame.body.unit} if "|" in stall.hold.lock.cls else set()
-    owners.update(waiter for _, on in stall.wait.on if on.path and on.path[0] in waiter.made)
-    edges = (*route.edges, *standoff.route.edges)
-    return any(e.doubt and is_callback(e) and e.caller.body.unit in owners for e in edges)
-
-
-def _is_about_one_object(stall: Stall, standoff: Standoff) -> bool:
-    """What is awaited lies beside the lock, or is the holder's own, and the ender goes straight."""
-    wait, scope = stall.wait, owner(stall.hold.lock.cls)
-    is_beside = any(value.path and owner(value.path[-1]) == scope for _, value in wait.on)
-    is_own = wait.body.unit is stall.frame.body.unit
-    is_straight = all(edge.call.dispatch != "value" for edge in standoff.route.edges)
-    return (is_beside or is_own) and is_straight
 
 
 def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
@@ -305,23 +242,6 @@ def _follows_stop_request(analysis: Analysis, route: Route) -> bool:
         for frame, event in zip(frames, events, strict=True)
         for request in analysis.lifecycle.stop_requests(frame)
     )
-
-
-def _standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
-    found = analysis.signals.standoff(stall.wait, stall.hold.lock.cls, stall.hold.read)
-    if found is None or stall.doubt + found.route.doubt > 3:
-        return None
-    # An ender that runs the holder's own function is a shared helper, serving another object.
-    if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
-        return None
-    # So is a type that only wraps a WaitGroup, and runs whatever it is given.
-    _, awaited = stall.wait.on[0]
-    is_wrapped = len(awaited.path) > 2 and awaited.path[-1].endswith(".WaitGroup")
-    if is_wrapped and any(edge.call.dispatch == "value" for edge in found.route.edges):
-        return None
-    # A buffer of one fills only if it is sent to again and again.
-    is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
-    return None if is_one_shot else found
 
 
 CHECK = Check(RULE, find)

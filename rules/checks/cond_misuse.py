@@ -58,7 +58,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
                 yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_only_read_locked(analysis, frame, op, events, cls):
                 yield _fault(cls, body, op, "read-locked", grounds.WAIT_UNDER_READ_LOCK)
-            elif _is_unchecked(frame, events[0]):
+            elif _is_unchecked(analysis, frame, events[0]):
                 fault = _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
                 is_settled = _is_one_shot(analysis, wait, events[0])
                 against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
@@ -108,8 +108,9 @@ def _is_only_read_locked(
     return is_for_writers and all(locks == entry.bit(cls) for locks in held)
 
 
-def _is_unchecked(frame: Frame, wait: Event) -> bool:
-    if wait.block.loop or not wait.block.tests:
+def _is_unchecked(analysis: Analysis, frame: Frame, wait: Event) -> bool:
+    comes_again = analysis.effects.control(frame.body).leads_to(wait.op, wait.op)
+    if wait.block.loop or comes_again or not wait.block.tests:
         return False
     if any(edge.event.block.loop for edge in frame.callers):
         return False

@@ -71,14 +71,19 @@ def _objections(
 
 
 def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
-    """A local value is filled in and then put in its place, with nothing else done to it."""
-    root = copy.path[0] if len(copy.path) == 1 and copy.text.isidentifier() else ""
+    """A new value is set up, never locked, and then left behind for its copy."""
+    root = copy.path[0] if len(copy.path) == 1 and copy.text.lstrip("*").isidentifier() else ""
     if root not in body.locals or root in body.params or len(body.unit.bodies) > 1:
         return False
     uses = [op for op in body.ops() if any(path[:1] == (root,) for path in _given(op))]
     control = analysis.effects.control(body)
-    return all(type(op) is Copy for op in uses) and not any(
-        control.leads_to(first, later) for first in uses for later in uses
+    is_own = analysis.ownership.is_owned(body, copy.path, copy)
+    is_set_up = all(type(op) is Copy or (is_own and type(op) is Call) for op in uses)
+    copies = (op for op in uses if type(op) is Copy)
+    return (
+        is_set_up
+        and (is_own or copy.text.isidentifier())
+        and not any(control.leads_to(first, later) for first in copies for later in uses)
     )
 
 

@@ -71,6 +71,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     _is_kept_on_record(analysis, flow, hold)
                     or _is_stored_for_release(analysis, flow, hold)
                     or _is_sent_on(flow, hold)
+                    or _is_released_on_a_flag(analysis, flow, hold)
                 )
                 yield Fault(
                     rule=RULE,
@@ -136,6 +137,19 @@ def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
         for paired in [_paired_releases(other)]
         for op in body.ops()
     )
+
+
+def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """A deferred helper releases it unless a flag, as of a transaction, says that it is done."""
+    deferred = (call for call in flow.body.calls if call.mode == "defer")
+    helpers = (i.target.body for c in deferred for i in analysis.effects.invocations(flow.body, c))
+    for helper in (analysis.flows[analysis.identity.forwarders.worker(h)] for h in helpers):
+        release = helper.expects.get(hold.lock.cls)
+        blocks = (event.block for event in helper.events if release and event.op is release.op)
+        tests = (test for block in blocks for test, _ in block.tests if test.key[:1] != "(")
+        if any(type(use) is MemoryOp for test in tests for use in test.uses):
+            return True
+    return False
 
 
 def _is_sent_on(flow: Flow, hold: Hold) -> bool:

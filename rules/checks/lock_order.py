@@ -14,7 +14,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
-from rules.ir.ops import Body
+from rules.ir.ops import Body, LockOp
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
@@ -250,10 +250,13 @@ def _advice(analysis: Analysis, site: Site) -> str:
     if route and runs_as_callback(route):
         return f"The callback runs under `{held}`, so it must not take `{taken}`."
     between = range(site.held.op.line + 1, site.event.op.line)
+    body, op = site.frame.body, site.event.op
+    path = op.lock.path if type(op) is LockOp and site.edge is None else ()
+    is_at_hand = len(path) in (1, 2) and (body.receives(path[0]) or ":" in path[0])
     if (
-        site.edge is None
+        is_at_hand
         and _is_alone(analysis, site)
-        and can_hold_over(analysis, site.frame.body, between, site.taken.cls, site.held.lock.cls)
+        and can_hold_over(analysis, body, between, site.taken.cls, site.held.lock.cls)
     ):
         return f"Take `{taken}` before `{held}`."
     if not used_from(analysis, site.frame, site.event, site.held):

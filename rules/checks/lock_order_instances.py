@@ -10,7 +10,7 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.routes import is_callback
-from rules.ir.ops import Body, Path, Test
+from rules.ir.ops import Assign, Body, Path, Test
 from rules.locksets.nesting import Nesting
 from rules.pointers.identity import UNKNOWN_ROOT, class_name
 from rules.report import Finding
@@ -28,6 +28,7 @@ class Pair(NamedTuple):
 
 def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
     directions: dict[str, dict[str, list[Nesting]]] = {}
+    peers: list[Nesting] = []
     for nesting in analysis.nestings:
         frame, event = nesting.route.first
         if nesting.is_reentry or nesting.route.doubt:
@@ -44,6 +45,9 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
         if direction := _direction(nesting.held.lock.path, taken):
             directions.setdefault(nesting.taken.cls, {}).setdefault(direction, []).append(nesting)
         elif _are_unordered_peers(nesting):
+            peers.append(nesting)
+    for nesting in peers:
+        if not any(_is_its_other_branch(nesting, other) for other in peers):
             yield _fault(rule, "peers", nesting, nesting)
     for cls, found in directions.items():
         if len(found) == 2 and analysis.acquisitions.has_writer(cls):
@@ -97,6 +101,20 @@ def _are_unordered_peers(nesting: Nesting) -> bool:
     keys = {word for step in (*held, *taken) if step[0] == "[" for word in step[1:-1].split()}
     swapped = swapped or not body.unit.reassigned.isdisjoint(keys) or any("#" in k for k in keys)
     return (arguments or (stripes and bool(keys))) and not ordered and not swapped
+
+
+def _is_its_other_branch(one: Nesting, other: Nesting) -> bool:
+    """A test of both objects, however it is spelt, chooses between the two orders."""
+    (frame, event), (_, its) = one.route.first, other.route.first
+    if (one.held.lock, one.taken) != (other.taken, other.held.lock):
+        return False
+    choosing = (test for test, truth in event.block.tests if (test, not truth) in its.block.tests)
+    assigned = {op.variable: op.uses for op in frame.body.ops() if type(op) is Assign}
+    both = {one.held.lock.path[0], one.taken.path[0]}
+    return any(
+        both <= {*test.uses, *(u for name in test.uses for u in assigned.get(str(name), ()))}
+        for test in choosing
+    )
 
 
 def _may_rank(test: Test, body: Body, roots: set[str]) -> bool:

@@ -157,7 +157,14 @@ def _against_write_back(
 ) -> Iterator[Citation]:
     place, sections = (body, writes[0].line), analysis.sections
     earlier = [section for section in sections.of(body) if section.op.line <= gap.line]
-    claimed = {at for section in earlier for at in sections.tested_and_set(section)}
+    control = analysis.effects.control(body)
+    claimed = {
+        write.location
+        for section in (earlier if gap in control.place else ())
+        for write in sections.tested_and_set(section)
+        if (write.body.result_types and write.body is not body)
+        or (write.body is body and control.always_passes(write.op, gap))
+    }
     later = (s for b in body.unit.bodies for s in sections.of(b) if s not in earlier)
     if any(a.write and a.location in claimed for section in later for a in section.accesses):
         yield grounds.CLAIMED.at(*place, lock=class_name(cls))

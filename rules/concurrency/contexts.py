@@ -154,10 +154,18 @@ class Contexts:
         catalog = self._identity.types.catalog
         return (
             any(map(loops_for_events, bodies))
-            or any(_asks_its_object(body, call) for body in bodies for call in _conditions(body))
-            or any(_conditions(root.body))
+            or any(self._asks_its_object(b, call) for b in bodies for call in _conditions(b))
             or any("repeats" in catalog[call.name].traits for call in calls if ":" in call.name)
         )
+
+    def _asks_its_object(self, body: Body, call: Call) -> bool:
+        """Its only argument is the receiver, a part of that, or a reader on top of a part."""
+        top = body.unit.bodies[0]
+        root = "".join(call.args[0].path[:1]) if len(call.args) == 1 and top.is_method else ""
+        maker, _ = body.unit.results.get(root, (None, 0))
+        if maker and "layers" in self._identity.types.catalog[maker.name].traits and maker.args:
+            root = "".join(maker.args[0].path[:1])
+        return bool(root) and root == top.params[0]
 
     def fans_out(self, go: Edge, shared: Path = ()) -> bool:
         """Whether a loop starts it again and again on one object, without waiting in between.
@@ -187,6 +195,13 @@ class Contexts:
             return False
         ops = (op for block in starter.blocks if _is_inside(block.loop, loop) for op in block.ops)
         return all(getattr(op, "variable", "") != variable for op in ops)
+
+    def differs_by_turn(self, go: Edge, variable: str) -> bool:
+        """Each goroutine from a loop gets, or captures, another value under this name."""
+        params, loop = go.callee.body.params, go.event.block.loop
+        given = dict(zip(params, (arg.variable for arg in go.call.args), strict=False))
+        outer = given.get(variable, variable if go.callee.body.parent else "")
+        return bool(outer) and loop is not None and _is_set_in(loop, go.caller.body, outer)
 
     def _reached_from(self, root: Body) -> frozenset[Body]:
         """What a goroutine, or one that it starts, can run."""
@@ -240,11 +255,6 @@ def _conditions(body: Body) -> Iterator[Call]:
         if type(test) is Test and test.uses and type(call := test.uses[-1]) is Call:
             is_atomic = call.name.startswith("sync/atomic:")
             yield from [call] * (is_atomic or not test.key.startswith("( "))
-
-
-def _asks_its_object(body: Body, call: Call) -> bool:
-    is_own = body.is_method and [arg.path[:1] for arg in call.args] == [(body.params[0],)]
-    return is_own and (call.name.startswith("sync/atomic:") or len(call.args[0].path) == 1)
 
 
 def _is_inside(inner: Loop | None, outer: Loop) -> bool:

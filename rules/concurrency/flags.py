@@ -71,6 +71,9 @@ class Flags:
             has_won = truth if _atomic(swap, "CompareAndSwap") else truth != flag.is_up
             return [*map(self._if_lasting, (flag, *[flag.opposite] * has_won))]
         field = self._field_of(body, last, 1)
+        if not truth and (load := _atomic(last, "Load")) and not self.is_locked(body, load):
+            # It can go up at any moment, unless this is the function that raises it.
+            field *= Flag(field, True) in map(_stored, body.calls)
         return [self._if_lasting(Flag(field, truth))] if field else []
 
     def polled(self, block: Block, key: str) -> tuple[Call, Body, Value] | None:

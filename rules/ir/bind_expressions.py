@@ -13,6 +13,7 @@ from rules.ir.ops import (
     METHOD_TOKEN,
     POINTEE,
     TYPE_TOKEN,
+    Alias,
     Assign,
     Call,
     ChannelOp,
@@ -263,6 +264,9 @@ class ExpressionBinder(Builder, ABC):
         if expr.operator == "<-":
             self.emit(ChannelOp(expr.line, "receive", inner, spell(expr.operand)))
             return self.received(inner)
+        if expr.operator == "!" and type(expr.operand) is go.Call and inner.variable:
+            self.emit(Alias(expr.line, opposite := self.temporary(), inner.variable, True))
+            return Value(BASIC, variable=opposite)
         negated = fold("-", 0, inner.constant) if expr.operator == "-" else None
         return Value(BASIC, constant=negated)
 

@@ -30,6 +30,14 @@ class Breakable:
     next_case: Block | None = None
 
 
+def _tested_call(condition: go.Expr) -> go.Call | None:
+    """The call in `f()`, `f() != nil` or `f() == false`."""
+    match condition:
+        case go.Binary("==" | "!=", go.Call() as call, go.Literal(None | bool())):
+            return call
+    return condition if type(condition) is go.Call else None
+
+
 def _leaves(statements: list[go.Stmt]) -> bool:
     return any(isinstance(last, go.Return | go.Jump) for last in statements[-1:])
 
@@ -125,10 +133,11 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
             self.tests = outer
             return left[0] + right[0], left[1] + right[1]
         self.used = []
-        value = self.value(condition)
+        call = _tested_call(oriented(condition))
+        value = self.value(call or condition)
         condition = oriented(condition)
         key, truth = condition_key(condition)
-        if isinstance(condition, go.Call) and value.variable:
+        if call and value.variable:
             key = key or value.variable
             self.emit(ops.Alias(self.line, key, value.variable))
         test = ops.Test(self.line, self.take_uses(), key)
@@ -139,11 +148,29 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
                 test.against_zero = plain_sign(condition.operator)
             test.compares = not isinstance(condition.right, go.Literal | go.Name)
         self.emit(test)
+        error = self._error_matched(condition)
+        matched = new_block() if error else None
         if value.constant is not False or value.path:
-            self.link(yes, key, truth)
+            self.link(matched if matched and truth else yes, key, truth)
         if value.constant is not True or value.path:
-            self.link(no, key, not truth)
+            self.link(matched if matched and not truth else no, key, not truth)
+        if matched:
+            self.enter(matched)
+            self.link(yes if truth else no, error, True)
         return ((test, truth),), ((test, not truth),)
+
+    def _error_matched(self, condition: go.Expr) -> str:
+        """The variable in `errors.Is(err, ErrX)` or `err == ErrX`. A match shows it is not nil."""
+        match condition:
+            case go.Call(function, [go.Local(name), *_]):
+                is_match = (
+                    "matches_error" in self.types.catalog[self.imported(function) or ""].traits
+                )
+            case go.Binary("==" | "!=", go.Local(name), go.Name() | go.Selector(go.Name())):
+                is_match = self.variables.get(name, NO_VALUE).type.name == "error"
+            case _:
+                return ""
+        return name if is_match else ""
 
     def _if(self, statement: go.If) -> None:
         self.line = statement.line

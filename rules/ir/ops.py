@@ -138,6 +138,7 @@ class Alias(Op):
 
     key: str
     result: str
+    is_negated: bool = False
 
 
 class Test(Op):

@@ -81,7 +81,8 @@ class Effects:
         is_collection = types.shape(arg.type) in ("slice", "array", "map") or (
             arg.type.name in SEQUENCES and not is_own_iterator
         )
-        return is_collection and "runs_now" in types.catalog[call.name].traits
+        traits = types.catalog[call.name].traits
+        return "only_stores" in traits or (is_collection and "runs_now" in traits)
 
     def flags(self, body: Body) -> list[str]:
         """The variables whose value can choose what this function or a closure does."""

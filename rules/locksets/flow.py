@@ -16,7 +16,7 @@ from rules.ir import ops
 from rules.ir.ops import Block, Body, Op
 from rules.limits import MAX_STATES, TooComplex
 from rules.locksets.effects import Effects
-from rules.locksets.outcomes import ON_ENTRY, summarise
+from rules.locksets.outcomes import ON_ENTRY, UNASSIGNED, summarise
 from rules.locksets.state import Event, Exit, Facts, Flow, Hold, Misstep, State
 from rules.pointers.identity import UNKNOWN_ROOT, Lock
 
@@ -52,7 +52,8 @@ class Walk:
     def run(self) -> Flow:
         blocks = self.body.blocks
         states: list[dict[State, Facts]] = [{} for _ in blocks]
-        states[0][State()] = {}
+        captured = self.assigned.difference(self.body.locals)
+        states[0][State()] = {UNASSIGNED + name: True for name in sorted(captured)}
         pending, queued = [0], {0}
         while pending:
             block = blocks[heapq.heappop(pending)]
@@ -103,7 +104,7 @@ class Walk:
             return [self._assign(op, state, facts)]
         if type(op) is ops.Alias:
             known = facts.get(op.result)
-            return [(state, facts if known is None else {**facts, op.key: known})]
+            return [(state, facts if known is None else {**facts, op.key: known != op.is_negated})]
         if type(op) is ops.Copy:
             return [(state, facts)]
         if getattr(op, "mode", "") == "defer":
@@ -148,8 +149,10 @@ class Walk:
     def _assign(self, op: ops.Assign, state: State, facts: Facts) -> Way:
         name, value = op.variable, op.value
         truth = _truth(value, facts)
-        if value.type.kind == "pointer" and any(
-            h.lock.path[:-1] == value.path for h in state.holds
+        if (
+            value.path
+            and value.type.kind == "pointer"
+            and any(h.lock.path[:-1] == value.path for h in state.holds)
         ):
             truth = True  # It has just been locked.
         if name in facts and name not in self.body.locals:

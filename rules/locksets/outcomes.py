@@ -43,13 +43,15 @@ def _on_entry(body: Body, way: Exit, assigned: set[str]) -> list[tuple[str, bool
     for name, truth in sorted(way.facts.items()):
         if name.startswith(ON_ENTRY):
             found.append((name.removeprefix(ON_ENTRY), truth))
-        elif _is_flag(body, name) and name not in assigned:
+        elif _is_flag(body, name) and (name not in assigned or UNASSIGNED + name in way.facts):
             found.append((name, truth))
     return found
 
 
 ON_ENTRY = "<"
 """Marks a fact about a variable's value before the function assigned it."""
+UNASSIGNED = "unassigned "
+"""Marks a captured variable that a closure has left alone so far."""
 
 
 def _is_flag(body: Body, name: str) -> bool:
@@ -71,6 +73,7 @@ def differ_by_flag(body: Body, a: Exit, b: Exit) -> bool:
         return {
             name: truth
             for key, truth in way.facts.items()
+            if ON_ENTRY + key not in way.facts
             if (name := key.removeprefix(ON_ENTRY)) in booleans
             or (_is_flag(body, name) and name not in body.params and (a.dropped or b.dropped))
             or (_is_flag(body, name) and name not in body.params and not _takes_and_frees(body))

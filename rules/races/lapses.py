@@ -159,14 +159,16 @@ class Lapses:
         for write in () if is_own_slot else self.guards.live_writes(location):
             if write.through or write.is_atomic or any(event.holds for event in write.events):
                 continue
-            if _is_within_its_own_entry(write):
-                continue
             frames = self.graph.frames_of[write.body].values() if write.holder else ()
             running = (frame for frame in frames if write.events[0] in frame.events)
-            if chain := next(
-                filter(None, (self._loop_above(f, write.holder) for f in running)), None
-            ):
+            chain = next(filter(None, (self._loop_above(f, write.holder) for f in running)), None)
+            if chain and not self._is_within_its_own_entry(write, chain):
                 yield self._fan_out(write, guard, chain)
+
+    def _is_within_its_own_entry(self, write: Access, chain: Chain) -> bool:
+        """It changes what a map holds under the goroutine's own key, and not the map."""
+        go = chain.started if write.depth > 1 and not chain.edges else None
+        return go is not None and self.contexts.differs_by_turn(go, write.steps[1][1:-1])
 
     def piled_up(self, location: Location) -> Iterator[Race]:
         """Goroutines from one loop all add to a variable of their starter, under no lock."""
@@ -203,12 +205,6 @@ class Lapses:
             if outer and (chain := self._loop_above(edge.caller, outer, (edge, *edges))):
                 return chain
         return None
-
-
-def _is_within_its_own_entry(write: Access) -> bool:
-    """It changes what a map holds under a key that the goroutine is given, and not the map."""
-    is_inside = write.depth > 1 and write.steps[1][0] == "["
-    return is_inside and write.steps[1][1:-1] in write.body.params
 
 
 def _is_for_one_turn(write: Access) -> bool:

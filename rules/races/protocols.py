@@ -62,7 +62,7 @@ class Protocols:
         if any(gate.field != own and all(gate in theirs for theirs in passed) for gate in gates):
             yield grounds.CLAIMED
         tests = ((body, *test) for body, _, block in stops for test in block.tests)
-        if any(self._has_counted_to_zero(owner(own), *test) for test in tests):
+        if any(self._has_counted_to_zero([access, *others], *test) for test in tests):
             yield grounds.LAST_ONE_OUT
         if self._is_a_promise([access, *rivals]):
             yield grounds.PROMISED
@@ -89,7 +89,9 @@ class Protocols:
                     if control.always_passes(write, op)
                 )
 
-    def _has_counted_to_zero(self, type_name: str, body: Body, test: Test, truth: bool) -> bool:
+    def _has_counted_to_zero(
+        self, uses_of_it: list[Access], body: Body, test: Test, truth: bool
+    ) -> bool:
         """The test shows that the function, or a helper, has dropped the last reference."""
         sign, given = test.against_zero, test.uses
         for op in body.ops() if test.key in body.locals else ():
@@ -98,22 +100,30 @@ class Protocols:
                 sign, given, truth = compared * (constant == 0), op.uses, truth != op.is_negated
         uses = [self._copies(body).get(use) if isinstance(use, str) else use for use in given]
         if sign == ("==" if truth else ">"):
-            reads = (u for u in uses if type(u) is MemoryOp and owner(u.path[-1]) == type_name)
-            return any(map(_counts_down, uses)) or any(self._is_updated(body, r) for r in reads)
+            reads = (use for use in uses if type(use) is MemoryOp)
+            counts = (self._counts_references(uses_of_it, body, read) for read in reads)
+            return any(map(_counts_down, uses)) or any(counts)
         last = uses[-1] if truth and uses and not test.key.startswith("( ") else None
         helper = self._effects.values.bodies.get(last.name) if type(last) is Call else None
         worker = self._effects.identity.forwarders.worker
         return helper is not None and _answers_if_last(worker(helper))
 
-    def _is_updated(self, body: Body, read: MemoryOp) -> bool:
-        """It reads a count that it changes in the same hold."""
-        events = self._effects.flows[body].events
-        holds = {event.holds for event in events if event.op is read and event.holds}
-        return any(
-            event.op.value is NO_VALUE and event.holds in holds
-            for event in events
-            if type(event.op) is MemoryOp and event.op.path == read.path
+    def _counts_references(self, uses: list[Access], body: Body, read: MemoryOp) -> bool:
+        """It has just changed the object's count, which no rival raises without a look."""
+        own, *rivals = uses
+        field, control = read.path[-1], self._effects.control(body)
+        if owner(field) != owner(own.location.anchor) or read not in control.place:
+            return False
+        values = self._effects.values
+        methods = (
+            f"{owner(field)}.{name}" for name in values.program.methods.get(owner(field), ())
         )
+        counters = {b for b in map(values.bodies.get, methods) if b and _updates(b, field)} - {body}
+        is_fresh = any(control.always_passes(update, read) for update in _updates(body, field))
+        heedless = (
+            r for r in rivals if all(g.field != field for g, _ in _gates(r.events[0].block))
+        )
+        return is_fresh and bool(counters) and counters.isdisjoint(r.body for r in heedless)
 
     def _is_a_promise(self, parties: list[Access]) -> bool:
         """Each write is of a new object that is then marked as ready, which each reader awaits."""
@@ -167,6 +177,12 @@ def _won_elections(block: Block) -> set[str]:
     calls = (use for test, truth in block.tests if truth for use in test.uses if type(use) is Call)
     swaps = (c for c in calls if c.name.startswith("sync/atomic:") and "CompareAndSwap" in c.name)
     return {call.args[0].path[-1] for call in swaps if call.args and call.args[0].path}
+
+
+def _updates(body: Body, field: str) -> list[MemoryOp]:
+    """As in `n++` or `n -= 1`."""
+    writes = (op for op in body.ops() if type(op) is MemoryOp and op.value is NO_VALUE)
+    return [op for op in writes if op.path[-1] == field]
 
 
 def _counts_down(op: Op | str | None) -> bool:

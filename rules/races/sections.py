@@ -12,7 +12,7 @@ from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow
 from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import UNKNOWN_ROOT, Invocation, Lock
-from rules.races.accesses import Access, Accesses, Location
+from rules.races.accesses import Access, Accesses
 
 _DEEPEST_CALL = 2
 _MOST_TOUCHES = 40
@@ -169,13 +169,13 @@ class Sections:
         ops = (op for block in body.blocks for op in block.ops)
         return bool(body.result_types) and read.op in self.tested(self._effects.flows[body], ops)
 
-    def tested_and_set(self, section: Section) -> Iterator[Location]:
+    def tested_and_set(self, section: Section) -> Iterator[Access]:
         """As with an in-progress flag, or a placeholder that is filed where there was none."""
         for write in (access for access in section.accesses if access.stored):
             earlier = (op for op in write.body.ops() if op.line <= write.line)
             looked = self.tested(self._effects.flows[write.body], earlier)
             if any(a.op in looked and a.location == write.location for a in section.accesses):
-                yield write.location
+                yield write
 
     def tested(self, flow: Flow, ops: Iterable[Op]) -> set[Op]:
         """What the tests among `ops` look at."""

@@ -360,12 +360,12 @@ class Types:
         return tuple(dict.fromkeys(found))
 
     def _lone_conds(self) -> dict[str, tuple[str, ...]]:
-        """In a struct without a mutex, a Cond stands for the lock that it was made with."""
+        """In a struct without a mutex, its one Cond stands for the lock that it was made with."""
         found: dict[str, tuple[str, ...]] = {}
         for struct in (name for name in self.program.types if name not in self.own_locks):
-            for field, type_ in self.program.fields(struct):
-                if pointee(type_).name == COND:
-                    found[struct] = (*found.get(struct, ()), f"{struct}.{field.name}")
+            conds = [f for f, type_ in self.program.fields(struct) if pointee(type_).name == COND]
+            if len(conds) == 1:
+                found[struct] = (f"{struct}.{conds[0].name}",)
         return found
 
     @cached_property

@@ -33,7 +33,9 @@ def systems_built_for(path: str, constraint: str) -> frozenset[str]:
 
 
 def _suffixes(path: str) -> list[str]:
-    return path.rpartition("/")[2].removesuffix(".go").removesuffix("_test").split("_")[1:][-2:]
+    """Go reads `_system`, `_machine` or `_system_machine` at the end of a file's name."""
+    words = path.rpartition("/")[2].removesuffix(".go").removesuffix("_test").split("_")[1:]
+    return words[-2:] if words and words[-1] in ("amd64", *_MACHINES.split()) else words[-1:]
 
 
 def _usually(tag: str) -> int:

@@ -44,6 +44,14 @@ def test_an_order_is_turned_round_only_if_nobody_else_keeps_to_it(others, is_off
     assert (given == "Take `Box.aux` before `Box.mu`.") == is_offered
 
 
+def test_no_advice_to_lock_first_what_is_looked_up_under_the_other_lock():
+    head = HEAD.replace("n  int", "n int\n\tlids []*Lid") + "type Lid struct{ mu sync.Mutex }\n"
+    head += locked("lid := b.lids[0]", "lid.mu.Lock()", "lid.mu.Unlock()")
+    back = "b.lids[1].mu.Lock()", "b.Set(1)", "b.lids[1].mu.Unlock()"
+    head += "".join(method(*back, name=f"B{n}") for n in range(3))
+    assert advice(head, "lock-order") == ["Release `Box.mu` before `Lid.mu` is taken."]
+
+
 @pytest.mark.parametrize(("later", "start"), [("println()", "Release"), ("b.n++", "Take the two")])
 def test_no_advice_to_release_a_lock_whose_state_is_still_needed(later, start):
     head = HEAD.replace("n  int", "n int\n\taux sync.Mutex")

@@ -14,6 +14,7 @@ from rules.syntax.constraints import systems_built_for
         (("a_windows.go", ""), ("b.go", "!fips"), True),
         (("a_windows.go", ""), ("b.go", "linux || fips"), True),
         (("a_windows.go", ""), ("linux.go", ""), True),
+        (("a_windows_stats.go", "linux"), ("b_js_linux.go", ""), True),
     ],
 )
 def test_files_are_apart_only_if_no_system_builds_both(one, other, are_built_together):

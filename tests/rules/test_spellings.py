@@ -69,6 +69,23 @@ def test_one_lasting_goroutine_needs_no_lock(loop, start, races):
     assert is_commented(owned_by(start, f"{loop} {{ m.grind() }}")) == races
 
 
+def test_a_goroutine_that_works_through_its_own_input_is_one_of_many():
+    start = "func (m *Mill) Feed(in *bufio.Scanner) { go func() { for in.Scan() { m.grind() } }() }"
+    assert is_commented(owned_by("") + start)
+
+
+def test_an_atomic_flag_that_is_tested_before_locking_keeps_nobody_out():
+    source = f"""
+func (m *Mill) Add() {{ if atomic.LoadInt32(&m.number) == 1 {{ return }}
+	{LOCK}; defer {UNLOCK}; m.sacks = append(m.sacks, 1) }}
+func (m *Mill) Close() {{ atomic.StoreInt32(&m.number, 1)
+	LOCK
+	m.sacks = nil
+	UNLOCK }}
+"""
+    assert is_commented(source)
+
+
 @pytest.mark.parametrize(("around", "races"), [("{}", False), ("for range 2 {{ {} }}", True)])
 def test_a_library_can_supply_the_loop(around, races):
     start = around.format("go wait.Until(m.grind, time.Second, m.quit)")

@@ -1,0 +1,163 @@
+"""The part of `blocking-under-lock` about a wait that only a user of the same lock can end."""
+
+from __future__ import annotations
+
+from rules import grounds
+from rules.blocking.signals import Standoff
+from rules.checks.analysis import Analysis
+from rules.checks.blocking_text import Stall
+from rules.checks.routes import against_route, is_callback
+from rules.ir.ops import Body, ChannelOp, LockOp, MemoryOp, Value
+from rules.locksets.call_graph import Edge
+from rules.locksets.reach import Route
+from rules.pointers.identity import class_name, is_field
+from rules.symbols.types import owner
+from rules.thresholds import FORKS_IN_A_SHOWN_DEADLOCK
+from rules.verdicts import Citation, Verdict, decide
+
+
+def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
+    found = analysis.signals.standoff(stall.wait, stall.hold.lock.cls, stall.hold.read)
+    if found is None or stall.doubt + found.route.doubt > 3:
+        return None
+    if _locks_another_object(analysis, stall, found):
+        return None
+    # An ender that runs the holder's own function is a shared helper, serving another object.
+    if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
+        return None
+    # So is a type that only wraps a WaitGroup, and runs whatever it is given.
+    _, awaited = stall.wait.on[0]
+    is_wrapped = len(awaited.path) > 2 and awaited.path[-1].endswith(".WaitGroup")
+    if is_wrapped and any(edge.call.dispatch == "value" for edge in found.route.edges):
+        return None
+    # A buffer of one fills only if it is sent to again and again.
+    is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
+    return None if is_one_shot else found
+
+
+def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Verdict:
+    wait, holder = stall.wait, (stall.frame.body, stall.event.op.line)
+    evidence = _deadlock(analysis, stall, standoff, route)
+    is_buffered = wait.kind == "send" and bool(analysis.values.capacity(wait.on[0][1]))
+    is_likely = evidence.reason.code == grounds.LIKELY_STANDOFF.code
+    is_guessed = _may_mix_two_calls(stall, standoff, route)
+    is_guessed |= _is_another_callers_work(analysis, stall, standoff, route)
+    signs = (
+        (grounds.BUFFERED.at(wait.body, wait.op.line), is_buffered and is_likely),
+        (grounds.GUESSED_TARGET.at(*holder), is_guessed),
+        (
+            grounds.ALREADY_SENT.at(wait.body, wait.op.line),
+            _has_seen_it_sent(analysis, stall, standoff, route),
+        ),
+    )
+    against = (citation for citation, holds in signs if holds)
+    return decide(evidence, (*against, *against_route(analysis, route)))
+
+
+def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Citation:
+    """It is shown only if the wait can't pass by itself, and both ways are short and certain."""
+    sizes = (
+        analysis.values.capacity(channel) for action, channel in stall.wait.on if action == "send"
+    )
+    room = 0 if route.forks or stall.event.block.tests else 1
+    is_shown = all((size or 0) <= room for size in sizes)
+    is_shown &= not (route.doubt or standoff.route.doubt)
+    is_fed = stall.wait.kind == "send" and standoff.signal.is_consumer
+    most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
+    is_shown &= route.forks + standoff.route.forks <= most
+    ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
+    names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
+    return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
+
+
+def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:
+    """It receives only after a test of what is recorded as the channel is filled or closed."""
+    wait, (frame, send), cls = stall.wait, standoff.signal, stall.hold.lock.cls
+    if not (send and wait.kind == "receive" and type(send.op) is ChannelOp):
+        return False
+    if send.op.action != "close" and not analysis.values.capacity(wait.on[0][1]):
+        return False
+    if not analysis.entry.surely_held(frame, send) & analysis.entry.bit(cls):
+        return False
+    held = {e.op for e in route.frame.events if e.holds == route.event.holds}
+    seen = {
+        (wait.body.unit.node(op.path), truth != (test.against_zero == "=="))
+        for test, truth in route.event.block.tests
+        for op in analysis.sections.tested(analysis.flows[wait.body], [test]) & held
+        if type(op) is MemoryOp
+    }
+    return any(
+        (frame.body.unit.node(op.path), bool(op.value and op.value.truth is not False)) in seen
+        for op in frame.body.ops()
+        if type(op) is MemoryOp and op.write
+    )
+
+
+def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:
+    """Each call of a helper has its own lock or group, but all its callbacks seem to share one."""
+    waiter = stall.wait.body.unit
+    owners = {stall.frame.body.unit} if "|" in stall.hold.lock.cls else set()
+    owners.update(waiter for _, on in stall.wait.on if on.path and on.path[0] in waiter.made)
+    edges = (*route.edges, *standoff.route.edges)
+    return any(e.doubt and is_callback(e) and e.caller.body.unit in owners for e in edges)
+
+
+def _is_about_one_object(stall: Stall, standoff: Standoff) -> bool:
+    """What is awaited lies beside the lock, or is the holder's own, and the ender goes straight."""
+    wait, scope = stall.wait, owner(stall.hold.lock.cls)
+    is_beside = any(value.path and owner(value.path[-1]) == scope for _, value in wait.on)
+    is_own = wait.body.unit is stall.frame.body.unit
+    is_straight = all(edge.call.dispatch != "value" for edge in standoff.route.edges)
+    return (is_beside or is_own) and is_straight
+
+
+def _is_another_callers_work(
+    analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
+) -> bool:
+    """The group is made on the way to the wait, but nobody on that way gives it this function."""
+    values, group, holder = analysis.values, stall.wait.on[0][1].path, stall.frame.body
+    is_own = "".join(group[:1]) in stall.wait.body.unit.made
+    for edge in reversed(route.edges):
+        group = group and analysis.identity.to_caller(group, edge.invocation)
+        is_own |= "".join(group[:1]) in edge.caller.body.unit.made
+    if stall.wait.kind != "group" or not (is_own and route.edges):
+        return False
+    first = standoff.route.first[0]
+    edges = (*(go for go in first.started_by if go.invocation.indirect), *standoff.route.edges[:1])
+    run = next((edge.callee.body for edge in edges if is_callback(edge)), None)
+    own = (call for body in holder.unit.bodies for call in body.calls)
+    on_group = (c for c in own if group and any(arg.path[:1] == group[:1] for arg in c.args))
+    given = [arg for call in (route.edges[0].call, *on_group) for arg in call.args]
+    for body in (inner for below in route.bodies[1:] for inner in below.unit.bodies):
+        args = (arg for call in body.calls for arg in (*call.args, call.callee) if arg)
+        given += (arg for arg in args if not _is_passed_in(body, arg))
+    tokens = {token for arg in given for token in values.tokens(arg.source)}
+    return run is not None and run not in {target.body for target in values.functions(tokens)}
+
+
+def _is_passed_in(body: Body, function: Value) -> bool:
+    """It is a parameter, or an element of one."""
+    root, *steps = function.path or ("",)
+    return root in body.unit.bodies[0].params and not any(map(is_field, steps))
+
+
+def _locks_another_object(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
+    """The waiter's own goroutine takes the lock of a child, or of an object that it has made."""
+    route, waiter, identity = standoff.route, stall.wait.body, analysis.identity
+    op, starts, way_down = route.event.op, route.first[0].started_by, stall.route(analysis)
+    is_own = bool(starts) and all(go.caller.body.unit is waiter.unit for go in starts)
+    if not (is_own and way_down and type(op) is LockOp):
+        return False
+    held = stall.hold.lock.path[:-1]
+
+    def is_another(go: Edge) -> bool:
+        lock = route.frame.flow.acquires[op].lock
+        for edge in (*reversed(route.edges), go):
+            lock = identity.lock_to_caller(lock, edge.invocation)
+        if len(lock.path) == 2 and analysis.ownership.is_new(waiter, lock.path[0]):
+            return bool(way_down.edges) or lock.path[:-1] != held
+        for edge in reversed(way_down.edges):
+            lock = identity.lock_to_caller(lock, edge.invocation)
+        return lock.path[: len(held)] == held and any(s[0] == "[" for s in lock.path[len(held) :])
+
+    return bool(held) and all(map(is_another, starts))
