@@ -159,8 +159,10 @@ class Waits:
             return False
         reads = (e for e in self._flows[body].events if e.holds == event.holds)
         counts = (e.op for e in reads if type(e.op) is MemoryOp and e.op.counts)
-        numbers = (a for a in body.ops() if type(a) is Assign and a.value.type.name == "int")
-        lines = {loop.line, *(a.line for a in numbers if a.line <= loop.line)}
+        # A slice that the loop appends to has only been given room.
+        appended = {a.variable for a in event.block.ops if type(a) is Assign and a.value.backed_by}
+        sizes = (a for a in body.ops() if type(a) is Assign and a.variable not in appended)
+        lines = {loop.line, *(a.line for a in sizes if a.line <= loop.line)}
         return any(count.path[:-1] == op.channel.path and count.line in lines for count in counts)
 
     def _measures(self, use: str | Op, channel: Value) -> bool:

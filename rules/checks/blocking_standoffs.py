@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from rules import grounds
 from rules.blocking.signals import Standoff
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_text import Stall
 from rules.checks.routes import against_route, is_callback
-from rules.ir.ops import Body, ChannelOp, LockOp, MemoryOp, Value
-from rules.locksets.call_graph import Edge
+from rules.ir.ops import Body, ChannelOp, MemoryOp, Value
+from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name, is_field
 from rules.symbols.types import owner
@@ -20,7 +22,7 @@ def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
     found = analysis.signals.standoff(stall.wait, stall.hold.lock.cls, stall.hold.read)
     if found is None or stall.doubt + found.route.doubt > 3:
         return None
-    if _locks_another_object(analysis, stall, found):
+    if _lock_only_other_objects(analysis, stall, found):
         return None
     # An ender that runs the holder's own function is a shared helper, serving another object.
     if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
@@ -81,13 +83,14 @@ def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, rout
         return False
     held = {e.op for e in route.frame.events if e.holds == route.event.holds}
     seen = {
-        (wait.body.unit.node(op.path), truth != (test.against_zero == "=="))
+        (wait.body.unit.node(op.path), truth)
         for test, truth in route.event.block.tests
+        if not test.key.startswith("( ")
         for op in analysis.sections.tested(analysis.flows[wait.body], [test]) & held
         if type(op) is MemoryOp
     }
     return any(
-        (frame.body.unit.node(op.path), bool(op.value and op.value.truth is not False)) in seen
+        (frame.body.unit.node(op.path), op.value.truth if op.value else False) in seen
         for op in frame.body.ops()
         if type(op) is MemoryOp and op.write
     )
@@ -141,23 +144,35 @@ def _is_passed_in(body: Body, function: Value) -> bool:
     return root in body.unit.bodies[0].params and not any(map(is_field, steps))
 
 
-def _locks_another_object(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
-    """The waiter's own goroutine takes the lock of a child, or of an object that it has made."""
-    route, waiter, identity = standoff.route, stall.wait.body, analysis.identity
-    op, starts, way_down = route.event.op, route.first[0].started_by, stall.route(analysis)
-    is_own = bool(starts) and all(go.caller.body.unit is waiter.unit for go in starts)
-    if not (is_own and way_down and type(op) is LockOp):
+def _lock_only_other_objects(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
+    """The waiter's own goroutines take only the locks of children, or of objects that it made."""
+    waiter, identity, way_down = stall.wait.body, analysis.identity, stall.route(analysis)
+    held, starts = stall.hold.lock.path[:-1], standoff.route.first[0].started_by
+    if not (held and way_down and starts and all(go.caller.body is waiter for go in starts)):
         return False
-    held = stall.hold.lock.path[:-1]
 
-    def is_another(go: Edge) -> bool:
-        lock = route.frame.flow.acquires[op].lock
+    def is_another(go: Edge, route: Route) -> bool:
+        lock = next(h.lock for op, h in route.frame.flow.acquires.items() if op is route.event.op)
         for edge in (*reversed(route.edges), go):
             lock = identity.lock_to_caller(lock, edge.invocation)
         if len(lock.path) == 2 and analysis.ownership.is_new(waiter, lock.path[0]):
             return bool(way_down.edges) or lock.path[:-1] != held
         for edge in reversed(way_down.edges):
             lock = identity.lock_to_caller(lock, edge.invocation)
-        return lock.path[: len(held)] == held and any(s[0] == "[" for s in lock.path[len(held) :])
+        holder = lock.path[:-1]
+        return holder[: len(held)] == held != holder and holder[-1][0] == "["
 
-    return bool(held) and all(map(is_another, starts))
+    goroutines, cls = way_down.frame.starts, stall.hold.lock.cls
+    routes = [(go, route) for go in goroutines for route in _routes_to(analysis, go.callee, cls)]
+    return bool(routes) and all(is_another(*each) for each in routes)
+
+
+def _routes_to(analysis: Analysis, frame: Frame, cls: str) -> Iterator[Route]:
+    """One for each operation of the function that takes a lock of this class."""
+    reach = analysis.acquisitions.reach
+    own = reach.own.get(frame, ())
+    yield from (Route((), frame, event) for event, taken in own if taken.cls == cls)
+    for edge in frame.calls:
+        for taken, doubt in reach.below(edge, cls):
+            if taken.cls == cls and (route := reach.route(edge, cls, taken, doubt)):
+                yield route

@@ -11,6 +11,7 @@ from rules.ir.ops import Body, Call, Copy, LockOp, Op, Path, Return
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
+from rules.symbols.types import COND, pointee
 from rules.verdicts import Citation, decide
 
 RULE = Rule(
@@ -78,7 +79,11 @@ def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
     uses = [op for op in body.ops() if any(path[:1] == (root,) for path in _given(op))]
     control = analysis.effects.control(body)
     is_own = analysis.ownership.is_owned(body, copy.path, copy)
-    is_set_up = all(type(op) is Copy or (is_own and type(op) is Call) for op in uses)
+    # A Cond that a helper sets up would go on pointing at the original's mutex.
+    has_cond = any(pointee(t).name == COND for _, t in analysis.program.fields(copy.type.name))
+    is_set_up = all(
+        type(op) is Copy or (is_own and type(op) is Call and not has_cond) for op in uses
+    )
     copies = (op for op in uses if type(op) is Copy)
     return (
         is_set_up

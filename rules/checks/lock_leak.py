@@ -71,7 +71,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     _is_kept_on_record(analysis, flow, hold)
                     or _is_stored_for_release(analysis, flow, hold)
                     or _is_sent_on(flow, hold)
-                    or _is_released_on_a_flag(analysis, flow, hold)
+                    or _is_released_on_a_flag(analysis, flow, hold, line)
                 )
                 yield Fault(
                     rule=RULE,
@@ -139,9 +139,9 @@ def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
     )
 
 
-def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
     """A deferred helper releases it unless a flag, as of a transaction, says that it is done."""
-    deferred = (call for call in flow.body.calls if call.mode == "defer")
+    deferred = (call for call in flow.body.calls if call.mode == "defer" and call.line < line)
     helpers = (i.target.body for c in deferred for i in analysis.effects.invocations(flow.body, c))
     for helper in (analysis.flows[analysis.identity.forwarders.worker(h)] for h in helpers):
         release = helper.expects.get(hold.lock.cls)

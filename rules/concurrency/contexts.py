@@ -199,9 +199,9 @@ class Contexts:
     def differs_by_turn(self, go: Edge, variable: str) -> bool:
         """Each goroutine from a loop gets, or captures, another value under this name."""
         params, loop = go.callee.body.params, go.event.block.loop
-        given = dict(zip(params, (arg.variable for arg in go.call.args), strict=False))
-        outer = given.get(variable, variable if go.callee.body.parent else "")
-        return bool(outer) and loop is not None and _is_set_in(loop, go.caller.body, outer)
+        given = dict(zip(params, go.call.args, strict=False)).get(variable)
+        names = {*given.path[:1], *(s[1:-1] for s in given.path[1:])} if given else {variable}
+        return loop is not None and any(_is_set_in(loop, go.caller.body, n) for n in names if n)
 
     def _reached_from(self, root: Body) -> frozenset[Body]:
         """What a goroutine, or one that it starts, can run."""

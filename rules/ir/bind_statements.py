@@ -162,15 +162,24 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
     def _error_matched(self, condition: go.Expr) -> str:
         """The variable in `errors.Is(err, ErrX)` or `err == ErrX`. A match shows it is not nil."""
         match condition:
-            case go.Call(function, [go.Local(name), *_]):
+            case go.Call(function, [go.Local(name), *targets]):
                 is_match = (
                     "matches_error" in self.types.catalog[self.imported(function) or ""].traits
                 )
-            case go.Binary("==" | "!=", go.Local(name), go.Name() | go.Selector(go.Name())):
-                is_match = self.variables.get(name, NO_VALUE).type.name == "error"
+            case go.Binary("==" | "!=", go.Local(name), target):
+                is_match, targets = (
+                    self.variables.get(name, NO_VALUE).type.name == "error",
+                    [target],
+                )
             case _:
                 return ""
-        return name if is_match else ""
+        return name if is_match and all(map(self._is_never_nil, targets)) else ""
+
+    def _is_never_nil(self, target: go.Expr) -> bool:
+        """An address, another package's variable, or one of its own that is only set at birth."""
+        if type(target) is go.Name and (key := self.program.declared(target.name, self.source)):
+            return self.package_member(key).truth is True
+        return type(target) is go.Unary or self.imported(target) is not None
 
     def _if(self, statement: go.If) -> None:
         self.line = statement.line

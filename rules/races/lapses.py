@@ -167,8 +167,12 @@ class Lapses:
 
     def _is_within_its_own_entry(self, write: Access, chain: Chain) -> bool:
         """It changes what a map holds under the goroutine's own key, and not the map."""
-        go = chain.started if write.depth > 1 and not chain.edges else None
-        return go is not None and self.contexts.differs_by_turn(go, write.steps[1][1:-1])
+        if chain.started is None or write.depth < 2:
+            return False
+        key = write.steps[1][1:-1]
+        for edge in reversed(chain.edges):
+            key = "".join(self.identity.to_caller((key,), edge.invocation)[:1])
+        return self.contexts.differs_by_turn(chain.started, key)
 
     def piled_up(self, location: Location) -> Iterator[Race]:
         """Goroutines from one loop all add to a variable of their starter, under no lock."""

@@ -114,16 +114,9 @@ class Protocols:
         field, control = read.path[-1], self._effects.control(body)
         if owner(field) != owner(own.location.anchor) or read not in control.place:
             return False
-        values = self._effects.values
-        methods = (
-            f"{owner(field)}.{name}" for name in values.program.methods.get(owner(field), ())
-        )
-        counters = {b for b in map(values.bodies.get, methods) if b and _updates(b, field)} - {body}
-        is_fresh = any(control.always_passes(update, read) for update in _updates(body, field))
-        heedless = (
-            r for r in rivals if all(g.field != field for g, _ in _gates(r.events[0].block))
-        )
-        return is_fresh and bool(counters) and counters.isdisjoint(r.body for r in heedless)
+        raising = (rival.events[0].block for rival in rivals if _updates(rival.body, field))
+        is_final = all(any(gate.field == field for gate, _ in _gates(block)) for block in raising)
+        return is_final and any(control.always_passes(op, read) for op in _updates(body, field))
 
     def _is_a_promise(self, parties: list[Access]) -> bool:
         """Each write is of a new object that is then marked as ready, which each reader awaits."""
