@@ -42,6 +42,7 @@ IDLE_SETTER = G("idle-setter", "convention", "note", "It is written only by a se
 PUBLIC_FIELD = G("public-field", "convention", "note", "Its package offers the field but not `{lock}`, so users must read it without.")
 ONLY_COUNTED = G("only-counted", "convention", "note", "Only the map's size is read, which can be stale but can't crash.")
 WRITTEN_BY_INIT = G("written-by-init", "convention", "note", "The other side runs only while packages are initialised.")
+RUN_BY_INIT = G("run-by-init", "convention", "note", "This runs only while packages are initialised.")
 SET_ONCE = G("set-once", "statistic", "note", "The field is only ever set, in few places, which mostly happens before its use.")
 SPECIAL_LOCK = G("special-lock", "statistic", "note", "Far more functions do without `{lock}` than take it.")
 WRITTEN_AT_START = G("written-at-start", "convention", "note", "It is written only while the object is set up.")

@@ -58,16 +58,23 @@ def compare(
 ) -> tuple[list[FaultRecord], list[FaultRecord]]:
     """The head's new faults, and the base's fixed ones. A second identical fault is new."""
     old, new, grown = _worst_first(base), _worst_first(head), []
-    rounds: list[tuple[Callable[[FaultRecord], Hashable], Callable[[str, str], bool]]]
-    rounds = [(key, moves.between) for key in _KEYS]
-    for key, are_alike in (*rounds, (_regardless_of_names, moves.is_of_renamed_type)):
+
+    def has_moved(a: FaultRecord, b: FaultRecord) -> bool:
+        return moves.between(a.unit, b.unit)
+
+    def is_renamed(a: FaultRecord, b: FaultRecord) -> bool:
+        return moves.is_of_renamed_type(a.unit, b.unit) or moves.is_under_new_names(a, b)
+
+    rounds: list[tuple[Callable[[FaultRecord], Hashable], Callable[..., bool]]]
+    rounds = [(key, has_moved) for key in _KEYS]
+    for key, are_alike in (*rounds, (_regardless_of_names, is_renamed)):
         waiting: dict[Hashable, list[FaultRecord]] = {}
         for record in old:
             waiting.setdefault(key(record), []).append(record)
         unmatched = []
         for record in new:
             twins = waiting.get(key(record), [])
-            near = (twin for twin in twins if are_alike(twin.unit, record.unit))
+            near = (twin for twin in twins if are_alike(twin, record))
             twin = next((twin for twin in near if not _was_mended_in_place(twin, record)), None)
             if twin is None:
                 unmatched.append(record)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cache
 
+from rules.changes.records import FaultRecord
+from rules.changes.revision import Revision
 from rules.ir.ops import Call, ChannelOp, Jump, LockOp, MemoryOp, Op, Return, Test, Unit
+from rules.symbols.program import Program
 from rules.symbols.types import owner
 from rules.thresholds import SHARE_OF_MOVED_CODE
 
 
 class Moves:
-    def __init__(self, base: Iterable[Unit], head: Iterable[Unit]) -> None:
-        self._base = {unit.key: unit for unit in base}
-        self._head = {unit.key: unit for unit in head}
+    def __init__(self, base: Revision, head: Revision) -> None:
+        self._base = {unit.key: unit for unit in base.units}
+        self._head = {unit.key: unit for unit in head.units}
+        self._programs = base.program, head.program
         self._base_types, self._head_types = (
             set(map(owner, self._base)),
             set(map(owner, self._head)),
@@ -34,12 +37,20 @@ class Moves:
             is_alike and owner(old) not in self._head_types and owner(new) not in self._base_types
         )
 
-    def _has_moved(self, old: str, new: str) -> bool:
+    def is_under_new_names(self, old: FaultRecord, new: FaultRecord) -> bool:
+        """Its lock or its field has given way to a new one, and its code is otherwise the same."""
+        base, head = self._programs
+        pairs = [(a, b) for a, b in ((old.cls, new.cls), (old.target, new.target)) if a != b]
+        is_renamed = any(_declares(base, a) and _declares(head, b) for a, b in pairs)
+        is_replaced = not any(_declares(head, a) or _declares(base, b) for a, b in pairs)
+        return is_renamed and is_replaced and self.between(old.unit, new.unit, by_name=False)
+
+    def _has_moved(self, old: str, new: str, *, by_name: bool = True) -> bool:
         """The other has gained most of what the one lost, or some of it as its new helper."""
         if old == new or self.is_of_renamed_type(old, new):
             return True
-        lost = _shape(self._base.get(old)) - _shape(self._head.get(old))
-        gained = _shape(self._head.get(new)) - _shape(self._base.get(new))
+        lost = _shape(self._base.get(old), by_name) - _shape(self._head.get(old), by_name)
+        gained = _shape(self._head.get(new), by_name) - _shape(self._base.get(new), by_name)
         least = min(lost.total(), gained.total())
         has_lock_work = any(step[0] != "Return" for step in lost & gained)
         is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * least
@@ -51,9 +62,15 @@ class Moves:
         return any(call.name == new for body in bodies for call in body.calls)
 
 
-def _shape(unit: Unit | None) -> Counter[tuple[str, ...]]:
+def _declares(program: Program, name: str) -> bool:
+    struct, _, field = name.rpartition(".")
+    is_field = any(each.name == field for each, _ in program.fields(struct))
+    return is_field or name in program.globals or name in program.functions
+
+
+def _shape(unit: Unit | None, by_name: bool) -> Counter[tuple[str, ...]]:
     ops = (op for body in (unit.bodies if unit else ()) for op in body.ops())
-    return Counter(step for op in ops if (step := _step(op)))
+    return Counter(step if by_name else step[:1] for op in ops if (step := _step(op)))
 
 
 def _step(op: Op) -> tuple[str, ...]:

@@ -97,7 +97,7 @@ def review(
                 regions = region_changes(head.analysis, old.program.functions)
                 wanted = tuple(region for region in regions if head.is_wanted(region.path))
                 current = head.spelt(runner.records, changed)
-                earlier, moves = old.spelt(base.records(), changed), Moves(old.units, head.units)
+                earlier, moves = old.spelt(base.records(), changed), Moves(old, head)
                 introduced, gone = compare(earlier, current, moves, base.altered)
                 fixed = base.as_fixed(gone)
                 told = head.program.modules.with_faulty_context(changed - only_moved, files[1])

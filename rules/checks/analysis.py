@@ -35,6 +35,7 @@ from rules.races.conflicts import Conflicts
 from rules.races.conventions import Conventions
 from rules.races.guards import Guards
 from rules.races.lapses import Lapses, Race
+from rules.races.makers import Makers
 from rules.races.precedent import Precedent
 from rules.races.protection import Protections
 from rules.races.protocols import Protocols
@@ -151,7 +152,8 @@ class Analysis:
     def _races(self) -> Races:
         witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
-        conventions = Conventions(self.guards, self.graph, *concurrency, protocols)
+        makers = Makers(self.effects, self.contexts, self.workers)
+        conventions = Conventions(self.guards, self.graph, *concurrency, protocols, makers)
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)
         judges = conventions, witnesses, self.contexts, self.graph, self.ownership

@@ -118,6 +118,20 @@ class HappensBefore:
         given = _NONE.union(*self._through(go, False, 0), *(signals for _, signals in gifts))
         return not given.isdisjoint(self._named("group", go.caller.body, wait.args[0]))
 
+    def has_ended(self, goroutine: Body, point: Point) -> bool:
+        """Every way to the point has taken a signal that is the goroutine's last act."""
+        control, work = self._control(goroutine), goroutine.calls
+        last = [
+            signal
+            for gift, signals in self._gifts(goroutine, 0)
+            if not any(control.can_follow(gift, call) for call in work)
+            for signal in signals
+            if signal.kind in ("close", "group", "channel")
+        ]
+        return bool(last) and all(
+            not way.isdisjoint(last) for way in self._ways(point, taking=True)
+        )
+
     def sees_a_flag_of(self, setter: Body, point: Point) -> bool:
         """Every way to it has seen a flag up that `setter` raises. A second run may yet race."""
         raised = {self.flags.set_by(setter, op) for op in setter.ops()} - {None}

@@ -274,7 +274,8 @@ class Body(Struct, eq=False):
 
     @property
     def is_exported(self) -> bool:
-        return self.parent is None and self.stored_name.rpartition(".")[2][:1].isupper()
+        holder, _, name = self.stored_name.rpartition(".")
+        return self.parent is None and holder != "init" and name[:1].isupper()
 
     @property
     def is_importable(self) -> bool:

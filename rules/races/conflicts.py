@@ -105,12 +105,31 @@ class Conflicts:
             return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)
         here = Point(access.body, access.op, chain.edges, chain.started)
         there = Point(rival.body, rival.op)
+        if chain.sharing and self._have_ended(chain.sharing, here, rival.body):
+            return grounds.ORDERED.at(*place, signal=_SIGNALS["group"])
         kind = self._order.keeps_apart(here, there)
         # Only a semaphore of one slot keeps two runs of the same line apart.
         kind = kind if rival is not access or kind == "handshake" else None
         kind = kind or self._is_only_reached_after_once(here, rival)
         kind = kind or ("once" if self._order.share_a_once(here, there) else None)
         return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
+
+    def _have_ended(self, sharers: frozenset[Body], here: Point, rival: Body) -> bool:
+        """Of the goroutines that have been given the object, all that run the rival are over."""
+        contexts = self._contexts
+        return all(
+            contexts.reached_from(sharer) == contexts.called_from(sharer)
+            and self._order.has_ended(sharer, here)
+            and (self._is_alone(sharer) or self._order.follows_a_join(here))
+            for sharer in sharers
+            if rival in contexts.reached_from(sharer)
+        )
+
+    def _is_alone(self, goroutine: Body) -> bool:
+        starts = self._contexts.starts_of(goroutine)
+        return len({go.call for go in starts}) == 1 and not any(
+            go.event.block.loop for go in starts
+        )
 
     def _is_left_to(self, goroutine: Frame, use: Access) -> bool:
         """Apart from the object's constructor, only this one goroutine gets there."""

@@ -7,7 +7,7 @@ from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
-from rules.concurrency.happens_before import HappensBefore, Point
+from rules.concurrency.happens_before import ONCE_CALLS, HappensBefore, Point
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
@@ -17,6 +17,7 @@ from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access, Location
 from rules.races.guards import Guard, Guards
+from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols, sets_a_state
 from rules.symbols.types import owner
@@ -41,10 +42,11 @@ class Conventions:
         witnesses: Witnesses,
         workers: Workers,
         protocols: Protocols,
+        makers: Makers,
     ) -> None:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
-        self._workers, self._protocols = workers, protocols
+        self._workers, self._protocols, self._makers = workers, protocols, makers
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -56,7 +58,8 @@ class Conventions:
             (grounds.HELD_UNSEEN, self._may_be_held_unseen(access, cls, chain)),
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
-            (grounds.IDLE_WORKERS, self._has_idle_rivals(access, chain, rivals)),
+            (grounds.IDLE_WORKERS, self._makers.has_idle_rivals(access, chain, rivals)),
+            (grounds.RUN_BY_INIT, self._witnesses.only_initialises(access.body)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
             (grounds.CLAIMED, self._gets_there_once(access, chain, rivals)),
             (grounds.WRITERS_JOINED, self._has_ended(access.body, access.line, access, rivals)),
@@ -83,7 +86,10 @@ class Conventions:
             (grounds.WRITERS_JOINED, self._follows_a_join(access, chain, rivals)),
             (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
             (grounds.ONLY_COUNTED, _only_counts(access)),
-            (grounds.JUST_MADE, self._is_just_made(access, chain)),
+            (
+                grounds.JUST_MADE,
+                self._makers.is_just_made(access, chain) or cleans_up_after_failing(chain),
+            ),
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
@@ -105,14 +111,6 @@ class Conventions:
         theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
         is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))
         return bool(won) and is_in_line and all(won & self._order.flags_won(p) for p in theirs)
-
-    def _has_idle_rivals(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
-        """Its maker has yet to return the object, and has shared it only with queues' workers."""
-        bodies, reached = {rival.body for rival in rivals}, self._contexts.reached_from
-        running = [root for root in chain.sharing or () if not bodies.isdisjoint(reached(root))]
-        if not running or not chain.top(access.body).result_types:
-            return False
-        return all(map(self._workers.serves_a_queue, running))
 
     def _has_only_idle_setters(self, access: Access, rivals: list[Access]) -> bool:
         writes = [access] if access.write else rivals
@@ -158,7 +156,9 @@ class Conventions:
             yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
         is_map = location.elements and self._guards.is_map(location)
         # A race on a map ends the process, so its shutdown must have waited for some goroutines.
-        is_ending = lifecycle.tears_down(blamed[0]) and blamed[0].parent is None
+        calls = (e.call for f in self._graph.frames_of[blamed[0]].values() for e in f.callers)
+        is_its_own = blamed[0].parent is None or any(call.name in ONCE_CALLS for call in calls)
+        is_ending = is_its_own and lifecycle.tears_down(blamed[0])
         if is_ending and (not is_map or self._order.follows_a_join(Point(access.body, access.op))):
             yield grounds.DURING_TEARDOWN.at(*blamed)
         if is_map:
@@ -270,17 +270,6 @@ class Conventions:
         later = (event.op for event in events if event.op.line > go.call.line)
         # A select can end first, on another case, and a write that outlives the hold does harm.
         return any(_receives(op) for op in later if not (access.write and type(op) is Select))
-
-    def _is_just_made(self, access: Access, chain: Chain) -> bool:
-        """It is filed under a lock that is still held, or comes to a callback as `any`."""
-        body, holder = access.body, access.holder
-        if holder in body.unit.unboxed and len(holder) == 1:
-            return True
-        for edge in chain.edges[-1:] if holder[:1] == tuple(body.params[:1]) else ():
-            body, holder = edge.caller.body, edge.call.args[0].path if edge.call.args else ()
-        is_locked = all(e.holds for e in access.events) or any(e.event.holds for e in chain.edges)
-        is_locked &= chain.sharing is None
-        return is_locked and len(holder) == 1 and holder[0] in body.unit.made
 
     def _serves_a_library(self, body: Body) -> bool:
         name = body.name.rpartition(".")[2]

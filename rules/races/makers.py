@@ -1,0 +1,69 @@
+"""Recognises a function that is still setting up an object which it can't be proved to own."""
+
+from __future__ import annotations
+
+from rules.concurrency.contexts import Contexts, is_handler
+from rules.concurrency.workers import Workers
+from rules.ir.ops import Assign, Body, MemoryOp, Op, Path
+from rules.locksets.effects import Effects
+from rules.races.accesses import Access
+from rules.races.protection import Chain
+
+
+class Makers:
+    def __init__(self, effects: Effects, contexts: Contexts, workers: Workers) -> None:
+        self._control, self._catalog = effects.control, effects.values.types.catalog
+        self._contexts, self._workers = contexts, workers
+
+    def has_idle_rivals(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """Its maker has yet to return it, and has shared it only with code that awaits work."""
+        bodies, reached = {rival.body for rival in rivals}, self._contexts.reached_from
+        running = [root for root in chain.sharing or () if not bodies.isdisjoint(reached(root))]
+        maker = chain.top(access.body)
+        if not running or not maker.result_types:
+            return False
+        return all(self._workers.serves_a_queue(r) or self._is_unserved(r, maker) for r in running)
+
+    def _is_unserved(self, handler: Body, maker: Body) -> bool:
+        """It has been put on a router, which the maker does not serve."""
+        starts = self._contexts.starts_of(handler)
+        calls = (call for body in maker.unit.bodies for call in body.calls if ":" in call.name)
+        return (
+            bool(starts)
+            and all(is_handler(go) and go.call.has_receiver for go in starts)
+            and all("Handle" in go.call.name for go in starts)
+            and all(self._catalog.wait_kind(call.name) != "serve" for call in calls)
+        )
+
+    def is_just_made(self, access: Access, chain: Chain) -> bool:
+        """It is filed under a lock or a `Once` that is still held, or comes as `any`."""
+        body, holder, at = access.body, access.holder, access.op
+        if holder in body.unit.unboxed and len(holder) == 1:
+            return True
+        for edge in chain.edges[-1:] if holder[:1] == tuple(body.params[:1]) else ():
+            body, at = edge.caller.body, edge.call
+            holder = edge.call.args[0].path if edge.call.args else ()
+        is_locked = all(e.holds for e in access.events) or any(e.event.holds for e in chain.edges)
+        is_new = len(holder) == 1 and (
+            holder[0] in body.unit.made or self._renews(body, holder, at)
+        )
+        return is_locked and chain.sharing is None and is_new
+
+    def _renews(self, body: Body, variable: Path, at: Op) -> bool:
+        """Just before, with no branch in between, it has given the variable a new object."""
+        block, position = self._control(body).place[at]
+        for op in reversed(block.ops[:position]):
+            given = (op.variable,) if type(op) is Assign else getattr(op, "path", ())
+            if isinstance(op, Assign | MemoryOp) and op.value and given == variable:
+                return "".join(op.value.path) in body.unit.made
+        return False
+
+
+def cleans_up_after_failing(chain: Chain) -> bool:
+    """The object's maker has deferred this for when it returns an error, and so no object."""
+    if chain.sharing is None or len(chain.edges) < 2:
+        return False
+    deferring, inner = chain.edges[:2]
+    results = [type_.name for type_ in deferring.caller.body.result_types]
+    on_failure = any(test.nil_check and is_set for test, is_set in inner.event.block.tests)
+    return deferring.call.mode == "defer" and on_failure and "error" in results[1:]
