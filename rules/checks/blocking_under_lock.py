@@ -50,17 +50,17 @@ func (s *Store) Refresh(url string) {
 	defer s.mu.Unlock()
 	s.reply = reply
 }""",
-    limits="""A comment needs a victim: a function that needs the lock, does no slow work under
-it, and does not want the wait's result. Without one the lock is there to serialise that work,
-and the finding is a note. So is a short wait, a send into a channel with room or to a goroutine
-that keeps receiving, and a wait for a goroutine that has been told to stop. A deadlock that
-needs a buffer to fill up first is a note too, unless the buffer has one slot and every call
-sends. If the lock has no getter, only a retry, a poll, a sleep of known length or a wait that
-every call makes draws a comment. A scan comments only on the plainest cases, since a wait that
-has lived under a lock for long is usually meant. A review also comments where the change makes
-a quick lock slow, or its longest timed wait longer, or removes the test of a channel's length
-before a send. A request that another object's method makes on some paths is a note even then.
-Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
+    limits="""A comment needs a victim: a function that needs the lock, does no slow work under it,
+and does not want the wait's result. Without one the lock is there to serialise that work, and the
+finding is a note. So is a short wait, a send into a channel with room or to a goroutine that keeps
+receiving, and a wait for a goroutine that has been told to stop. A deadlock that needs a buffer to
+fill up first is a note too, unless the buffer has one slot and every call sends. If no function
+takes the lock just to return a value, only a retry, a poll, a sleep of known length or a wait that
+every call makes draws a comment. A scan comments only on the plainest cases, since a wait that has
+lived under a lock for long is usually meant. A review also comments where the change makes a quick
+lock slow, or its longest timed wait longer, or removes the test of a channel's length before a
+send. A request that another object's method makes on some paths is a note even then. Waits inside
+dependencies are known only from the catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")

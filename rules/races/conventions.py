@@ -7,7 +7,7 @@ from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
-from rules.concurrency.happens_before import ONCE_CALLS, HappensBefore, Point
+from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
@@ -156,9 +156,7 @@ class Conventions:
             yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
         is_map = location.elements and self._guards.is_map(location)
         # A race on a map ends the process, so its shutdown must have waited for some goroutines.
-        calls = (e.call for f in self._graph.frames_of[blamed[0]].values() for e in f.callers)
-        is_its_own = blamed[0].parent is None or any(call.name in ONCE_CALLS for call in calls)
-        is_ending = is_its_own and lifecycle.tears_down(blamed[0])
+        is_ending = lifecycle.tears_down(blamed[0]) and blamed[0].parent is None
         if is_ending and (not is_map or self._order.follows_a_join(Point(access.body, access.op))):
             yield grounds.DURING_TEARDOWN.at(*blamed)
         if is_map:
