@@ -235,6 +235,11 @@ def is_handler(go: Edge) -> bool:
     return go.invocation.indirect and go.call.mode != "go" and "Group." not in go.call.name
 
 
+def is_route(go: Edge) -> bool:
+    """It registers a handler with one of the catalog's routers, which runs it once started."""
+    return is_handler(go) and "Handle" in go.call.name
+
+
 def loops_for_events(body: Body) -> bool:
     """It has a loop that only a channel, a cancellation or a jump can end."""
     heads = {block.loop: block for block in reversed(body.blocks) if block.loop}

@@ -8,18 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rules.ir import ops
-from rules.ir.bind_assignments import AssignmentBinder
+from rules.ir.bind_conditions import ConditionBinder, Tests
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_iterators import IteratorBinder
 from rules.ir.builder import NO_VALUE, extend, new_block
-from rules.ir.constants import COMPARISONS, condition_key, oriented, plain_sign, trip_count
+from rules.ir.constants import condition_key, trip_count
 from rules.ir.ops import Block, ChannelOp, Value
 from rules.symbols.generics import SEQUENCES
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, spell
 
 _MOST_TESTS = 24
-Tests = tuple[tuple[ops.Test, bool], ...]
 
 
 @dataclass(slots=True)
@@ -28,14 +27,6 @@ class Breakable:
     after: Block
     again: Block | None = None
     next_case: Block | None = None
-
-
-def _tested_call(condition: go.Expr) -> go.Call | None:
-    """The call in `f()`, `f() != nil` or `f() == false`."""
-    match condition:
-        case go.Binary("==" | "!=", go.Call() as call, go.Literal(None | bool())):
-            return call
-    return condition if type(condition) is go.Call else None
 
 
 def _leaves(statements: list[go.Stmt]) -> bool:
@@ -53,7 +44,7 @@ def _kept_at_hand(statement: go.Stmt) -> go.Call | None:
     return None
 
 
-class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
+class StatementBinder(ConditionBinder, IteratorBinder, ABC):
     breakables: list[Breakable]
     labels: dict[str, Block]
     results: list[go.Variable]
@@ -118,68 +109,6 @@ class StatementBinder(AssignmentBinder, IteratorBinder, ABC):
         for value, result in zip(values, self.results, strict=False):
             if result.name[0] != "_" and value.variable != result.name:
                 self.emit(ops.Assign(self.line, result.name, value, ()))
-
-    def branch(self, condition: go.Expr, yes: Block, no: Block) -> tuple[Tests, Tests]:
-        """Returns the tests that lead to each side."""
-        if isinstance(condition, go.Unary) and condition.operator == "!":
-            when_no, when_yes = self.branch(condition.operand, no, yes)
-            return when_yes, when_no
-        if isinstance(condition, go.Binary) and condition.operator in ("&&", "||"):
-            both, middle, outer = condition.operator == "&&", new_block(), self.tests
-            left = self.branch(condition.left, middle if both else yes, no if both else middle)
-            self.tests = outer + left[not both]
-            self.enter(middle)
-            right = self.branch(condition.right, yes, no)
-            self.tests = outer
-            return left[0] + right[0], left[1] + right[1]
-        self.used = []
-        call = _tested_call(oriented(condition))
-        value = self.value(call or condition)
-        condition = oriented(condition)
-        key, truth = condition_key(condition)
-        if call and value.variable:
-            key = key or value.variable
-            self.emit(ops.Alias(self.line, key, value.variable))
-        test = ops.Test(self.line, self.take_uses(), key)
-        self.note_comparison(condition, key)
-        if isinstance(condition, go.Binary) and condition.operator in COMPARISONS:
-            test.nil_check = condition.right == go.Literal(None)
-            if condition.right == go.Literal(0):
-                test.against_zero = plain_sign(condition.operator)
-            test.compares = not isinstance(condition.right, go.Literal | go.Name)
-        self.emit(test)
-        error = self._error_matched(condition)
-        matched = new_block() if error else None
-        if value.constant is not False or value.path:
-            self.link(matched if matched and truth else yes, key, truth)
-        if value.constant is not True or value.path:
-            self.link(matched if matched and not truth else no, key, not truth)
-        if matched:
-            self.enter(matched)
-            self.link(yes if truth else no, error, True)
-        return ((test, truth),), ((test, not truth),)
-
-    def _error_matched(self, condition: go.Expr) -> str:
-        """The variable in `errors.Is(err, ErrX)` or `err == ErrX`. A match shows it is not nil."""
-        match condition:
-            case go.Call(function, [go.Local(name), *targets]):
-                is_match = (
-                    "matches_error" in self.types.catalog[self.imported(function) or ""].traits
-                )
-            case go.Binary("==" | "!=", go.Local(name), target):
-                is_match, targets = (
-                    self.variables.get(name, NO_VALUE).type.name == "error",
-                    [target],
-                )
-            case _:
-                return ""
-        return name if is_match and all(map(self._is_never_nil, targets)) else ""
-
-    def _is_never_nil(self, target: go.Expr) -> bool:
-        """An address, another package's variable, or one of its own that is only set at birth."""
-        if type(target) is go.Name and (key := self.program.declared(target.name, self.source)):
-            return self.package_member(key).truth is True
-        return type(target) is go.Unary or self.imported(target) is not None
 
     def _if(self, statement: go.If) -> None:
         self.line = statement.line

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from rules import grounds
 from rules.concurrency.contexts import Contexts
 from rules.concurrency.feasibility import Feasibility
-from rules.concurrency.happens_before import ONCE_CALLS, HappensBefore, Kind, Point
+from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Sharing
+from rules.concurrency.signal_ends import ONCE_CALLS, Kind
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.entry import EntryLocks

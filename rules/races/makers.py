@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rules.concurrency.contexts import Contexts, is_handler
+from rules.concurrency.contexts import Contexts, is_route
 from rules.concurrency.workers import Workers
 from rules.ir.ops import Assign, Body, MemoryOp, Op, Path
 from rules.locksets.effects import Effects
@@ -30,8 +30,7 @@ class Makers:
         calls = (call for body in maker.unit.bodies for call in body.calls if ":" in call.name)
         return (
             bool(starts)
-            and all(is_handler(go) and go.call.has_receiver for go in starts)
-            and all("Handle" in go.call.name for go in starts)
+            and all(is_route(go) and go.call.has_receiver for go in starts)
             and all(self._catalog.wait_kind(call.name) != "serve" for call in calls)
         )
 

@@ -10,24 +10,13 @@ from functools import cache
 from typing import NamedTuple
 
 from rules import grounds
-from rules.concurrency.contexts import Contexts, is_handler
+from rules.concurrency.contexts import Contexts, is_route
 from rules.concurrency.flags import copied_into_variables
 from rules.ir.builder import NO_VALUE
-from rules.ir.control_flow import ControlFlow
-from rules.ir.ops import (
-    Assign,
-    Block,
-    Body,
-    Call,
-    ChannelOp,
-    MemoryOp,
-    Op,
-    Path,
-    Test,
-    communications,
-)
+from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access
+from rules.races.promises import is_a_promise
 from rules.races.protection import Chain
 from rules.symbols.types import owner
 from rules.verdicts import Ground
@@ -64,7 +53,7 @@ class Protocols:
         tests = ((body, *test) for body, _, block in stops for test in block.tests)
         if any(self._has_counted_to_zero([access, *others], *test) for test in tests):
             yield grounds.LAST_ONE_OUT
-        if self._is_a_promise([access, *rivals]):
+        if is_a_promise(self._effects, [access, *rivals]):
             yield grounds.PROMISED
         elections = {path for *_, block in stops for path in _won_elections(block)}
         if any(all(won in _won_elections(r.events[0].block) for r in rivals) for won in elections):
@@ -118,13 +107,6 @@ class Protocols:
         is_final = all(any(gate.field == field for gate, _ in _gates(block)) for block in raising)
         return is_final and any(control.always_passes(op, read) for op in _updates(body, field))
 
-    def _is_a_promise(self, parties: list[Access]) -> bool:
-        """Each write is of a new object that is then marked as ready, which each reader awaits."""
-        given = [_signals_after(self._effects.control(a.body), a.op) for a in parties if a.write]
-        latches = set.intersection(*given) if given else set()
-        readers = (access for access in parties if not access.write)
-        return bool(latches) and all(_awaits(read.body, read.line, latches) for read in readers)
-
     def _is_recycled(self, access: Access, chain: Chain) -> bool:
         """The function, or a caller, goes on to put the object into a `sync.Pool`."""
         stops: list[tuple[Body, Op, Path]] = [(access.body, access.op, access.holder)]
@@ -150,7 +132,7 @@ class Protocols:
         """Only the handlers of a server run it."""
         roots = self._contexts.all_roots(rival.body)
         starts = [go for root in roots for go in root.started_by]
-        is_registered = all(is_handler(go) and "Handle" in go.call.name for go in starts)
+        is_registered = all(map(is_route, starts))
         return bool(roots) and all(root.started_by for root in roots) and is_registered
 
 
@@ -186,25 +168,3 @@ def _counts_down(op: Op | str | None) -> bool:
 def _answers_if_last(helper: Body) -> bool:
     is_question = [type_.name for type_ in helper.result_types] == ["bool"]
     return is_question and any(_counts_down(u) for end in helper.returns for u in end.uses)
-
-
-def _signals_after(control: ControlFlow, write: MemoryOp | Call) -> set[str]:
-    """The fields of the written object that are then closed or counted done, if it is new."""
-    unit, root = control.body.unit, write.path[:1] if type(write) is MemoryOp else ()
-    if not any(path[0] in unit.made for name in root for path in unit.assigned.get(name, ())):
-        return set()
-    later = (op for op in control.body.ops() if control.can_follow(write, op))
-    paths = (_latch(op, "close", "sync:WaitGroup.Done") for op in later)
-    return {path[-1] for path in paths if path[:-1] == root}
-
-
-def _awaits(body: Body, line: int, latches: set[str]) -> bool:
-    earlier = (each for op in body.ops() if op.line <= line for each in communications(op) or (op,))
-    paths = (_latch(op, "receive", "sync:WaitGroup.Wait") for op in earlier)
-    return any(path[-1] in latches for path in paths if path)
-
-
-def _latch(op: Op, action: str, method: str) -> Path:
-    if type(op) is ChannelOp and op.action == action:
-        return op.channel.path
-    return op.args[0].path if type(op) is Call and op.name == method else ()

@@ -193,3 +193,7 @@ def test_a_question_without_an_answer_gets_the_cause(folder, question, cause):
     result = run_cli("why", question, "--repo", folder)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_a_map_whose_entries_change_is_not_called_unwritten():
+    assert "Nothing writes it" not in "\n".join(answer_lines(why("bare read")))
