@@ -51,9 +51,10 @@ class Moves:
             return True
         lost = _shape(self._base.get(old), by_name) - _shape(self._head.get(old), by_name)
         gained = _shape(self._head.get(new), by_name) - _shape(self._base.get(new), by_name)
-        least = min(lost.total(), gained.total())
+        # With no names to go by, a small function would resemble a part of any large one.
+        whole = (min if by_name else max)(lost.total(), gained.total())
         has_lock_work = any(step[0] != "Return" for step in lost & gained)
-        is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * least
+        is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * whole
         return has_lock_work and (is_most or self._is_extracted(old, new))
 
     def _is_extracted(self, old: str, new: str) -> bool:

@@ -123,9 +123,11 @@ def _is_another_callers_work(
     for edge in reversed(route.edges):
         group = group and analysis.identity.to_caller(group, edge.invocation)
         is_own |= "".join(group[:1]) in edge.caller.body.unit.made
-    if stall.wait.kind != "group" or not (is_own and route.edges):
-        return False
     first = standoff.route.first[0]
+    if stall.wait.kind != "group" or not (
+        is_own and route.edges and first is standoff.signal.frame
+    ):
+        return False
     edges = (*(go for go in first.started_by if go.invocation.indirect), *standoff.route.edges[:1])
     run = next((edge.callee.body for edge in edges if is_callback(edge)), None)
     own = (call for body in holder.unit.bodies for call in body.calls)

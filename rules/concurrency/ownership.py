@@ -116,7 +116,9 @@ class Ownership:
         targets = self._identity.targets(call)
         if not depth:  # A recursion hands on what its other returns have made.
             return OWNED if [target.body for target in targets] == [body] else None
-        if len(targets) == 1 and (given := _passed_through(call, targets[0], position)):
+        given = _passed_through(call, targets[0], position) if len(targets) == 1 else ()
+        # Through a variable, as in `b = b.with(x)`, the search would branch at every assignment.
+        if given and (given[0] in body.unit.made or given[0] in body.unit.results):
             before = self._sharing_of_root(body, given[0], call, depth - 1)
             return joined((before, self._given_away(body, call, {given}, CALLS_TO_A_PUBLICATION)))
         if targets:

@@ -133,3 +133,14 @@ func Make(old *Mill) {{ m := {maker}
 	UNLOCK }}
 """
     assert is_commented(source) == races
+
+
+def test_a_variable_can_pass_through_many_such_methods():
+    source = f"""
+func (m *Mill) Add() {{ {LOCK}; defer {UNLOCK}; m.sacks = append(m.sacks, 1) }}
+func Make(m *Mill) {{ {"m = m.named(); " * 40}
+	LOCK
+	m.sacks = nil
+	UNLOCK }}
+"""
+    assert is_commented(source)
