@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse
 from operator import attrgetter
 
-from rules.ir.ops import Body, Call, ChannelOp, Loop, Op, Path, Select, Test, communications
+from rules.ir.ops import Block, Body, Call, ChannelOp, Loop, Op, Path, Select, Test, communications
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
@@ -242,24 +242,26 @@ def is_route(go: Edge) -> bool:
 
 def loops_for_events(body: Body) -> bool:
     """It has a loop that only a channel, a cancellation or a jump can end."""
-    heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
     return any(
         all(_is_inside(target.loop, loop) for target, _, _ in head.exits)
         or any(type(op) is Call and op.name == "context:Context.Err" for op in head.ops)
         or any(
             type(op) in (ChannelOp, Select) for b in body.blocks if b.loop is loop for op in b.ops
         )
-        for loop, head in heads.items()
+        for loop, head in _loop_heads(body)
     )
 
 
 def _conditions(body: Body) -> Iterator[Call]:
     """The calls that say whether an outermost loop goes on, as in `for scanner.Scan()`."""
-    heads = {block.loop: block for block in reversed(body.blocks) if block.loop}
-    for test in (head.ops[-1] for loop, head in heads.items() if head.ops and not loop.outer):
+    for test in (head.ops[-1] for loop, head in _loop_heads(body) if head.ops and not loop.outer):
         if type(test) is Test and test.uses and type(call := test.uses[-1]) is Call:
             is_atomic = call.name.startswith("sync/atomic:")
             yield from [call] * (is_atomic or not test.key.startswith("( "))
+
+
+def _loop_heads(body: Body) -> Iterable[tuple[Loop, Block]]:
+    return {block.loop: block for block in reversed(body.blocks) if block.loop}.items()
 
 
 def _is_inside(inner: Loop | None, outer: Loop) -> bool:

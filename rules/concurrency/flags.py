@@ -62,16 +62,16 @@ class Flags:
         last = test.uses[-1]
         if key.startswith("( "):
             _, sign, constant = body.unit.comparisons.get(key, ("", "", None))
-            if not (sign == "==" and constant in (0, 1) and _atomic(last, "Load")):
+            if not (sign == "==" and constant in (0, 1) and atomic_call(last, "Load")):
                 return []
             truth = truth == bool(constant)
-        elif (swap := _atomic(last, "CompareAndSwap") or _atomic(last, "Swap")) and (
+        elif (swap := atomic_call(last, "CompareAndSwap") or atomic_call(last, "Swap")) and (
             flag := _stored(swap)
         ):
-            has_won = truth if _atomic(swap, "CompareAndSwap") else truth != flag.is_up
+            has_won = truth if atomic_call(swap, "CompareAndSwap") else truth != flag.is_up
             return [*map(self._if_lasting, (flag, *[flag.opposite] * has_won))]
         field = self._field_of(body, last, 1)
-        if not truth and (load := _atomic(last, "Load")) and not self.is_locked(body, load):
+        if not truth and (load := atomic_call(last, "Load")) and not self.is_locked(body, load):
             # It can go up at any moment, unless this is the function that raises it.
             field *= Flag(field, True) in map(_stored, body.calls)
         return [self._if_lasting(Flag(field, truth))] if field else []
@@ -111,7 +111,7 @@ class Flags:
             return self._field_of(body, copied, depth) if copied else ""
         if type(use) is MemoryOp:
             return use.path[-1] if use in self._locked(body) and use.path[-1][0] != "[" else ""
-        if load := _atomic(use, "Load"):
+        if load := atomic_call(use, "Load"):
             return load.args[0].path[-1]
         callee = self._effects.values.bodies.get(use.name) if type(use) is Call and depth else None
         return self._answer(callee) if callee else ""
@@ -124,7 +124,7 @@ class Flags:
         return self._field_of(getter, end.uses[-1], 0) if is_whole else ""
 
     def set_by(self, body: Body, op: Op) -> Flag | None:
-        flag = None if _atomic(op, "CompareAndSwap") else _stored(op)
+        flag = None if atomic_call(op, "CompareAndSwap") else _stored(op)
         is_safe = flag and (type(op) is Call or op in self._locked(body))
         return self._if_lasting(flag) if flag and is_safe else None
 
@@ -137,14 +137,17 @@ class Flags:
         found: set[Flag | None] = set()
         for body in self._effects.flows:
             for op in body.ops():
-                is_plain_write = type(op) is MemoryOp and op.write and not op.atomic
-                if type(op) is MemoryOp and is_plain_write and op.path[0] not in body.unit.made:
+                if type(op) is MemoryOp:
+                    if not op.write or op.atomic or op.path[0] in body.unit.made:
+                        continue
                     found.update((flag := _stored(op), Flag(op.path[-1], False, True)))
                     if flag is None:
                         found.update((Flag(op.path[-1], True), Flag(op.path[-1], False)))
                 elif type(op) is ChannelOp or (type(op) is Call and op.dispatch != "static"):
                     found.add(flag := _stored(op))
-                    if flag is None and (call := _atomic(op, ("Add", "Store", "Swap", "Compare"))):
+                    if flag is None and (
+                        call := atomic_call(op, ("Add", "Store", "Swap", "Compare"))
+                    ):
                         found.update(Flag(call.args[0].path[-1], up) for up in (True, False))
         return found
 
@@ -175,7 +178,7 @@ def _channel_polled(helper: Body) -> Value | None:
     return select.cases[0].channel if is_poll else None
 
 
-def _atomic(op: Op | str, verbs: str | tuple[str, ...]) -> Call | None:
+def atomic_call(op: Op | str | None, verbs: str | tuple[str, ...]) -> Call | None:
     """The call, if it does that to a field: as a method, or as in `atomic.LoadInt32(&s.n)`."""
     if type(op) is not Call or not (op.name.startswith(_ATOMIC) and op.args and op.args[0].path):
         return None
@@ -186,7 +189,7 @@ def _atomic(op: Op | str, verbs: str | tuple[str, ...]) -> Call | None:
 def _stored(op: Op) -> Flag | None:
     if type(op) is ChannelOp and op.action == "close" and len(op.channel.path) > 1:
         return Flag(op.channel.path[-1], True, True)
-    if call := _atomic(op, ("Store", "Swap", "CompareAndSwap")):
+    if call := atomic_call(op, ("Store", "Swap", "CompareAndSwap")):
         stored = call.args[-1].constant
         return Flag(call.args[0].path[-1], bool(stored)) if stored in (0, 1) else None
     if type(op) is not MemoryOp or not op.write or op.value is None or op.path[-1][0] == "[":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_route
-from rules.concurrency.flags import copied_into_variables
+from rules.concurrency.flags import atomic_call, copied_into_variables
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.effects import Effects
@@ -161,8 +161,8 @@ def _updates(body: Body, field: str) -> list[MemoryOp]:
 
 
 def _counts_down(op: Op | str | None) -> bool:
-    is_add = type(op) is Call and op.name.startswith("sync/atomic:") and "Add" in op.name
-    return type(op) is Call and is_add and [arg.constant for arg in op.args[-1:]] == [-1]
+    add = atomic_call(op, "Add")
+    return add is not None and add.args[-1].constant == -1
 
 
 def _answers_if_last(helper: Body) -> bool:
