@@ -119,6 +119,10 @@ class Signals:
         """The lock is held while a WaitGroup is joined, so it keeps new members out of the wait."""
         return bool(self._admissions(wait, cls))
 
+    def is_joined_at_will(self, wait: Wait) -> bool:
+        """Goroutines add themselves to the awaited group, and may do so during the wait."""
+        return bool(self._own_joins(wait))
+
     def _admissions(self, wait: Wait, cls: str) -> frozenset[Op]:
         """The acquisitions that are made to join the awaited group, by who will then leave it."""
         joins = self._own_joins(wait)

@@ -33,10 +33,10 @@ class Placing:
         )
         if not steps or own is None:
             return finding
-        step, detail = steps[0], finding.detail
+        step, place = steps[0], f"on line {finding.line}"
         if step.path != finding.path:
-            place = f"{finding.path}:{finding.line}"
-            detail = f"The fault shows in `{finding.function}`, at `{place}`. {detail}"
+            place = f"at `{finding.path}:{finding.line}`"
+        detail = f"The fault shows in `{finding.function}`, {place}. {finding.detail}".strip()
         return replace(finding, path=step.path, line=step.line, detail=detail)
 
     def _is_new(self, path: str, line: int) -> bool:

@@ -120,13 +120,12 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         detail, advice = f"It is taken on line {hold.op.line}.", f"Use `{right}`."
     elif step.kind == "twice":
         message = f"`{lock}` can be released twice, which is a fatal error."
-        detail = "One path to this unlock has released it already."
-        advice = "Leave that path after its unlock, or drop one of the two."
+        where = f"on line {first.line}" if first else "already"
+        detail = f"One path to the unlock on line {fault.line} has released it {where}."
+        advice = f"Keep that path from reaching line {fault.line} with the lock free."
         if first and is_deferred(step.op):
             detail = f"Line {first.line} releases it, and then the `defer` does so again."
-            advice = (
-                "Lock it again before returning, or replace the `defer` by an unlock on each path."
-            )
+            advice = "Replace the `defer` by an unlock on each path that still holds the lock."
     else:
         message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
         detail = "No caller holds it either."

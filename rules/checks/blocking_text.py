@@ -10,11 +10,11 @@ from rules.blocking.signals import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
-from rules.checks.advice import keeps_channel_open, runs_as_callback, used_from
+from rules.checks.advice import held_after, keeps_channel_open, runs_as_callback, used_from
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
-from rules.ir.ops import Call
+from rules.ir.ops import Call, ChannelOp, MemoryOp
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
 from rules.locksets.state import Event, Hold
@@ -92,12 +92,16 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
         advice = "" if _is_in_callback(analysis, first) else _wait_unlocked(analysis, first)
         trace += wording.route(first.standoff.route, f"needs `{lock}` here")
         signal = first.standoff.signal
-        trace.append(Step(signal.frame.body.file, signal.line, "only then does it end the wait"))
+        trace.append(Step(signal.frame.body.file, signal.line, "only then does it get here"))
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
         cause, advice = _waiters(others, first.victim), _advice(analysis, first)
-    if advice and keeps_channel_open(analysis, first.wait, first.hold.lock.cls):
+    cls = first.hold.lock.cls
+    if advice and any(keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
         advice = "Give the send a way out. Unlocking first would let it meet a closed channel."
+        advice *= first.wait.kind == "send"
+    elif analysis.signals.is_joined_at_will(first.wait):
+        advice = ""  # The lock is what keeps an `Add` from racing with the `Wait`.
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),
@@ -237,24 +241,32 @@ def _advice(analysis: Analysis, first: Stall) -> str:
         return "The callback runs under its caller's lock, so do the slow work after that returns."
     if first.wait.kind == "socket" or first.wait.kind in SIGNALLED_KINDS:
         return _wait_unlocked(analysis, first)
-    written = _written_later(analysis, first)
+    rest = _rest_of_hold(analysis, first)
     work = "retry" if first.wait.kind == "retry" else "do the slow work"
-    if not written:
+    if not rest:
         return f"Copy what is needed while locked, unlock, then {work}."
     return (
         f"Copy what is needed while locked, unlock and {work}, then lock again and check that the "
-        f"state still holds before writing {names(written)}."
+        f"state still holds before {rest}."
     )
 
 
-def _written_later(analysis: Analysis, stall: Stall) -> list[str]:
-    """What the holder, or its helper, goes on to write in the same hold."""
+def _rest_of_hold(analysis: Analysis, stall: Stall) -> str:
+    """What the holder, or its helper, goes on to do that may need the lock."""
     used = used_from(analysis, stall.frame, stall.event, stall.hold)
     route = stall.route(analysis)
     passed = {edge.caller.body: edge.call.line for edge in route.edges[1:]} if route else {}
     passed |= {stall.wait.body: stall.wait.op.line} if stall.edge else {}
-    writes = (a for a in used if a.write and a.line >= passed.get(a.body, 0))
-    return [a.text if a.body is stall.frame.body else a.location.name for a in writes]
+    used = [access for access in used if access.line >= passed.get(access.body, 0)]
+    if writes := [access for access in used if access.write and not access.through]:
+        own = stall.frame.body
+        return f"writing {names(a.text if a.body is own else a.location.name for a in writes)}"
+    holder = stall.hold.lock.path[:1]
+    later = held_after(analysis, stall.frame, stall.event, stall.hold)
+    paths = [op.path for op in later if type(op) is MemoryOp]
+    paths += (arg.path for op in later if type(op) is Call for arg in op.args)
+    goes_on = any(path[:1] == holder for path in paths)
+    return "going on" * (goes_on or any(a.line > stall.event.op.line for a in used))
 
 
 def _wait_unlocked(analysis: Analysis, stall: Stall) -> str:
@@ -263,8 +275,8 @@ def _wait_unlocked(analysis: Analysis, stall: Stall) -> str:
         advice = (
             "Unlock first. If messages must go out in order, use a second lock just for sending."
         )
-    if written := _written_later(analysis, stall):
-        advice += f" Check the state again, under the lock, before writing {names(written)}."
+    if rest := _rest_of_hold(analysis, stall):
+        advice += f" Then lock again, and check that the state still holds before {rest}."
     return advice
 
 
@@ -272,6 +284,13 @@ def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
     ender = wording.function(standoff.route.first[0].body)
     way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
     queued = " A waiting writer blocks new readers too." if first.hold.read else ""
+    signal = standoff.signal.event and standoff.signal.event.op
+    if first.wait.kind == "send" and type(signal) is ChannelOp and signal.action == "close":
+        return (
+            f"This can deadlock: `{lock}` is held through a channel send, and closing the channel "
+            "needs that lock.",
+            f"If the receiver stops reading and waits for {ender}, both hang.{queued}",
+        )
     return (
         f"This can deadlock: `{lock}` is held through {_NOUNS[first.wait.kind]}, and whoever "
         "would end the wait needs that lock.",

@@ -2,10 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rules import grounds
 from rules.blocking.waits import Wait
 from rules.checks import wording
+from rules.checks.advice import can_lock_around, lock_name
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
@@ -49,27 +51,34 @@ and nothing clears.""",
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Call]]:
+    found = partial(_fault, analysis)
     for frame, waits in analysis.waiting.own.items():
         for op, wait in {event.op: wait for event, wait in waits if wait.frees}.items():
             assert type(op) is Call
             events = [event for event, _ in waits if event.op is op]
             cls, body = wait.frees or "", frame.body
             if _is_unlocked(analysis, frame, events, cls):
-                yield _fault(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
+                yield found(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_only_read_locked(analysis, frame, op, events, cls):
-                yield _fault(cls, body, op, "read-locked", grounds.WAIT_UNDER_READ_LOCK)
+                yield found(cls, body, op, "read-locked", grounds.WAIT_UNDER_READ_LOCK)
             elif _is_unchecked(analysis, frame, events[0]):
-                fault = _fault(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
+                fault = found(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
                 is_settled = _is_one_shot(analysis, wait, events[0])
                 against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
                 yield replace(fault, verdict=fault.verdict.citing(against))
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):
-                    yield _fault(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
+                    yield found(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
 
 
 def _fault(
-    cls: str, body: Body, call: Call, kind: str, ground: Ground, *lines: tuple[Body, int]
+    analysis: Analysis,
+    cls: str,
+    body: Body,
+    call: Call,
+    kind: str,
+    ground: Ground,
+    *lines: tuple[Body, int],
 ) -> Fault[Call]:
     return Fault(
         rule=RULE,
@@ -80,7 +89,7 @@ def _fault(
         cause=call,
         verdict=decide(ground.at(body, call.line, lock=class_name(cls))),
         evidence=call,
-        describe=_describe,
+        describe=partial(_describe, analysis),
         lines=lines,
     )
 
@@ -129,14 +138,15 @@ def _is_one_shot(analysis: Analysis, wait: Wait, event: Event) -> bool:
     return bool(wakers) and all(awaited in {flags.set_by(w, op) for op in w.ops()} for w in wakers)
 
 
-def _describe(faults: Sequence[Fault[Call]]) -> Finding:
+def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
     fault, call = faults[0], faults[0].evidence
     trace = [Step(fault.body.file, fault.line, "the wait is here")]
-    lock = class_name(fault.cls)
+    lock = lock_name(analysis, fault.cls)
     if fault.kind == "lost":
         waiter, line = fault.lines[0]
         others = [other.body.name for other in faults if other.body.unit is not fault.body.unit]
         more = f" The same goes for {wording.names(others)}." if others else ""
+        is_safe = can_lock_around(analysis, fault.body, fault.line, fault.cls)
         return fault.finding(
             f"This wake-up can be lost, as it does not hold `{lock}`.",
             [
@@ -148,7 +158,7 @@ def _describe(faults: Sequence[Fault[Call]]) -> Finding:
             ],
             detail=f"`{waiter.name}` waits for something that changes outside the lock. If that "
             f"happens between its test and its `Wait`, it sleeps for ever.{more}",
-            advice=f"Hold `{lock}` around the wake-up.",
+            advice=f"Hold `{lock}` around the wake-up." if is_safe else "",
         )
     if fault.kind == "read-locked":
         return fault.finding(

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import runs_as_callback
+from rules.checks.advice import can_skip_locking, can_unlock_before, runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.fault import Check, Fault
@@ -89,7 +89,7 @@ def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nestin
         hook=hook_of(route),
         verdict=decide(ground.at(*inner), _objections(analysis, nesting)),
         evidence=nesting,
-        describe=_describe,
+        describe=partial(_describe, analysis),
         lines=(inner,),
         through=route.bodies,
     )
@@ -163,7 +163,22 @@ def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:
     return entry.excluding(ours, theirs) if writers else None
 
 
-def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:
+def _advice(analysis: Analysis, nesting: Nesting) -> str:
+    route, held = nesting.route, nesting.held
+    if not route.edges:
+        events = (event for event in route.frame.flow.events if event.op is route.event.op)
+        is_spare = all(held in event.holds for event in events) and nesting.read >= held.read
+        is_paired = all(route.frame.flow.releases.get(op) for op in (held.op, route.event.op))
+        return "Remove the second acquisition and its unlock." if is_spare and is_paired else ""
+    if can_skip_locking(analysis, route, nesting.taken.cls):
+        caller, inner = wording.function(route.edges[-1].caller.body), route.frame.body.name
+        return f"In {caller}, use a variant of `{inner}` that does not lock."
+    if can_unlock_before(analysis, route, held):
+        return f"Call `{route.edges[0].call.text}` after unlocking."
+    return ""
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
     nestings = [fault.evidence for fault in faults]
     first, body = nestings[0], faults[0].body
     lock = wording.lock_text(body, first.held)
@@ -186,11 +201,9 @@ def _describe(faults: Sequence[Fault[Nesting]]) -> Finding:
         harm = "which deadlocks once a writer is waiting"
     else:
         harm = "so the goroutine waits for itself for ever"
-    advice = "Remove the second acquisition, or unlock before it."
-    if first.route.edges:
-        advice = f"Use a variant of `{inner.name}` that does not lock, or call it after unlocking."
     if runs_as_callback(first.route):
-        advice = f"The callback already runs under this lock, so it must not reach `{inner.name}`."
+        detail += " A callback runs under its caller's locks."
+    advice = _advice(analysis, first)
     message = f"`{lock}` is {again} while it is already held, {harm}."
     if type(first.held.op) is LockOp and first.held.op.once:
         message = f"`{lock}.Do` is called from within its own function, so it waits for ever."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_lock_around
+from rules.checks.advice import can_lock_around, can_unlock_before, can_write_lock, on_order
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_contract_reentry import against_own_contract
@@ -14,6 +14,7 @@ from rules.ir.ops import Call, Unit
 from rules.locksets.call_graph import Edge
 from rules.locksets.contracts import Contract
 from rules.locksets.lock_order import Site
+from rules.locksets.reach import Route
 from rules.pointers.identity import class_name
 from rules.races.protection import Chain
 from rules.report import Finding, Step
@@ -169,16 +170,20 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
     trace.append(Step(callee.file, contract.line, "the contract is stated here"))
     source = f"Its annotation `{contract.quote}`" if contract.declared else "Its doc comment"
     if not contract.held:
-        state, demand, advice = f"with `{lock}` held", "rules that out", "Call it after unlocking."
+        state, demand = f"with `{lock}` held", "rules that out"
+        route = Route((), edge.caller, edge.event)
+        is_safe = chain.hold is not None and can_unlock_before(analysis, route, chain.hold)
+        advice = "Call it after unlocking."
     elif chain.hold:
         state, demand = f"with `{lock}` held only for reading", "asks for the write lock"
+        is_safe = can_write_lock(analysis, edge.caller.body, chain.hold)
         advice = "Take the write lock."
     else:
         state, demand = f"without `{lock}`", "asks the caller to hold that lock"
         is_safe = can_lock_around(analysis, edge.caller.body, edge.call.line, contract.cls)
-        advice = f"Hold `{lock}` around the call." if is_safe else ""
+        advice = f"Hold `{lock}` around the call."
     message = f"`{callee.name}` is called {state}, against its contract."
-    return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice)
+    return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice * is_safe)
 
 
 def _describe_order(analysis: Analysis, faults: Sequence[Fault[Site]]) -> Finding:
@@ -191,7 +196,7 @@ def _describe_order(analysis: Analysis, faults: Sequence[Fault[Site]]) -> Findin
         f"`{taken}` is taken while `{held}` is held, against the declared order.",
         trace,
         detail=f"A `+lockorder` annotation puts `{taken}` first.",
-        advice=f"Release `{held}` first, or take `{taken}` before it.",
+        advice=on_order(analysis, site),
         acquired=trace[0],
     )
 

@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Body, Call, Copy, LockOp, Op, Path, Return
+from rules.ir.ops import Assign, Body, Call, Copy, LockOp, MemoryOp, Op, Path, Return
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -41,6 +41,12 @@ _HOW = {
     "range": "is a range variable, which copies",
     "turn": "is declared by the loop, so each turn copies",
     "return": "is returned by value, which copies",
+}
+_POINTER_ADVICE = {
+    "receiver": "Use a pointer receiver.",
+    "parameter": "Pass a pointer.",
+    "argument": "Pass a pointer.",
+    "range": "Use each element where it is, by its index or a pointer.",
 }
 
 
@@ -116,18 +122,32 @@ def _given(op: Op) -> list[Path]:
     return [op.lock.path] if type(op) is LockOp else [op.path] if type(op) is Copy else []
 
 
+def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
+    """Through a pointer, what is done to the copy would be done to the original."""
+    ops = [op for each in body.unit.bodies for op in each.ops()]
+    names = {op.variable for op in ops if type(op) is Assign and op.line == copy.line}
+    names.update([copy.text] * (copy.how in ("receiver", "parameter")))
+    is_locked = any(type(op) is LockOp and op.lock.path[0] in names for op in ops)
+    is_changed = any(type(op) is MemoryOp and op.write and op.path[0] in names for op in ops)
+    is_shared = copy.how in _POINTER_ADVICE and not is_changed
+    if is_locked or is_shared or copy.type.name not in analysis.program.types:
+        return _POINTER_ADVICE.get(copy.how, "Use a pointer.") * (is_locked or not is_changed)
+    return "If a copy is meant, build it from the other fields."
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:
     fault, copy = faults[0], faults[0].evidence
     inside = analysis.types.lock_inside(copy.type).rpartition("/")[2].replace(":", ".")
     what = f"the `{inside}` in it" if copy.type.name in analysis.program.types else f"a `{inside}`"
-    detail = f"The original `{short(fault.cls)}` and its copy no longer share one lock."
+    shared = "one lock" if inside.endswith("Mutex") else "its state"
+    detail = f"The original `{short(fault.cls)}` and its copy no longer share {shared}."
     if len(faults) > 1:
         detail += f" It is also copied on {wording.lines(f.line for f in faults[1:])}."
     return fault.finding(
         f"`{copy.text}` {_HOW.get(copy.how, 'is copied, and with it')} {what}.",
         (Step(f.body.file, f.line, "the copy is made here") for f in faults),
         detail=detail,
-        advice="Use a pointer.",
+        advice=_advice(analysis, fault.body, copy),
     )
 
 

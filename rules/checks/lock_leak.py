@@ -351,8 +351,12 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         if fault.kind == "defer in loop":
             detail = "The deferred unlock runs only when the function returns."
     if fault.kind in ("return", "break", "continue") and leak.is_on_some_paths:
-        message = f"`{lock}` can still be held here, and its next user then waits for ever."
-        advice = "Release it on the path that keeps it. On the others it is already free here."
+        message = f"`{lock}` can stay held after this `{fault.kind}`, and its next user then hangs."
+        if fault.kind == "return" and fault.line == body.end:
+            message = (
+                f"`{lock}` can stay held when the function ends, and its next user then hangs."
+            )
+        advice = "Release it only on the path that keeps it, as on the others it is already free."
         if call := leak.released_by:
             detail = f"`{call.text}` releases it on some of its paths, but not on all."
             advice = f"Have `{call.text}` release it on every path."

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_hold_over, runs_as_callback, used_from
+from rules.checks.advice import on_order
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
-from rules.ir.ops import Body, LockOp
+from rules.ir.ops import Body
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
@@ -239,32 +239,6 @@ def _steps(analysis: Analysis, site: Site) -> tuple[list[Step], str]:
     return steps, f"{wording.function(site.frame.body)} holds `{held}` and takes `{taken}`{way}"
 
 
-def _is_alone(analysis: Analysis, site: Site) -> bool:
-    """No other function takes the two in this order, so turning it round makes no new cycle."""
-    others = analysis.order.sites((site.held.lock.cls, site.taken.cls))
-    return all(other.frame.body is site.frame.body for other in others)
-
-
-def _advice(analysis: Analysis, site: Site) -> str:
-    held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
-    route = analysis.order.route(site)
-    if route and runs_as_callback(route):
-        return f"The callback runs under `{held}`, so it must not take `{taken}`."
-    between = range(site.held.op.line + 1, site.event.op.line)
-    body, op = site.frame.body, site.event.op
-    path = op.lock.path if type(op) is LockOp and site.edge is None else ()
-    is_at_hand = len(path) in (1, 2) and (body.receives(path[0]) or ":" in path[0])
-    if (
-        is_at_hand
-        and _is_alone(analysis, site)
-        and can_hold_over(analysis, body, between, site.taken.cls, site.held.lock.cls)
-    ):
-        return f"Take `{taken}` before `{held}`."
-    if not used_from(analysis, site.frame, site.event, site.held):
-        return f"Release `{held}` before `{taken}` is taken."
-    return "Take the two locks in one order everywhere."
-
-
 def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     cycles = [fault.evidence.sites for fault in faults]
     cycle = cycles[0]
@@ -275,14 +249,16 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     held, taken = class_name(cycle[0].held.lock.cls), class_name(cycle[0].taken.cls)
     elsewhere = ", and ".join(text for _, text in told[1:])
     harm = "but other code takes them in the opposite order, so the two can deadlock"
-    detail = [f"Here {told[0][1]}.", *[f"Elsewhere {elsewhere}."] * bool(elsewhere)]
+    is_own = cycle[-1].frame.body is cycle[0].frame.body
+    back = f"On line {cycle[1].event.op.line}" if is_own and len(cycle) == 2 else "Elsewhere"
+    detail = [f"Here {told[0][1]}.", *[f"{back} {elsewhere}."] * bool(elsewhere)]
     detail += (r.text for r in faults[0].verdict.reasons if r.code == grounds.DECLARED_ORDER.code)
     return faults[0].finding(
         f"`{taken}` is taken while `{held}` is held, "
         f"{harm if elsewhere else 'against the declared order'}.",
         trace,
         detail=" ".join(detail),
-        advice=_advice(analysis, cycle[0]),
+        advice=on_order(analysis, cycle[0]),
         acquired=trace[0],
         cycle=tuple(
             (class_name(site.held.lock.cls), class_name(site.taken.cls), site.frame.body.name)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.routes import is_callback
@@ -48,13 +50,15 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
             peers.append(nesting)
     for nesting in peers:
         if not any(_is_its_other_branch(nesting, other) for other in peers):
-            yield _fault(rule, "peers", nesting, nesting)
+            yield _fault(analysis, rule, "peers", nesting, nesting)
     for cls, found in directions.items():
         if len(found) == 2 and analysis.acquisitions.has_writer(cls):
             for direction, opposite in (("up", "down"), ("down", "up")):
                 other = min(found[opposite], key=lambda n: n.read + n.held.read)
                 if _holders(found[direction]) <= _holders(found[opposite]):
-                    yield from (_fault(rule, direction, n, other) for n in found[direction])
+                    yield from (
+                        _fault(analysis, rule, direction, n, other) for n in found[direction]
+                    )
 
 
 def _holders(nestings: list[Nesting]) -> int:
@@ -124,7 +128,9 @@ def _may_rank(test: Test, body: Body, roots: set[str]) -> bool:
     return "==" not in words and not is_about_one
 
 
-def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault[Pair]:
+def _fault(
+    analysis: Analysis, rule: Rule, kind: str, nesting: Nesting, other: Nesting
+) -> Fault[Pair]:
     frame, event = nesting.route.first
     cls, opposite = nesting.taken.cls, other.route.first
     ground = grounds.UNORDERED_PEERS if kind == "peers" else grounds.BOTH_DIRECTIONS
@@ -138,11 +144,11 @@ def _fault(rule: Rule, kind: str, nesting: Nesting, other: Nesting) -> Fault[Pai
         cause=(cls, kind == "peers"),
         verdict=decide(ground.at(opposite[0].body, opposite[1].op.line)),
         evidence=Pair(nesting, other),
-        describe=_describe,
+        describe=partial(_describe, analysis),
     )
 
 
-def _describe(faults: Sequence[Fault[Pair]]) -> Finding:
+def _describe(analysis: Analysis, faults: Sequence[Fault[Pair]]) -> Finding:
     pairs = [fault.evidence for fault in faults]
     here, there = pairs[0]
     name, trace, told, edges = class_name(faults[0].cls), [], [], []
@@ -158,16 +164,17 @@ def _describe(faults: Sequence[Fault[Pair]]) -> Finding:
             f"Two `{name}` locks are taken in no fixed order, so two goroutines can deadlock.",
             trace,
             detail=f"Here {told[0]}. Another goroutine can do the same with the two swapped.",
-            advice="Always lock the one with the smaller key first, or hold one at a time.",
+            advice="Lock the two in a fixed order, such as the one with the smaller key first.",
             acquired=trace[0],
         )
+    is_safe = can_unlock_before(analysis, here.route, here.held)
     first, second = ("child", "parent") if faults[0].kind == "up" else ("parent", "child")
     return faults[0].finding(
         f"A {first}'s `{name}` is held while its {second}'s is taken, but other code goes the "
         "opposite way, so the two can deadlock.",
         trace,
         detail=f"Here {told[0]}. Elsewhere {told[1]}.",
-        advice=f"Release the {first}'s lock before going to the {second}.",
+        advice=f"Release the {first}'s lock before going to the {second}." * is_safe,
         acquired=trace[0],
         cycle=(
             (f"{first} {name}", f"{second} {name}", edges[0]),

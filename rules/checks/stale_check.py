@@ -277,6 +277,7 @@ def _is_passed_up(test: Test, end: Return) -> bool:
     return test.nil_check and test.key in end.uses
 
 
+_CHECK_AGAIN = "Check again in the second hold, before acting."
 _WORDS = {
     "load": (
         "`{0}` is filled with `Load` and then `Store`, so two callers can get different values.",
@@ -291,17 +292,17 @@ _WORDS = {
     "check": (
         "`{}` is checked in one hold of `{}` and written in another.",
         "Two goroutines can both pass the check, and both act on it.",
-        "Check again after taking the lock, or check and write in one hold.",
+        _CHECK_AGAIN,
     ),
     "amount": (
         "`{}` is checked in one hold of `{}` and changed in another.",
         "Two goroutines can both pass the check, and together go past the limit.",
-        "Check again after taking the lock, or check and change it in one hold.",
+        _CHECK_AGAIN,
     ),
     "entry": (
         "An entry of `{}` is used on the strength of a check from an earlier hold of `{}`.",
         "Another goroutine can remove it in between, and then this panics.",
-        "Check again after taking the lock, or check and use it in one hold.",
+        _CHECK_AGAIN,
     ),
     "drop": (
         "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
@@ -322,7 +323,7 @@ def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
         message.format(gaps[0].text, class_name(faults[0].cls)),
         (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),
         detail=harm if faults[0].kind == "load" else f"{gap} {harm}",
-        advice=advice,
+        advice=advice * (faults[0].severity != "note"),
     )
 
 

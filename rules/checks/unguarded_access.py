@@ -7,10 +7,11 @@ from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_lock_around
+from rules.checks.advice import can_lock_around, can_name, lock_name, may_be_nil
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.unguarded_access_private import under_private_mutexes
+from rules.locksets.state import Hold
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access
 from rules.races.lapses import Race
@@ -96,9 +97,20 @@ def _after_deleting_a_lock(analysis: Analysis) -> Iterator[Race]:
             is_fatal = race.access.location.elements and analysis.guards.is_map(
                 race.access.location
             )
-            is_meant = not is_fatal or any(event.holds for event in race.access.events)
+            is_meant = not is_fatal or _has_another_gate(analysis, race.access)
             against = [grounds.LOCK_DELETED.at(race.body, race.line)] * is_meant
             yield replace(race, verdict=race.verdict.citing(against))
+
+
+def _has_another_gate(analysis: Analysis, access: Access) -> bool:
+    """It holds some other lock, or has first taken a semaphore or a channel's token."""
+    frames = (
+        f for body in access.body.unit.bodies for f in analysis.graph.frames_of[body].values()
+    )
+    waits = (wait for frame in frames for _, wait in analysis.waiting.own.get(frame, ()))
+    gates = (wait for wait in waits if wait.kind == "semaphore" or wait.is_brief)
+    is_locked = any(event.holds for event in access.events)
+    return is_locked or any(gate.op.line < access.line for gate in gates)
 
 
 def _steps(race: Race) -> list[Step]:
@@ -115,7 +127,11 @@ def _steps(race: Race) -> list[Step]:
 def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     races = [fault.evidence for fault in faults]
     first = races[0]
-    access, lock, rival = first.access, class_name(first.cls), _named_rival(analysis, first)
+    access, lock, rival = (
+        first.access,
+        lock_name(analysis, first.cls),
+        _named_rival(analysis, first),
+    )
     trace = _steps(first) + [step for race in races[1:_MOST_TOLD] for step in _steps(race)[-2:]]
     if rival is not access:
         verb = "written" if rival.write else "read"
@@ -144,18 +160,38 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
 
 
 def _advice(analysis: Analysis, race: Race) -> str:
-    lock, go = class_name(race.cls), race.chain.started
+    access, lock, go = race.access, lock_name(analysis, race.cls), race.chain.started
     if go and race.is_fan_out and go.event.holding(race.cls):
         return "Collect the goroutines' results, and write them after all have finished."
-    if race.access.is_atomic:
-        return f"Use atomic operations on it everywhere, or `{lock}` everywhere."
-    if race.access.is_of_copy and not race.access.write:
-        return f"Copy what is needed while `{lock}` is still held."
-    if race.verdict.severity == "note" or not can_lock_around(
-        analysis, race.body, race.line, race.cls
-    ):
+    if access.is_atomic:
+        return "Make its other uses atomic too."
+    is_copied = (access.is_of_copy and not access.write) or wants_only_a_copy(analysis, race)
+    if is_copied and (hold := _earlier_hold(analysis, race)):
+        return f"Copy what is needed while `{lock}` is held from line {hold.op.line}."
+    if race.verdict.severity == "note":
         return ""
-    return f"Hold `{lock}` here{'' if race.access.write else ', or use a copy taken under it'}."
+    if not can_name(race.body, race.cls):
+        return f"`{lock}` can't be named from here, so go through a function that takes it."
+    if may_be_nil(race.body, race.holder(analysis.identity), race.line):
+        return ""
+    is_safe = can_lock_around(analysis, race.body, race.line, race.cls)
+    return f"Hold `{lock}` on line {race.line}." if is_safe else ""
+
+
+def _earlier_hold(analysis: Analysis, race: Race) -> Hold | None:
+    """The function's own last hold of the lock before it makes the access."""
+    holds = analysis.flows[race.body].acquires.values() if race.body is race.access.body else ()
+    earlier = [hold for hold in holds if hold.lock.cls == race.cls and hold.op.line < race.line]
+    return earlier[-1] if earlier else None
+
+
+def wants_only_a_copy(analysis: Analysis, race: Race) -> bool:
+    """After its unlock the function passes a field to a call that should stay outside the lock."""
+    access = race.access
+    if access.write or access.through or access.location.is_inside:
+        return False
+    is_after_a_hold = _earlier_hold(analysis, race) is not None
+    return is_after_a_hold and not can_lock_around(analysis, race.body, race.line, race.cls)
 
 
 def _how_reached(race: Race) -> str:
@@ -170,11 +206,13 @@ def _how_reached(race: Race) -> str:
         return f"Only some paths take the lock, on line {chain.sometimes[2].op.line}."
     if access.body is not race.body:
         verb = "writes" if access.write else "reads"
-        return f"This call reaches `{access.body.name}`, which {verb} it and takes no lock."
+        return (
+            f"Line {race.line} reaches {wording.function(access.body)}, which {verb} it unlocked."
+        )
     if access.is_of_copy:
         return "It was fetched earlier, but is still the same storage."
     if held := [hold for event in access.events for hold in event.holds]:
-        return f"`{wording.lock_text(access.body, held[0])}` is held here, but is not its guard."
+        return f"`{wording.lock_text(access.body, held[0])}` is held, but is not its guard."
     return "This runs on a goroutine of its own." if go and not chain.edges else ""
 
 
@@ -200,7 +238,8 @@ def _other_party(analysis: Analysis, race: Race) -> str:
             told += goroutine * (root.unit is not rival.body.unit)
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked
-        told = "Its other callers hold that lock" if is_locked else "Two calls can write it at once"
+        told = f"Other ways to {wording.function(rival.body)} hold that lock"
+        told = told if is_locked and not race.chain.other else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
     if told and 2 < race.uses > race.locked > 1:

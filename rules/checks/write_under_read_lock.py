@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
+from rules.checks.advice import can_write_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.ops import MemoryOp, Path
@@ -179,14 +180,6 @@ def _is_unprotected(analysis: Analysis, access: Access, chain: Chain) -> bool:
     return bool(path) and held[: len(path)] == analysis.identity.canonical(outer.unit, path)
 
 
-def _is_read_locked_again(analysis: Analysis, fault: Fault[Write], chain: Chain) -> bool:
-    """Then a write lock in its place would hang for certain."""
-    holder = chain.top(fault.body)
-    entry, frames = analysis.entry, analysis.graph.frames_of[holder].values()
-    is_held_above = any(entry.may[frame] & entry.bit(fault.cls) for frame in frames)
-    return is_held_above or any(nesting.held is chain.hold for nesting in analysis.nestings)
-
-
 def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
     writes = [fault.evidence for fault in faults]
     access, chain = writes[0]
@@ -203,7 +196,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
     line = access.through.line if access.through else access.line
     is_given = _calls_to_a_given_function(chain)
     taken = f"by `{chain.top(writer).name}`" if is_given else f"on line {chain.hold.op.line}"
-    advice = "Run it under the write lock." if is_given else "Take the write lock."
+    advice = "Run it under the write lock." if is_given else f"Take the write lock {taken}."
     detail = (
         f"The read lock is taken {taken}, and the write is "
         f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
@@ -216,7 +209,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
         f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
-        advice="" if _is_read_locked_again(analysis, faults[0], chain) else advice,
+        advice=advice if can_write_lock(analysis, chain.top(access.body), chain.hold) else "",
         acquired=trace[0],
     )
 

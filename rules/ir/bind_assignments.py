@@ -12,6 +12,7 @@ from rules.ir.constants import COMPARISONS, condition_key, expression_key, orien
 from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.generics import SEQUENCES
 from rules.symbols.program import short
+from rules.symbols.types import pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
 
@@ -150,13 +151,21 @@ class AssignmentBinder(CallBinder, ABC):
             bound.path = value.path
             bound.aliased = len(value.path) if len(value.path) > 1 or ":" in value.path[0] else 0
             bound.source = value.source if declared is None and known is None else node
-            if value.path[-1][0] in "%[" and name.partition("'")[0] != "_":
+            is_unnamed = value.path[-1][0] in "%[" or self._is_asserted(value)
+            if is_unnamed and name.partition("'")[0] != "_":
                 self.unit.names.setdefault(value.path, name)
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
         if self.types.shape(type_) == "map" and bound.path[0] not in self.unit.maps:
             self.unit.maps += (bound.path[0],)
+
+    def _is_asserted(self, value: Value) -> bool:
+        """It is a struct out of an interface variable, whose name has none of its fields."""
+        boxed = self.variables.get(value.path[0], NO_VALUE).type
+        is_struct = self.types.shape(pointee(value.type)) == "struct"
+        is_unboxed = is_struct and self.types.shape(boxed) == "interface"
+        return len(value.path) == 1 and is_unboxed and not self.types.is_lock(pointee(value.type))
 
     def _is_carried(self, name: str) -> bool:
         """A loop tests the variable before it assigns it, so it keeps the last turn's value."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rules.checks.advice import can_write_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
@@ -56,6 +57,8 @@ def _write_lock(analysis: Analysis, faults: Faults) -> needs.Need | None:
         hold: Hold | None = fault.evidence.chain.hold
         flow = analysis.flows[fault.body]
         if hold is None or hold.op not in flow.acquires:
+            return None
+        if not can_write_lock(analysis, fault.body, hold):
             return None
         releases = flow.releases.get(hold.op, [])
         released.update(op.line for op in releases)

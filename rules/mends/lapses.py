@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from rules.checks.advice import calls_back, can_name, may_be_nil
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
+from rules.checks.unguarded_access import wants_only_a_copy
 from rules.ir.ops import Body, Call, LockOp, MemoryOp, Path
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Edge
@@ -40,18 +42,12 @@ class Lapse(NamedTuple):
 def guard_for_races(analysis: Analysis, races: Sequence[Race]) -> Guard | None:
     lapses = []
     for race in races:
-        access, holder = race.access, race.access.holder
-        if access.is_atomic or access.getter:
+        access, holder = race.access, race.holder(analysis.identity)
+        if access.is_atomic or access.getter or bool(holder) != bool(access.holder):
             return None
-        edges = list(race.chain.edges)
-        body = access.body
-        while body is not race.body and edges:
-            edge = edges.pop()
-            body = edge.caller.body
-            holder = holder and analysis.identity.to_caller(holder, edge.invocation)
-        if body is not race.body or bool(holder) != bool(access.holder):
+        if wants_only_a_copy(analysis, race):
             return None
-        lapses.append(Lapse(body, race.line, race.cls, holder, access.write))
+        lapses.append(Lapse(race.body, race.line, race.cls, holder, access.write))
     racing = _racing(analysis, races[0].cls)
     return _guard(analysis, (_in_sole_caller(analysis, each, racing) for each in lapses), racing)
 
@@ -122,6 +118,8 @@ def _guard(analysis: Analysis, lapses: Iterable[Lapse], racing: set[Access]) -> 
         if not _NAMES.fullmatch(lock) or len({(each.cls, each.holder) for each in own}) > 1:
             return None
         needed = {*lines.needed(), *(each.line for each in own)}
+        if may_be_nil(body, first.holder, min(needed)):
+            return None
         waits, slow = lines.waiting()
         receiver = body.unit.bodies[0].params[:1] if body.unit.bodies[0].is_method else []
         functions.append(
@@ -153,7 +151,7 @@ def _spell(analysis: Analysis, lapse: Lapse) -> str:
     if not holder:
         is_shadowed = any(name in each.locals for each in body.unit.bodies)
         return name if is_own and cls in analysis.program.globals and not is_shadowed else ""
-    if cls not in types.own_locks.get(owner(cls), ()) or not (is_own or name[0].isupper()):
+    if cls not in types.own_locks.get(owner(cls), ()) or not can_name(body, cls):
         return ""
     promoted = types.member(Type("named", owner(cls)), "Lock")
     is_embedded = promoted is not None and promoted.kind == "lock" and promoted.steps == (cls,)
@@ -211,8 +209,7 @@ class _Lines:
         analysis, cls = self._analysis, self._cls
         for event in analysis.flows[self._body].events:
             op = event.op
-            is_callback = type(op) is Call and op.dispatch == "value" and op.text != "func"
-            if event.holding(cls) or (is_callback and getattr(op, "mode", "") != "go"):
+            if event.holding(cls) or calls_back(op):
                 yield op.line
             if type(op) is LockOp and analysis.effects.hold(self._body, op).lock.cls == cls:
                 yield op.line

@@ -83,7 +83,7 @@ class Identity:
         addresses = [token for token in tokens if token[:2] in (ADDRESS_TOKEN, READER_TOKEN)]
         is_condition = path[-1] == "sync:Cond.L"
         if is_condition:
-            path = path[:-1]
+            path = self.canonical(unit, path[:1]) if len(path) == 2 else path[:-1]
             cls = unit.node(path)
         if len(addresses) == len(tokens) == 1 and not (len(path) == 1 and path[0][0] != "%"):
             real, read = addresses[0][2:], addresses[0].startswith(READER_TOKEN)

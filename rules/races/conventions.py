@@ -204,7 +204,22 @@ class Conventions:
         is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
         stops = [(access.body, access.line), *((e.caller.body, e.call.line) for e in chain.edges)]
         is_yielded_to = any(self._runs_inside_an_iterator(*stop, cls) for stop in stops)
-        return is_lent or is_yielded_to or (is_promised and comes_from_outside)
+        is_bracketed = any(self._lies_between_hooks(body, cls) for body, _ in stops)
+        return is_lent or is_yielded_to or is_bracketed or (is_promised and comes_from_outside)
+
+    def _lies_between_hooks(self, body: Body, cls: str) -> bool:
+        """Of the callbacks that it is made with, one only takes the lock and one releases it."""
+        flows, closures = self._guards.protections.flows, body.unit.bodies if body.parent else ()
+        hooks = [flows[b] for b in closures if b.parent is body.parent and b is not body]
+        outcomes = (outcome for hook in hooks if not hook.releases for outcome in hook.outcomes)
+        is_taken = any(lock.cls == cls for outcome in outcomes for lock, _ in outcome.acquired)
+        is_given = all(
+            edge.caller.body is not body.parent
+            for hook in hooks
+            for frame in self._graph.frames_of[hook.body].values()
+            for edge in frame.callers
+        )
+        return is_taken and is_given and any(cls in hook.expects for hook in hooks)
 
     def _runs_inside_an_iterator(self, body: Body, line: int, cls: str) -> bool:
         """It is in a loop over a function that holds the lock. A closure stands for that loop."""

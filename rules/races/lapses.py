@@ -43,6 +43,14 @@ class Race:
     def is_fan_out(self) -> bool:
         return self.verdict.reasons[0].code == grounds.FAN_OUT.code
 
+    def holder(self, identity: Identity) -> Path:
+        """The object whose lock is missing, as `body` names it. Empty if it has no name for it."""
+        body, holder, edges = self.access.body, self.access.holder, list(self.chain.edges)
+        while body is not self.body and edges:
+            edge = edges.pop()
+            body, holder = edge.caller.body, holder and identity.to_caller(holder, edge.invocation)
+        return holder if body is self.body else ()
+
 
 @dataclass(eq=False)
 class Lapses:

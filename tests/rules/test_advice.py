@@ -49,7 +49,7 @@ def test_no_advice_to_lock_first_what_is_looked_up_under_the_other_lock():
     head += locked("lid := b.lids[0]", "lid.mu.Lock()", "lid.mu.Unlock()")
     back = "b.lids[1].mu.Lock()", "b.Set(1)", "b.lids[1].mu.Unlock()"
     head += "".join(method(*back, name=f"B{n}") for n in range(3))
-    assert advice(head, "lock-order") == ["Release `Box.mu` before `Lid.mu` is taken."]
+    assert advice(head, "lock-order") == ["Release `Box.mu` before line 25."]
 
 
 @pytest.mark.parametrize(("later", "start"), [("println()", "Release"), ("b.n++", "Take the two")])
@@ -67,3 +67,132 @@ def test_advice_to_wait_unlocked_names_what_must_be_checked_again(later, is_warn
     head = HEAD.replace("n  int", "n int\n\tdone chan int") + locked("<-b.done", later)
     [given] = advice(head + locked("b.done <- 1", name="End"), "blocking-under-lock")[:1]
     assert given.endswith("before writing `b.n`.") == is_warned
+
+
+GETTER = "func (b *Box) Get() int {\n\tb.mu.RLock()\n\tdefer b.mu.RUnlock()\n\treturn b.n\n}\n"
+READ_LOCK = "b.mu.RLock()", "defer b.mu.RUnlock()"
+RELAY = method("b.Set(1)", name="relay")
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (locked("b.Set(1)"), "In `Box.Run`, use a variant of `Box.Set` that does not lock."),
+        # The variant would write under a read lock.
+        (method(*READ_LOCK, "b.Set(1)"), "Call `b.Set` after unlocking."),
+        (method(*READ_LOCK, "b.Set(1)", "println(b.n)"), ""),
+        # The variant would run unlocked for the helper's other caller.
+        (RELAY + locked("b.relay()") + method("b.relay()", name="Free"), "Call `b.relay` after"),
+        (RELAY + locked("b.relay()", "b.n++") + method("b.relay()", name="Free"), ""),
+        # The variant would take the lock all the same.
+        (
+            method("b.mu.Lock()", "b.mu.Unlock()", "b.Set(1)", name="twice")
+            + locked("b.twice()", "b.n++"),
+            "",
+        ),
+    ],
+)
+def test_a_double_lock_gets_the_one_mend_that_is_safe(code, expected):
+    given = advice(HEAD + code, "double-lock")[0]
+    assert (given[: len(expected)], bool(given)) == (expected, bool(expected))
+
+
+@pytest.mark.parametrize(("first", "is_given"), [("Lock", True), ("RLock", False)])
+def test_a_second_acquisition_is_spare_only_if_the_first_is_as_strong(first, is_given):
+    inner = "b.mu.Lock()", "b.n++", "b.mu.Unlock()"
+    code = method(f"b.mu.{first}()", f"defer b.mu.{first.replace('Lock', 'Unlock')}()", *inner)
+    [given] = advice(HEAD + code, "double-lock")
+    assert given.startswith("Remove") == is_given
+
+
+@pytest.mark.parametrize(("work", "is_given"), [("println()", True), ("time.Sleep(1)", False)])
+def test_no_write_lock_is_proposed_for_a_hold_that_waits(work, is_given):
+    [found] = comments(scan(HEAD + method(*READ_LOCK, "b.n++", work)))
+    assert (bool(found.advice), bool(found.mend)) == (is_given, is_given)
+
+
+def test_no_advice_to_hold_a_lock_that_another_package_keeps_to_itself():
+    own = HEAD.replace("n  int", "n int\n\tSeen map[int]bool") + locked("b.Seen[1] = true")
+    user = 'package user\nimport "example.com/app"\nfunc Add(b *app.Box) { b.Seen[2] = true }\n'
+    [given] = advice({"a.go": own, "user/a.go": user}, "unguarded-access")
+    assert given.startswith("`Box.mu` can't be named from here")
+
+
+@pytest.mark.parametrize("is_tested_first", [True, False])
+def test_no_lock_is_proposed_ahead_of_the_nil_check_of_its_object(is_tested_first):
+    base = (
+        HEAD + "func (b *Box) size() int {\n\tif b == nil {\n\t\treturn 0\n\t}\n\treturn b.n\n}\n"
+    )
+    base += "".join(locked("b.n += b.size()", name=f"Add{n}") for n in range(6))
+    lines = ["\tif b == nil {\n\t\treturn\n\t}\n", "\tprintln(b.size())\n"]
+    body = "".join(lines if is_tested_first else lines[::-1])
+    [found] = comments(review(base, f"{base}func Show(b *Box) {{\n{body}}}\n"))
+    assert (bool(found.advice), bool(found.mend)) == (is_tested_first, is_tested_first)
+
+
+def test_a_call_that_was_moved_out_of_the_lock_is_not_put_back():
+    head = HEAD.replace("n  int", "n int\n\tcalls int\n\ttell func(int)")
+    first = "b.mu.Lock()", "b.calls++"
+    before, after = ("b.tell(b.n)", "b.mu.Unlock()"), ("b.mu.Unlock()", "b.tell(b.n)")
+    [found] = comments(review(head + method(*first, *before), head + method(*first, *after)))
+    assert (found.advice[:25], found.mend) == ("Copy what is needed while", None)
+
+
+def test_a_comment_that_stands_on_another_line_names_the_line_of_its_fault():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool") + method("println(b.seen[1])")
+    [found] = comments(review(head, head + locked("b.seen[1] = true", name="Add")))
+    fault = head.count("\n") - 1
+    assert found.line > fault
+    assert found.detail.startswith(f"The fault shows in `Box.Run`, on line {fault}.")
+    assert found.advice == f"Hold `Box.mu` on line {fault}."
+
+
+def test_an_asserted_value_goes_by_its_own_name():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool") + locked("b.seen[1] = true")
+    head += "func Fill(item any) {\n\tbox := item.(*Box)\n\tbox.seen[2] = true\n}\n"
+    [found] = scan(head).findings
+    assert found.message.startswith("`box.seen` is written")
+
+
+@pytest.mark.parametrize(
+    ("code", "start"),
+    [
+        ("func (b Box) Size() int { return 1 }", "Use a pointer receiver."),
+        ("func (b Box) Add() { b.mu.Lock(); b.n++; b.mu.Unlock() }", "Use a pointer receiver."),
+        ("func (b Box) With(n int) *Box { b.n = n; return &b }", "If a copy is meant"),
+        ("func Clone(b *Box) *Box { c := *b; return &c }", "If a copy is meant"),
+        ("func Use(b *Box) { mu := b.mu; mu.Lock(); mu.Unlock() }", "Use a pointer."),
+    ],
+)
+def test_no_advice_to_share_what_is_copied_on_purpose(code, start):
+    [given] = advice(f"{HEAD}{code}\n", "lock-copy")
+    assert given.startswith(start)
+
+
+def test_advice_to_wait_unlocked_minds_the_rest_of_the_hold():
+    head = HEAD.replace("n  int", "n int\n\tconf Conf")
+    head += "type Conf struct{ N int }\n" + GETTER
+    code = locked("time.Sleep(time.Minute)", "println(b.conf.N)")
+    [given] = advice(head + code, "blocking-under-lock")
+    assert given.endswith("still holds before going on.")
+
+
+def test_a_function_that_only_closes_the_channel_is_not_said_to_end_the_send():
+    head = HEAD.replace("n  int", "n int\n\tout chan int") + locked("b.out <- 1")
+    head += "func (b *Box) Out() <-chan int { return b.out }\n" + locked("close(b.out)", name="End")
+    [found] = comments(as_if_new(scan(head)))
+    assert found.message.endswith("and closing the channel needs that lock.")
+
+
+@pytest.mark.parametrize(
+    ("locker", "name"), [("&g.mu", "Gate.mu"), ("new(sync.Mutex)", "Gate.c.L")]
+)
+def test_a_cond_is_not_called_a_lock(locker, name):
+    code = f"""package app
+import "sync"
+type Gate struct {{ mu sync.Mutex; c *sync.Cond }}
+func (g *Gate) Open() {{ g.c = sync.NewCond({locker}) }}
+func (g *Gate) cond() *sync.Cond {{ return g.c }}
+func (g *Gate) Pass() {{ g.cond().Wait() }}
+"""
+    assert advice(code, "cond-misuse") == [f"Hold `{name}` around the wait."]
