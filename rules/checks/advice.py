@@ -52,11 +52,15 @@ def _is_stored_callback(edge: Edge) -> bool:
     return edge.invocation.indirect and not is_at_hand
 
 
+def extent(body: Body, line: int) -> range:
+    """A line, or the whole loop that it opens."""
+    ends = (block.loop.end for block in body.blocks if block.loop and block.loop.line == line)
+    return range(line, max(ends, default=line) + 1)
+
+
 def can_lock_around(analysis: Analysis, body: Body, line: int, cls: str) -> bool:
     """Whether taking a lock around a line, or the loop that it opens, would do no harm."""
-    ends = (block.loop.end for block in body.blocks if block.loop and block.loop.line == line)
-    lines = range(line, max(ends, default=line) + 1)
-    return can_name(body, cls) and can_hold_over(analysis, body, lines, cls)
+    return can_name(body, cls) and can_hold_over(analysis, body, extent(body, line), cls)
 
 
 def can_hold_over(analysis: Analysis, body: Body, lines: range, cls: str, inner: str = "") -> bool:
@@ -66,7 +70,7 @@ def can_hold_over(analysis: Analysis, body: Body, lines: range, cls: str, inner:
     """
     entry, reach, order = analysis.entry, analysis.acquisitions.reach, analysis.order
     own = reach.mask((Taken(cls, False), Taken(cls, True)))
-    if any(call.line in lines and calls_back(call) for call in body.calls):
+    if any(call.line in lines and _may_take_long(call) for call in body.calls):
         return False
     for frame in analysis.graph.frames_of[body].values():
         events = (event for event in frame.events if event.op.line in lines)
@@ -86,7 +90,15 @@ def can_hold_over(analysis: Analysis, body: Body, lines: range, cls: str, inner:
 
 def calls_back(op: Op) -> bool:
     """It calls a function that is kept in a variable, which may do anything."""
-    return type(op) is Call and op.mode != "go" and bool(op.callee and op.callee.path)
+    if type(op) is not Call or op.mode == "go" or op.text == "func":
+        return False
+    return bool(op.callee and op.callee.path)
+
+
+def _may_take_long(op: Op) -> bool:
+    """It is a callback, or takes a context, which in Go marks a call that can wait."""
+    given = op.args[op.has_receiver :] if type(op) is Call and op.mode != "go" else ()
+    return calls_back(op) or any(arg.type.name == "context:Context" for arg in given[:1])
 
 
 def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
@@ -99,6 +111,7 @@ def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
     waits = (event for frame in frames for event, _ in analysis.waiting.own.get(frame, ()))
     calls = [edge for frame in frames for edge in frame.calls if hold in edge.event.holds]
     is_slow = any(hold in event.holds for event in waits)
+    is_slow |= any(hold in e.holds and _may_take_long(e.op) for e in analysis.flows[body].events)
     return not (is_slow or any(analysis.waiting.through(e, cls, 0) for e in calls))
 
 
@@ -121,18 +134,21 @@ def can_unlock_before(analysis: Analysis, route: Route, hold: Hold) -> bool:
     if runs_as_callback(route) or event.holds[-1:] != (hold,) or event.block.loop:
         return False
     later = held_after(analysis, frame, event, hold)
-    if any(type(op) is LockOp and op.action != "unlock" for op in later):
+    is_recursion = frame.body in route.bodies[1:]
+    if is_recursion or any(map(_acts, later)) or len(frame.flow.releases.get(hold.op, ())) != 1:
         return False
-    if len(frame.flow.releases.get(hold.op, ())) != 1:
-        return False
-    if any(type(op) is MemoryOp and op.write for op in later):
-        return False
-    ops = (op for op in (event.op, *later) if op is event.op or not is_deferred(op))
-    used = [a for op in ops for a in analysis.sections.touched(frame.body, op, cls)]
+    used = used_from(analysis, frame, event, hold)
     used += (a for body in route.bodies[1:] for a in analysis.accesses.in_body.get(body, ()))
     bare = (a for a in used if a.body is frame.body or not a.events[0].holding(cls))
     guards = (analysis.guards.guard(access.location) for access in bare)
     return not any(guard and cls in guard.classes for guard in guards)
+
+
+def _acts(op: Op) -> bool:
+    """It may count on running in one hold with what came before."""
+    if type(op) is Call:
+        return (op.dispatch in ("static", "method") or calls_back(op)) and not is_deferred(op)
+    return (type(op) is MemoryOp and op.write) or (type(op) is LockOp and op.action != "unlock")
 
 
 def can_skip_locking(analysis: Analysis, route: Route, cls: str) -> bool:
@@ -180,12 +196,15 @@ def on_order(analysis: Analysis, site: Site) -> str:
 
 
 def keeps_channel_open(analysis: Analysis, wait: Wait, cls: str) -> bool:
-    """It sends on a channel that is closed under this lock, so without it the send could panic."""
+    """It sends on a channel whose closer takes this lock, so without it the send could panic."""
     entry, sent_on = analysis.entry, (channel for action, channel in wait.on if action == "send")
     return any(
         type(signal.event.op) is ChannelOp
         and signal.event.op.action == "close"
-        and entry.at(signal.event, entry.may[signal.frame]) & entry.bit(cls)
+        and (
+            entry.at(signal.event, entry.may[signal.frame]) & entry.bit(cls)
+            or any(hold.lock.cls == cls for hold in signal.frame.flow.acquires.values())
+        )
         for channel in sent_on
         for signal in analysis.signals.enders(wait, "receive", channel)
         if signal.event

@@ -103,6 +103,13 @@ def _first_release(analysis: Analysis, body: Body, step: Misstep) -> tuple[Op, O
     return None
 
 
+def _is_released_again(analysis: Analysis, body: Body, release: Op) -> bool:
+    unlocks = [op for op in body.ops() if type(op) is LockOp and op.action == "unlock"]
+    paths = {op.lock.path for op in unlocks if op is release}
+    control = analysis.effects.control(body)
+    return any(op.lock.path in paths and control.can_follow(release, op) for op in unlocks)
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
@@ -129,7 +136,11 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     else:
         message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
         detail = "No caller holds it either."
-        advice = "Release it only where it was taken."
+        advice = "Release it only where it was taken." * is_taken
+        if not is_taken and _is_released_again(analysis, fault.body, step.op):
+            advice = (
+                f"It is unlocked again further on, so line {fault.line} may be meant to lock it."
+            )
     return fault.finding(message, trace, detail=detail, advice=advice)
 
 

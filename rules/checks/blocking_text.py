@@ -217,9 +217,10 @@ def _waiters(waiters: list[Waiter], victim: User | None) -> str:
     verb = "waits" if len(named) == 1 else "wait"
     text = f"Until it ends, {listed(named)} {verb} for this lock."
     if stalling:
-        outer = names(waiter.holding or "" for waiter in stalling)
         who = "It is" if len(waiters) == 1 else "They can be"
-        who = who if len(stalling) == min(len(waiters), 3) else f"`{stalling[0].function}` is"
+        if len(stalling) < min(len(waiters), 3):
+            who, stalling = f"`{stalling[0].function}` is", stalling[:1]
+        outer = names(waiter.holding or "" for waiter in stalling)
         text += f" {who} called under {outer}, whose users then stall too."
     return text
 

@@ -163,17 +163,23 @@ def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:
     return entry.excluding(ours, theirs) if writers else None
 
 
-def _advice(analysis: Analysis, nesting: Nesting) -> str:
-    route, held = nesting.route, nesting.held
+def _advice(analysis: Analysis, nestings: list[Nesting]) -> str:
+    """`nestings` are those of one function, and the advice must mend them all."""
+    route, held, cls = nestings[0].route, nestings[0].held, nestings[0].taken.cls
     if not route.edges:
         events = (event for event in route.frame.flow.events if event.op is route.event.op)
-        is_spare = all(held in event.holds for event in events) and nesting.read >= held.read
+        is_spare = all(held in event.holds for event in events) and nestings[0].read >= held.read
         is_paired = all(route.frame.flow.releases.get(op) for op in (held.op, route.event.op))
         return "Remove the second acquisition and its unlock." if is_spare and is_paired else ""
-    if can_skip_locking(analysis, route, nesting.taken.cls):
-        caller, inner = wording.function(route.edges[-1].caller.body), route.frame.body.name
-        return f"In {caller}, use a variant of `{inner}` that does not lock."
-    if can_unlock_before(analysis, route, held):
+    routes = [nesting.route for nesting in nestings]
+    if all(way.edges and can_skip_locking(analysis, way, cls) for way in routes):
+        callers = wording.listed(wording.function(way.edges[-1].caller.body) for way in routes)
+        inner = dict.fromkeys(way.frame.body.name for way in routes)
+        if len(inner) > 1:
+            return f"In {callers}, use variants of {wording.names(inner)} that do not lock."
+        return f"In {callers}, use a variant of {wording.names(inner)} that does not lock."
+    is_one_call = all(way.first[1].op is route.first[1].op for way in routes)
+    if is_one_call and can_unlock_before(analysis, route, held):
         return f"Call `{route.edges[0].call.text}` after unlocking."
     return ""
 
@@ -187,14 +193,22 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
     for nesting in nestings[:3]:
         trace.append(wording.taken(nesting.route.first[0].body, nesting.held))
         trace += wording.route(nesting.route, "the same lock is taken again here")
-    place = wording.lines(fault.line for fault in faults if fault.body is body)
+    own = [fault for fault in faults if fault.body is body]
+    alike = [fault.line for fault in own if fault.evidence.route.bodies == first.route.bodies]
+    place = wording.lines(alike)
     inner = first.route.frame.body
     detail = f"It is {wording.mode(first.held)} on line {first.held.op.line}, and again on {place}"
     if first.route.edges and first.held.op is first.route.edges[0].call:
         detail = f"Both happen within the call on {place}"
     detail += f", through {wording.via(first.route)}." if first.route.edges else "."
-    if others := [fault.body.name for fault in faults if fault.body.unit is not body.unit]:
-        detail += f" The same happens in {wording.names(others)}."
+    more = [fault.line for fault in own if fault.line not in alike]
+    others = [fault.body.name for fault in faults if fault.body.unit is not body.unit]
+    places = [
+        *[f"on {wording.lines(more)}"] * bool(more),
+        *[f"in {wording.names(others)}"] * bool(others),
+    ]
+    if places:
+        detail += f" The same happens {', and '.join(places)}."
     if implicit := next((edge for edge in first.route.edges if edge.call.implicit), None):
         detail += f" `{implicit.call.text}` calls that method on its argument."
     if first.read and first.held.read:
@@ -203,7 +217,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
         harm = "so the goroutine waits for itself for ever"
     if runs_as_callback(first.route):
         detail += " A callback runs under its caller's locks."
-    advice = _advice(analysis, first)
+    advice = _advice(analysis, [fault.evidence for fault in own])
     message = f"`{lock}` is {again} while it is already held, {harm}."
     if type(first.held.op) is LockOp and first.held.op.once:
         message = f"`{lock}.Do` is called from within its own function, so it waits for ever."

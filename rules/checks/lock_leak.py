@@ -107,14 +107,19 @@ def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
     """It puts the locked object into a list or a result, and some release has no acquisition."""
     unit, (root, *_) = flow.body.unit, hold.lock.path
     holder = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
-    objects = {holder[:end] for end in range(1, len(holder))} - {(p,) for p in flow.body.params}
+    spellings = holder, *(unit.assigned.get(holder[0], ()) if len(holder) == 1 else ())
+    objects = {path[:end] for path in spellings for end in range(1, len(path))}
+    objects -= {(name,) for name in flow.body.params}
     is_stored = any(value.path in objects and path[0] in unit.made for path, value in unit.stores)
     is_returned = any(
         v.path in objects for way in flow.exits if hold in way.holds for v in way.op.values
     )
     if not (is_stored or is_returned) or (root in flow.body.params and len(holder) < 3):
         return False
-    callers = analysis.effects.callers[flow.body] if is_returned else [flow.body]
+    fronts = analysis.identity.forwarders.fronts(flow.body)
+    callers = (
+        [c for f in fronts for c in analysis.effects.callers[f]] if is_returned else [flow.body]
+    )
     return any(_releases_unpaired(analysis, body) for body in callers)
 
 
@@ -347,9 +352,10 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         advice = f"Defer `{unlock}` after taking it."
     elif fault.kind in ("defer in loop", "next turn"):
         message = f"`{lock}` is still held when the loop comes round to lock it again."
-        advice = "Unlock at the end of each turn, or move the body into a function."
+        advice = "Unlock on the paths through the loop that still hold it."
         if fault.kind == "defer in loop":
             detail = "The deferred unlock runs only when the function returns."
+            advice = "Move the loop's body into a function, so that each turn runs its `defer`."
     if fault.kind in ("return", "break", "continue") and leak.is_on_some_paths:
         message = f"`{lock}` can stay held after this `{fault.kind}`, and its next user then hangs."
         if fault.kind == "return" and fault.line == body.end:

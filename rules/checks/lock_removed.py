@@ -12,6 +12,7 @@ from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
 from rules.locksets.state import Event
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access
+from rules.races.conventions import builds_on_itself
 from rules.races.precedent import Holding
 from rules.races.sections import Section
 from rules.report import Finding, Step
@@ -126,7 +127,7 @@ def _blind_write_back(
             writes = [w for w in section.blind_writes() if w.location.anchor in old.written]
             # Deleting, or adding to what is there, does not undo what others did meanwhile.
             writes = [w for w in writes if isinstance(w.op, MemoryOp) and w.op.value is not None]
-            writes = [w for w in writes if not _puts_back(analysis, w)]
+            writes = [w for w in writes if not (_puts_back(analysis, w) or builds_on_itself(w))]
             gap = new.slowest(gap)
             if not (writes and gap and new.relies_on_state(cls, gap[-1].line)):
                 continue

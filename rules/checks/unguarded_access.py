@@ -7,11 +7,11 @@ from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_lock_around, can_name, lock_name, may_be_nil
+from rules.checks.advice import lock_name
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.unguarded_access_advice import advice_on
 from rules.checks.unguarded_access_private import under_private_mutexes
-from rules.locksets.state import Hold
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access
 from rules.races.lapses import Race
@@ -146,7 +146,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
         functions and f"The lock is also missing in {wording.names(functions)}.",
     )
     verb = "written" if access.write else "read"
-    headline, advice = f"without `{lock}`, which guards it", _advice(analysis, first)
+    headline, advice = f"without `{lock}`, which guards it", advice_on(analysis, first)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
     elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard):
@@ -157,41 +157,6 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
         detail=" ".join(part for part in detail if isinstance(part, str) and part),
         advice=advice,
     )
-
-
-def _advice(analysis: Analysis, race: Race) -> str:
-    access, lock, go = race.access, lock_name(analysis, race.cls), race.chain.started
-    if go and race.is_fan_out and go.event.holding(race.cls):
-        return "Collect the goroutines' results, and write them after all have finished."
-    if access.is_atomic:
-        return "Make its other uses atomic too."
-    is_copied = (access.is_of_copy and not access.write) or wants_only_a_copy(analysis, race)
-    if is_copied and (hold := _earlier_hold(analysis, race)):
-        return f"Copy what is needed while `{lock}` is held from line {hold.op.line}."
-    if race.verdict.severity == "note":
-        return ""
-    if not can_name(race.body, race.cls):
-        return f"`{lock}` can't be named from here, so go through a function that takes it."
-    if may_be_nil(race.body, race.holder(analysis.identity), race.line):
-        return ""
-    is_safe = can_lock_around(analysis, race.body, race.line, race.cls)
-    return f"Hold `{lock}` on line {race.line}." if is_safe else ""
-
-
-def _earlier_hold(analysis: Analysis, race: Race) -> Hold | None:
-    """The function's own last hold of the lock before it makes the access."""
-    holds = analysis.flows[race.body].acquires.values() if race.body is race.access.body else ()
-    earlier = [hold for hold in holds if hold.lock.cls == race.cls and hold.op.line < race.line]
-    return earlier[-1] if earlier else None
-
-
-def wants_only_a_copy(analysis: Analysis, race: Race) -> bool:
-    """After its unlock the function passes a field to a call that should stay outside the lock."""
-    access = race.access
-    if access.write or access.through or access.location.is_inside:
-        return False
-    is_after_a_hold = _earlier_hold(analysis, race) is not None
-    return is_after_a_hold and not can_lock_around(analysis, race.body, race.line, race.cls)
 
 
 def _how_reached(race: Race) -> str:
@@ -239,7 +204,8 @@ def _other_party(analysis: Analysis, race: Race) -> str:
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked
         told = f"Other ways to {wording.function(rival.body)} hold that lock"
-        told = told if is_locked and not race.chain.other else "Two calls can write it at once"
+        is_sure = not (race.chain.other or rival.body.parent)
+        told = told if is_locked and is_sure else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
     if told and 2 < race.uses > race.locked > 1:

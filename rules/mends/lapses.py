@@ -10,7 +10,7 @@ from rules.checks.advice import calls_back, can_name, may_be_nil
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
-from rules.checks.unguarded_access import wants_only_a_copy
+from rules.checks.unguarded_access_advice import wants_only_a_copy
 from rules.ir.ops import Body, Call, LockOp, MemoryOp, Path
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Edge

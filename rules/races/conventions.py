@@ -359,10 +359,13 @@ def _only_counts(access: Access) -> bool:
     return type(access.op) is MemoryOp and access.op.counts and bool(access.body.calls)
 
 
+def builds_on_itself(write: Access) -> bool:
+    return any(getattr(use, "path", None) == write.path for use in write.op.uses)
+
+
 def sets_up(write: Access) -> bool:
     """It stores something that does not build on what was there, and is not the end of it."""
-    value, uses = write.stored, write.op.uses
-    builds_on = any(getattr(use, "path", None) == write.path for use in uses)
+    value, builds_on = write.stored, builds_on_itself(write)
     builds_on |= value is not None and value.backed_by == write.path
     is_renewed = value is not None and value.truth and _closes(write.body, write.path)
     builds_on |= bool(is_renewed)

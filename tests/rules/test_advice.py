@@ -196,3 +196,37 @@ func (g *Gate) cond() *sync.Cond {{ return g.c }}
 func (g *Gate) Pass() {{ g.cond().Wait() }}
 """
     assert advice(code, "cond-misuse") == [f"Hold `{name}` around the wait."]
+
+
+def test_each_call_that_locks_again_is_told_with_its_own_callee():
+    [found] = comments(scan(HEAD + GETTER + locked("b.Set(1)", "b.Get()")))
+    assert "through `Box.Set`. The same happens on line 28." in found.detail
+    assert found.advice.endswith("variants of `Box.Set` and `Box.Get` that do not lock.")
+
+
+def test_no_advice_to_turn_a_deadlock_into_endless_recursion():
+    assert advice(HEAD + locked("b.Run()"), "double-lock") == [""]
+
+
+@pytest.mark.parametrize(("later", "is_given"), [("println()", True), ("b.save()", False)])
+def test_no_advice_to_unlock_ahead_of_more_work(later, is_given):
+    code = method("println()", name="save") + method(*READ_LOCK, "b.Set(1)", later)
+    assert advice(HEAD + code, "double-lock") == ["Call `b.Set` after unlocking." * is_given]
+
+
+def test_an_unlock_that_stands_for_a_lock_is_not_to_be_dropped():
+    [given, *_] = advice(HEAD + method("b.mu.Unlock()", "b.n++", "b.mu.Unlock()"), "bad-unlock")
+    assert given.endswith("may be meant to lock it.")
+
+
+@pytest.mark.parametrize(
+    ("work", "start"),
+    [("println(key)", "Hold"), ("b.log(key)", "Copy what line"), ("b.store.Put(b.ctx, key)", "")],
+)
+def test_a_loop_that_calls_out_is_not_put_under_the_lock(work, start):
+    fields = "n int\n\tseen map[int]bool\n\tstore Store\n\tctx context.Context"
+    head = HEAD.replace("n  int", fields).replace('"time"', '"context"')
+    head += "type Store interface{ Put(context.Context, int) }\nfunc (b *Box) log(int) {}\n"
+    head += locked("b.seen[1] = true", name="Add")
+    [given] = advice(head + method("for key := range b.seen {", work, "}"), "unguarded-access")
+    assert (given[: len(start)], bool(given)) == (start, bool(start))
