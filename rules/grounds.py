@@ -132,6 +132,7 @@ ONLY_READERS = G("only-readers", "statistic", "note", "It hangs only if writers 
 NO_WRITER_YET = G("no-writer-yet", "statistic", "note", "Nothing takes this lock for writing so far.")
 NO_WRITER_MEANWHILE = G("no-writer-meanwhile", "convention", "note", "Every writer first needs `{lock}`, which this reader holds.")
 ON_A_FLAG = G("on-a-flag", "convention", "note", "A flag decides whether the callee locks, and its value is not known.")
+MAY_BE_RELEASED = G("may-be-released", "convention", "note", "An earlier call releases the lock, on a condition that is not known.")
 RECURSION = G("recursion", "convention", "note", "A condition must end this recursion, and may end it before the lock.")
 DELEGATION = G("delegation", "convention", "note", "A wrapper seems to call itself, but probably wraps another object.")
 USUAL_ORDER = G("usual-order", "statistic", "note", "This is the commoner of the two orders.")

@@ -199,7 +199,8 @@ class _Known:
         if record.wait:
             return self._slows_its_lock(record) or (is_rewrite and bool(record.hook))
         if record.codes[0] in _OF_STANDING_RULES:
-            return grounds.NO_WITNESS.code not in record.codes
+            is_written = record.unit in self._altered or grounds.STRAY_USE.code not in record.codes
+            return is_written and grounds.NO_WITNESS.code not in record.codes
         return is_rewrite and _UNSHOWN_RACES.isdisjoint(record.codes)
 
     def _slows_its_lock(self, record: FaultRecord) -> bool:

@@ -133,6 +133,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     signs = (
         (grounds.NO_WRITER_YET, has_no_writer),
         (grounds.ON_A_FLAG, hangs_on_flag),
+        (grounds.MAY_BE_RELEASED, _may_be_released_by_then(analysis, nesting)),
         (grounds.RECURSION, is_guarded),
         (grounds.DELEGATION, _is_delegation(route)),
         (grounds.LONG_ROUTE, not route.is_convincing and route.forks > FORKS_IN_A_CYCLE),
@@ -141,6 +142,23 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
     if only_read and (outer := _keeps_writers_out(analysis, nesting)):
         yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=class_name(outer))
+
+
+def _may_be_released_by_then(analysis: Analysis, nesting: Nesting) -> bool:
+    """On every way there, a helper has run that releases the lock unless it has done so before."""
+    (frame, event), cls = nesting.route.first, nesting.taken.cls
+    control = analysis.effects.control(frame.body)
+    calls = (edge for edge in frame.calls if nesting.held in edge.event.holds)
+    helpers = (
+        analysis.flows[analysis.identity.forwarders.worker(edge.callee.body)]
+        for edge in calls
+        if edge.call.mode == "now" and control.always_passes(edge.call, event.op)
+    )
+    return any(
+        not helper.outcomes and any(hold.lock.cls == cls for hold in way.dropped)
+        for helper in helpers
+        for way in helper.exits
+    )
 
 
 def _hangs_on_an_option(analysis: Analysis, frame: Frame, event: Event) -> bool:

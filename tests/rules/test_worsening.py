@@ -91,6 +91,13 @@ def test_a_stray_use_of_a_kept_guard_needs_a_witness(package, severity):
     assert (finding.severity, finding.reasons[0].code) == (severity, "guarded-before")
 
 
+def test_a_stray_use_in_a_function_that_the_change_leaves_alone_is_a_note():
+    source = STRAY.format(package="phone").replace("\n+\t", "\n\t").replace("Answer", "answer")
+    base = source + "func New() *Call { c := &Call{}; c.answer(); return c }\n"
+    [finding] = review(base, base + "func (c *Call) Pick() { c.log(1); c.answer() }\n").findings
+    assert (finding.function, finding.severity) == ("Call.answer", "note")
+
+
 @pytest.mark.parametrize(
     ("package", "last_reason"), [("phone", "guarded-before"), ("main", "nothing-worsened")]
 )
