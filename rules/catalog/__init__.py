@@ -31,6 +31,7 @@ _TRAITS = (
     "streams",
     "layers",
     "transparent",
+    "does_io",
 )
 
 

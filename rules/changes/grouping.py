@@ -8,7 +8,7 @@ from typing import Any
 from rules import grounds
 from rules.blocking.waits import TIMED_KINDS
 from rules.changes.records import FaultRecord
-from rules.checks.blocking_text import Stall
+from rules.checks.blocking_stall import Stall
 from rules.checks.fault import Fault
 from rules.locksets.nesting import Nesting
 from rules.report import SEVERITY_RANK

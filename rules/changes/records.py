@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rules.checks.blocking_text import Stall
+from rules.checks.blocking_stall import Stall
 from rules.checks.fault import Fault
 from rules.report import Severity
 

@@ -14,7 +14,7 @@ from rules.changes.markers import Markers
 from rules.changes.records import FaultRecord
 from rules.checks import CHECKS
 from rules.checks.analysis import Analysis
-from rules.checks.blocking_text import Stall
+from rules.checks.blocking_stall import Stall
 from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions
 from rules.inputs import Options, SourceTree

@@ -107,7 +107,10 @@ def _is_released_again(analysis: Analysis, body: Body, release: Op) -> bool:
     unlocks = [op for op in body.ops() if type(op) is LockOp and op.action == "unlock"]
     paths = {op.lock.path for op in unlocks if op is release}
     control = analysis.effects.control(body)
-    return any(op.lock.path in paths and control.can_follow(release, op) for op in unlocks)
+    return any(
+        op.lock.path in paths and op.line > release.line and control.leads_to(release, op)
+        for op in unlocks
+    )
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
@@ -129,7 +132,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         message = f"`{lock}` can be released twice, which is a fatal error."
         where = f"on line {first.line}" if first else "already"
         detail = f"One path to the unlock on line {fault.line} has released it {where}."
-        advice = f"Keep that path from reaching line {fault.line} with the lock free."
+        advice = f"Keep that path from reaching line {fault.line} with the lock free." * (
+            not is_deferred(step.op)
+        )
         if first and is_deferred(step.op):
             detail = f"Line {first.line} releases it, and then the `defer` does so again."
             advice = "Replace the `defer` by an unlock on each path that still holds the lock."

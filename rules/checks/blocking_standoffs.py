@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rules import grounds
 from rules.blocking.signals import Standoff
 from rules.checks.analysis import Analysis
-from rules.checks.blocking_text import Stall
+from rules.checks.blocking_stall import Stall
 from rules.checks.routes import against_route, is_callback
 from rules.ir.ops import Body, ChannelOp, MemoryOp, Value
 from rules.locksets.call_graph import Edge, Frame

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rules.blocking.durations import loops
 from rules.blocking.signals import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
-from rules.checks.advice import held_after, keeps_channel_open, runs_as_callback, used_from
+from rules.checks.advice.waits import on_stalls
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_stall import Stall
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
-from rules.ir.ops import Call, ChannelOp, MemoryOp
-from rules.locksets.call_graph import Edge, Frame
-from rules.locksets.reach import Route
-from rules.locksets.state import Event, Hold
+from rules.ir.ops import Call, ChannelOp
 from rules.report import Finding, Step, Waiter
 
 _NOUNS = {
@@ -49,32 +46,6 @@ _CHANNEL_VERBS = {"send": "sends on", "receive": "receives from", "select": "wai
 _MOST_ROUTES = 2
 
 
-@dataclass(slots=True)
-class Stall:
-    frame: Frame
-    event: Event
-    hold: Hold
-    wait: Wait
-    edge: Edge | None
-    doubt: int
-    seconds: float | None = None
-    bound: float = 0
-    """Like `seconds`, but infinite for a known wait in an unknown number of turns."""
-    standoff: Standoff | None = None
-    victim: User | None = None
-    detour: Route | None = None
-    """The way through another callback than the nearest."""
-    earlier: tuple[tuple[str, float | None], ...] = ()
-    """The kind and length of what the function already waited for under this lock, in the base."""
-
-    def route(self, analysis: Analysis) -> Route | None:
-        if self.detour:
-            return self.detour
-        if self.edge is None:
-            return Route((), self.frame, self.event)
-        return analysis.waiting.route(self.edge, self.hold.lock.cls, self.wait, self.doubt)
-
-
 def noun_for(wait: Wait) -> str:
     return _NOUNS[wait.kind]
 
@@ -89,19 +60,12 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     trace = _trace(analysis, [*alike, *everything])
     if first.standoff:
         message, cause = _deadlock(first, first.standoff, lock)
-        advice = "" if _is_in_callback(analysis, first) else _wait_unlocked(analysis, first)
         trace += wording.route(first.standoff.route, f"needs `{lock}` here")
         signal = first.standoff.signal
         trace.append(Step(signal.frame.body.file, signal.line, "only then does it get here"))
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
-        cause, advice = _waiters(others, first.victim), _advice(analysis, first)
-    cls = first.hold.lock.cls
-    if advice and any(keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
-        advice = "Give the send a way out. Unlocking first would let it meet a closed channel."
-        advice *= first.wait.kind == "send"
-    elif analysis.signals.is_joined_at_will(first.wait):
-        advice = ""  # The lock is what keeps an `Add` from racing with the `Wait`.
+        cause = _waiters(others, first.victim)
     detail = (
         f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),
@@ -115,7 +79,7 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
         message,
         trace,
         detail=" ".join(filter(None, detail)),
-        advice=advice,
+        advice=on_stalls(analysis, own, everything),
         wait_seconds=max(known, default=None),
         waiters=tuple(others),
         acquired=wording.taken(body, first.hold),
@@ -153,7 +117,9 @@ def _headline(first: Stall, alike: list[Stall]) -> str:
 
 def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
     wait, route = first.wait, first.route(analysis)
-    places = lines(stall.event.op.line for stall in alike)
+    callee = first.edge and first.edge.callee.body
+    same = (stall for stall in alike if (stall.edge and stall.edge.callee.body) is callee)
+    places = lines(stall.event.op.line for stall in same)
     action = f"{_CHANNEL_VERBS.get(wait.kind, 'calls')} `{wait.text}`"
     if route and route.edges:
         text = f"From {places}, {wording.via(route)} {action}"
@@ -228,57 +194,6 @@ def _waiters(waiters: list[Waiter], victim: User | None) -> str:
 def _other_holders(first: Stall, stalls: list[Stall]) -> str:
     others = [s.frame.body.name for s in stalls if s.frame.body.unit is not first.frame.body.unit]
     return f"The same wait is also reached under a lock in {names(others)}." if others else ""
-
-
-def _is_in_callback(analysis: Analysis, stall: Stall) -> bool:
-    route = stall.route(analysis)
-    return route is not None and runs_as_callback(route)
-
-
-def _advice(analysis: Analysis, first: Stall) -> str:
-    if first.victim is None:
-        return ""  # Unlocking would undo what the lock is for.
-    if _is_in_callback(analysis, first):
-        return "The callback runs under its caller's lock, so do the slow work after that returns."
-    if first.wait.kind == "socket" or first.wait.kind in SIGNALLED_KINDS:
-        return _wait_unlocked(analysis, first)
-    rest = _rest_of_hold(analysis, first)
-    work = "retry" if first.wait.kind == "retry" else "do the slow work"
-    if not rest:
-        return f"Copy what is needed while locked, unlock, then {work}."
-    return (
-        f"Copy what is needed while locked, unlock and {work}, then lock again and check that the "
-        f"state still holds before {rest}."
-    )
-
-
-def _rest_of_hold(analysis: Analysis, stall: Stall) -> str:
-    """What the holder, or its helper, goes on to do that may need the lock."""
-    used = used_from(analysis, stall.frame, stall.event, stall.hold)
-    route = stall.route(analysis)
-    passed = {edge.caller.body: edge.call.line for edge in route.edges[1:]} if route else {}
-    passed |= {stall.wait.body: stall.wait.op.line} if stall.edge else {}
-    used = [access for access in used if access.line >= passed.get(access.body, 0)]
-    if writes := [access for access in used if access.write and not access.through]:
-        own = stall.frame.body
-        return f"writing {names(a.text if a.body is own else a.location.name for a in writes)}"
-    holder = stall.hold.lock.path[:1]
-    later = held_after(analysis, stall.frame, stall.event, stall.hold)
-    paths = [op.path for op in later if type(op) is MemoryOp]
-    paths += (arg.path for op in later if type(op) is Call for arg in op.args)
-    goes_on = any(path[:1] == holder for path in paths)
-    return "going on" * (goes_on or any(a.line > stall.event.op.line for a in used))
-
-
-def _wait_unlocked(analysis: Analysis, stall: Stall) -> str:
-    advice = "Take what is needed while locked, unlock, and only then wait."
-    if stall.wait.kind == "socket" or any(does == "send" for does, _ in stall.wait.on):
-        advice = (
-            "Unlock first. If messages must go out in order, use a second lock just for sending."
-        )
-    if rest := _rest_of_hold(analysis, stall):
-        advice += f" Then lock again, and check that the state still holds before {rest}."
-    return advice
 
 
 def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:

@@ -10,8 +10,9 @@ from rules import grounds
 from rules.blocking.durations import once, total_seconds
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_stall import Stall
 from rules.checks.blocking_standoffs import find_standoff, judge_standoff
-from rules.checks.blocking_text import Stall, describe
+from rules.checks.blocking_text import describe
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait

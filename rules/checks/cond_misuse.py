@@ -7,7 +7,7 @@ from functools import partial
 from rules import grounds
 from rules.blocking.waits import Wait
 from rules.checks import wording
-from rules.checks.advice import can_lock_around, lock_name
+from rules.checks.advice.holding import can_lock_around, lock_name
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
@@ -146,7 +146,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
         waiter, line = fault.lines[0]
         others = [other.body.name for other in faults if other.body.unit is not fault.body.unit]
         more = f" The same goes for {wording.names(others)}." if others else ""
-        is_safe = can_lock_around(analysis, fault.body, fault.line, fault.cls)
+        is_safe = can_lock_around(analysis, fault.body, [call], fault.cls)
         return fault.finding(
             f"This wake-up can be lost, as it does not hold `{lock}`.",
             [

@@ -7,7 +7,8 @@ from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_skip_locking, can_unlock_before, runs_as_callback
+from rules.checks.advice.orders import on_reentry
+from rules.checks.advice.releasing import runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.fault import Check, Fault
@@ -181,27 +182,6 @@ def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:
     return entry.excluding(ours, theirs) if writers else None
 
 
-def _advice(analysis: Analysis, nestings: list[Nesting]) -> str:
-    """`nestings` are those of one function, and the advice must mend them all."""
-    route, held, cls = nestings[0].route, nestings[0].held, nestings[0].taken.cls
-    if not route.edges:
-        events = (event for event in route.frame.flow.events if event.op is route.event.op)
-        is_spare = all(held in event.holds for event in events) and nestings[0].read >= held.read
-        is_paired = all(route.frame.flow.releases.get(op) for op in (held.op, route.event.op))
-        return "Remove the second acquisition and its unlock." if is_spare and is_paired else ""
-    routes = [nesting.route for nesting in nestings]
-    if all(way.edges and can_skip_locking(analysis, way, cls) for way in routes):
-        callers = wording.listed(wording.function(way.edges[-1].caller.body) for way in routes)
-        inner = dict.fromkeys(way.frame.body.name for way in routes)
-        if len(inner) > 1:
-            return f"In {callers}, use variants of {wording.names(inner)} that do not lock."
-        return f"In {callers}, use a variant of {wording.names(inner)} that does not lock."
-    is_one_call = all(way.first[1].op is route.first[1].op for way in routes)
-    if is_one_call and can_unlock_before(analysis, route, held):
-        return f"Call `{route.edges[0].call.text}` after unlocking."
-    return ""
-
-
 def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
     nestings = [fault.evidence for fault in faults]
     first, body = nestings[0], faults[0].body
@@ -215,7 +195,10 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
     alike = [fault.line for fault in own if fault.evidence.route.bodies == first.route.bodies]
     place = wording.lines(alike)
     inner = first.route.frame.body
-    detail = f"It is {wording.mode(first.held)} on line {first.held.op.line}, and again on {place}"
+    second = "again" if first.read == first.held.read else f"then {again}"
+    detail = (
+        f"It is {wording.mode(first.held)} on line {first.held.op.line}, and {second} on {place}"
+    )
     if first.route.edges and first.held.op is first.route.edges[0].call:
         detail = f"Both happen within the call on {place}"
     detail += f", through {wording.via(first.route)}." if first.route.edges else "."
@@ -235,7 +218,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
         harm = "so the goroutine waits for itself for ever"
     if runs_as_callback(first.route):
         detail += " A callback runs under its caller's locks."
-    advice = _advice(analysis, [fault.evidence for fault in own])
+    advice = on_reentry(analysis, [fault.evidence for fault in own])
     message = f"`{lock}` is {again} while it is already held, {harm}."
     if type(first.held.op) is LockOp and first.held.op.once:
         message = f"`{lock}.Do` is called from within its own function, so it waits for ever."

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_lock_around, can_unlock_before, can_write_lock, on_order
+from rules.checks.advice.holding import can_lock_around, can_write_lock
+from rules.checks.advice.orders import on_order
+from rules.checks.advice.releasing import can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_contract_reentry import against_own_contract
@@ -180,7 +182,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
         advice = "Take the write lock."
     else:
         state, demand = f"without `{lock}`", "asks the caller to hold that lock"
-        is_safe = can_lock_around(analysis, edge.caller.body, edge.call.line, contract.cls)
+        is_safe = can_lock_around(analysis, edge.caller.body, [edge.call], contract.cls)
         advice = f"Hold `{lock}` around the call."
     message = f"`{callee.name}` is called {state}, against its contract."
     return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice * is_safe)

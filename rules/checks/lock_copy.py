@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Assign, Body, Call, Copy, LockOp, MemoryOp, Op, Path, Return
+from rules.ir.ops import Assign, Body, Call, Copy, LockOp, Op, Path, Return
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -45,7 +45,6 @@ _HOW = {
 _POINTER_ADVICE = {
     "receiver": "Use a pointer receiver.",
     "parameter": "Pass a pointer.",
-    "argument": "Pass a pointer.",
     "range": "Use each element where it is, by its index or a pointer.",
 }
 
@@ -123,16 +122,21 @@ def _given(op: Op) -> list[Path]:
 
 
 def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
-    """Through a pointer, what is done to the copy would be done to the original."""
+    """Through a pointer, what is done to a copy that is kept would be done to the original."""
     ops = [op for each in body.unit.bodies for op in each.ops()]
     names = {op.variable for op in ops if type(op) is Assign and op.line == copy.line}
     names.update([copy.text] * (copy.how in ("receiver", "parameter")))
+    roots = ("".join(value.path) for end in body.returns for value in end.values)
+    is_kept = copy.how in ("return", "literal", "send") or not names.isdisjoint(roots)
     is_locked = any(type(op) is LockOp and op.lock.path[0] in names for op in ops)
-    is_changed = any(type(op) is MemoryOp and op.write and op.path[0] in names for op in ops)
-    is_shared = copy.how in _POINTER_ADVICE and not is_changed
-    if is_locked or is_shared or copy.type.name not in analysis.program.types:
-        return _POINTER_ADVICE.get(copy.how, "Use a pointer.") * (is_locked or not is_changed)
-    return "If a copy is meant, build it from the other fields."
+    if copy.type.name not in analysis.program.types:
+        return "Use a pointer." * copy.type.name.startswith("sync:")
+    if not is_kept and (is_locked or copy.how in ("receiver", "range")):
+        return _POINTER_ADVICE.get(copy.how, "Use a pointer.")
+    is_own = copy.type.name.partition(":")[0] == body.unit.source.package
+    if copy.how == "parameter" and not is_kept:
+        return "Pass a pointer, unless the function must leave the original as it is."
+    return "If a copy is meant, build it from the other fields." * (is_own and is_kept)
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:

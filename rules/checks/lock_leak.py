@@ -201,6 +201,8 @@ def _leaks(
                     yield "deferred lock", hold.op.line, hold
             elif _drops_its_unlock(analysis, flow, hold):
                 yield "dropped unlock", hold.op.line, hold
+            elif _hangs_before(analysis, flow, way, hold):
+                continue
             elif hold.op not in carried and (
                 _is_oversight(analysis, flow, way, hold) or unreleased.has_no_heir(flow, hold)
             ):
@@ -211,6 +213,19 @@ def _leaks(
                     if jump and is_cause
                     else ("return", way.op.line, hold)
                 )
+
+
+def _hangs_before(analysis: Analysis, flow: Flow, way: Exit, hold: Hold) -> bool:
+    """Every way to this exit takes the lock a second time, which is `double-lock`'s to tell."""
+    control = analysis.effects.control(flow.body)
+    twins = [op for op, other in flow.acquires.items() if other.lock == hold.lock and not op.read]
+    return hold.lock.is_definite and any(
+        (op.action, op.mode) == ("lock", "now")
+        and all(hold in event.holds for event in flow.events if event.op is op)
+        and bool(flow.releases.get(op))
+        and control.always_passes(op, way.op)
+        for op in twins
+    )
 
 
 def _drops_its_unlock(analysis: Analysis, flow: Flow, hold: Hold) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import on_order
+from rules.checks.advice.orders import on_order
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
@@ -249,6 +249,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     held, taken = class_name(cycle[0].held.lock.cls), class_name(cycle[0].taken.cls)
     elsewhere = ", and ".join(text for _, text in told[1:])
     harm = "but other code takes them in the opposite order, so the two can deadlock"
+    harm = harm if len(cycle) < 3 else "which closes a cycle of three locks that can deadlock"
     is_own = cycle[-1].frame.body is cycle[0].frame.body
     back = f"On line {cycle[1].event.op.line}" if is_own and len(cycle) == 2 else "Elsewhere"
     detail = [f"Here {told[0][1]}.", *[f"{back} {elsewhere}."] * bool(elsewhere)]

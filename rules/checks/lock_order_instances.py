@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_unlock_before
+from rules.checks.advice.releasing import can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.routes import is_callback

@@ -7,10 +7,10 @@ from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import lock_name
+from rules.checks.advice.holding import lock_name
+from rules.checks.advice.races import on_races
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.checks.unguarded_access_advice import advice_on
 from rules.checks.unguarded_access_private import under_private_mutexes
 from rules.pointers.identity import class_name
 from rules.races.accesses import Access
@@ -146,7 +146,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
         functions and f"The lock is also missing in {wording.names(functions)}.",
     )
     verb = "written" if access.write else "read"
-    headline, advice = f"without `{lock}`, which guards it", advice_on(analysis, first)
+    headline, advice = f"without `{lock}`, which guards it", on_races(analysis, races)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
     elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard):
@@ -195,7 +195,10 @@ def _other_party(analysis: Analysis, race: Race) -> str:
         verb = "reads" if not rival.write else "changes" if rival.location.is_inside else "writes"
         is_locked = analysis.guards.protection(rival, race.cls).locked
         who = wording.sentence(wording.function(rival.body))
-        who = f"Another call of `{rival.body.name}`" if rival.body is race.access.body else who
+        if rival.body is race.access.body:
+            who = (
+                "Another goroutine" if rival.body.parent else f"Another call of `{rival.body.name}`"
+            )
         told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
         if root := analysis.contexts.goroutine_above(rival.body):
             which = "that runs `{}`" if root.parent is None else "that `{}` starts"

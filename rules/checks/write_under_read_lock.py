@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice import can_write_lock
+from rules.checks.advice.holding import can_write_lock, slow_under
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.ops import MemoryOp, Path
@@ -197,6 +197,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
     is_given = _calls_to_a_given_function(chain)
     taken = f"by `{chain.top(writer).name}`" if is_given else f"on line {chain.hold.op.line}"
     advice = "Run it under the write lock." if is_given else f"Take the write lock {taken}."
+    holder = chain.top(access.body)
+    if slow_under(analysis, holder, chain.hold):
+        advice = "Make just that change under the write lock, once the read lock is released."
     detail = (
         f"The read lock is taken {taken}, and the write is "
         f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
@@ -209,7 +212,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
         f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
-        advice=advice if can_write_lock(analysis, chain.top(access.body), chain.hold) else "",
+        advice=advice if can_write_lock(analysis, holder, chain.hold) else "",
         acquired=trace[0],
     )
 

@@ -28,6 +28,10 @@ _SLOG_FORMATTERS = ("LogValue", *_FORMATTERS)
 IMPLICIT_METHODS = frozenset({*_SLOG_FORMATTERS, *MARSHALLERS.values()})
 
 
+def is_logging(name: str) -> bool:
+    return bool(_LOGGING.search(name.rpartition(".")[2]))
+
+
 class ImplicitCallBinder(ExpressionBinder, ABC):
     def emit_call(self, op: Call) -> None:
         if self.alive:
@@ -35,20 +39,20 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
             self.body.calls.append(op)
 
     def call_methods_of_arguments(self, op: Call, args: list[Value], *, is_foreign: bool) -> None:
-        catalog, method = self.types.catalog, op.name.rpartition(".")[2]
+        catalog = self.types.catalog
         formats = is_foreign and "formats" in catalog[op.name].traits
-        if args and (formats or op.name in MARSHALLERS or self._logs(op, method)):
+        if args and (formats or op.name in MARSHALLERS or self._logs(op)):
             self._format(op, args)
         if is_foreign and catalog.called_back(op.name):
             self._call_back(op, args)
 
-    def _logs(self, op: Call, method: str) -> bool:
+    def _logs(self, op: Call) -> bool:
         """A logger of the tree's own, known by its signature and its name."""
         if op.dispatch == "static":
             function, _ = self.program.functions[op.name]
             if not (function.variadic and function.params[-1].type.args[0].name == "any"):
                 return False
-        return op.dispatch in ("static", "method") and bool(_LOGGING.search(method))
+        return op.dispatch in ("static", "method") and is_logging(op.name)
 
     def _format(self, op: Call, args: list[Value]) -> None:
         formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS

@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rules.checks.advice import calls_back, can_name, may_be_nil
+from rules.checks.advice.holding import calls_back, can_name, is_unfit_to_lock, slow_among
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
-from rules.checks.unguarded_access_advice import wants_only_a_copy
 from rules.ir.ops import Body, Call, LockOp, MemoryOp, Path
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Edge
@@ -18,6 +17,7 @@ from rules.locksets.reach import MOST_DOUBT
 from rules.mends.needs import Guard, Unguarded
 from rules.races.accesses import Access
 from rules.races.lapses import Race
+from rules.races.precedent import Precedent
 from rules.symbols.program import short
 from rules.symbols.types import owner
 from rules.syntax.nodes import Type
@@ -45,11 +45,10 @@ def guard_for_races(analysis: Analysis, races: Sequence[Race]) -> Guard | None:
         access, holder = race.access, race.holder(analysis.identity)
         if access.is_atomic or access.getter or bool(holder) != bool(access.holder):
             return None
-        if wants_only_a_copy(analysis, race):
-            return None
         lapses.append(Lapse(race.body, race.line, race.cls, holder, access.write))
     racing = _racing(analysis, races[0].cls)
-    return _guard(analysis, (_in_sole_caller(analysis, each, racing) for each in lapses), racing)
+    placed = (_in_sole_caller(analysis, each, racing) for each in lapses)
+    return _guard(analysis, placed, racing, analysis.base)
 
 
 def guard_for_calls(analysis: Analysis, breaches: Sequence[Breach]) -> Guard | None:
@@ -60,7 +59,7 @@ def guard_for_calls(analysis: Analysis, breaches: Sequence[Breach]) -> Guard | N
         if edge not in edge.caller.calls or contract.depth > 1:
             return None
         lapses.append(Lapse(edge.caller.body, edge.call.line, contract.cls, holder, True))
-    return _guard(analysis, lapses, _racing(analysis, lapses[0].cls))
+    return _guard(analysis, lapses, _racing(analysis, lapses[0].cls), analysis.base)
 
 
 def guard_for_conds(analysis: Analysis, faults: Sequence[Fault[Any]]) -> Guard | None:
@@ -79,7 +78,8 @@ def guard_for_conds(analysis: Analysis, faults: Sequence[Fault[Any]]) -> Guard |
     guards = (
         (a, analysis.guards.guard(a.location)) for a in analysis.accesses.in_body.get(body, ())
     )
-    return _guard(analysis, lapses, {a for a, guard in guards if guard and cls in guard.classes})
+    guarded = {access for access, guard in guards if guard and cls in guard.classes}
+    return _guard(analysis, lapses, guarded, None)
 
 
 def _racing(analysis: Analysis, cls: str) -> set[Access]:
@@ -107,7 +107,9 @@ def _in_sole_caller(analysis: Analysis, lapse: Lapse, racing: set[Access]) -> La
     return best
 
 
-def _guard(analysis: Analysis, lapses: Iterable[Lapse], racing: set[Access]) -> Guard | None:
+def _guard(
+    analysis: Analysis, lapses: Iterable[Lapse], racing: set[Access], base: Precedent | None
+) -> Guard | None:
     by_function: dict[Body, list[Lapse]] = {}
     for lapse in lapses:
         by_function.setdefault(lapse.body, []).append(lapse)
@@ -118,9 +120,10 @@ def _guard(analysis: Analysis, lapses: Iterable[Lapse], racing: set[Access]) -> 
         if not _NAMES.fullmatch(lock) or len({(each.cls, each.holder) for each in own}) > 1:
             return None
         needed = {*lines.needed(), *(each.line for each in own)}
-        if may_be_nil(body, first.holder, min(needed)):
+        if is_unfit_to_lock(analysis, body, first.holder, min(needed)):
             return None
         waits, slow = lines.waiting()
+        restorable = lines.restorable(base)
         receiver = body.unit.bodies[0].params[:1] if body.unit.bodies[0].is_method else []
         functions.append(
             Unguarded(
@@ -130,7 +133,7 @@ def _guard(analysis: Analysis, lapses: Iterable[Lapse], racing: set[Access]) -> 
                 read=not any(each.write for each in own) and lines.only_read(),
                 needed=frozenset(needed),
                 related=frozenset(lines.related()),
-                barred=frozenset(lines.barred()),
+                barred=frozenset(lines.barred()) | (slow - restorable),
                 waits=frozenset(waits),
                 slow=frozenset(slow),
             )
@@ -226,8 +229,24 @@ class _Lines:
             if wait.frees != self._cls:
                 is_own = wait.kind in _AWAITS_ANOTHER and not wait.is_brief
                 (own if is_own else other).add(event.op.line)
-        other.update(edge.call.line for edge in self._calls if waiting.through(edge, "", 0))
-        return own, other
+        calls = slow_among(self._analysis, self._body, set(self._body.calls))
+        frames = (waiting.own.get(frame, ()) for frame in self._frames)
+        calls -= {event.op for waits in frames for event, _ in waits}
+        return own, other | {call.line for call in calls}
+
+    def restorable(self, base: Precedent | None) -> set[int]:
+        """Calls that the base made under the lock, unless the change moved just them out of it."""
+        body, cls = self._body, self._cls
+        before = base.holdings.get(body.unit.key, {}).get(cls) if base else None
+        levels = before.levels() if before else {}
+        calls = [call for call in body.calls if levels.get(("call", call.name or call.text))]
+        if any(hold.lock.cls == cls for hold in self._analysis.flows[body].acquires.values()):
+            needing = {
+                edge.call for edge in self._calls if self._races_below(edge, _CALLS_FOLLOWED)
+            }
+            needing.update(a.op for a in self._racing if type(a.op) is Call)
+            calls = [call for call in calls if call in needing]
+        return {call.line for call in calls}
 
     def only_read(self) -> bool:
         """The lock has a read side, and the function calls no method that could change state."""

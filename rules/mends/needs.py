@@ -47,11 +47,11 @@ class Unguarded:
     related: frozenset[int]
     """They use the same object, and are best held in the same region."""
     barred: frozenset[int]
-    """They run a callback, or take or hold this lock."""
+    """They run a callback, take or hold this lock, or are slow and have never run under it."""
     waits: frozenset[int]
     """They wait for another goroutine."""
     slow: frozenset[int]
-    """They lead to some other wait."""
+    """They lead to some other wait, or call out to code that may wait."""
 
 
 @dataclass(frozen=True)

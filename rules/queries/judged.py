@@ -13,7 +13,8 @@ from rules.changes.reporting import report
 from rules.changes.revision import Revision
 from rules.changes.runner import run_rules
 from rules.checks.analysis import Analysis
-from rules.checks.blocking_text import Stall, noun_for
+from rules.checks.blocking_stall import Stall
+from rules.checks.blocking_text import noun_for
 from rules.checks.fault import Check, Fault
 from rules.inputs import Progress
 from rules.pointers.identity import class_name

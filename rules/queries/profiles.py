@@ -9,7 +9,8 @@ from typing import Literal
 from rules import grounds
 from rules.checks import blocking_under_lock, wording
 from rules.checks.analysis import Analysis
-from rules.checks.blocking_text import Stall, noun_for
+from rules.checks.blocking_stall import Stall
+from rules.checks.blocking_text import noun_for
 from rules.checks.lock_names import LockNames
 from rules.checks.routes import against_route
 from rules.ir.ops import Body, Call, LockOp, Op

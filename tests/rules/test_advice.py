@@ -10,7 +10,7 @@ def advice(source, rule):
 
 def test_no_advice_to_hold_a_lock_that_a_callee_on_that_line_takes():
     base = HEAD + locked("b.n++", name="Wait")
-    lines = "println(b.n)", "b.Wait(); println(b.n)"
+    lines = "b.n++", "b.n += b.Wait()"
     safe, harmful = (comments(review(base, base + method(line)))[0] for line in lines)
     assert (safe.advice.startswith("Hold"), harmful.advice) == (True, "")
 
@@ -24,7 +24,7 @@ def test_no_advice_to_hold_a_lock_around_a_loop_that_takes_it(work, is_given):
     assert given.startswith("Hold") == is_given
 
 
-@pytest.mark.parametrize(("end", "start"), [("b.n = 0", "Unlock first"), ("close(b.out)", "Give")])
+@pytest.mark.parametrize(("end", "start"), [("b.n = 0", "Copy what"), ("close(b.out)", "Give")])
 def test_no_advice_to_send_unlocked_on_a_channel_that_is_closed_under_the_lock(end, start):
     head = HEAD.replace("n  int", "n int\n\tout chan int") + locked("b.out <- 1")
     head += "func (b *Box) Out() <-chan int { return b.out }\n"
@@ -52,7 +52,7 @@ def test_no_advice_to_lock_first_what_is_looked_up_under_the_other_lock():
     assert advice(head, "lock-order") == ["Release `Box.mu` before line 25."]
 
 
-@pytest.mark.parametrize(("later", "start"), [("println()", "Release"), ("b.n++", "Take the two")])
+@pytest.mark.parametrize(("later", "start"), [("println()", "Release"), ("b.n++", "Take these")])
 def test_no_advice_to_release_a_lock_whose_state_is_still_needed(later, start):
     head = HEAD.replace("n  int", "n int\n\taux sync.Mutex")
     head += method("b.aux.Lock()", "b.aux.Unlock()", name="log") + locked("b.log()", later)
@@ -108,14 +108,14 @@ def test_a_second_acquisition_is_spare_only_if_the_first_is_as_strong(first, is_
 @pytest.mark.parametrize(("work", "is_given"), [("println()", True), ("time.Sleep(1)", False)])
 def test_no_write_lock_is_proposed_for_a_hold_that_waits(work, is_given):
     [found] = comments(scan(HEAD + method(*READ_LOCK, "b.n++", work)))
-    assert (bool(found.advice), bool(found.mend)) == (is_given, is_given)
+    assert (found.advice.startswith("Take the write"), bool(found.mend)) == (is_given, is_given)
 
 
 def test_no_advice_to_hold_a_lock_that_another_package_keeps_to_itself():
     own = HEAD.replace("n  int", "n int\n\tSeen map[int]bool") + locked("b.Seen[1] = true")
     user = 'package user\nimport "example.com/app"\nfunc Add(b *app.Box) { b.Seen[2] = true }\n'
     [given] = advice({"a.go": own, "user/a.go": user}, "unguarded-access")
-    assert given.startswith("`Box.mu` can't be named from here")
+    assert given.startswith("`Box.mu` can't be named here")
 
 
 @pytest.mark.parametrize("is_tested_first", [True, False])
@@ -135,7 +135,7 @@ def test_a_call_that_was_moved_out_of_the_lock_is_not_put_back():
     first = "b.mu.Lock()", "b.calls++"
     before, after = ("b.tell(b.n)", "b.mu.Unlock()"), ("b.mu.Unlock()", "b.tell(b.n)")
     [found] = comments(review(head + method(*first, *before), head + method(*first, *after)))
-    assert (found.advice[:25], found.mend) == ("Copy what is needed while", None)
+    assert (found.advice[:25], found.mend) == ("Hold `Box.mu` just for th", None)
 
 
 def test_a_comment_that_stands_on_another_line_names_the_line_of_its_fault():
@@ -144,7 +144,7 @@ def test_a_comment_that_stands_on_another_line_names_the_line_of_its_fault():
     fault = head.count("\n") - 1
     assert found.line > fault
     assert found.detail.startswith(f"The fault shows in `Box.Run`, on line {fault}.")
-    assert found.advice == f"Hold `Box.mu` on line {fault}."
+    assert found.advice == f"Hold `Box.mu` just for the read on line {fault}."
 
 
 def test_an_asserted_value_goes_by_its_own_name():
@@ -221,12 +221,67 @@ def test_an_unlock_that_stands_for_a_lock_is_not_to_be_dropped():
 
 @pytest.mark.parametrize(
     ("work", "start"),
-    [("println(key)", "Hold"), ("b.log(key)", "Copy what line"), ("b.store.Put(b.ctx, key)", "")],
+    [("b.log(key)", "Hold"), ("b.store.Put(b.ctx, key)", "Copy"), ("os.Remove(key)", "Copy")],
 )
 def test_a_loop_that_calls_out_is_not_put_under_the_lock(work, start):
     fields = "n int\n\tseen map[int]bool\n\tstore Store\n\tctx context.Context"
-    head = HEAD.replace("n  int", fields).replace('"time"', '"context"')
+    head = HEAD.replace("n  int", fields).replace('"time"', '"context"\n\t"os"')
     head += "type Store interface{ Put(context.Context, int) }\nfunc (b *Box) log(int) {}\n"
     head += locked("b.seen[1] = true", name="Add")
-    [given] = advice(head + method("for key := range b.seen {", work, "}"), "unguarded-access")
-    assert (given[: len(start)], bool(given)) == (start, bool(start))
+    [found] = comments(scan(head + method("for key := range b.seen {", work, "}")))
+    assert (found.advice[: len(start)], bool(found.mend)) == (start, start == "Hold")
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["for b.n > 0 {", "time.Sleep(1)", "}"], "just for the read on line 21."),
+        (["if b.n > 0 {", "b.Set(0)", "}"], "just for the read on line 21."),
+        (["n := b.n", "b.n = n + 1"], "from line 21 through line 22."),
+    ],
+)
+def test_advice_says_how_far_to_hold_the_lock(lines, expected):
+    base = HEAD + "\n"
+    [found] = comments(
+        review(base + locked(*lines), base + method(*lines), disabled={"lock-removed"})
+    )
+    assert found.advice == f"Hold `Box.mu` {expected}"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        # The helper also runs on an object that is not locked.
+        RELAY + locked("b.relay()", "b.n++", "new(Box).relay()"),
+        # The variant would send under the lock.
+        method("b.mu.Lock()", "b.mu.Unlock()", "make(chan int) <- 1", name="tell")
+        + locked("b.tell()", "b.n++"),
+        # The call rests on a test that the lock keeps true.
+        method(*READ_LOCK, "if b.n < 10 {", "b.Set(10)", "}"),
+    ],
+)
+def test_a_double_lock_with_no_safe_mend_gets_no_advice(code):
+    assert advice(HEAD + code, "double-lock") == [""]
+
+
+def test_an_order_is_not_turned_round_past_a_nil_check():
+    head = HEAD + "type Lid struct{ mu sync.Mutex }\n"
+    inner = "if lid != nil { lid.mu.Lock(); b.n++; lid.mu.Unlock() }"
+    head += f"func (b *Box) Shut(lid *Lid) {{ b.mu.Lock(); defer b.mu.Unlock()\n{inner} }}\n"
+    for number in range(3):
+        head += f"func (l *Lid) On{number}(b *Box) {{ l.mu.Lock(); b.Set(1); l.mu.Unlock() }}\n"
+    assert advice(head, "lock-order") == ["Take these locks in one order everywhere."]
+
+
+def test_a_local_closure_is_no_callback():
+    code = GETTER + locked("nap := func() { time.Sleep(time.Minute) }", "nap()")
+    assert advice(HEAD + code, "blocking-under-lock")[0].startswith("Copy what is needed")
+
+
+@pytest.mark.parametrize(("after", "is_given"), [("println()", True), ("b.sent++", False)])
+def test_no_advice_to_send_unlocked_ahead_of_its_bookkeeping(after, is_given):
+    head = (
+        HEAD.replace("n  int", "n, sent int\n\tout chan int") + GETTER + locked("b.out <- 1", after)
+    )
+    [given] = advice(head, "blocking-under-lock")
+    assert bool(given) == is_given

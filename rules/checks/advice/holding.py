@@ -1,0 +1,121 @@
+"""Whether a function can take a lock, or a stronger one, over some of its work."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+
+from rules.checks.analysis import Analysis
+from rules.ir.bind_implicit import is_logging
+from rules.ir.ops import Body, Call, Op, Path, Test
+from rules.locksets.acquisitions import Taken
+from rules.locksets.reach import MOST_DOUBT
+from rules.locksets.state import Hold
+from rules.pointers.identity import class_name
+from rules.symbols.types import COND, pointee
+
+_CALLS_FOLLOWED = 3
+
+
+def lock_name(analysis: Analysis, cls: str) -> str:
+    """A lock that is known only by its Cond is that Cond's `L`."""
+    is_cond = pointee(analysis.types.declared_type(cls)).name == COND
+    return class_name(cls) + ".L" * is_cond
+
+
+def can_name(body: Body, cls: str) -> bool:
+    """Another package's lock must be exported, and another function's is out of reach."""
+    function, is_local, _ = cls.partition("|")
+    if is_local:
+        return function == body.unit.key
+    is_own = cls.rpartition(":")[0] == body.unit.source.package
+    return is_own or class_name(cls).rpartition(".")[2][:1].isupper()
+
+
+def is_unfit_to_lock(analysis: Analysis, body: Body, holder: Path, line: int) -> bool:
+    """The lock's object is a copy, or is tested for nil only further down."""
+    given = dict(zip(body.params, body.param_types, strict=True))
+    if len(holder) == 1 and holder[0] in given and analysis.types.lock_inside(given[holder[0]]):
+        return True
+    tests = (op for op in body.ops() if type(op) is Test and op.nil_check)
+    lines = [test.line for test in tests if test.key == body.unit.spell(holder)] if holder else []
+    return bool(lines) and min(lines) > line
+
+
+def ops_on(body: Body, lines: Container[int]) -> set[Op]:
+    return {op for op in body.ops() if op.line in lines}
+
+
+def can_lock_around(analysis: Analysis, body: Body, ops: Iterable[Op], cls: str) -> bool:
+    return can_name(body, cls) and can_hold_over(analysis, body, set(ops), cls)
+
+
+def can_hold_over(analysis: Analysis, body: Body, ops: set[Op], cls: str, inner: str = "") -> bool:
+    """Not if the lock would be taken twice, invert an order, or cover something slow.
+
+    `inner` is a lock that is held there now, but would be taken after this one.
+    """
+    entry, reach, order = analysis.entry, analysis.acquisitions.reach, analysis.order
+    own = reach.mask((Taken(cls, False), Taken(cls, True)))
+    for frame in analysis.graph.frames_of[body].values():
+        events = (event for event in frame.events if event.op in ops)
+        held = {name for e in events for name in entry.classes(entry.at(e, entry.may[frame]))}
+        if cls in held or any((cls, outer) in order for outer in held - {inner}):
+            return False
+        below = reach.mask(taken for event, taken in reach.own.get(frame, ()) if event.op in ops)
+        for edge in frame.calls:
+            below |= reach.through(edge, "", MOST_DOUBT) if edge.call in ops else 0
+        if below & own or any((taken.cls, cls) in order for taken in reach.items(below)):
+            return False
+    return not slow_among(analysis, body, ops)
+
+
+def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
+    """Whether a read hold may shut out all readers: it is not nested, and no reader waits."""
+    cls, entry, frames = hold.lock.cls, analysis.entry, analysis.graph.frames_of[body].values()
+    if any(entry.may[frame] & entry.bit(cls) for frame in frames):
+        return False
+    if any(nesting.held is hold for nesting in analysis.nestings):
+        return False
+    readers = (each for each in analysis.acquisitions.of_class[cls] if each.hold.read)
+    waits = (found for each in readers for found in analysis.waiting.own.get(each.frame, ()))
+    return not any(event.holding(cls) and wait.on and wait.frees != cls for event, wait in waits)
+
+
+def slow_under(analysis: Analysis, body: Body, hold: Hold) -> set[Op]:
+    ops = {event.op for event in analysis.flows[body].events if hold in event.holds}
+    return slow_among(analysis, body, ops)
+
+
+def slow_among(analysis: Analysis, body: Body, ops: set[Op]) -> set[Op]:
+    """Those that wait, or that call out to code which may."""
+    frames, waiting = analysis.graph.frames_of[body].values(), analysis.waiting
+    slow = {event.op for frame in frames for event, _ in waiting.own.get(frame, ())}
+    slow |= {e.call for frame in frames for e in frame.calls if waiting.through(e, "", 0)}
+    calls = (call for call in body.calls if call in ops)
+    return ops & slow | {call for call in calls if _calls_out(analysis, body, call, set())}
+
+
+def calls_back(op: Op) -> bool:
+    """It calls a function that is kept in a variable, which may do anything."""
+    if type(op) is not Call or op.mode == "go" or op.text == "func":
+        return False
+    return bool(op.callee and op.callee.path)
+
+
+def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> bool:
+    """It does I/O, takes a context, or runs code that can't be seen. Logging does not count."""
+    if call.mode == "go" or call.implicit or is_logging(call.name):
+        return False
+    if any(arg.type.name == "context:Context" for arg in call.args[call.has_receiver :][:1]):
+        return True
+    callees = {found.target.body for found in analysis.effects.invocations(body, call)}
+    if call.dispatch == "static" or call.text == "func":
+        return len(above) < _CALLS_FOLLOWED and any(
+            _calls_out(analysis, callee, inner, above | {callee})
+            for callee in callees - above
+            for inner in callee.calls
+        )
+    traits, package = analysis.types.catalog[call.name].traits, call.name.partition(":")[0]
+    is_standard = "." not in package.partition("/")[0] and package not in analysis.program.packages
+    is_unknown = call.has_receiver and not (is_standard or traits)
+    return calls_back(call) or "does_io" in traits or is_unknown

@@ -1,0 +1,67 @@
+"""Advice on a lock that is taken under another, or under itself."""
+
+from __future__ import annotations
+
+from rules.checks import wording
+from rules.checks.advice.holding import can_hold_over, ops_on
+from rules.checks.advice.releasing import can_skip_locking, can_unlock_before
+from rules.checks.analysis import Analysis
+from rules.ir.ops import LockOp
+from rules.locksets.lock_order import Site
+from rules.locksets.nesting import Nesting
+from rules.pointers.identity import class_name
+
+
+def on_order(analysis: Analysis, site: Site) -> str:
+    held, taken = class_name(site.held.lock.cls), class_name(site.taken.cls)
+    route = analysis.order.route(site)
+    if _can_turn_round(analysis, site):
+        return f"Take `{taken}` before `{held}`."
+    if route and can_unlock_before(analysis, route, site.held):
+        return f"Release `{held}` before line {site.event.op.line}."
+    return "Take these locks in one order everywhere."
+
+
+def _can_turn_round(analysis: Analysis, site: Site) -> bool:
+    """If another function keeps to this order, turning it round would make a new cycle."""
+    body, op, held = site.frame.body, site.event.op, site.held
+    path = op.lock.path if type(op) is LockOp and site.edge is None else ()
+    is_at_hand = len(path) in (1, 2) and (body.receives(path[0]) or ":" in path[0])
+    others = analysis.order.sites((held.lock.cls, site.taken.cls))
+    between = ops_on(body, range(held.op.line + 1, op.line))
+    return (
+        is_at_hand
+        and all(other.frame.body is body for other in others)
+        and all(test.line < held.op.line for test, _ in site.event.block.tests)
+        and can_hold_over(analysis, body, between, site.taken.cls, held.lock.cls)
+    )
+
+
+def on_reentry(analysis: Analysis, nestings: list[Nesting]) -> str:
+    """`nestings` are those of one function, and the advice must mend them all."""
+    first, routes = nestings[0], [nesting.route for nesting in nestings]
+    if not first.route.edges:
+        return _on_own_reentry(first) * (len(nestings) == 1)
+    if all(n.route.edges and can_skip_locking(analysis, n.route, n.held) for n in nestings):
+        callers = wording.listed(wording.function(way.edges[-1].caller.body) for way in routes)
+        inner = dict.fromkeys(way.frame.body.name for way in routes)
+        if len(inner) > 1:
+            return f"In {callers}, use variants of {wording.names(inner)} that do not lock."
+        return f"In {callers}, use a variant of {wording.names(inner)} that does not lock."
+    call = first.route.edges[0].call
+    is_one_call = call.text != "func" and all(way.first[1].op is call for way in routes)
+    if is_one_call and can_unlock_before(analysis, first.route, first.held):
+        return f"Call `{call.text}` after unlocking."
+    return ""
+
+
+def _on_own_reentry(nesting: Nesting) -> str:
+    flow, held, again = nesting.route.frame.flow, nesting.held, nesting.route.event.op
+    if not all(held in event.holds for event in flow.events if event.op is again):
+        return ""
+    is_paired = [bool(flow.releases.get(op)) for op in (held.op, again)]
+    if not any(is_paired):
+        return f"Nothing unlocks it, so line {again.line} may be meant to."
+    if held.read > nesting.read:
+        return "Release the read lock first, and check again once the write lock is held."
+    return "Remove the second acquisition and its unlock." * all(is_paired)

@@ -1,0 +1,85 @@
+"""Advice on state that is used without its lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rules.checks import wording
+from rules.checks.advice.holding import (
+    can_lock_around,
+    can_name,
+    is_unfit_to_lock,
+    lock_name,
+    ops_on,
+)
+from rules.checks.analysis import Analysis
+from rules.checks.routes import is_callback
+from rules.ir.ops import Call, Op
+from rules.pointers.identity import ANY_ELEMENT
+from rules.races.lapses import Race
+
+
+def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
+    """It is about the first one's function."""
+    race = races[0]
+    access, lock, go = race.access, lock_name(analysis, race.cls), race.chain.started
+    if race.verdict.severity == "note":
+        return ""
+    if go and race.is_fan_out and go.event.holding(race.cls):
+        return "Collect the goroutines' results, and write them after all have finished."
+    if access.is_atomic and race.locked <= 1:
+        return "Make its other uses atomic too."
+    if access.is_of_copy and not access.write and _has_unlocked(analysis, race):
+        return f"Copy what is needed while `{lock}` is still held."
+    if not can_name(race.body, race.cls):
+        is_own = not any(map(is_callback, race.chain.edges))
+        return is_own * f"`{lock}` can't be named here, so go through a function that takes it."
+    if is_unfit_to_lock(analysis, race.body, race.holder(analysis.identity), race.line):
+        return ""
+    own = [other for other in races if other.body is race.body]
+    return "" if _has_waiting_rival(analysis, race) else _where_to_hold(analysis, own, lock)
+
+
+def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
+    """Reads can be locked one by one, but a write belongs in one hold with what it rests on."""
+    race, lines = races[0], sorted({race.line for race in races})
+    body, ops = race.body, {_needing_op(race) for race in races}
+
+    def can_hold(ops: set[Op]) -> bool:
+        return can_lock_around(analysis, body, ops, race.cls)
+
+    writes = any(each.access.write for each in races)
+    loops = [block.loop for block in body.blocks if block.loop and block.loop.line in lines]
+    over_all = {each.line for each in races if each.access.path[-1] == ANY_ELEMENT}
+    is_ranged = any(loop.line in over_all for loop in loops)
+    if is_ranged or (writes and len(lines) > 1):
+        last = max(lines[-1], *(loop.end for loop in loops), 0)
+        if can_hold(ops_on(body, range(lines[0], last + 1))):
+            return f"Hold `{lock}` from line {lines[0]} through line {last}."
+        is_safe = not writes and can_hold(ops)
+        return is_safe * f"Copy what the loop goes over while holding `{lock}`, and use the copy."
+    call = next((op for op in ops if type(op) is Call), None)
+    what = "call" if call else "write" if writes else "read"
+    places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
+    if writes and len(ops) > 1:
+        return can_hold(ops_on(body, lines)) * f"Hold `{lock}` on line {lines[0]}."
+    return can_hold(ops) * f"Hold `{lock}` just for the {places}."
+
+
+def _needing_op(race: Race) -> Op:
+    """The access, or the call that leads to it."""
+    calls = (edge.call for edge in race.chain.edges if edge.caller.body is race.body)
+    return race.access.op if race.body is race.access.body else next(calls, race.access.op)
+
+
+def _has_unlocked(analysis: Analysis, race: Race) -> bool:
+    """The function itself has held the lock before it makes the access."""
+    holds = analysis.flows[race.body].acquires.values() if race.body is race.access.body else ()
+    return any(hold.lock.cls == race.cls and hold.op.line < race.line for hold in holds)
+
+
+def _has_waiting_rival(analysis: Analysis, race: Race) -> bool:
+    """The other side waits under the lock, perhaps for this very goroutine."""
+    frames = analysis.graph.frames_of[race.rivals[0].body].values()
+    waits = (each for frame in frames for each in analysis.waiting.own.get(frame, ()))
+    return any(event.holding(race.cls) and wait.frees != race.cls for event, wait in waits)
