@@ -50,7 +50,8 @@ def _bad_unlock(analysis: Analysis, faults: Faults) -> needs.Need | None:
     return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
 
 
-def _write_lock(analysis: Analysis, faults: Faults) -> needs.Need | None:
+def _write_lock(analysis: Analysis, faults: Faults, *, restores: bool = False) -> needs.Need | None:
+    """A slow hold is made exclusive only if that `restores` what the base did."""
     taken: set[int] = set()
     released: set[int] = set()
     for fault in faults:
@@ -58,7 +59,8 @@ def _write_lock(analysis: Analysis, faults: Faults) -> needs.Need | None:
         flow = analysis.flows[fault.body]
         if hold is None or hold.op not in flow.acquires:
             return None
-        if slow_under(analysis, fault.body, hold) or not can_write_lock(analysis, fault.body, hold):
+        is_slow = not restores and slow_under(analysis, fault.body, hold)
+        if is_slow or not can_write_lock(analysis, fault.body, hold):
             return None
         releases = flow.releases.get(hold.op, [])
         released.update(op.line for op in releases)
@@ -87,7 +89,11 @@ def _cond(analysis: Analysis, faults: Faults) -> needs.Need | None:
 
 def _removed(analysis: Analysis, faults: Faults) -> needs.Need | None:
     causes = [cause for fault in faults for cause in fault.evidence.causes]
-    return need_of(analysis, causes) if all(f.evidence.causes for f in faults) else None
+    if not all(fault.evidence.causes for fault in faults):
+        return None
+    if all(cause.rule.id == "write-under-read-lock" for cause in causes):
+        return _write_lock(analysis, causes, restores=True)
+    return need_of(analysis, causes)
 
 
 def _escape(analysis: Analysis, faults: Faults) -> needs.Need | None:

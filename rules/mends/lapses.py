@@ -226,7 +226,8 @@ class _Lines:
         own: set[int] = set()
         other: set[int] = set()
         for event, wait in (each for frame in self._frames for each in waiting.own.get(frame, ())):
-            if wait.frees != self._cls:
+            has_room = wait.is_brief and wait.kind == "send"
+            if wait.frees != self._cls and not has_room:
                 is_own = wait.kind in _AWAITS_ANOTHER and not wait.is_brief
                 (own if is_own else other).add(event.op.line)
         calls = slow_among(self._analysis, self._body, set(self._body.calls))

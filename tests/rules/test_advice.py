@@ -285,3 +285,9 @@ def test_no_advice_to_send_unlocked_ahead_of_its_bookkeeping(after, is_given):
     )
     [given] = advice(head, "blocking-under-lock")
     assert bool(given) == is_given
+
+
+def test_a_slow_hold_is_made_exclusive_again_only_if_it_was_before():
+    work = "b.n++", "time.Sleep(1)"
+    [found] = comments(review(HEAD + locked(*work), HEAD + method(*READ_LOCK, *work)))
+    assert found.mend
