@@ -201,6 +201,9 @@ def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
     way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
     queued = " A waiting writer blocks new readers too." if first.hold.read else ""
     signal = standoff.signal.event and standoff.signal.event.op
+    cause = f"It is {ender} that ends the wait, but it can take the same lock first{way}.{queued}"
+    if standoff.route.event.op is first.hold.op:
+        cause = f"It is {ender} itself that ends the wait, but only after this hold."
     if first.wait.kind == "send" and type(signal) is ChannelOp and signal.action == "close":
         return (
             f"This can deadlock: `{lock}` is held through a channel send, and closing the channel "
@@ -210,5 +213,5 @@ def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
     return (
         f"This can deadlock: `{lock}` is held through {_NOUNS[first.wait.kind]}, and whoever "
         "would end the wait needs that lock.",
-        f"It is {ender} that ends the wait, but it can take the same lock first{way}.{queued}",
+        cause,
     )

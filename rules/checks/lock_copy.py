@@ -142,6 +142,8 @@ def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
 def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:
     fault, copy = faults[0], faults[0].evidence
     inside = analysis.types.lock_inside(copy.type).rpartition("/")[2].replace(":", ".")
+    # An import path need not end in its package's name.
+    inside = inside if inside.partition(".")[0].isidentifier() else inside.rpartition(".")[2]
     what = f"the `{inside}` in it" if copy.type.name in analysis.program.types else f"a `{inside}`"
     shared = "one lock" if inside.endswith("Mutex") else "its state"
     detail = f"The original `{short(fault.cls)}` and its copy no longer share {shared}."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice.holding import can_write_lock, slow_under
+from rules.checks.advice.holding import can_write_lock, may_wait_under
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.ops import MemoryOp, Path
@@ -198,8 +198,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
     taken = f"by `{chain.top(writer).name}`" if is_given else f"on line {chain.hold.op.line}"
     advice = "Run it under the write lock." if is_given else f"Take the write lock {taken}."
     holder = chain.top(access.body)
-    if slow_under(analysis, holder, chain.hold):
-        advice = "Make just that change under the write lock, once the read lock is released."
+    is_safe = can_write_lock(analysis, holder, chain.hold)
+    is_safe &= not may_wait_under(analysis, holder, chain.hold)
     detail = (
         f"The read lock is taken {taken}, and the write is "
         f"{wording.where(writer, line, faults[0].body)}. Other readers run at the same time."
@@ -212,7 +212,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
         f"`{access.text}` is changed while `{lock}` is held only for reading.",
         trace,
         detail=detail,
-        advice=advice if can_write_lock(analysis, holder, chain.hold) else "",
+        advice=advice * is_safe,
         acquired=trace[0],
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.checks.advice.holding import can_write_lock, slow_under
+from rules.checks.advice.holding import can_write_lock, may_wait_under
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
@@ -59,7 +59,7 @@ def _write_lock(analysis: Analysis, faults: Faults, *, restores: bool = False) -
         flow = analysis.flows[fault.body]
         if hold is None or hold.op not in flow.acquires:
             return None
-        is_slow = not restores and slow_under(analysis, fault.body, hold)
+        is_slow = not restores and may_wait_under(analysis, fault.body, hold)
         if is_slow or not can_write_lock(analysis, fault.body, hold):
             return None
         releases = flow.releases.get(hold.op, [])

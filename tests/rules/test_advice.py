@@ -24,7 +24,9 @@ def test_no_advice_to_hold_a_lock_around_a_loop_that_takes_it(work, is_given):
     assert given.startswith("Hold") == is_given
 
 
-@pytest.mark.parametrize(("end", "start"), [("b.n = 0", "Copy what"), ("close(b.out)", "Give")])
+@pytest.mark.parametrize(
+    ("end", "start"), [("b.n = 0", "Copy what"), ("close(b.out)", "Don't just")]
+)
 def test_no_advice_to_send_unlocked_on_a_channel_that_is_closed_under_the_lock(end, start):
     head = HEAD.replace("n  int", "n int\n\tout chan int") + locked("b.out <- 1")
     head += "func (b *Box) Out() <-chan int { return b.out }\n"
@@ -237,7 +239,10 @@ def test_a_loop_that_calls_out_is_not_put_under_the_lock(work, start):
     [
         (["for b.n > 0 {", "time.Sleep(1)", "}"], "just for the read on line 21."),
         (["if b.n > 0 {", "b.Set(0)", "}"], "just for the read on line 21."),
-        (["n := b.n", "b.n = n + 1"], "from line 21 through line 22."),
+        (
+            ["switch time.Now().Day() {", "case 1: b.n = 1", "default: b.n = 2", "}"],
+            "on lines 22 and 23.",
+        ),
     ],
 )
 def test_advice_says_how_far_to_hold_the_lock(lines, expected):
@@ -291,3 +296,24 @@ def test_a_slow_hold_is_made_exclusive_again_only_if_it_was_before():
     work = "b.n++", "time.Sleep(1)"
     [found] = comments(review(HEAD + locked(*work), HEAD + method(*READ_LOCK, *work)))
     assert found.mend
+
+
+def test_a_read_and_the_write_that_rests_on_it_go_into_one_hold():
+    lines = "n := b.n", "b.n = n + 1"
+    report = review(HEAD + locked(*lines), HEAD + method(*lines), disabled={"lock-removed"})
+    assert comments(report)[0].advice == "Make the uses on lines 20 and 21 in one hold of `Box.mu`."
+
+
+@pytest.mark.parametrize(("closing", "is_given"), [("println()", True), ("b.file.Close()", False)])
+def test_no_advice_to_copy_a_handle_that_its_writer_closes(closing, is_given):
+    head = HEAD.replace("n  int", "n int\n\tfile *os.File").replace('"time"', '"os"')
+    head += locked(closing, "b.file = os.Stdout", name="Swap")
+    [found] = comments(review(head + locked("b.file.Sync()"), head + method("b.file.Sync()")))
+    assert bool(found.advice) == is_given
+
+
+def test_no_advice_to_take_a_lock_that_the_starter_keeps():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool") + locked(
+        "b.seen[1] = true", name="Add"
+    )
+    assert advice(head + locked("go func() { b.seen[2] = true }()"), "unguarded-access") == [""]

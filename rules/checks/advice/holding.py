@@ -32,11 +32,13 @@ def can_name(body: Body, cls: str) -> bool:
 
 
 def is_unfit_to_lock(analysis: Analysis, body: Body, holder: Path, line: int) -> bool:
-    """The lock's object is a copy, or is tested for nil only further down."""
+    """The lock's object is a copy, or it or its error has not been tested for nil yet."""
     given = dict(zip(body.params, body.param_types, strict=True))
     if len(holder) == 1 and holder[0] in given and analysis.types.lock_inside(given[holder[0]]):
         return True
-    tests = (op for op in body.ops() if type(op) is Test and op.nil_check)
+    tests = [op for op in body.ops() if type(op) is Test and op.nil_check]
+    if "".join(holder[:1]) in body.unit.results and any(test.line == line for test in tests):
+        return True
     lines = [test.line for test in tests if test.key == body.unit.spell(holder)] if holder else []
     return bool(lines) and min(lines) > line
 
@@ -81,18 +83,30 @@ def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
     return not any(event.holding(cls) and wait.on and wait.frees != cls for event, wait in waits)
 
 
-def slow_under(analysis: Analysis, body: Body, hold: Hold) -> set[Op]:
+def may_wait_under(analysis: Analysis, body: Body, hold: Hold) -> bool:
     ops = {event.op for event in analysis.flows[body].events if hold in event.holds}
-    return slow_among(analysis, body, ops)
+    return bool(_waiting(analysis, body) & ops) or any(
+        calls_back(op) or _takes_context(op) for op in ops
+    )
 
 
 def slow_among(analysis: Analysis, body: Body, ops: set[Op]) -> set[Op]:
     """Those that wait, or that call out to code which may."""
-    frames, waiting = analysis.graph.frames_of[body].values(), analysis.waiting
-    slow = {event.op for frame in frames for event, _ in waiting.own.get(frame, ())}
-    slow |= {e.call for frame in frames for e in frame.calls if waiting.through(e, "", 0)}
     calls = (call for call in body.calls if call in ops)
-    return ops & slow | {call for call in calls if _calls_out(analysis, body, call, set())}
+    outgoing = {call for call in calls if _calls_out(analysis, body, call, set())}
+    return _waiting(analysis, body) & ops | outgoing
+
+
+def _waiting(analysis: Analysis, body: Body) -> set[Op]:
+    frames, waiting = analysis.graph.frames_of[body].values(), analysis.waiting
+    own = {event.op for frame in frames for event, _ in waiting.own.get(frame, ())}
+    return own | {e.call for frame in frames for e in frame.calls if waiting.through(e, "", 0)}
+
+
+def _takes_context(op: Op) -> bool:
+    """In Go that marks a call which can wait."""
+    given = op.args[op.has_receiver :] if type(op) is Call and op.mode != "go" else ()
+    return any(arg.type.name == "context:Context" for arg in given[:1])
 
 
 def calls_back(op: Op) -> bool:
@@ -106,7 +120,7 @@ def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> 
     """It does I/O, takes a context, or runs code that can't be seen. Logging does not count."""
     if call.mode == "go" or call.implicit or is_logging(call.name):
         return False
-    if any(arg.type.name == "context:Context" for arg in call.args[call.has_receiver :][:1]):
+    if _takes_context(call):
         return True
     callees = {found.target.body for found in analysis.effects.invocations(body, call)}
     if call.dispatch == "static" or call.text == "func":

@@ -14,7 +14,7 @@ from rules.checks.advice.holding import (
 )
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
-from rules.ir.ops import Call, Op
+from rules.ir.ops import Body, Call, MemoryOp, Op
 from rules.pointers.identity import ANY_ELEMENT
 from rules.races.lapses import Race
 
@@ -25,8 +25,10 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     access, lock, go = race.access, lock_name(analysis, race.cls), race.chain.started
     if race.verdict.severity == "note":
         return ""
-    if go and race.is_fan_out and go.event.holding(race.cls):
-        return "Collect the goroutines' results, and write them after all have finished."
+    if go and go.event.holding(race.cls):
+        # Its starter may keep the lock until the goroutine has ended.
+        advice = "Collect the goroutines' results, and write them after all have finished."
+        return advice * race.is_fan_out
     if access.is_atomic and race.locked <= 1:
         return "Make its other uses atomic too."
     if access.is_of_copy and not access.write and _has_unlocked(analysis, race):
@@ -37,7 +39,9 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     if is_unfit_to_lock(analysis, race.body, race.holder(analysis.identity), race.line):
         return ""
     own = [other for other in races if other.body is race.body]
-    return "" if _has_waiting_rival(analysis, race) else _where_to_hold(analysis, own, lock)
+    if _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
+        return ""
+    return _where_to_hold(analysis, own, lock)
 
 
 def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
@@ -50,20 +54,42 @@ def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
 
     writes = any(each.access.write for each in races)
     loops = [block.loop for block in body.blocks if block.loop and block.loop.line in lines]
-    over_all = {each.line for each in races if each.access.path[-1] == ANY_ELEMENT}
-    is_ranged = any(loop.line in over_all for loop in loops)
-    if is_ranged or (writes and len(lines) > 1):
-        last = max(lines[-1], *(loop.end for loop in loops), 0)
-        if can_hold(ops_on(body, range(lines[0], last + 1))):
-            return f"Hold `{lock}` from line {lines[0]} through line {last}."
+    ranges = (
+        op for op in ops_on(body, lines) if type(op) is MemoryOp and op.path[-1] == ANY_ELEMENT
+    )
+    ranged = {op.line for op in ranges}
+    if loop := next((loop for loop in loops if loop.line in ranged), None):
+        if can_hold(ops_on(body, range(lines[0], max(lines[-1], loop.end) + 1))):
+            return f"Hold `{lock}` over the whole loop on line {loop.line}."
         is_safe = not writes and can_hold(ops)
         return is_safe * f"Copy what the loop goes over while holding `{lock}`, and use the copy."
+    if writes and _are_in_a_row(analysis, body, ops) and len(lines) > 1:
+        is_safe = can_hold(ops_on(body, range(lines[0], lines[-1] + 1)))
+        return is_safe * f"Make the uses on {wording.lines(lines)} in one hold of `{lock}`."
     call = next((op for op in ops if type(op) is Call), None)
     what = "call" if call else "write" if writes else "read"
     places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
     if writes and len(ops) > 1:
-        return can_hold(ops_on(body, lines)) * f"Hold `{lock}` on line {lines[0]}."
+        return can_hold(ops_on(body, lines)) * f"Hold `{lock}` on {wording.lines(lines)}."
     return can_hold(ops) * f"Hold `{lock}` just for the {places}."
+
+
+def _are_in_a_row(analysis: Analysis, body: Body, ops: set[Op]) -> bool:
+    """One of them can lead to one on a later line, as those in two cases of a switch can't."""
+    control = analysis.effects.control(body)
+    return any(a.line < b.line and control.leads_to(a, b) for a in ops for b in ops)
+
+
+def _reads_a_handle(analysis: Analysis, race: Race) -> bool:
+    """Whoever replaces the object also acts on it, perhaps to close it, so a copy is of no use."""
+    access, unit = race.access, race.rivals[0].body.unit
+    if access.write or access.location.is_inside:
+        return False
+    calls = (call for body in unit.bodies for call in body.calls if call.has_receiver)
+    receivers = (call.args[0].path for call in calls)
+    paths = (p for path in receivers for p in (path, *unit.assigned.get("".join(path[:1]), ())))
+    is_value = analysis.guards.shape(access.location) in ("basic", "struct", "slice", "map")
+    return not is_value and any(path[-1:] == (access.location.anchor,) for path in paths)
 
 
 def _needing_op(race: Race) -> Op:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rules.checks.advice.holding import calls_back
+from rules.checks.advice.holding import calls_back, slow_among
 from rules.checks.analysis import Analysis
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Call, ChannelOp, LockOp, MemoryOp, Op, Select
@@ -71,22 +71,22 @@ def acts(op: Op) -> bool:
 def can_skip_locking(analysis: Analysis, route: Route, hold: Hold) -> bool:
     """Whether the route's last call could go to a copy of its callee that takes no lock.
 
-    That call must only ever run under this hold, and the callee must do nothing outside its own.
+    That call must only run under this hold, and the callee must do nothing slow outside its own.
     """
     edge, callee, cls = route.edges[-1], route.frame, hold.lock.cls
-    if edge.doubt or edge.call.implicit or edge.invocation.indirect or callee.body.parent:
+    if edge.call.dispatch != "static" or edge.call.implicit or edge.invocation.indirect:
         return False
     holds = [own for own in callee.flow.acquires.values() if own.lock.cls == cls]
     events = (event for event in route.first[0].flow.events if event.op is route.first[1].op)
     reach = analysis.acquisitions.reach
     again = reach.mask((Taken(cls, False), Taken(cls, True)))
-    outside = (e.op for e in callee.events if not e.holding(cls) and type(e.op) is not LockOp)
+    outside = {event.op for event in callee.events if not event.holding(cls)}
     return (
         all(own.read >= hold.read for own in holds)
         and all(event.holding(cls) for event in events)
         and all(_is_only_way_in(analysis, step) for step in route.edges[:-1])
         and not any(reach.through(call, "", MOST_DOUBT) & again for call in callee.calls)
-        and not any(map(acts, outside))
+        and not slow_among(analysis, callee.body, outside)
     )
 
 

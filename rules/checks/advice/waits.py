@@ -25,13 +25,9 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
     if route is None or not (first.victim or first.standoff) or _is_for_the_wait(analysis, first):
         return ""
     if any(_keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
-        advice = "Give the send a way out. Unlocking first would let it meet a closed channel."
-        return advice * (wait.kind == "send")
+        return "Don't just unlock first: the send could then meet a closed channel."
     if runs_as_callback(route):
-        advice = (
-            "The callback runs under its caller's lock, so do the slow work after that returns."
-        )
-        return advice * (not first.standoff)
+        return "The callback runs under its caller's lock, and must not release it."
     if wait.kind == "socket" or wait.kind in SIGNALLED_KINDS:
         is_one_wait = len({stall.event.op for stall in own}) == 1
         return _on_signalled(analysis, first, route) * is_one_wait
@@ -45,10 +41,11 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
 
 
 def _is_for_the_wait(analysis: Analysis, stall: Stall) -> bool:
-    """The lock keeps an `Add` from racing with the `Wait`, or keeps slow calls in turn."""
+    """The lock keeps slow calls in turn, an `Add` from the `Wait`, or others from its workers."""
     is_call = stall.wait.kind not in (*TIMED_KINDS, *SIGNALLED_KINDS)
     takes_turns = is_call and not analysis.victims.has_one_slow_user(stall.hold.lock.cls)
-    return takes_turns or analysis.signals.is_joined_at_will(stall.wait)
+    has_workers = any(stall.hold in go.event.holds for go in stall.frame.starts)
+    return takes_turns or has_workers or analysis.signals.is_joined_at_will(stall.wait)
 
 
 def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:
@@ -58,6 +55,7 @@ def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:
     goes_on = any(op is not stall.event.op and acts(op) for op in later)
     goes_on |= any(access.write for access in _used_later(analysis, stall, route))
     if loop and loop.line > stall.hold.op.line:
+        goes_on |= len({a.location.anchor for a in _used_later(analysis, stall, route)}) > 1
         return "Copy what the loop goes over while locked, unlock, then run it." * (not goes_on)
     if is_send:
         advice = "Copy what is needed while locked, unlock, then send."
