@@ -5,6 +5,7 @@ from functools import partial
 
 from rules import grounds
 from rules.checks import wording
+from rules.checks.advice.holding import can_hold_over, ops_on
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.control_flow import is_deferred
@@ -142,7 +143,12 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
         detail = "No caller holds it either."
         advice = "Release it only where it was taken." * is_taken
-        if not is_taken and _is_released_again(analysis, fault.body, step.op):
+        rest = ops_on(fault.body, range(fault.line + 1, fault.body.end + 1))
+        if not is_taken and is_deferred(step.op):
+            advice = "Take it before the `defer`." * can_hold_over(
+                analysis, fault.body, rest, fault.cls
+            )
+        elif not is_taken and _is_released_again(analysis, fault.body, step.op):
             advice = (
                 f"It is unlocked again further on, so line {fault.line} may be meant to lock it."
             )

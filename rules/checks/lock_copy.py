@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Assign, Body, Call, Copy, LockOp, Op, Path, Return
+from rules.ir.ops import Assign, Body, Call, Copy, LockOp, MemoryOp, Op, Path, Return
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -129,6 +129,10 @@ def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
     roots = ("".join(value.path) for end in body.returns for value in end.values)
     is_kept = copy.how in ("return", "literal", "send") or not names.isdisjoint(roots)
     is_locked = any(type(op) is LockOp and op.lock.path[0] in names for op in ops)
+    is_changed = any(type(op) is MemoryOp and op.write and op.path[0] in names for op in ops)
+    is_kept |= is_changed and not is_locked and bool(body.result_types)
+    if "".join(copy.path[-1:])[:1] == "[":
+        return "Keep pointers in the collection." * (not is_kept)
     if copy.type.name not in analysis.program.types:
         return "Use a pointer." * copy.type.name.startswith("sync:")
     if not is_kept and (is_locked or copy.how in ("receiver", "range")):
@@ -145,7 +149,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:
     # An import path need not end in its package's name.
     inside = inside if inside.partition(".")[0].isidentifier() else inside.rpartition(".")[2]
     what = f"the `{inside}` in it" if copy.type.name in analysis.program.types else f"a `{inside}`"
-    shared = "one lock" if inside.endswith("Mutex") else "its state"
+    shared = "one lock" if inside.endswith("Mutex") else "one state"
     detail = f"The original `{short(fault.cls)}` and its copy no longer share {shared}."
     if len(faults) > 1:
         detail += f" It is also copied on {wording.lines(f.line for f in faults[1:])}."

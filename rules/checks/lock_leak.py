@@ -370,7 +370,7 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
         advice = "Unlock on the paths through the loop that still hold it."
         if fault.kind == "defer in loop":
             detail = "The deferred unlock runs only when the function returns."
-            advice = "Move the loop's body into a function, so that each turn runs its `defer`."
+            advice = "In place of the `defer`, unlock at every end of a turn."
     if fault.kind in ("return", "break", "continue") and leak.is_on_some_paths:
         message = f"`{lock}` can stay held after this `{fault.kind}`, and its next user then hangs."
         if fault.kind == "return" and fault.line == body.end:

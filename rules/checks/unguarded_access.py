@@ -207,7 +207,7 @@ def _other_party(analysis: Analysis, race: Race) -> str:
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked
         told = f"Other ways to {wording.function(rival.body)} hold that lock"
-        is_sure = not (race.chain.other or rival.body.parent)
+        is_sure = not (race.chain.other or race.chain.sometimes or rival.body.parent)
         told = told if is_locked and is_sure else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."

@@ -120,6 +120,11 @@ def _guard(
         if not _NAMES.fullmatch(lock) or len({(each.cls, each.holder) for each in own}) > 1:
             return None
         needed = {*lines.needed(), *(each.line for each in own)}
+        flow = analysis.flows[body]
+        if first.cls in flow.expects or any(
+            step.hold.lock.cls == first.cls for step in flow.missteps
+        ):
+            return None  # Its unlocks are not where a region's would be.
         if is_unfit_to_lock(analysis, body, first.holder, min(needed)):
             return None
         waits, slow = lines.waiting()

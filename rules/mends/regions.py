@@ -112,10 +112,19 @@ class _Plan:
             return False
         for each in inside([statement]):
             is_target = each.kind == "labeled_statement" and each.parts[0].text in self._targets
-            if is_target or is_endless(each):
+            if is_target or is_endless(each) or self._awaits_another(each):
                 return False
         unlocked = {n for tail in self._tails([statement]) for each in tail for n in each.lines}
         return not _meets(statement, self._barred - unlocked)
+
+    def _awaits_another(self, loop: Element) -> bool:
+        """Only its condition needs the lock, so another goroutine must get the lock to end it."""
+        if loop.kind != "for_statement" or loop.parts[0].kind in ("range_clause", "for_clause"):
+            return False
+        wanted = self._need.needed | self._need.related
+        inner = (statement for branch in branches(loop) for statement in branch.statements)
+        is_tested = not self._need.needed.isdisjoint(header_lines(loop))
+        return is_tested and not any(_meets(statement, wanted) for statement in inner)
 
     def _tails(self, region: list[Element]) -> list[list[Element]]:
         """The ends of branches that wait and then return, and so can unlock before they wait."""

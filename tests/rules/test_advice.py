@@ -11,8 +11,8 @@ def advice(source, rule):
 def test_no_advice_to_hold_a_lock_that_a_callee_on_that_line_takes():
     base = HEAD + locked("b.n++", name="Wait")
     lines = "b.n++", "b.n += b.Wait()"
-    safe, harmful = (comments(review(base, base + method(line)))[0] for line in lines)
-    assert (safe.advice.startswith("Hold"), harmful.advice) == (True, "")
+    safe, mixed = (comments(review(base, base + method(line)))[0] for line in lines)
+    assert (safe.advice[:4], mixed.advice[:26]) == ("Hold", "Get the value into a local")
 
 
 @pytest.mark.parametrize(("work", "is_given"), [("println(key)", True), ("b.Set(key)", False)])
@@ -317,3 +317,39 @@ def test_no_advice_to_take_a_lock_that_the_starter_keeps():
         "b.seen[1] = true", name="Add"
     )
     assert advice(head + locked("go func() { b.seen[2] = true }()"), "unguarded-access") == [""]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("for b.n < 3 {", "println()", "}"),
+        ("b.mu.Unlock()", "b.n++", "b.mu.Unlock()"),
+        ("fmt.Fprintln(os.Stdout, b.n)",),
+    ],
+)
+def test_no_mend_that_would_hang_crash_or_write_out_under_the_lock(lines):
+    head = HEAD.replace('"time"', '"fmt"\n\t"os"') + GETTER + locked("b.n++", name="Add")
+    found = comments(review(head, head + method(*lines)))
+    assert {finding.mend for finding in found} == {None}
+
+
+@pytest.mark.parametrize(
+    ("lines", "start"),
+    [
+        (("if b.n < 3 {", "b.mu.Lock()", "b.n++", "b.mu.Unlock()", "}"), "Make the uses on lines"),
+        (("b.n = <-make(chan int)",), "Get the value into a local first"),
+        ((*READ_LOCK, "b.mu.Lock()", "b.mu.Unlock()"), "Take the write lock on line"),
+        (("b.mu.Lock()", "defer b.mu.Unlock()", "b.mu.Lock()"), "Remove the second acquisition."),
+        (("defer b.mu.Unlock()", "println()"), "Take it before the `defer`."),
+    ],
+)
+def test_the_advice_on_a_plain_fault(lines, start):
+    head = HEAD + GETTER + locked("b.n++", name="Add")
+    [found] = comments(review(head, head + method(*lines)))
+    assert found.advice.startswith(start)
+
+
+def test_a_loop_that_tests_guarded_state_is_not_run_over_a_copy():
+    head = HEAD.replace("n  int", "n int\n\tin chan int") + GETTER
+    head += locked("for b.n == 0 {", "<-b.in", "}") + locked("b.in <- 1", name="Tell")
+    assert advice(head, "blocking-under-lock")[0] == ""

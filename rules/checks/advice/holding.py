@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 
+from rules.blocking.waits import Wait
 from rules.checks.analysis import Analysis
 from rules.ir.bind_implicit import is_logging
-from rules.ir.ops import Body, Call, Op, Path, Test
+from rules.ir.ops import Body, Call, Loop, MemoryOp, Op, Path, Test
 from rules.locksets.acquisitions import Taken
+from rules.locksets.call_graph import Frame
 from rules.locksets.reach import MOST_DOUBT
 from rules.locksets.state import Hold
-from rules.pointers.identity import class_name
+from rules.pointers.identity import ANY_ELEMENT, class_name
 from rules.symbols.types import COND, pointee
 
 _CALLS_FOLLOWED = 3
@@ -47,6 +49,12 @@ def ops_on(body: Body, lines: Container[int]) -> set[Op]:
     return {op for op in body.ops() if op.line in lines}
 
 
+def is_range(body: Body, loop: Loop) -> bool:
+    """It goes over a collection's elements, and does not test a condition again and again."""
+    header = (op for op in ops_on(body, [loop.line]) if type(op) is MemoryOp)
+    return any(op.path[-1] == ANY_ELEMENT for op in header)
+
+
 def can_lock_around(analysis: Analysis, body: Body, ops: Iterable[Op], cls: str) -> bool:
     return can_name(body, cls) and can_hold_over(analysis, body, set(ops), cls)
 
@@ -79,8 +87,13 @@ def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
     if any(nesting.held is hold for nesting in analysis.nestings):
         return False
     readers = (each for each in analysis.acquisitions.of_class[cls] if each.hold.read)
-    waits = (found for each in readers for found in analysis.waiting.own.get(each.frame, ()))
-    return not any(event.holding(cls) and wait.on and wait.frees != cls for event, wait in waits)
+    return not any(wait.on for each in readers for wait in waits_under(analysis, each.frame, cls))
+
+
+def waits_under(analysis: Analysis, frame: Frame, cls: str) -> Iterator[Wait]:
+    """The function's own, through which it keeps the lock."""
+    waits = analysis.waiting.own.get(frame, ())
+    return (wait for event, wait in waits if event.holding(cls) and wait.frees != cls)
 
 
 def may_wait_under(analysis: Analysis, body: Body, hold: Hold) -> bool:
@@ -118,7 +131,8 @@ def calls_back(op: Op) -> bool:
 
 def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> bool:
     """It does I/O, takes a context, or runs code that can't be seen. Logging does not count."""
-    if call.mode == "go" or call.implicit or is_logging(call.name):
+    traits, package = analysis.types.catalog[call.name].traits, call.name.partition(":")[0]
+    if call.mode == "go" or call.implicit or (is_logging(call.name) and "does_io" not in traits):
         return False
     if _takes_context(call):
         return True
@@ -129,7 +143,6 @@ def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> 
             for callee in callees - above
             for inner in callee.calls
         )
-    traits, package = analysis.types.catalog[call.name].traits, call.name.partition(":")[0]
     is_standard = "." not in package.partition("/")[0] and package not in analysis.program.packages
     is_unknown = call.has_receiver and not (is_standard or traits)
     return calls_back(call) or "does_io" in traits or is_unknown

@@ -6,6 +6,7 @@ from rules.checks import wording
 from rules.checks.advice.holding import can_hold_over, ops_on
 from rules.checks.advice.releasing import can_skip_locking, can_unlock_before
 from rules.checks.analysis import Analysis
+from rules.ir.control_flow import is_deferred
 from rules.ir.ops import LockOp
 from rules.locksets.lock_order import Site
 from rules.locksets.nesting import Nesting
@@ -63,5 +64,9 @@ def _on_own_reentry(nesting: Nesting) -> str:
     if not any(is_paired):
         return f"Nothing unlocks it, so line {again.line} may be meant to."
     if held.read > nesting.read:
+        if any(map(is_deferred, flow.releases.get(held.op, ()))):
+            return f"Take the write lock on line {held.op.line}, in place of both."
         return "Release the read lock first, and check again once the write lock is held."
-    return "Remove the second acquisition and its unlock." * all(is_paired)
+    if all(is_paired):
+        return "Remove the second acquisition and its unlock."
+    return "Remove the second acquisition." * (held.read == nesting.read)

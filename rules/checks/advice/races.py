@@ -8,14 +8,16 @@ from rules.checks import wording
 from rules.checks.advice.holding import (
     can_lock_around,
     can_name,
+    is_range,
     is_unfit_to_lock,
     lock_name,
     ops_on,
+    slow_among,
+    waits_under,
 )
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
-from rules.ir.ops import Body, Call, MemoryOp, Op
-from rules.pointers.identity import ANY_ELEMENT
+from rules.ir.ops import Call, LockOp, Op
 from rules.races.lapses import Race
 
 
@@ -45,39 +47,49 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
 
 
 def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
-    """Reads can be locked one by one, but a write belongs in one hold with what it rests on."""
     race, lines = races[0], sorted({race.line for race in races})
     body, ops = race.body, {_needing_op(race) for race in races}
+    writes = any(each.access.write for each in races)
 
     def can_hold(ops: set[Op]) -> bool:
         return can_lock_around(analysis, body, ops, race.cls)
 
-    writes = any(each.access.write for each in races)
-    loops = [block.loop for block in body.blocks if block.loop and block.loop.line in lines]
-    ranges = (
-        op for op in ops_on(body, lines) if type(op) is MemoryOp and op.path[-1] == ANY_ELEMENT
-    )
-    ranged = {op.line for op in ranges}
-    if loop := next((loop for loop in loops if loop.line in ranged), None):
+    loops = (block.loop for block in body.blocks if block.loop and block.loop.line in lines)
+    if loop := next((loop for loop in loops if is_range(body, loop)), None):
         if can_hold(ops_on(body, range(lines[0], max(lines[-1], loop.end) + 1))):
             return f"Hold `{lock}` over the whole loop on line {loop.line}."
         is_safe = not writes and can_hold(ops)
         return is_safe * f"Copy what the loop goes over while holding `{lock}`, and use the copy."
-    if writes and _are_in_a_row(analysis, body, ops) and len(lines) > 1:
-        is_safe = can_hold(ops_on(body, range(lines[0], lines[-1] + 1)))
-        return is_safe * f"Make the uses on {wording.lines(lines)} in one hold of `{lock}`."
-    call = next((op for op in ops if type(op) is Call), None)
-    what = "call" if call else "write" if writes else "read"
+    if joined := _lines_that_belong_together(analysis, races):
+        between = ops_on(body, range(joined[0], joined[-1] + 1))
+        events = (e for e in analysis.flows[body].events if e.op in between)
+        bare = {e.op for e in events if not e.holding(race.cls) and type(e.op) is not LockOp}
+        return can_hold(bare) * f"Make the uses on {wording.lines(joined)} in one hold of `{lock}`."
+    what = "call" if any(type(op) is Call for op in ops) else "write" if writes else "read"
     places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
-    if writes and len(ops) > 1:
-        return can_hold(ops_on(body, lines)) * f"Hold `{lock}` on {wording.lines(lines)}."
-    return can_hold(ops) * f"Hold `{lock}` just for the {places}."
+    if not writes or (len(ops) == 1 and not slow_among(analysis, body, ops_on(body, lines) - ops)):
+        return can_hold(ops) * f"Hold `{lock}` just for the {places}."
+    if can_hold(ops_on(body, lines)):
+        return f"Hold `{lock}` on {wording.lines(lines)}."
+    return can_hold(ops) * f"Get the value into a local first, then hold `{lock}` for the {places}."
 
 
-def _are_in_a_row(analysis: Analysis, body: Body, ops: set[Op]) -> bool:
-    """One of them can lead to one on a later line, as those in two cases of a switch can't."""
+def _lines_that_belong_together(analysis: Analysis, races: list[Race]) -> list[int]:
+    """A write, or the use of an element, may rest on an earlier read, locked or not."""
+    body, anchors = races[0].body, {race.access.location.anchor for race in races}
+    accesses = analysis.accesses.in_body.get(body, ())
+    related = [access for access in accesses if access.location.anchor in anchors]
+    resting: set[Op] = {access.op for access in related if access.write or access.location.elements}
+    needing = {_needing_op(race): race.access.write for race in races}
+    resting.update(op for op, is_write in needing.items() if is_write)
     control = analysis.effects.control(body)
-    return any(a.line < b.line and control.leads_to(a, b) for a in ops for b in ops)
+    pairs = (
+        (first, later)
+        for first in (*needing, *(access.op for access in related))
+        for later in resting
+        if first.line < later.line and (first in needing or later in needing)
+    )
+    return sorted({op.line for pair in pairs if control.leads_to(*pair) for op in pair})
 
 
 def _reads_a_handle(analysis: Analysis, race: Race) -> bool:
@@ -107,5 +119,4 @@ def _has_unlocked(analysis: Analysis, race: Race) -> bool:
 def _has_waiting_rival(analysis: Analysis, race: Race) -> bool:
     """The other side waits under the lock, perhaps for this very goroutine."""
     frames = analysis.graph.frames_of[race.rivals[0].body].values()
-    waits = (each for frame in frames for each in analysis.waiting.own.get(frame, ()))
-    return any(event.holding(race.cls) and wait.frees != race.cls for event, wait in waits)
+    return any(wait for frame in frames for wait in waits_under(analysis, frame, race.cls))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
+from rules.checks.advice.holding import is_range
 from rules.checks.advice.releasing import (
     acts,
     held_after,
@@ -44,7 +45,8 @@ def _is_for_the_wait(analysis: Analysis, stall: Stall) -> bool:
     """The lock keeps slow calls in turn, an `Add` from the `Wait`, or others from its workers."""
     is_call = stall.wait.kind not in (*TIMED_KINDS, *SIGNALLED_KINDS)
     takes_turns = is_call and not analysis.victims.has_one_slow_user(stall.hold.lock.cls)
-    has_workers = any(stall.hold in go.event.holds for go in stall.frame.starts)
+    workers = {go.callee for go in stall.frame.starts if stall.hold in go.event.holds}
+    has_workers = bool(workers - {stall.standoff and stall.standoff.route.first[0]})
     return takes_turns or has_workers or analysis.signals.is_joined_at_will(stall.wait)
 
 
@@ -56,7 +58,8 @@ def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:
     goes_on |= any(access.write for access in _used_later(analysis, stall, route))
     if loop and loop.line > stall.hold.op.line:
         goes_on |= len({a.location.anchor for a in _used_later(analysis, stall, route)}) > 1
-        return "Copy what the loop goes over while locked, unlock, then run it." * (not goes_on)
+        is_safe = is_range(stall.frame.body, loop) and not goes_on
+        return "Copy what the loop goes over while locked, unlock, then run it." * is_safe
     if is_send:
         advice = "Copy what is needed while locked, unlock, then send."
         order = " If messages must go out in order, use a second lock just for sending."
