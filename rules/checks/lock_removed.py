@@ -102,8 +102,9 @@ def _unlocked_state(
     own = [f for f in races if f.cls == cls and f.body.unit is unit and f.line in lines]
     # Where the mutex itself is deleted, one comment of `unguarded-access` tells all its functions.
     own = [fault for fault in own if fault.verdict.is_comment and fault.cause != cls]
-    own.sort(key=lambda fault: (fault.line, fault.kind == "read"))
     if own:
+        first = own[0].line  # As `n++` both reads and writes, the write is told.
+        own.sort(key=lambda fault: (fault.line, fault.kind) != (first, "write"))
         told = own[0].describe([fault for fault in own if fault.rule is own[0].rule])
         headline = told.message.replace(" is ", " is now ", 1)
         yield (

@@ -353,3 +353,8 @@ def test_a_loop_that_tests_guarded_state_is_not_run_over_a_copy():
     head = HEAD.replace("n  int", "n int\n\tin chan int") + GETTER
     head += locked("for b.n == 0 {", "<-b.in", "}") + locked("b.in <- 1", name="Tell")
     assert advice(head, "blocking-under-lock")[0] == ""
+
+
+def test_an_increment_that_lost_its_lock_is_told_as_a_write():
+    [found] = comments(review(HEAD + locked("b.n++"), HEAD + method("b.n++")))
+    assert found.message.startswith("`b.n` is now written")
