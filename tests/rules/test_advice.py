@@ -358,3 +358,11 @@ def test_a_loop_that_tests_guarded_state_is_not_run_over_a_copy():
 def test_an_increment_that_lost_its_lock_is_told_as_a_write():
     [found] = comments(review(HEAD + locked("b.n++"), HEAD + method("b.n++")))
     assert found.message.startswith("`b.n` is now written")
+
+
+@pytest.mark.parametrize("name", ["save", "flushBacklog", "writeLog"])
+def test_a_helper_that_does_io_is_slow_whatever_it_is_called(name):
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool").replace('"time"', '"os"')
+    head += locked("b.seen[1] = true", name="Add") + method('os.Remove("x")', name=name)
+    [found] = comments(scan(head + method("for range b.seen {", f"b.{name}()", "}")))
+    assert (found.advice[:4], found.mend) == ("Copy", None)

@@ -132,11 +132,13 @@ def calls_back(op: Op) -> bool:
 def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> bool:
     """It does I/O, takes a context, or runs code that can't be seen. Logging does not count."""
     traits, package = analysis.types.catalog[call.name].traits, call.name.partition(":")[0]
-    if call.mode == "go" or call.implicit or (is_logging(call.name) and "does_io" not in traits):
+    callees = {found.target.body for found in analysis.effects.invocations(body, call)}
+    # A function of the tree goes by its body, unless it has a logger's signature too.
+    logs = is_logging(call.name) and all(callee.variadic for callee in callees)
+    if call.mode == "go" or call.implicit or (logs and "does_io" not in traits):
         return False
     if _takes_context(call):
         return True
-    callees = {found.target.body for found in analysis.effects.invocations(body, call)}
     if call.dispatch == "static" or call.text == "func":
         return len(above) < _CALLS_FOLLOWED and any(
             _calls_out(analysis, callee, inner, above | {callee})

@@ -54,10 +54,11 @@ def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:
     """A send that is followed by bookkeeping could be made twice once the lock is gone."""
     is_send = stall.wait.kind == "socket" or any(does == "send" for does, _ in stall.wait.on)
     loop, later = stall.event.block.loop, held_after(analysis, stall.frame, stall.event, stall.hold)
+    used = _used_later(analysis, stall, route)
     goes_on = any(op is not stall.event.op and acts(op) for op in later)
-    goes_on |= any(access.write for access in _used_later(analysis, stall, route))
+    goes_on |= any(access.write for access in used)
     if loop and loop.line > stall.hold.op.line:
-        goes_on |= len({a.location.anchor for a in _used_later(analysis, stall, route)}) > 1
+        goes_on |= len({access.location.anchor for access in used}) > 1
         is_safe = is_range(stall.frame.body, loop) and not goes_on
         return "Copy what the loop goes over while locked, unlock, then run it." * is_safe
     if is_send:
