@@ -18,7 +18,7 @@ from rules.locksets.call_graph import Frame
 from rules.locksets.lock_order import LockOrder
 from rules.locksets.reach import Reach, Route
 from rules.locksets.state import Hold
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access
 from rules.races.sections import Sections
 from rules.report import Waiter
@@ -150,7 +150,7 @@ class Victims:
             for site in self._order.sites((held, cls)):
                 route = None if site.doubt else self._order.route(site)
                 if route and len(route.edges) <= _MOST_CALLS_TO_A_WAITER:
-                    outer.setdefault(route.frame.body, class_name(held))
+                    outer.setdefault(route.frame.body, source_name(held))
         users = {user.body.name: user for user in reversed(self._users(cls))}.values()
         return [
             (user, Waiter(user.body.name, user.body.file, user.line, outer.get(user.body)))

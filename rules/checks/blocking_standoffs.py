@@ -12,7 +12,7 @@ from rules.checks.routes import against_route, is_callback
 from rules.ir.ops import Body, ChannelOp, MemoryOp, Value
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
-from rules.pointers.identity import class_name, is_field
+from rules.pointers.identity import is_field, source_name
 from rules.symbols.types import owner
 from rules.thresholds import FORKS_IN_A_SHOWN_DEADLOCK
 from rules.verdicts import Citation, Verdict, decide
@@ -68,7 +68,7 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
     is_shown &= route.forks + standoff.route.forks <= most
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
-    names = {"ender": standoff.signal.frame.body.name, "lock": class_name(stall.hold.lock.cls)}
+    names = {"ender": standoff.signal.frame.body.name, "lock": source_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
 
 

@@ -19,7 +19,7 @@ from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.rule import Rule
 from rules.thresholds import (
     FORKS_BEFORE_A_TIMED_WAIT,
@@ -112,7 +112,7 @@ def _stalls(analysis: Analysis, frame: Frame) -> Iterator[Stall]:
 
 def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     wait, hold, cls = stall.wait, stall.hold, stall.hold.lock.cls
-    place, lock = (stall.frame.body, stall.event.op.line), class_name(cls)
+    place, lock = (stall.frame.body, stall.event.op.line), source_name(cls)
     if analysis.acquisitions.is_on_new_object(stall.frame, hold, stall.event.op):
         return decide(grounds.UNSHARED.at(*place))
     if hold.read and not analysis.acquisitions.has_writer(cls):
@@ -163,7 +163,7 @@ def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
     victim, wait, victims, cls = stall.victim, stall.wait, analysis.victims, stall.hold.lock.cls
     taken = stall.frame.body, stall.hold.op.line
     if victim is None:
-        return grounds.NO_VICTIM.at(*taken, lock=class_name(cls))
+        return grounds.NO_VICTIM.at(*taken, lock=source_name(cls))
     is_odd_one_out = wait.kind not in _OFTEN_ORDERED and victims.has_one_slow_user(cls)
     is_long = bool(stall.bound) if wait.kind in TIMED_KINDS else is_odd_one_out
     is_simple = not route.forks and not route.first[1].block.tests and not has_way_out(wait)
@@ -171,7 +171,7 @@ def _evidence(analysis: Analysis, stall: Stall, route: Route) -> Citation:
     if is_long and is_simple:
         ground = grounds.PLAIN_STALL
     elif not (is_lengthy or _is_broadcast(wait, route) or victims.has_getter(cls)):
-        return grounds.NO_GETTER.at(*taken, lock=class_name(cls))
+        return grounds.NO_GETTER.at(*taken, lock=source_name(cls))
     elif wait.kind in TIMED_KINDS:
         ground = grounds.TIMED_WAIT
     else:
@@ -212,7 +212,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
     )
-    place, words = (wait.body, wait.op.line), {"lock": class_name(cls), "forks": route.forks}
+    place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
 
 

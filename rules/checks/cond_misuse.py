@@ -15,7 +15,7 @@ from rules.concurrency.flags import Flag
 from rules.ir.ops import ADDRESS_TOKEN, Body, Call, MemoryOp, Test
 from rules.locksets.call_graph import Frame
 from rules.locksets.state import Event
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.verdicts import Ground, decide
@@ -87,7 +87,7 @@ def _fault(
         line=call.line,
         kind=kind,
         cause=call,
-        verdict=decide(ground.at(body, call.line, lock=class_name(cls))),
+        verdict=decide(ground.at(body, call.line, lock=source_name(cls))),
         evidence=call,
         describe=partial(_describe, analysis),
         lines=lines,

@@ -19,7 +19,7 @@ from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
 from rules.locksets.state import Event
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
@@ -142,7 +142,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     frame, event = route.first
     yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
     if only_read and (outer := _keeps_writers_out(analysis, nesting)):
-        yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=class_name(outer))
+        yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=source_name(outer))
 
 
 def _may_be_released_by_then(analysis: Analysis, nesting: Nesting) -> bool:

@@ -20,7 +20,7 @@ from rules.ir.ops import (
     Value,
 )
 from rules.locksets.state import Event, Flow, Hold
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Location
 from rules.races.lapses import Race
 from rules.report import Finding, Step
@@ -150,7 +150,7 @@ def _escapes(
             writer, rivals, witnesses = changing[0], [w.body for w in changing], analysis.witnesses
             is_called = analysis.effects.callers[body] or body in analysis.graph.escapes
             outer = _outer_lock(analysis, body, changing)
-            here, lock = Point(body, event.op), outer or class_name(hold.lock.cls)
+            here, lock = Point(body, event.op), outer or source_name(hold.lock.cls)
             signs = (
                 (grounds.COVERED_BY_CALLERS, bool(outer)),
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
@@ -197,7 +197,7 @@ def _outer_lock(analysis: Analysis, getter: Body, writes: list[Access]) -> str:
     entry, frames = analysis.entry, analysis.graph.frames_of[getter].values()
     callers = reduce(and_, (entry.must[frame] for frame in frames))
     writers = reduce(and_, map(analysis.guards.protections.surely_held, writes))
-    return class_name(entry.excluding(callers, writers) or "")
+    return source_name(entry.excluding(callers, writers) or "")
 
 
 def _depth(path: tuple[str, ...], anchor: str) -> int:

@@ -38,10 +38,10 @@ RULE = Rule(
 	s.items[key] = true
 }""",
     limits="""A function that returns locked on every successful path is taken to mean it, and so is
-one whose callers release the lock. One that never unlocks is reported only if nothing else could
-do so for it. Tests of one thing against constants, such as `k == 1` and `k > 1`, are matched with
-each other. A loop is taken to be able to run any number of times, and a `switch` with no `default`
-to be able to match no case.""",
+one whose callers release the lock. One that never unlocks is reported if nothing else could do so
+for it, or if a change takes its unlock away and puts it nowhere else. Tests of one thing against
+constants, such as `k == 1` and `k > 1`, are matched with each other. A loop is taken to be able to
+run any number of times, and a `switch` with no `default` to be able to match no case.""",
 )
 
 
@@ -388,4 +388,4 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
     return fault.finding(message, trace, detail=detail, advice=advice, acquired=trace[0])
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, LockOp, Unit
+from rules.concurrency.lifecycle import is_on_own_object
+from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Unit
 from rules.locksets.state import Flow, Hold
 from rules.symbols.types import owner
 
@@ -14,7 +15,7 @@ class Unreleased:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self._paired: set[str] = set()
-        self._freed_for_others: set[str] = set()
+        self._freed_for_others: dict[str, list[Body]] = {}
         self._freed_in: set[tuple[Unit, str]] = set()
         for flow in analysis.flows.values():
             if flow.acquires or flow.expects or flow.releases:
@@ -32,24 +33,42 @@ class Unreleased:
                 if is_retaken or self._is_taken_in(flow.body.unit, cls):
                     self._freed_in.add((flow.body.unit, cls))
                 else:
-                    self._freed_for_others.add(cls)
+                    self._freed_for_others.setdefault(cls, []).append(flow.body)
 
     def _is_taken_in(self, unit: Unit, cls: str) -> bool:
         flows = (self._analysis.flows[body] for body in unit.bodies)
         return any(hold.lock.cls == cls for flow in flows for hold in flow.acquires.values())
 
     def of(self, flow: Flow) -> Iterator[Hold]:
-        """What it takes and leaves on every path, while all other users pair that lock."""
+        """What it takes and never releases, while nobody does so for it."""
         for op, hold in flow.acquires.items():
-            is_forgotten = (
-                op.mode == "now"
-                and op not in flow.releases
-                and not self._has_other_releaser(flow, hold.lock.cls)
-                and _is_simply_left(flow, hold)
-                and self._does_work(flow, hold)
-            )
-            if is_forgotten and not self._is_meant(flow.body):
+            is_left = op.mode == "now" and op not in flow.releases and not flow.missteps
+            is_left = is_left and any(hold in way.holds for way in flow.exits)
+            if is_left and (
+                self._is_forgotten(flow, hold) or self._has_lost_its_unlock(flow, hold)
+            ):
                 yield hold
+
+    def _is_forgotten(self, flow: Flow, hold: Hold) -> bool:
+        """All other users pair the lock. A `TryLock` that is kept serves as a flag."""
+        twins = [op for op, other in flow.acquires.items() if other.lock == hold.lock]
+        return (
+            all(op.action == "lock" and op not in flow.releases for op in twins)
+            and not self._has_other_releaser(flow, hold.lock.cls)
+            and self._does_work(flow, hold)
+            and not self._is_meant(flow.body)
+        )
+
+    def _has_lost_its_unlock(self, flow: Flow, hold: Hold) -> bool:
+        """The base released it, and the change has not moved that release elsewhere."""
+        body, cls, base = flow.body, hold.lock.cls, self._analysis.base
+        earlier = base.holdings.get(body.unit.key, {}).get(cls) if base else None
+        if not (base and earlier and earlier.ends_free) or self._hands_it_on(body):
+            return False
+        is_moved = any(map(base.changes, self._freed_for_others.get(cls, ())))
+        is_moved |= (body.unit, cls) in self._freed_in or self._is_freed_by_parent(body, cls)
+        callers = (self._analysis.flows[caller] for caller in self._analysis.effects.callers[body])
+        return not (is_moved or any(type(op) is Call for c in callers for op in c.releases))
 
     def has_no_heir(self, flow: Flow, hold: Hold) -> bool:
         """It unlocks to try again and returns locked, yet no code could take the lock over."""
@@ -57,9 +76,8 @@ class Unreleased:
         is_left = all(hold in way.holds for way in flow.exits) and hold.op in flow.releases
         if not is_left or flow.body.parent or not cls.rpartition(".")[2][:1].islower():
             return False
-        is_returned = any(map(self._analysis.types.is_lock, flow.body.result_types))
         is_freed = cls in self._freed_for_others or any(cls == c for _, c in self._freed_in)
-        return not (is_returned or is_freed or self._is_meant(flow.body))
+        return not (is_freed or self._is_meant(flow.body))
 
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""
@@ -79,19 +97,30 @@ class Unreleased:
         accesses = self._analysis.accesses.in_body.get(flow.body, ())
         struct = owner(hold.lock.cls)
         beside = (t for t in accesses if owner(t.location.anchor) == struct or not t.holder)
-        return any(hold in event.holds for access in beside for event in access.events)
-
-    def _is_meant(self, body: Body) -> bool:
-        """It shuts its object down, has a contract, or returns something that can unlock."""
-        return (
-            self._analysis.lifecycle.tears_down(body)
-            or self._analysis.contexts.is_main(body)
-            or body in self._analysis.contracts.of_function
-            or any(type_.kind == "func" for type_ in body.result_types)
+        if any(hold in event.holds for access in beside for event in access.events):
+            return True
+        # Other packages can release an exported lock, so a function may only take it for them.
+        is_hidden = hold.lock.cls.rpartition(".")[2][:1].islower()
+        return any(
+            _has_an_effect(op)
+            if is_hidden
+            else type(op) is Call and is_on_own_object(flow.body, op)
+            for op in (event.op for event in flow.events if hold in event.holds)
         )
 
+    def _is_meant(self, body: Body) -> bool:
+        """What shuts an object down may lock its users out for good."""
+        is_last = self._analysis.lifecycle.tears_down(body) or self._analysis.contexts.is_main(body)
+        return is_last or self._hands_it_on(body)
 
-def _is_simply_left(flow: Flow, hold: Hold) -> bool:
-    is_taken_once = sum(other.lock == hold.lock for other in flow.acquires.values()) == 1
-    is_left = bool(flow.exits) and all(hold in way.holds for way in flow.exits)
-    return is_taken_once and is_left and not flow.missteps
+    def _hands_it_on(self, body: Body) -> bool:
+        """It has a contract, or returns something that can unlock."""
+        types = self._analysis.types
+        can_unlock = any(
+            type_.kind == "func" or types.is_lock(type_) for type_ in body.result_types
+        )
+        return can_unlock or body in self._analysis.contracts.of_function
+
+
+def _has_an_effect(op: Op) -> bool:
+    return op.write if type(op) is MemoryOp else type(op) in (Call, ChannelOp)

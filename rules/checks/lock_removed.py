@@ -10,7 +10,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
 from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
 from rules.locksets.state import Event
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access
 from rules.races.conventions import builds_on_itself
 from rules.races.precedent import Holding
@@ -170,7 +170,7 @@ def _against_write_back(
     }
     later = (s for b in body.unit.bodies for s in sections.of(b) if s not in earlier)
     if any(a.write and a.location in claimed for section in later for a in section.accesses):
-        yield grounds.CLAIMED.at(*place, lock=class_name(cls))
+        yield grounds.CLAIMED.at(*place, lock=source_name(cls))
     state = {a.location for a in (*writes, *(a for s in earlier for a in s.accesses))}
     writers = (write.body for at in state for write in analysis.guards.live_writes(at))
     if root := analysis.contexts.sole_goroutine((body, *writers)):

@@ -9,7 +9,7 @@ from rules.checks.analysis import Analysis
 from rules.ir.ops import Body, Call, LockOp, MemoryOp, Unit
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.state import Event
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.precedent import Holding, Work
 
 
@@ -84,7 +84,7 @@ class Regions:
         sections = (s for body in self.unit.bodies for s in self._analysis.sections.of(body))
         own = (s for s in sections if s.lock.cls == cls and not s.is_call)
         return Holding(
-            next(texts, class_name(cls)),
+            next(texts, source_name(cls)),
             len(holds),
             sum(not hold.read for hold in holds),
             [(work, level) for _, e, level in self._events(cls) if (work := _work(e))],
@@ -95,6 +95,7 @@ class Regions:
                 if access.write
             },
             any(start.waits for start in self.starts(cls)),
+            all(h.lock.cls != cls for f in self._flows for way in f.exits for h in way.holds),
         )
 
     def freed_from(self, old: Holding, cls: str) -> list[tuple[Body, Event]]:

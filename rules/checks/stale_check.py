@@ -9,7 +9,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
 from rules.ir.ops import Body, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Location
 from rules.races.sections import Section
 from rules.report import Finding, Step
@@ -116,7 +116,7 @@ def _keeps_others_out(
     if analysis.ownership.sharing(body, later.lock.path[:1], later.op) is not None:
         yield grounds.UNSHARED.at(*place)
     if lock := entry.excluding(outer, outer):
-        yield grounds.COMMON_LOCK.at(*place, lock=class_name(lock))
+        yield grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
     if root := analysis.contexts.sole_goroutine((body, *writers)):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
 
@@ -320,7 +320,7 @@ def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
     if read == retaken:
         gap = f"Line {read} reads it in one call, and takes the lock anew in another."
     return faults[0].finding(
-        message.format(gaps[0].text, class_name(faults[0].cls)),
+        message.format(gaps[0].text, source_name(faults[0].cls)),
         (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),
         detail=harm if faults[0].kind == "load" else f"{gap} {harm}",
         advice=advice * (faults[0].severity != "note"),

@@ -12,7 +12,7 @@ from rules.checks.advice.races import on_races
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.unguarded_access_private import under_private_mutexes
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access
 from rules.races.lapses import Race
 from rules.report import Finding, Step
@@ -114,7 +114,7 @@ def _has_another_gate(analysis: Analysis, access: Access) -> bool:
 
 
 def _steps(race: Race) -> list[Step]:
-    access, lock = race.access, class_name(race.cls)
+    access, lock = race.access, source_name(race.cls)
     verb = "written" if access.write else "read"
     trace = wording.chain(race.chain, access.body)
     trace.append(Step(access.body.file, access.line, f"`{access.text}` is {verb} without `{lock}`"))

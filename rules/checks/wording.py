@@ -9,7 +9,7 @@ from rules.ir.ops import Body, Call, LockOp
 from rules.locksets.call_graph import Edge
 from rules.locksets.reach import Route
 from rules.locksets.state import Hold
-from rules.pointers.identity import UNKNOWN_ROOT, class_name
+from rules.pointers.identity import UNKNOWN_ROOT, source_name
 from rules.races.protection import Chain
 from rules.report import Step
 
@@ -73,7 +73,7 @@ def lock_text(body: Body, hold: Hold) -> str:
         is_embedded = len(hold.op.lock.path) > 1 and not hold.op.text.endswith((own, "]"))
         return f"{hold.op.text}.{own}" if is_embedded else hold.op.text
     if path[0] == UNKNOWN_ROOT or body.unit.spell(path).startswith("…"):
-        return class_name(hold.lock.cls)
+        return source_name(hold.lock.cls)
     return body.unit.spell(path)
 
 

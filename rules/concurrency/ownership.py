@@ -23,9 +23,9 @@ from rules.ir.ops import (
     Value,
 )
 from rules.locksets.effects import Effects
-from rules.pointers.identity import Invocation, collected_from, returned_values
+from rules.pointers.identity import Invocation, collected_from, is_field, returned_values
 from rules.pointers.values import Target
-from rules.thresholds import CALLS_TO_A_CONSTRUCTOR, CALLS_TO_A_PUBLICATION
+from rules.thresholds import CALLS_TO_A_CONSTRUCTOR, CALLS_TO_A_PART, CALLS_TO_A_PUBLICATION
 
 Sharing = frozenset[Body] | None
 """The goroutines that have been given an object, by their first function. None: anyone has it."""
@@ -51,6 +51,7 @@ class Ownership:
         self._publications = cache(self._publications_of)
         # Each answer is kept by the depth that it had left, so none depends on who asked first.
         self._returned = cache(self._sharing_of_result)
+        self._origins = cache(self._origins_outside)
 
     def is_owned(self, body: Body, path: Path, at: Op) -> bool:
         return self.sharing(body, path, at) == OWNED
@@ -69,7 +70,35 @@ class Ownership:
             return sharing if is_own else None
         # A new object can point at an old one.
         real = self._identity.canonical(body.unit, (*path, "."))
-        return sharing if real[0] == root else self.sharing(body, real[:1], at)
+        if real[0] != root:
+            return self.sharing(body, real[:1], at)
+        return None if any(self._origins(body, path, CALLS_TO_A_PART)) else sharing
+
+    def _origins_outside(self, body: Body, path: Path, depth: int) -> list[Path]:
+        """Where a part of a new object, or of a copied struct, may have been before."""
+        unit, shape = body.unit, self._types.shape
+        root, *steps = real = self._identity.canonical(unit, (*path, "."))[:-1]
+        if root not in body.locals or root in body.params:
+            return [real]
+        kinds = (shape(self._types.declared_type(step)) for step in steps if is_field(step))
+        if not depth or {"pointer", "interface"}.isdisjoint(kinds):
+            return []
+        if root in unit.results:
+            sources = [*self._returned_parts(body, root, (*steps,), depth - 1)]
+        else:
+            assigns = (op for op in body.ops() if type(op) is Assign and op.variable == root)
+            copied = (op.value.path for op in assigns if op.rebinds)
+            sources = [(*source, *steps) for source in copied if source and source != (root,)]
+        return [found for s in sources for found in self._origins(body, s, depth - 1)]
+
+    def _returned_parts(self, body: Body, root: str, steps: Path, depth: int) -> Iterator[Path]:
+        """What the callee has taken from its arguments, in the caller's terms."""
+        call, position = body.unit.results[root]
+        for invocation in (i for i in self._effects.invocations(body, call) if not i.indirect):
+            callee = invocation.target.body
+            for value in (value for value in returned_values(callee, position) if value.path):
+                parts = self._origins(callee, value.path + steps, depth)
+                yield from filter(None, (self._identity.to_caller(p, invocation) for p in parts))
 
     def of_variable(self, body: Body, root: str, at: Op) -> Sharing:
         """The goroutines that have captured a local variable when `at` runs."""

@@ -6,9 +6,10 @@ from abc import ABC
 
 from rules.ir import ops
 from rules.ir.bind_assignments import AssignmentBinder
+from rules.ir.bind_expressions import BASIC
 from rules.ir.builder import NO_VALUE, new_block
 from rules.ir.constants import COMPARISONS, condition_key, oriented, plain_sign
-from rules.ir.ops import Block
+from rules.ir.ops import Block, Value
 from rules.syntax import nodes as go
 
 Tests = tuple[tuple[ops.Test, bool], ...]
@@ -54,6 +55,23 @@ class ConditionBinder(AssignmentBinder, ABC):
             self.enter(matched)
             self.link(yes if truth else no, error, True)
         return ((test, truth),), ((test, not truth),)
+
+    def decided(self, condition: go.Expr) -> Value:
+        """A condition as a value, where it matters which of its operands have run."""
+        sides, after, result, used = (
+            (new_block(), new_block()),
+            new_block(),
+            self.temporary(),
+            self.used,
+        )
+        self.branch(condition, *sides)
+        for side, truth in zip(sides, (True, False), strict=True):
+            self.enter(side)
+            self.emit(ops.Assign(self.line, result, Value(BASIC, truth=truth), ()))
+            self.link(after)
+        self.enter(after)
+        self.used = used
+        return Value(BASIC, variable=result)
 
     def _error_matched(self, condition: go.Expr) -> str:
         """The variable in `errors.Is(err, ErrX)` or `err == ErrX`. A match shows it is not nil."""

@@ -51,6 +51,9 @@ class ExpressionBinder(Builder, ABC):
     @abstractmethod
     def package_variable(self, key: str) -> Value: ...
 
+    @abstractmethod
+    def decided(self, condition: go.Expr) -> Value: ...
+
     def value(self, expr: go.Expr) -> Value:
         value = self.place(expr)
         if value.unread:
@@ -118,6 +121,8 @@ class ExpressionBinder(Builder, ABC):
                 if key := self.program.declared(name, self.source):
                     return self.package_member(key)
                 return Value(BASIC, constant=self.iota) if name == "iota" else NO_VALUE
+            case go.Binary("&&" | "||") if _tries_a_lock(expr):
+                return self.decided(expr)
             case go.Binary(sign, left, right):
                 a, b = self.value(left), self.value(right)
                 if sign not in _ARITHMETIC:
@@ -329,3 +334,14 @@ class ExpressionBinder(Builder, ABC):
 
 def _allocates(expr: go.Expr) -> bool:
     return isinstance(expr, go.Call) and spell(expr.function) == "new"
+
+
+def _tries_a_lock(condition: go.Expr) -> bool:
+    match condition:
+        case go.Binary(_, left, right):
+            return _tries_a_lock(left) or _tries_a_lock(right)
+        case go.Unary("!", operand):
+            return _tries_a_lock(operand)
+        case go.Call(go.Selector(_, name)):
+            return name in ("TryLock", "TryRLock")
+    return False

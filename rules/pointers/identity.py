@@ -55,6 +55,12 @@ def class_name(cls: str) -> str:
     return f"{function}.{name}".partition("'")[0] if is_named else function
 
 
+def source_name(cls: str) -> str:
+    """As a comment names it: a local mutex is plain `mu`."""
+    name = class_name(cls)
+    return name.rpartition(".")[2] if cls.partition("|")[2][:1] not in "%_" else name
+
+
 def is_field(step: str) -> bool:
     return step[0] not in "[^"
 

@@ -15,7 +15,7 @@ from rules.concurrency.signal_ends import ONCE_CALLS, Kind
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.entry import EntryLocks
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.guards import Guards
 from rules.races.protection import Chain
@@ -96,7 +96,7 @@ class Conflicts:
             return grounds.UNSHARED.at(*place)
         theirs = self._guards.protections.surely_held(rival)
         if lock := self._entry.excluding(held, theirs):
-            return grounds.COMMON_LOCK.at(*place, lock=class_name(lock))
+            return grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
         top = chain.top(access.body)
         if root := self._contexts.sole_goroutine((top, rival.body)):
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)

@@ -14,7 +14,7 @@ from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Select
 from rules.locksets.call_graph import CallGraph
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Location
 from rules.races.guards import Guard, Guards
 from rules.races.makers import Makers, cleans_up_after_failing
@@ -61,14 +61,14 @@ class Conventions:
             (grounds.IDLE_WORKERS, self._makers.has_idle_rivals(access, chain, rivals)),
             (grounds.RUN_BY_INIT, self._witnesses.only_initialises(access.body)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
-            (grounds.CLAIMED, self._gets_there_once(access, chain, rivals)),
+            (grounds.CLAIMED, self._gets_there_once(access, cls, chain, rivals)),
             (grounds.WRITERS_JOINED, self._has_ended(access.body, access.line, access, rivals)),
             (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
         found = [ground for ground, holds in signs if holds]
         found += self._protocols.kept_by(access, cls, chain, rivals)
-        return (ground.at(*blamed, lock=class_name(cls)) for ground in found)
+        return (ground.at(*blamed, lock=source_name(cls)) for ground in found)
 
     def against(
         self, access: Access, cls: str, chain: Chain, blamed: tuple[Body, int], rivals: list[Access]
@@ -93,7 +93,7 @@ class Conventions:
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
-        yield from (ground.at(*blamed, lock=class_name(cls)) for ground, holds in signs if holds)
+        yield from (ground.at(*blamed, lock=source_name(cls)) for ground, holds in signs if holds)
         if not location.is_local:
             if self._does_all_the_writing(access, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
@@ -104,9 +104,12 @@ class Conventions:
         others = (other.body for other in (*locked, *rivals))
         return self._workers.are_joined_around(Point(access.body, access.op), others)
 
-    def _gets_there_once(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
-        """It has won a flag for good, which its rivals would have to win too."""
+    def _gets_there_once(
+        self, access: Access, cls: str, chain: Chain, rivals: list[Access]
+    ) -> bool:
+        """It has won a flag of its object for good, which its rivals would have to win too."""
         won = self._order.flags_won(Point(access.body, access.op, chain.edges, chain.started))
+        won = {flag for flag in won if owner(flag.field) == owner(cls)}
         is_crowded = chain.started is not None or len(self._contexts.starts_of(access.body)) > 0
         theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
         is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))

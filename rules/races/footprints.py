@@ -29,9 +29,10 @@ class Footprints:
         self._guardable, self._entries = guardable, entries
         self._of: dict[Body, dict[int, dict[tuple[Path, bool], Footprint]]] = {}
         self._callers: dict[Body, list[tuple[Body, Call, bool]]] = {}
+        self._choices: dict[Call, list[Body]] = {}
         self._pending: deque[tuple[Body, int, Footprint]] = deque()
         self.calls: set[Call] = set()
-        """Those whose callee has a footprint."""
+        """Those whose callee has a footprint, or whose possible callees all write."""
         self.changed_inside: set[str] = set()
         """The fields of lock-free objects that are written by way of guardable state."""
         reads = []
@@ -41,6 +42,9 @@ class Footprints:
             else:
                 reads.append((body, op))
         self._spread()
+        for call, targets in self._choices.items():
+            if targets and all(map(self._changes_its_receiver, targets)):
+                self.calls.add(call)
         for body, op in reads:
             is_map = len(op.path) == 2 and op.path[1][0] == "[" and self._is_map(body, op.path[0])
             if is_map or _last_field(op.path) in self.changed_inside:
@@ -49,13 +53,16 @@ class Footprints:
         self._callers.clear()
 
     def of_call(self, body: Body, call: Call) -> Iterator[tuple[Value, Footprint]]:
-        target = self._effects.invocations(body, call)[0].target
-        for position, footprints in self._of[target.body].items():
-            if 0 <= position - target.bound < len(call.args):
-                arg = call.args[position - target.bound]
-                for (steps, write), footprint in footprints.items() if arg.path else ():
-                    if write or (steps, True) not in footprints:
-                        yield arg, footprint
+        for target in (invocation.target for invocation in self._effects.invocations(body, call)):
+            for position, footprints in self._of[target.body].items():
+                if 0 <= position - target.bound < len(call.args):
+                    arg = call.args[position - target.bound]
+                    for (steps, write), footprint in footprints.items() if arg.path else ():
+                        if write or (steps, True) not in footprints:
+                            yield arg, footprint
+
+    def _changes_its_receiver(self, method: Body) -> bool:
+        return any(write for _, write in self._of.get(method, {}).get(0, ()))
 
     def _bare_operations(self) -> Iterator[tuple[Body, MemoryOp]]:
         """On parameters. On the way, this lists each function's callers."""
@@ -72,6 +79,10 @@ class Footprints:
                     if len(invocations) == 1 and not invocations[0].indirect:
                         callers = self._callers.setdefault(invocations[0].target.body, [])
                         callers.append((body, op, not event.holds))
+                    elif op.dispatch == "method" and not self._guardable.isdisjoint(
+                        op.args[0].path
+                    ):
+                        self._choices[op] = [i.target.body for i in invocations if not i.indirect]
 
     def _note_change(self, path: Path) -> None:
         field = _last_field(path)

@@ -11,7 +11,7 @@ from rules.concurrency.contexts import Contexts
 from rules.ir.ops import Body, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
-from rules.pointers.identity import Identity, class_name
+from rules.pointers.identity import Identity, source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conflicts import Conflicts
 from rules.races.conventions import sets_up
@@ -89,6 +89,21 @@ class Lapses:
                 race = Race(access, cls or "", guard, chain, body, line, rivals, decide(proof))
                 found.append(race)
         return found
+
+    def unaided(self, access: Access, guard: Guard) -> Race | None:
+        """Its callers can't be told for sure, but none that it may have holds the lock."""
+        protections = self.guards.protections
+        frames = self.graph.frames_of[access.body].values()
+        ways = [self.guards.protection(access, cls) for cls in guard.classes]
+        if any(way.locked or way.bare or way.is_cut_short or not way.unknown for way in ways):
+            return None
+        if any(protections.may_hold(frame, cls) for frame in frames for cls in guard.classes):
+            return None
+        if not any(frame.callers for frame in frames) or not self.contexts.all_roots(access.body):
+            return None
+        rivals, proof = self.conflicts.of(access, Chain())
+        place = access.body, access.line
+        return Race(access, guard.classes[0], guard, Chain(), *place, rivals, decide(proof))
 
     def _cut_short(self, access: Access, guard: Guard) -> Race | None:
         """The search for the lock ended before any caller was seen to hold it."""
@@ -201,7 +216,7 @@ class Lapses:
         place = write.body, write.line
         cls, doubles = guard.classes[0], [grounds.TEST_DOUBLE] * write.body.is_test_support
         signs = (*doubles, *self.protocols.kept_by(write, cls, chain, []))
-        against = (ground.at(*place, lock=class_name(cls)) for ground in signs)
+        against = (ground.at(*place, lock=source_name(cls)) for ground in signs)
         verdict = decide(grounds.FAN_OUT.at(*place), against)
         return Race(write, cls, guard, chain, *place, [write], verdict)
 

@@ -24,6 +24,7 @@ class Holding(NamedTuple):
     """Each piece, with how well it is covered."""
     written: set[str]
     holds_back_goroutine: bool
+    ends_free: bool
 
     def levels(self) -> dict[Work | None, int]:
         """For each piece of work, the weakest cover that it ever runs under."""

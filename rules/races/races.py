@@ -13,7 +13,7 @@ from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
-from rules.pointers.identity import class_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conventions import Conventions, sets_up
 from rules.races.guards import Guard, Guards
@@ -80,7 +80,7 @@ class Races:
             is_special = astray[cls] >= ASTRAY_FOR_EACH_TAKER * max(takers[cls], 2)
             is_shown = race.verdict.reasons[0].kind != "statistic" or location in kept
             if is_special and not is_shown:
-                yield grounds.SPECIAL_LOCK.at(race.body, race.line, lock=class_name(cls))
+                yield grounds.SPECIAL_LOCK.at(race.body, race.line, lock=source_name(cls))
             if race.verdict.is_comment and not self._is_proved(race):
                 lapses = lapses_in[race.body, cls]
                 is_rewritten = base is not None and race.body.unit.key in base.holdings
@@ -107,7 +107,7 @@ class Races:
         else:
             return
         if race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code and self._is_weak(race):
-            words = {"locked": race.locked, "lock": class_name(race.cls)}
+            words = {"locked": race.locked, "lock": source_name(race.cls)}
             yield grounds.WEAK_HABIT.at(race.body, race.line, **words)
 
     def _is_weak(self, race: Race) -> bool:
@@ -136,7 +136,8 @@ class Races:
         is_makers = (
             len(holder) == 1 and holder[0] in unit.made and holder[0] not in access.body.locals
         )
-        return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
+        is_variable = len(holder) == 1 and ":" in holder[0]
+        return is_makers or is_variable or holder in ((), tuple(unit.bodies[0].params[:1]))
 
     def _is_proved(self, race: Race) -> bool:
         """By an annotation, by the base, or by goroutines that the function itself starts."""
@@ -244,6 +245,9 @@ class Races:
         crowded = list(self.lapses.fanned_out(location, guard))
         told = {race.access for race in crowded}
         lapses = [race for race in self.lapses.at(location, guard) if race.access not in told]
+        if earlier and (rewritten := earlier.keepers & altered):
+            own = (a for a in self.accesses.at[location] if a.body.unit.key in rewritten)
+            lapses += filter(None, (self.lapses.unaided(access, guard) for access in own))
         live = [race for race in lapses if race.rivals and not race.verdict.severity]
         if not live:
             return crowded + lapses
@@ -262,13 +266,13 @@ class Races:
             involved = {access.body.unit.key, *(e.caller.body.unit.key for e in race.chain.edges)}
             is_taken_away = bool(earlier and not earlier.keepers.isdisjoint(involved & altered))
             if is_taken_away:
-                evidence = grounds.LOCK_TAKEN_AWAY.at(*blamed, lock=class_name(race.cls))
+                evidence = grounds.LOCK_TAKEN_AWAY.at(*blamed, lock=source_name(race.cls))
             else:
                 was_kept = earlier is not None and earlier.was_kept
                 evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
             objections = [*self._against(lapse, is_taken_away)]
             if self._is_in_another_phase(race, locked):
-                objections.append(grounds.OTHER_PHASE.at(*blamed, lock=class_name(race.cls)))
+                objections.append(grounds.OTHER_PHASE.at(*blamed, lock=source_name(race.cls)))
             return replace(race, verdict=decide(evidence, () if guard.declared else objections))
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
@@ -313,7 +317,7 @@ class Races:
         else:
             ground = grounds.KEPT_GUARD
         counts = {"locked": race.locked, "uses": race.uses, "user": access.body.name}
-        return ground.at(race.body, race.line, lock=class_name(race.cls), **counts)
+        return ground.at(race.body, race.line, lock=source_name(race.cls), **counts)
 
 
 def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool:

@@ -12,7 +12,7 @@ from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import MOST_DOUBT
 from rules.locksets.state import Hold
-from rules.pointers.identity import ANY_ELEMENT, class_name
+from rules.pointers.identity import ANY_ELEMENT, source_name
 from rules.symbols.types import COND, pointee
 
 _CALLS_FOLLOWED = 3
@@ -21,7 +21,7 @@ _CALLS_FOLLOWED = 3
 def lock_name(analysis: Analysis, cls: str) -> str:
     """A lock that is known only by its Cond is that Cond's `L`."""
     is_cond = pointee(analysis.types.declared_type(cls)).name == COND
-    return class_name(cls) + ".L" * is_cond
+    return source_name(cls) + ".L" * is_cond
 
 
 def can_name(body: Body, cls: str) -> bool:
@@ -30,7 +30,7 @@ def can_name(body: Body, cls: str) -> bool:
     if is_local:
         return function == body.unit.key
     is_own = cls.rpartition(":")[0] == body.unit.source.package
-    return is_own or class_name(cls).rpartition(".")[2][:1].isupper()
+    return is_own or source_name(cls).rpartition(".")[2][:1].isupper()
 
 
 def is_unfit_to_lock(analysis: Analysis, body: Body, holder: Path, line: int) -> bool:
