@@ -19,7 +19,7 @@ _KEYS: tuple[Callable[[FaultRecord], Hashable], ...] = (
     lambda s: s.key,
     lambda s: (s.rule, short(s.cls), s.kind, short(s.target), s.severity == "note"),
     lambda s: (s.rule, short(s.cls), s.kind, short(s.target)),
-    lambda s: (s.rule, short(s.cls), s.function, s.kind, s.severity == "note"),
+    lambda s: (s.rule, short(s.cls), s.kind, s.severity == "note"),
     lambda s: (s.rule, s.kind, s.target.rpartition(".")[2], s.severity == "note"),
     lambda s: (s.rule, owner(s.cls), s.unit, s.kind, owner(s.target), s.severity == "note"),
 )
@@ -92,7 +92,7 @@ def compare(
         _Known(base, moves, altered),
         {(s.cls, s.target) for s in base if s.kind == "order"},
     )
-    new = [_as_cause_of_cycle(record, ordered, altered) for record in new]
+    new = [_as_party_to_a_deadlock(record, ordered, altered) for record in new]
     unveiled = _no_longer_ignored(base, head, new + grown)
     return [*map(known.weigh, new), *map(known.recall, grown), *unveiled], old
 
@@ -117,11 +117,13 @@ def _has_lost_its_check(old: FaultRecord, new: FaultRecord) -> bool:
     return is_lost and is_not_replaced and not is_told_otherwise
 
 
-def _as_cause_of_cycle(
+def _as_party_to_a_deadlock(
     new: FaultRecord, ordered: set[tuple[str, str]], altered: Set[str]
 ) -> FaultRecord:
     if new.kind == "order" and altered.isdisjoint(new.parties):
-        return new._replace(is_older_order=True)
+        return new._replace(is_bystander=True)
+    if new.rule == "double-lock" and new.target in altered and new.unit not in altered:
+        return new._replace(is_bystander=True)
     is_only_usual = new.codes[1:] == (grounds.USUAL_ORDER.code,)
     if is_only_usual and (new.cls, new.target) not in ordered:
         return new._replace(evidence=grounds.NEW_CYCLE.code, severity="warning")
@@ -134,7 +136,8 @@ def _has_grown(old: FaultRecord, new: FaultRecord, altered: Set[str]) -> bool:
         return True
     is_shown = new.codes[0] == grounds.LOCK_TAKEN_AWAY.code
     lost = set(old.codes[1:]) - set(new.codes) - _OF_OTHER_CODE
-    is_likelier = bool(lost) and _UNSHOWN_RACES.isdisjoint(new.codes)
+    # Once code has moved, what excused it may only have dropped out of sight.
+    is_likelier = bool(lost) and old.body == new.body and _UNSHOWN_RACES.isdisjoint(new.codes)
     is_promoted = old.severity == "note" != new.severity and (is_shown or is_likelier)
     return is_promoted and not altered.isdisjoint(new.parties)
 

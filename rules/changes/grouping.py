@@ -16,7 +16,8 @@ from rules.report import SEVERITY_RANK
 # Within one function and lock, the first rule is the cause of what the others see.
 _ABSORBS = {
     "lock-removed": {"stale-check", "unguarded-access", "write-under-read-lock", "lock-contract"},
-    "lock-leak": {"double-lock", "bad-unlock"},
+    "lock-leak": {"double-lock", "bad-unlock", "blocking-under-lock", "lock-order"},
+    "bad-unlock": {"lock-removed", "unguarded-access"},
     "double-lock": {"lock-contract"},
     "lock-contract": {"unguarded-access"},
     "write-under-read-lock": {"lock-contract"},
@@ -32,7 +33,10 @@ def without_consequences(records: list[FaultRecord], *, in_scan: bool = False) -
         if record.severity != "note" and not (record.objection or (in_scan and record.only_if_new))
         for absorbed in _ABSORBS.get(record.rule, ())
     }
-    return [s for s in records if (s.rule, s.unit, s.cls) not in caused]
+    left = [s for s in records if (s.rule, s.unit, s.cls) not in caused]
+    orders = {(s.cls, s.target) for s in records if s.kind == "order"}
+    orders -= {(s.cls, s.target) for s in left if s.kind == "order"}
+    return [s for s in left if not (s.is_bystander and (s.target, s.cls) in orders)]
 
 
 def group(faults: list[Fault[Any]]) -> list[list[Fault[Any]]]:
@@ -59,6 +63,8 @@ def _shared_cause(members: list[Fault[Any]]) -> Hashable:
     body, line = first.lines[0]
     if isinstance(first.evidence, Nesting):
         edges = first.evidence.route.edges
+        if first.is_bystander:
+            return first.rule.id, first.severity == "note", body, line
         return (first.rule.id, first.severity, edges[-1].call) if len(edges) > 1 else None
     return first.rule.id, first.severity == "note", body, line, first.hook
 

@@ -49,6 +49,8 @@ class Moves:
         """The other has gained most of what the one lost, or some of it as its new helper."""
         if old == new or self.is_of_renamed_type(old, new):
             return True
+        if by_name and self._gives_way(old, new) and self.between(old, new, by_name=False):
+            return True
         lost = _shape(self._base.get(old), by_name) - _shape(self._head.get(old), by_name)
         gained = _shape(self._head.get(new), by_name) - _shape(self._base.get(new), by_name)
         # With no names to go by, a small function would resemble a part of any large one.
@@ -56,6 +58,10 @@ class Moves:
         has_lock_work = any(step[0] != "Return" for step in lost & gained)
         is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * whole
         return has_lock_work and (is_most or self._is_extracted(old, new))
+
+    def _gives_way(self, old: str, new: str) -> bool:
+        """One is gone and the other is new, so both it and its callees may have been renamed."""
+        return owner(old) == owner(new) and old not in self._head and new not in self._base
 
     def _is_extracted(self, old: str, new: str) -> bool:
         """It is a new helper, and the old function calls it."""

@@ -51,8 +51,8 @@ class FaultRecord(NamedTuple):
     """What the function already waited for under this lock, in the base."""
     tests: int = 0
     """How many tests decide whether a wait is reached."""
-    is_older_order: bool = False
-    """It is the side of a new cycle that the change leaves alone."""
+    is_bystander: bool = False
+    """It is the party to a new cycle or re-entry that the change leaves alone."""
 
     @staticmethod
     def of(number: int, fault: Fault[Any], markers: tuple[int, ...]) -> FaultRecord:

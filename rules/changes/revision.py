@@ -107,7 +107,7 @@ class Revision:
             needs_a_change = fault.verdict.only_if_new and fault.verdict.is_comment
             against += [grounds.LONG_STANDING] * (self.is_scanned and needs_a_change)
             verdict = fault.verdict.citing(g.at(fault.body, fault.line) for g in against)
-            faults.append(replace(fault, verdict=verdict, is_bystander=record.is_older_order))
+            faults.append(replace(fault, verdict=verdict, is_bystander=record.is_bystander))
         return word(faults, self.analysis if faults and self.is_mendable else None)
 
     def holdings(self, functions: list[str]) -> dict[str, dict[str, Holding]]:

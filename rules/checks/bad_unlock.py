@@ -10,10 +10,19 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, LockOp, Op, Return
+from rules.locksets.pairing import (
+    count_regions,
+    count_unpaired,
+    never_released,
+    never_taken,
+    passes_its_address,
+)
 from rules.locksets.state import Flow, Misstep
+from rules.pointers.identity import is_hidden
+from rules.races.precedent import Precedent
 from rules.report import Finding, Step
 from rules.rule import Rule
-from rules.symbols.types import owner
+from rules.symbols.types import scope_of
 from rules.verdicts import decide
 
 RULE = Rule(
@@ -32,15 +41,16 @@ worse, another goroutine's hold is released.""",
 	defer s.mu.RUnlock()
 	return len(s.items)
 }""",
-    limits="""A function may release its caller's lock. That is reported only if it also takes the
-lock itself on another path and no caller holds it.""",
+    limits="""A function may release its caller's lock. That is reported if no caller holds
+it and no function returns with it held, or if a change takes the acquisition away and puts it
+nowhere else.""",
 )
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Misstep]]:
     for flow in analysis.flows.values():
         missteps = [step for step in flow.missteps if step.kind in ("twice", "mode")]
-        missteps += _never_held(analysis, flow)
+        missteps += [*_never_held(analysis, flow)] or _no_longer_held(analysis, flow)
         for step in {step.op: step for step in missteps}.values():
             body, cls = flow.body, step.hold.lock.cls
             yield Fault(
@@ -62,7 +72,9 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
         bit = analysis.entry.bit(cls)
         if not isinstance(release.op, LockOp) or any(analysis.entry.may[f] & bit for f in frames):
             continue
-        if flow.body.parent or flow.body in analysis.contracts.of_function:
+        if flow.body in analysis.contracts.of_function:
+            continue
+        if flow.body.parent and count_regions(analysis.effects, flow.body.unit, cls):
             continue
         if any(edge.event.holding(cls) for frame in frames for edge in frame.started_by):
             continue
@@ -73,21 +85,61 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
             yield Misstep("not held", release.op, release)
 
 
+def _no_longer_held(analysis: Analysis, flow: Flow) -> list[Misstep]:
+    """The change takes away an acquisition, puts it nowhere else, and leaves the release."""
+    body, effects = flow.body, analysis.effects
+    base = analysis.base if body.has_locks or flow.expects else None
+    if not (base and base.changes(body)) or body in analysis.contracts.of_function:
+        return []
+    return [
+        Misstep("not held", release.op, release)
+        for release in never_taken(effects, flow)
+        if (earlier := base.holding(body, cls := release.lock.cls))
+        and count_regions(analysis.effects, body.unit, cls) < earlier.regions
+        and count_unpaired(effects, body.unit, cls)[1] > earlier.never_taken
+        and not (any(never_released(flow)) or _can_be_left_held(analysis, body, cls))
+        and not _may_be_a_callers_now(analysis, base, body, cls)
+    ]
+
+
+def _may_be_a_callers_now(analysis: Analysis, base: Precedent, body: Body, cls: str) -> bool:
+    """A function that the change alters holds the lock, and runs or starts this one."""
+    frames = analysis.graph.frames_of[body].values()
+    starters = (go for frame in frames for go in frame.started_by)
+    entry, bit = analysis.entry, analysis.entry.bit(cls)
+    is_held = any(entry.may[frame] & bit for frame in frames)
+    is_held |= any(entry.at(go.event, entry.may[go.caller]) & bit for go in starters)
+    altered = filter(None, map(analysis.values.bodies.get, base.altered))
+    return is_held and any(count_regions(analysis.effects, other.unit, cls) for other in altered)
+
+
+def _can_be_left_held(analysis: Analysis, body: Body, cls: str) -> bool:
+    """Some function ends with the lock held, or this one has it taken under another name."""
+    exits = (way for other in analysis.flows.values() for way in other.exits)
+    is_kept = any(hold.lock.cls == cls for way in exits for hold in way.holds)
+    return is_kept or passes_its_address(body.unit, cls)
+
+
 def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
     """Its callers are known or can't name the lock, and no function ends with the lock held."""
-    exits = (way for other in analysis.flows.values() for way in other.exits)
-    if any(hold.lock.cls == cls for way in exits for hold in way.holds):
+    if _can_be_left_held(analysis, flow.body, cls):
         return False
     callers = [e for frame in analysis.graph.frames_of[flow.body].values() for e in frame.callers]
-    is_field = cls in analysis.types.own_locks.get(owner(cls), ())
-    # A pointer or a `Locker` can be any lock, held under another name.
-    is_field &= bool(analysis.types.lock_inside(analysis.types.declared_type(cls)))
-    is_private = flow.body.is_exported and cls.rpartition(".")[2][:1].islower()
+    is_started = any(frame.started_by for frame in analysis.graph.frames_of[flow.body].values())
+    is_private = flow.body.is_exported and is_hidden(cls)
+    theirs = {hold.lock.cls for e in callers for hold in (*e.event.holds, *e.event.dropped)}
     return (
-        is_field
-        and (bool(callers) or is_private)
-        and not any(e.event.holds or e.event.dropped for e in callers)
+        (bool(callers) or is_started or is_private)
+        and cls not in theirs
+        and all(_is_declared_in_place(analysis, lock) for lock in (cls, *theirs))
     )
+
+
+def _is_declared_in_place(analysis: Analysis, cls: str) -> bool:
+    """A pointer or a `Locker` can be any lock, held under another name."""
+    types = analysis.types
+    is_declared = cls in types.own_locks.get(scope_of(cls), ())
+    return is_declared and bool(types.lock_inside(types.declared_type(cls)))
 
 
 def _first_release(analysis: Analysis, body: Body, step: Misstep) -> tuple[Op, Op] | None:
@@ -117,7 +169,7 @@ def _is_released_again(analysis: Analysis, body: Body, release: Op) -> bool:
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
-    is_taken = not isinstance(hold.op, LockOp) or hold.op.action != "unlock"
+    is_taken = hold.op is not step.op and getattr(hold.op, "action", "") != "unlock"
     trace = [wording.taken(fault.body, hold)] if is_taken else []
     found = _first_release(analysis, fault.body, step) if step.kind == "twice" else None
     first, end = found or (None, None)
@@ -155,4 +207,4 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     return fault.finding(message, trace, detail=detail, advice=advice)
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

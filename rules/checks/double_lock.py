@@ -218,7 +218,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
         harm = "so the goroutine waits for itself for ever"
     if runs_as_callback(first.route):
         detail += " A callback runs under its caller's locks."
-    advice = on_reentry(analysis, [fault.evidence for fault in own])
+    advice = on_reentry(analysis, nestings)
     message = f"`{lock}` is {again} while it is already held, {harm}."
     if type(first.held.op) is LockOp and first.held.op.once:
         message = f"`{lock}.Do` is called from within its own function, so it waits for ever."

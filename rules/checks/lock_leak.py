@@ -71,6 +71,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     _is_kept_on_record(analysis, flow, hold)
                     or _is_stored_for_release(analysis, flow, hold)
                     or _is_sent_on(flow, hold)
+                    or _is_listed_for_release(analysis, flow, hold)
                     or _is_released_on_a_flag(analysis, flow, hold, line)
                 )
                 yield Fault(
@@ -142,6 +143,17 @@ def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
         for paired in [_paired_releases(other)]
         for op in body.ops()
     )
+
+
+def _is_listed_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """A loop locks one object after another, and makes a function that releases each."""
+    loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
+    closures = (body for body in flow.body.unit.bodies if body.parent is flow.body)
+    made = (body for body in closures if loop and loop.line <= body.line <= loop.end)
+    is_called_later = any(
+        call.dispatch == "value" and loop and call.line > loop.end for call in flow.body.calls
+    )
+    return is_called_later and any(hold.lock.cls in analysis.flows[b].expects for b in made)
 
 
 def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:

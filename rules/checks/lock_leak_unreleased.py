@@ -6,9 +6,23 @@ from collections.abc import Iterator
 
 from rules.checks.analysis import Analysis
 from rules.concurrency.lifecycle import is_on_own_object
-from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Unit
+from rules.ir.ops import (
+    ADDRESS_TOKEN,
+    READER_TOKEN,
+    Body,
+    Call,
+    ChannelOp,
+    LockOp,
+    MemoryOp,
+    Op,
+    Return,
+    Unit,
+    communications,
+)
+from rules.locksets.pairing import count_regions, count_unpaired, never_released, passes_its_address
 from rules.locksets.state import Flow, Hold
-from rules.symbols.types import owner
+from rules.pointers.identity import is_hidden
+from rules.symbols.types import owner, pointee
 
 
 class Unreleased:
@@ -29,11 +43,16 @@ class Unreleased:
             op = event.op
             if type(op) is LockOp and op.action == "unlock" and op not in paired:
                 cls = self._analysis.effects.hold(flow.body, op).lock.cls
-                is_retaken = cls in flow.expects and not flow.outcomes
+                given_up = (hold.lock.cls for way in flow.exits for hold in way.dropped)
+                is_retaken = cls in flow.expects and cls not in given_up
                 if is_retaken or self._is_taken_in(flow.body.unit, cls):
                     self._freed_in.add((flow.body.unit, cls))
                 else:
                     self._freed_for_others.setdefault(cls, []).append(flow.body)
+                # A pointer or a `Locker` releases any of the locks that it may be.
+                for token in self._analysis.values.objects(op.lock.source):
+                    if token.startswith((ADDRESS_TOKEN, READER_TOKEN)) and token[2:] != cls:
+                        self._freed_for_others.setdefault(token[2:], []).append(flow.body)
 
     def _is_taken_in(self, unit: Unit, cls: str) -> bool:
         flows = (self._analysis.flows[body] for body in unit.bodies)
@@ -41,57 +60,51 @@ class Unreleased:
 
     def of(self, flow: Flow) -> Iterator[Hold]:
         """What it takes and never releases, while nobody does so for it."""
-        for op, hold in flow.acquires.items():
-            is_left = op.mode == "now" and op not in flow.releases and not flow.missteps
-            is_left = is_left and any(hold in way.holds for way in flow.exits)
-            if is_left and (
-                self._is_forgotten(flow, hold) or self._has_lost_its_unlock(flow, hold)
-            ):
+        for hold in never_released(flow) if flow.acquires else ():
+            if self._is_forgotten(flow, hold) or self._has_lost_its_unlock(flow, hold):
                 yield hold
 
     def _is_forgotten(self, flow: Flow, hold: Hold) -> bool:
         """All other users pair the lock. A `TryLock` that is kept serves as a flag."""
-        twins = [op for op, other in flow.acquires.items() if other.lock == hold.lock]
+        twins = [op for op, other in flow.acquires.items() if other.lock.cls == hold.lock.cls]
         return (
             all(op.action == "lock" and op not in flow.releases for op in twins)
             and not self._has_other_releaser(flow, hold.lock.cls)
             and self._does_work(flow, hold)
-            and not self._is_meant(flow.body)
+            and not self._is_meant(flow.body, hold.lock.cls)
         )
 
     def _has_lost_its_unlock(self, flow: Flow, hold: Hold) -> bool:
         """The base released it, and the change has not moved that release elsewhere."""
         body, cls, base = flow.body, hold.lock.cls, self._analysis.base
-        earlier = base.holdings.get(body.unit.key, {}).get(cls) if base else None
-        if not (base and earlier and earlier.ends_free) or self._hands_it_on(body):
+        if not (base and (earlier := base.holding(body, cls))) or self._keeps_it(body, cls):
             return False
-        is_moved = any(map(base.changes, self._freed_for_others.get(cls, ())))
-        is_moved |= (body.unit, cls) in self._freed_in or self._is_freed_by_parent(body, cls)
-        callers = (self._analysis.flows[caller] for caller in self._analysis.effects.callers[body])
-        return not (is_moved or any(type(op) is Call for c in callers for op in c.releases))
+        if count_regions(self._analysis.effects, body.unit, cls) > earlier.regions:
+            return False  # It may be a new acquisition, as in locking hand over hand.
+        kept, strays = count_unpaired(self._analysis.effects, body.unit, cls)
+        is_moved = strays > earlier.never_taken or self._is_freed_by_a_caller(body)
+        if releasers := self._freed_for_others.get(cls):
+            is_moved |= any(map(base.changes, releasers)) or self._gives_out_an_object(body)
+        only_locks = all(type(event.op) is Return for event in flow.events if event.holds)
+        return kept > earlier.never_released and not (is_moved or only_locks)
 
     def has_no_heir(self, flow: Flow, hold: Hold) -> bool:
         """It unlocks to try again and returns locked, yet no code could take the lock over."""
         cls = hold.lock.cls
         is_left = all(hold in way.holds for way in flow.exits) and hold.op in flow.releases
-        if not is_left or flow.body.parent or not cls.rpartition(".")[2][:1].islower():
+        if not is_left or flow.body.parent or not is_hidden(cls):
             return False
         is_freed = cls in self._freed_for_others or any(cls == c for _, c in self._freed_in)
-        return not (is_freed or self._is_meant(flow.body))
+        return not (is_freed or self._is_meant(flow.body, cls))
 
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""
         is_freed = cls in self._freed_for_others or (flow.body.unit, cls) in self._freed_in
-        return is_freed or cls not in self._paired or self._is_freed_by_parent(flow.body, cls)
+        return is_freed or cls not in self._paired or self._is_freed_by_a_caller(flow.body)
 
-    def _is_freed_by_parent(self, closure: Body, cls: str) -> bool:
-        """The function around it runs it, and yet ends with the lock free."""
-        frames = self._analysis.graph.frames_of[closure].values()
-        callers = {edge.caller.body for frame in frames for edge in frame.callers}
-        if closure.parent is None or closure.parent not in callers:
-            return False
-        exits = self._analysis.flows[closure.parent].exits
-        return bool(exits) and all(hold.lock.cls != cls for way in exits for hold in way.holds)
+    def _is_freed_by_a_caller(self, body: Body) -> bool:
+        frames = self._analysis.graph.frames_of[body].values()
+        return any(edge.call in edge.caller.flow.releases for f in frames for edge in f.callers)
 
     def _does_work(self, flow: Flow, hold: Hold) -> bool:
         accesses = self._analysis.accesses.in_body.get(flow.body, ())
@@ -99,27 +112,48 @@ class Unreleased:
         beside = (t for t in accesses if owner(t.location.anchor) == struct or not t.holder)
         if any(hold in event.holds for access in beside for event in access.events):
             return True
+        if any(step.kind == "carried" and step.hold == hold for step in flow.missteps):
+            return True
         # Other packages can release an exported lock, so a function may only take it for them.
-        is_hidden = hold.lock.cls.rpartition(".")[2][:1].islower()
         return any(
             _has_an_effect(op)
-            if is_hidden
+            if is_hidden(hold.lock.cls)
             else type(op) is Call and is_on_own_object(flow.body, op)
             for op in (event.op for event in flow.events if hold in event.holds)
         )
 
-    def _is_meant(self, body: Body) -> bool:
+    def _is_meant(self, body: Body, cls: str) -> bool:
         """What shuts an object down may lock its users out for good."""
-        is_last = self._analysis.lifecycle.tears_down(body) or self._analysis.contexts.is_main(body)
-        return is_last or self._hands_it_on(body)
+        return self._analysis.lifecycle.tears_down(body) or self._keeps_it(body, cls)
 
-    def _hands_it_on(self, body: Body) -> bool:
-        """It has a contract, or returns something that can unlock."""
+    def _keeps_it(self, body: Body, cls: str) -> bool:
+        """It has a contract, gives out something that can unlock, or ends the process."""
         types = self._analysis.types
         can_unlock = any(
-            type_.kind == "func" or types.is_lock(type_) for type_ in body.result_types
+            type_.kind == "func"
+            or types.is_lock(type_)
+            or (pointee(type_).name == owner(cls) and not is_hidden(cls))
+            for type_ in body.result_types
         )
-        return can_unlock or body in self._analysis.contracts.of_function
+        return (
+            can_unlock
+            or passes_its_address(body.unit, cls)
+            or body in self._analysis.contracts.of_function
+            or self._analysis.contexts.is_main(body)
+            or self._precedes_an_exit(body)
+        )
+
+    def _precedes_an_exit(self, body: Body) -> bool:
+        """Each of its callers goes straight on to a call that does not return."""
+        fronts = self._analysis.identity.forwarders.fronts(body)
+        frames = (f for front in fronts for f in self._analysis.graph.frames_of[front].values())
+        blocks = [e.event.block for f in frames for e in f.callers if e.caller.body not in fronts]
+        return bool(blocks) and all(not b.exits and type(b.ops[-1]) is Call for b in blocks)
+
+    def _gives_out_an_object(self, body: Body) -> bool:
+        shapes = (self._analysis.types.shape(t) for t in body.result_types if t.name != "error")
+        sends = (case for op in body.ops() for case in communications(op) if case.value)
+        return any(sends) or not {"pointer", "interface", "struct", "foreign"}.isdisjoint(shapes)
 
 
 def _has_an_effect(op: Op) -> bool:

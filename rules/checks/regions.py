@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rules.checks.analysis import Analysis
 from rules.ir.ops import Body, Call, LockOp, MemoryOp, Unit
 from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.pairing import count_unpaired
 from rules.locksets.state import Event
 from rules.pointers.identity import source_name
 from rules.races.precedent import Holding, Work
@@ -95,7 +96,7 @@ class Regions:
                 if access.write
             },
             any(start.waits for start in self.starts(cls)),
-            all(h.lock.cls != cls for f in self._flows for way in f.exits for h in way.holds),
+            *count_unpaired(self._analysis.effects, self.unit, cls),
         )
 
     def freed_from(self, old: Holding, cls: str) -> list[tuple[Body, Event]]:

@@ -61,6 +61,11 @@ def source_name(cls: str) -> str:
     return name.rpartition(".")[2] if cls.partition("|")[2][:1] not in "%_" else name
 
 
+def is_hidden(cls: str) -> bool:
+    """No other package can name the lock."""
+    return class_name(cls).rpartition(".")[2][:1].islower()
+
+
 def is_field(step: str) -> bool:
     return step[0] not in "[^"
 

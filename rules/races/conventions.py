@@ -14,7 +14,7 @@ from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Select
 from rules.locksets.call_graph import CallGraph
-from rules.pointers.identity import source_name
+from rules.pointers.identity import is_hidden, source_name
 from rules.races.accesses import Access, Location
 from rules.races.guards import Guard, Guards
 from rules.races.makers import Makers, cleans_up_after_failing
@@ -125,13 +125,11 @@ class Conventions:
     def _is_offered_without(self, access: Access, cls: str) -> bool:
         """Another package reads a plain field, and has no way to take its lock."""
         is_foreign = access.body.unit.source.package != cls.partition(":")[0]
-        is_hidden = (
-            cls.rpartition(".")[2][:1].islower() and cls not in self._guards.protections.offered
-        )
+        is_out_of_reach = is_hidden(cls) and cls not in self._guards.protections.offered
         is_plain = not (
             access.write or access.getter or access.through or access.location.is_inside
         )
-        return is_foreign and is_hidden and is_plain
+        return is_foreign and is_out_of_reach and is_plain
 
     def _is_published(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         here = Point(access.body, access.op, chain.edges, chain.started)

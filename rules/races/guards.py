@@ -103,6 +103,8 @@ class Guards:
         strays, writers = self._strays(bare, cls), self._strays([a for a in bare if a.write], cls)
         keepers = {access.body.unit.key for access in locked}
         keepers |= _callers(c for a in locked for c in self.protection(a, cls).locked)
+        ways = ((access, self.protection(access, cls)) for access in uses)
+        keepers -= {a.body.unit.key for a, way in ways if way.unknown and not way.locked}
         is_kept = self.is_kept(location, locked, len(astray))
         return EarlierGuard(guard.classes, is_kept, frozenset(keepers - strays), strays, writers)
 

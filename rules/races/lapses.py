@@ -99,8 +99,9 @@ class Lapses:
             return None
         if any(protections.may_hold(frame, cls) for frame in frames for cls in guard.classes):
             return None
-        if not any(frame.callers for frame in frames) or not self.contexts.all_roots(access.body):
-            return None
+        roots = self.contexts.all_roots(access.body)
+        if not any(root.started_by or root.body.is_method for root in roots):
+            return None  # It may only serve constructors.
         rivals, proof = self.conflicts.of(access, Chain())
         place = access.body, access.line
         return Race(access, guard.classes[0], guard, Chain(), *place, rivals, decide(proof))

@@ -24,7 +24,8 @@ class Holding(NamedTuple):
     """Each piece, with how well it is covered."""
     written: set[str]
     holds_back_goroutine: bool
-    ends_free: bool
+    never_released: int
+    never_taken: int
 
     def levels(self) -> dict[Work | None, int]:
         """For each piece of work, the weakest cover that it ever runs under."""
@@ -70,6 +71,10 @@ class Precedent(NamedTuple):
 
     def changes(self, body: Body) -> bool:
         return body.unit.key in self.altered
+
+    def holding(self, body: Body, cls: str) -> Holding | None:
+        """How an altered function used a lock that it took."""
+        return self.holdings.get(body.unit.key, {}).get(cls)
 
     def knows(self, location: Location) -> bool:
         return location in self.guards

@@ -136,8 +136,7 @@ class Races:
         is_makers = (
             len(holder) == 1 and holder[0] in unit.made and holder[0] not in access.body.locals
         )
-        is_variable = len(holder) == 1 and ":" in holder[0]
-        return is_makers or is_variable or holder in ((), tuple(unit.bodies[0].params[:1]))
+        return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
 
     def _is_proved(self, race: Race) -> bool:
         """By an annotation, by the base, or by goroutines that the function itself starts."""

@@ -39,7 +39,7 @@ def _can_turn_round(analysis: Analysis, site: Site) -> bool:
 
 
 def on_reentry(analysis: Analysis, nestings: list[Nesting]) -> str:
-    """`nestings` are those of one function, and the advice must mend them all."""
+    """The advice must mend them all."""
     first, routes = nestings[0], [nesting.route for nesting in nestings]
     if not first.route.edges:
         return _on_own_reentry(first) * (len(nestings) == 1)

@@ -1,0 +1,50 @@
+"""The acquisitions and releases that have no counterpart in their own function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Call, LockOp, Op, Unit
+from rules.locksets.effects import Effects
+from rules.locksets.state import Flow, Hold
+
+
+def never_released(flow: Flow) -> Iterator[Hold]:
+    """It is still held when the function ends, or when a loop comes round."""
+    left: set[Op] = {hold.op for way in flow.exits for hold in way.holds}
+    left.update(step.op for step in flow.missteps if step.kind == "carried")
+    for op, hold in flow.acquires.items():
+        if op.mode == "now" and op in left and op not in flow.releases:
+            yield hold
+
+
+def never_taken(effects: Effects, flow: Flow) -> Iterator[Hold]:
+    """Its own unlocks, and the calls that release its caller's lock."""
+    paired = {op for releases in flow.releases.values() for op in releases}
+    for op in flow.body.ops() if flow.body.has_locks else ():
+        if type(op) is LockOp and op.action == "unlock" and op not in paired:
+            yield effects.hold(flow.body, op)
+    yield from (release for release in flow.expects.values() if type(release.op) is Call)
+
+
+def count_regions(effects: Effects, unit: Unit, cls: str) -> int:
+    flows = (effects.flows[body] for body in unit.bodies)
+    return sum(hold.lock.cls == cls for flow in flows for hold in flow.acquires.values())
+
+
+def count_unpaired(effects: Effects, unit: Unit, cls: str) -> tuple[int, int]:
+    """Those never released and those never taken, in a function and its closures."""
+    flows = [effects.flows[body] for body in unit.bodies]
+    return (
+        sum(hold.lock.cls == cls for flow in flows for hold in never_released(flow)),
+        sum(hold.lock.cls == cls for flow in flows for hold in never_taken(effects, flow)),
+    )
+
+
+def passes_its_address(unit: Unit, cls: str) -> bool:
+    """Whoever is given the lock can take or release it under another name."""
+    calls = (call for body in unit.bodies for call in body.calls)
+    ends = (end for body in unit.bodies for end in body.returns)
+    values = (*(a for call in calls for a in call.args), *(v for end in ends for v in end.values))
+    sources = {*(value.source for value in values), *(source for source, _ in unit.flows)}
+    return not sources.isdisjoint((ADDRESS_TOKEN + cls, READER_TOKEN + cls))
