@@ -19,7 +19,7 @@ _KEYS: tuple[Callable[[FaultRecord], Hashable], ...] = (
     lambda s: s.key,
     lambda s: (s.rule, short(s.cls), s.kind, short(s.target), s.severity == "note"),
     lambda s: (s.rule, short(s.cls), s.kind, short(s.target)),
-    lambda s: (s.rule, short(s.cls), s.kind, s.severity == "note"),
+    lambda s: (s.rule, short(s.cls), s.function, s.kind, s.severity == "note"),
     lambda s: (s.rule, s.kind, s.target.rpartition(".")[2], s.severity == "note"),
     lambda s: (s.rule, owner(s.cls), s.unit, s.kind, owner(s.target), s.severity == "note"),
 )
@@ -63,7 +63,11 @@ def compare(
         return moves.between(a.unit, b.unit)
 
     def is_renamed(a: FaultRecord, b: FaultRecord) -> bool:
-        return moves.is_of_renamed_type(a.unit, b.unit) or moves.is_under_new_names(a, b)
+        return (
+            moves.is_of_renamed_type(a.unit, b.unit)
+            or moves.is_under_new_names(a, b)
+            or moves.has_moved_at_both_ends(a, b)
+        )
 
     rounds: list[tuple[Callable[[FaultRecord], Hashable], Callable[..., bool]]]
     rounds = [(key, has_moved) for key in _KEYS]

@@ -16,12 +16,16 @@ from rules.report import SEVERITY_RANK
 # Within one function and lock, the first rule is the cause of what the others see.
 _ABSORBS = {
     "lock-removed": {"stale-check", "unguarded-access", "write-under-read-lock", "lock-contract"},
-    "lock-leak": {"double-lock", "bad-unlock", "blocking-under-lock", "lock-order"},
-    "bad-unlock": {"lock-removed", "unguarded-access"},
+    "lock-leak": {"double-lock", "bad-unlock"},
     "double-lock": {"lock-contract"},
     "lock-contract": {"unguarded-access"},
     "write-under-read-lock": {"lock-contract"},
     "lock-order": {"lock-contract"},
+}
+# So is a missing `Lock` or `Unlock`, unlike one that only some path misses.
+_KIND_ABSORBS = {
+    ("lock-leak", "never"): {"blocking-under-lock"},
+    ("bad-unlock", "not held"): {"lock-removed", "unguarded-access"},
 }
 
 
@@ -31,12 +35,12 @@ def without_consequences(records: list[FaultRecord], *, in_scan: bool = False) -
         (absorbed, record.unit, record.cls)
         for record in records
         if record.severity != "note" and not (record.objection or (in_scan and record.only_if_new))
-        for absorbed in _ABSORBS.get(record.rule, ())
+        for absorbed in (
+            *_ABSORBS.get(record.rule, ()),
+            *_KIND_ABSORBS.get((record.rule, record.kind), ()),
+        )
     }
-    left = [s for s in records if (s.rule, s.unit, s.cls) not in caused]
-    orders = {(s.cls, s.target) for s in records if s.kind == "order"}
-    orders -= {(s.cls, s.target) for s in left if s.kind == "order"}
-    return [s for s in left if not (s.is_bystander and (s.target, s.cls) in orders)]
+    return [s for s in records if (s.rule, s.unit, s.cls) not in caused]
 
 
 def group(faults: list[Fault[Any]]) -> list[list[Fault[Any]]]:

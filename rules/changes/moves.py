@@ -45,11 +45,18 @@ class Moves:
         is_replaced = not any(_declares(head, a) or _declares(base, b) for a, b in pairs)
         return is_renamed and is_replaced and self.between(old.unit, new.unit, by_name=False)
 
+    def has_moved_at_both_ends(self, old: FaultRecord, new: FaultRecord) -> bool:
+        """Both the holder's code and the callee's have gone to other functions."""
+        is_of_calls = old.cls == new.cls and old.target in self._base and new.target in self._head
+        return (
+            is_of_calls
+            and self.between(old.target, new.target)
+            and self.between(old.unit, new.unit)
+        )
+
     def _has_moved(self, old: str, new: str, *, by_name: bool = True) -> bool:
         """The other has gained most of what the one lost, or some of it as its new helper."""
         if old == new or self.is_of_renamed_type(old, new):
-            return True
-        if by_name and self._gives_way(old, new) and self.between(old, new, by_name=False):
             return True
         lost = _shape(self._base.get(old), by_name) - _shape(self._head.get(old), by_name)
         gained = _shape(self._head.get(new), by_name) - _shape(self._base.get(new), by_name)
@@ -58,10 +65,6 @@ class Moves:
         has_lock_work = any(step[0] != "Return" for step in lost & gained)
         is_most = (lost & gained).total() >= SHARE_OF_MOVED_CODE * whole
         return has_lock_work and (is_most or self._is_extracted(old, new))
-
-    def _gives_way(self, old: str, new: str) -> bool:
-        """One is gone and the other is new, so both it and its callees may have been renamed."""
-        return owner(old) == owner(new) and old not in self._head and new not in self._base
 
     def _is_extracted(self, old: str, new: str) -> bool:
         """It is a new helper, and the old function calls it."""

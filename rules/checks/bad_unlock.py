@@ -74,7 +74,9 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
             continue
         if flow.body in analysis.contracts.of_function:
             continue
-        if flow.body.parent and count_regions(analysis.effects, flow.body.unit, cls):
+        if flow.body.parent and (
+            count_regions(analysis.effects, flow.body.unit, cls) or not is_hidden(cls)
+        ):
             continue
         if any(edge.event.holding(cls) for frame in frames for edge in frame.started_by):
             continue
@@ -114,9 +116,15 @@ def _may_be_a_callers_now(analysis: Analysis, base: Precedent, body: Body, cls: 
 
 
 def _can_be_left_held(analysis: Analysis, body: Body, cls: str) -> bool:
-    """Some function ends with the lock held, or this one has it taken under another name."""
+    """Some function keeps the lock, or this one has it taken under another name."""
     exits = (way for other in analysis.flows.values() for way in other.exits)
     is_kept = any(hold.lock.cls == cls for way in exits for hold in way.holds)
+    takers = (flow for flow in analysis.flows.values() if cls not in flow.expects)
+    is_kept = is_kept or any(
+        hold.lock.cls == cls and op not in flow.releases
+        for flow in takers
+        for op, hold in flow.acquires.items()
+    )
     return is_kept or passes_its_address(body.unit, cls)
 
 

@@ -32,7 +32,7 @@ class Unreleased:
         self._freed_for_others: dict[str, list[Body]] = {}
         self._freed_in: set[tuple[Unit, str]] = set()
         for flow in analysis.flows.values():
-            if flow.acquires or flow.expects or flow.releases:
+            if flow.body.has_locks:
                 self._note_releases(flow)
 
     def _note_releases(self, flow: Flow) -> None:
@@ -85,6 +85,7 @@ class Unreleased:
         is_moved = strays > earlier.never_taken or self._is_freed_by_a_caller(body)
         if releasers := self._freed_for_others.get(cls):
             is_moved |= any(map(base.changes, releasers)) or self._gives_out_an_object(body)
+            is_moved |= not self._analysis.contexts.reached_from(body).isdisjoint(releasers)
         only_locks = all(type(event.op) is Return for event in flow.events if event.holds)
         return kept > earlier.never_released and not (is_moved or only_locks)
 
@@ -144,11 +145,16 @@ class Unreleased:
         )
 
     def _precedes_an_exit(self, body: Body) -> bool:
-        """Each of its callers goes straight on to a call that does not return."""
+        """Each of its callers goes on to a call that does not return."""
         fronts = self._analysis.identity.forwarders.fronts(body)
         frames = (f for front in fronts for f in self._analysis.graph.frames_of[front].values())
-        blocks = [e.event.block for f in frames for e in f.callers if e.caller.body not in fronts]
-        return bool(blocks) and all(not b.exits and type(b.ops[-1]) is Call for b in blocks)
+        edges = [e for frame in frames for e in frame.callers if e.caller.body not in fronts]
+        control = self._analysis.effects.control
+        return bool(edges) and not any(
+            control(edge.caller.body).leads_to(edge.call, later)
+            for edge in edges
+            for later in (edge.call, *edge.caller.body.returns)
+        )
 
     def _gives_out_an_object(self, body: Body) -> bool:
         shapes = (self._analysis.types.shape(t) for t in body.result_types if t.name != "error")

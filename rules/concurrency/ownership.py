@@ -72,32 +72,41 @@ class Ownership:
         real = self._identity.canonical(body.unit, (*path, "."))
         if real[0] != root:
             return self.sharing(body, real[:1], at)
-        return None if any(self._origins(body, path, CALLS_TO_A_PART)) else sharing
+        return None if self._origins(body, path, at, CALLS_TO_A_PART) else sharing
 
-    def _origins_outside(self, body: Body, path: Path, depth: int) -> list[Path]:
+    def _origins_outside(self, body: Body, path: Path, at: Op, depth: int) -> set[Path]:
         """Where a part of a new object, or of a copied struct, may have been before."""
         unit, shape = body.unit, self._types.shape
         root, *steps = real = self._identity.canonical(unit, (*path, "."))[:-1]
         if root not in body.locals or root in body.params:
-            return [real]
+            return {real}
         kinds = (shape(self._types.declared_type(step)) for step in steps if is_field(step))
         if not depth or {"pointer", "interface"}.isdisjoint(kinds):
-            return []
+            return set()
+        sources: list[tuple[Path, Op]] = []
         if root in unit.results:
-            sources = [*self._returned_parts(body, root, (*steps,), depth - 1)]
-        else:
-            assigns = (op for op in body.ops() if type(op) is Assign and op.variable == root)
-            copied = (op.value.path for op in assigns if op.rebinds)
-            sources = [(*source, *steps) for source in copied if source and source != (root,)]
-        return [found for s in sources for found in self._origins(body, s, depth - 1)]
+            call, _ = unit.results[root]
+            sources += (
+                (p, call) for p in {*self._returned_parts(body, root, (*steps,), depth - 1)}
+            )
+        elif at in self._control(body).place:
+            assigns = (op for op in self._since_definition(body, root, at) if type(op) is Assign)
+            copies = (
+                op for op in assigns if _defines(op, root) and op.value.path not in ((), (root,))
+            )
+            sources += (((*op.value.path, *steps), op) for op in copies)
+        return set[Path]().union(*(self._origins(body, *source, depth - 1) for source in sources))
 
     def _returned_parts(self, body: Body, root: str, steps: Path, depth: int) -> Iterator[Path]:
         """What the callee has taken from its arguments, in the caller's terms."""
         call, position = body.unit.results[root]
         for invocation in (i for i in self._effects.invocations(body, call) if not i.indirect):
             callee = invocation.target.body
-            for value in (value for value in returned_values(callee, position) if value.path):
-                parts = self._origins(callee, value.path + steps, depth)
+            given = (
+                (end, v) for end in callee.returns for v in end.values[position : position + 1]
+            )
+            for end, value in (pair for pair in given if pair[1].path):
+                parts = self._origins(callee, value.path + steps, end, depth)
                 yield from filter(None, (self._identity.to_caller(p, invocation) for p in parts))
 
     def of_variable(self, body: Body, root: str, at: Op) -> Sharing:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from rules.ir.ops import POINTEE, Body, Call, MemoryOp, Path, Value
+from rules.ir.ops import POINTEE, Body, Call, MemoryOp, Path, Value, communications
 from rules.locksets.effects import Effects
 from rules.pointers.identity import ANY_ELEMENT, is_field
 from rules.races.entries import Entries
@@ -62,7 +62,9 @@ class Footprints:
                             yield arg, footprint
 
     def _changes_its_receiver(self, method: Body) -> bool:
-        return any(write for _, write in self._of.get(method, {}).get(0, ()))
+        """One that uses a channel may take turns by that."""
+        writes = any(write for _, write in self._of.get(method, {}).get(0, ()))
+        return writes and not any(map(communications, method.ops()))
 
     def _bare_operations(self) -> Iterator[tuple[Body, MemoryOp]]:
         """On parameters. On the way, this lists each function's callers."""

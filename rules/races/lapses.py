@@ -102,6 +102,10 @@ class Lapses:
         roots = self.contexts.all_roots(access.body)
         if not any(root.started_by or root.body.is_method for root in roots):
             return None  # It may only serve constructors.
+        starts = (go for root in roots for go in root.started_by)
+        held = (self.entry.at(go.event, self.entry.may[go.caller]) for go in starts)
+        if any(locks & self.entry.bit(cls) for locks in held for cls in guard.classes):
+            return None  # Its starter may keep the lock while it waits.
         rivals, proof = self.conflicts.of(access, Chain())
         place = access.body, access.line
         return Race(access, guard.classes[0], guard, Chain(), *place, rivals, decide(proof))
