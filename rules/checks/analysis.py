@@ -25,6 +25,7 @@ from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
 from rules.locksets.lock_order import LockOrder
 from rules.locksets.nesting import Nesting, nestings
+from rules.locksets.pairing import kept_classes
 from rules.locksets.reach import Reach
 from rules.locksets.summaries import follow_all
 from rules.pointers.fields import set_at_birth
@@ -96,6 +97,10 @@ class Analysis:
     @cached_property
     def acquisitions(self) -> Acquisitions:
         return Acquisitions(self.graph, self.entry, self.identity, self.ownership.is_owned)
+
+    @cached_property
+    def kept_locks(self) -> set[str]:
+        return kept_classes(self.flows.values())
 
     @cached_property
     def nestings(self) -> list[Nesting]:

@@ -117,15 +117,7 @@ def _may_be_a_callers_now(analysis: Analysis, base: Precedent, body: Body, cls: 
 
 def _can_be_left_held(analysis: Analysis, body: Body, cls: str) -> bool:
     """Some function keeps the lock, or this one has it taken under another name."""
-    exits = (way for other in analysis.flows.values() for way in other.exits)
-    is_kept = any(hold.lock.cls == cls for way in exits for hold in way.holds)
-    takers = (flow for flow in analysis.flows.values() if cls not in flow.expects)
-    is_kept = is_kept or any(
-        hold.lock.cls == cls and op not in flow.releases
-        for flow in takers
-        for op, hold in flow.acquires.items()
-    )
-    return is_kept or passes_its_address(body.unit, cls)
+    return cls in analysis.kept_locks or passes_its_address(body.unit, cls)
 
 
 def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:

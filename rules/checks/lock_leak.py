@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
+from rules.checks.advice.holding import slow_among
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_leak_unreleased import Unreleased
@@ -64,8 +66,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 seen.add((line, hold.op))
                 releases = flow.releases.get(hold.op, ())
                 last = max((op.line for op in releases), default=None)
-                partial = _partial_release(analysis, flow, hold, line)
-                leak = Leak(hold, last, _also_arrives_free(flow, hold, line), partial)
+                releaser = _partial_release(analysis, flow, hold, line)
+                leak = Leak(hold, last, _also_arrives_free(flow, hold, line), releaser)
                 place = flow.body, line
                 is_handed = kind in ("continue", "return") and (
                     _is_kept_on_record(analysis, flow, hold)
@@ -85,7 +87,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                         grounds.LEAK.at(*place), [grounds.HANDED_OVER.at(*place)] * is_handed
                     ),
                     evidence=leak,
-                    describe=_describe,
+                    describe=partial(_describe, analysis),
                 )
 
 
@@ -347,7 +349,15 @@ def _is_left_by(flow: Flow, hold: Hold, way: Exit) -> bool:
     return loop is not None and way.op.line > loop.end
 
 
-def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
+def _can_defer(analysis: Analysis, body: Body, hold: Hold) -> bool:
+    """Not in a loop, which would come round first, and not with slow work still to come."""
+    events = analysis.flows[body].events
+    is_in_a_loop = any(event.block.loop for event in events if event.op is hold.op)
+    rest = {event.op for event in events if hold in event.holds}
+    return not (is_in_a_loop or slow_among(analysis, body, rest))
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Leak]]) -> Finding:
     fault, leak = faults[0], faults[0].evidence
     body, hold = fault.body, leak.hold
     lock = wording.lock_text(body, hold)
@@ -376,7 +386,9 @@ def _describe(faults: Sequence[Fault[Leak]]) -> Finding:
     elif fault.kind == "never":
         message = f"`{lock}` is never released, so its next user waits for ever."
         detail = f"No path through `{body.name}` unlocks it, and no caller does."
-        advice = f"Defer `{unlock}` after taking it."
+        advice = f"Add the `{unlock}` where the work that needs the lock ends."
+        if _can_defer(analysis, body, hold):
+            advice = f"Defer `{unlock}` after taking it."
     elif fault.kind in ("defer in loop", "next turn"):
         message = f"`{lock}` is still held when the loop comes round to lock it again."
         advice = "Unlock on the paths through the loop that still hold it."

@@ -45,7 +45,7 @@ class Unreleased:
                 cls = self._analysis.effects.hold(flow.body, op).lock.cls
                 given_up = (hold.lock.cls for way in flow.exits for hold in way.dropped)
                 is_retaken = cls in flow.expects and cls not in given_up
-                if is_retaken or self._is_taken_in(flow.body.unit, cls):
+                if is_retaken or count_regions(self._analysis.effects, flow.body.unit, cls):
                     self._freed_in.add((flow.body.unit, cls))
                 else:
                     self._freed_for_others.setdefault(cls, []).append(flow.body)
@@ -53,10 +53,6 @@ class Unreleased:
                 for token in self._analysis.values.objects(op.lock.source):
                     if token.startswith((ADDRESS_TOKEN, READER_TOKEN)) and token[2:] != cls:
                         self._freed_for_others.setdefault(token[2:], []).append(flow.body)
-
-    def _is_taken_in(self, unit: Unit, cls: str) -> bool:
-        flows = (self._analysis.flows[body] for body in unit.bodies)
-        return any(hold.lock.cls == cls for flow in flows for hold in flow.acquires.values())
 
     def of(self, flow: Flow) -> Iterator[Hold]:
         """What it takes and never releases, while nobody does so for it."""

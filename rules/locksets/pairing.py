@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Call, LockOp, Op, Unit
 from rules.locksets.effects import Effects
@@ -25,6 +25,16 @@ def never_taken(effects: Effects, flow: Flow) -> Iterator[Hold]:
         if type(op) is LockOp and op.action == "unlock" and op not in paired:
             yield effects.hold(flow.body, op)
     yield from (release for release in flow.expects.values() if type(release.op) is Call)
+
+
+def kept_classes(flows: Iterable[Flow]) -> set[str]:
+    """The locks that some function ends with, or takes and does not release."""
+    found: set[str] = set()
+    for flow in flows:
+        found.update(hold.lock.cls for way in flow.exits for hold in way.holds)
+        taken = (hold.lock.cls for op, hold in flow.acquires.items() if op not in flow.releases)
+        found.update(cls for cls in taken if cls not in flow.expects)
+    return found
 
 
 def count_regions(effects: Effects, unit: Unit, cls: str) -> int:

@@ -366,3 +366,16 @@ def test_a_helper_that_does_io_is_slow_whatever_it_is_called(name):
     head += locked("b.seen[1] = true", name="Add") + method('os.Remove("x")', name=name)
     [found] = comments(scan(head + method("for range b.seen {", f"b.{name}()", "}")))
     assert (found.advice[:4], found.mend) == ("Copy", None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "start"),
+    [
+        (["b.mu.Lock()", "b.n++"], "Defer `Unlock`"),
+        (["for range 3 {", "b.mu.Lock()", "b.n++", "}"], "Add the `Unlock`"),
+        (["b.mu.Lock()", "b.n++", "time.Sleep(time.Minute)"], "Add the `Unlock`"),
+    ],
+)
+def test_no_advice_to_defer_a_forgotten_unlock_in_a_loop_or_ahead_of_a_wait(lines, start):
+    [given] = advice(HEAD + method(*lines), "lock-leak")
+    assert given.startswith(start)
