@@ -61,6 +61,7 @@ class Signals:
         self._values, self._control, self._waiting = effects.values, effects.control, waiting
         self._acquisitions = acquisitions
         self._signals: defaultdict[tuple[str, str], list[Signal]] = defaultdict(list)
+        self._given = cache(self._signals_on)
         self.standoff = cache(self._standoff)
         self._before_callees_join = cache(self._ops_before_callees_join)
         self._needs = cache(self._route_to_lock)
@@ -70,13 +71,17 @@ class Signals:
                     self._signals[ends, name].append(_where_deferred(signal))
 
     def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
-        names = sorted(self._values.identity(value, wait.body.unit))
-        found = (signal for name in names for signal in self._signals.get((action, name), ()))
-        others = [s for s in dict.fromkeys(found) if s.event is None or s.event.op is not wait.op]
+        others, ops = self._given(action, frozenset(self._values.identity(value, wait.body.unit)))
+        if wait.op in ops:
+            others = [s for s in others if s.event is None or s.event.op is not wait.op]
         getter, _ = wait.body.unit.results.get(value.path[0] if value.path else "", (None, 0))
         if getter and getter.dispatch == "static" and getter.has_receiver and len(value.path) == 1:
             return [lifted for s in others for lifted in _on_same_latch(s, getter, wait.body.unit)]
         return others
+
+    def _signals_on(self, action: str, names: frozenset[str]) -> tuple[list[Signal], set[Op]]:
+        found = [s for name in sorted(names) for s in self._signals.get((action, name), ())]
+        return list(dict.fromkeys(found)), {signal.event.op for signal in found if signal.event}
 
     def is_reply(self, wait: Wait) -> bool:
         """It answers on a channel that the asker made for this, and is waiting on."""

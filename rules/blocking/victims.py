@@ -56,6 +56,7 @@ class Victims:
         self._acquisitions, self._waiting, self._sections = acquisitions, waiting, sections
         self._order, self._contexts, self._lifecycle = order, contexts, lifecycle
         self._users = cache(self._users_of)
+        self._getters_first = cache(self._users_with_getters_first)
         self._ranked = cache(self._ranked_waiters)
         self.has_getter = cache(self._has_getter)
         self.serialises = cache(self._serialises)
@@ -116,8 +117,10 @@ class Victims:
                 )
             )
 
-        users = sorted(self._users(cls), key=lambda user: not user.is_getter)
-        return next(filter(is_victim, users), None)
+        return next(filter(is_victim, self._getters_first(cls)), None)
+
+    def _users_with_getters_first(self, cls: str) -> list[User]:
+        return sorted(self._users(cls), key=lambda user: not user.is_getter)
 
     def _has_getter(self, cls: str) -> bool:
         """Someone takes the lock only to answer with what it guards, and expects no delay."""

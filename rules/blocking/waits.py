@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
 from rules.blocking.streams import transfer_kind
@@ -62,6 +63,7 @@ class Waits:
         self._identity, self._flows = identity, effects.flows
         self._values = identity.values
         self._catalog = identity.types.catalog
+        self._closes = cache(_lasting_closes)
         self._known: dict[Op, Wait | None] = {}
 
     def everywhere(self, graph: CallGraph) -> Iterator[tuple[Frame, Event, Wait]]:
@@ -202,14 +204,9 @@ class Waits:
         return is_closed
 
     def _has_closed(self, body: Body, op: Op, channels: set[Path]) -> bool:
-        remade = (o.path for o in body.ops() if type(o) is MemoryOp and o.write)
-        channels = channels and channels.difference(remade)
         return bool(channels) and any(
-            type(close) is ChannelOp
-            and (close.action, close.mode) == ("close", "now")
-            and close.channel.path in channels
-            and self._control(body).always_passes(close, op)
-            for close in body.ops()
+            close.channel.path in channels and self._control(body).always_passes(close, op)
+            for close in self._closes(body)
         )
 
     def has_room(self, wait: Wait) -> bool:
@@ -269,3 +266,14 @@ def has_way_out(wait: Wait) -> bool:
 def seconds_of(duration: Value) -> float | None:
     nanoseconds = number(duration.constant)
     return None if nanoseconds is None else max(nanoseconds, 0) / NANOSECONDS
+
+
+def _lasting_closes(body: Body) -> list[ChannelOp]:
+    """Of channels that the function does not make anew."""
+    remade = {op.path for op in body.ops() if type(op) is MemoryOp and op.write}
+    return [
+        op
+        for op in body.ops()
+        if type(op) is ChannelOp and (op.action, op.mode) == ("close", "now")
+        if op.channel.path not in remade
+    ]

@@ -149,7 +149,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     headline, advice = f"without `{lock}`, which guards it", on_races(analysis, races)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
-    elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard):
+    elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard.classes):
         headline = "with no lock"
     return faults[0].finding(
         f"`{access.text}` is {verb} {headline}.",

@@ -48,13 +48,19 @@ def may_wait(analysis: Analysis, rule: Rule) -> Iterator[Fault[Unfollowed]]:
 def _faults(
     analysis: Analysis, rule: Rule, harms: Callable[[Body, str], bool], harm: str
 ) -> Iterator[Fault[Unfollowed]]:
-    harms = cache(harms)
+    # The calls of one method of an interface share one list of targets.
+    lists = {id(wide.targets): wide.targets for wide in analysis.graph.wide_calls}
+
+    @cache
+    def harmful(targets: int, cls: str) -> list[Body]:
+        bodies = (target.body for target in lists[targets] if harms(target.body, cls))
+        return sorted(bodies, key=lambda body: body.key)
+
     for wide in analysis.graph.wide_calls:
         body, line = wide.frame.body, wide.call.line
         for hold in wide.event.holds if wide.call.mode != "go" else ():
-            others = (target.body for target in wide.targets if target.body is not body)
-            harmful = (target for target in others if harms(target, hold.lock.cls))
-            if target := min(harmful, key=lambda target: target.key, default=None):
+            others = (b for b in harmful(id(wide.targets), hold.lock.cls) if b is not body)
+            if target := next(others, None):
                 yield Fault(
                     rule=rule,
                     cls=hold.lock.cls,

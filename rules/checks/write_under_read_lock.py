@@ -104,12 +104,7 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     """The rivals are the other readers, and other runs of the write itself."""
     guards, location, through = analysis.guards, access.location, access.through
     top = chain.top(access.body)
-    readers = (
-        other
-        for other in guards.live(location)
-        if any(way.hold and way.hold.read for way in guards.protection(other, cls).locked)
-    )
-    rivals, proof = analysis.conflicts.of(access, chain, readers)
+    rivals, proof = analysis.conflicts.of(access, chain, guards.read_locked(location, cls))
     if not rivals:
         return decide(proof)
     is_interface = analysis.types.shape(analysis.types.field_type(location.anchor)) == "interface"

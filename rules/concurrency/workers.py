@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 
 from rules.concurrency.contexts import Contexts, is_group_wait
 from rules.concurrency.happens_before import HappensBefore, Point
@@ -29,17 +30,20 @@ class Workers:
     def are_joined_around(self, point: Point, others: Iterable[Body]) -> bool:
         """Whoever runs the point runs all the others too, some in workers that it waits for."""
         own = {root.body for root in self._contexts.all_roots(point.body)}
-        pending, met, is_forked = list(dict.fromkeys(others)), set(), False
-        for body in pending:
+        starters: list[Body] = []
+        seen, met = set(), set()
+        for body in chain(others, starters):
+            if body in seen:
+                continue
+            seen.add(body)
             for root in self._contexts.all_roots(body):
                 if root.body in own:
                     met.add(root.body)
                     continue
                 if not root.started_by or not all(self._is_over(s, point) for s in root.started_by):
                     return False
-                is_forked = True
-                pending += {go.caller.body for go in root.started_by}.difference(pending)
-        return is_forked and met == own
+                starters += (go.caller.body for go in root.started_by)
+        return bool(starters) and met == own
 
     def _is_over(self, go: Edge, point: Point) -> bool:
         """The starter waits for the goroutine, and does not reach the point before that."""

@@ -256,10 +256,9 @@ class _Lines:
 
     def only_read(self) -> bool:
         """The lock has a read side, and the function calls no method that could change state."""
-        flows = self._analysis.flows
         is_shared = self._analysis.types.declared_type(self._cls).name.endswith("RWMutex")
-        holds = (hold for flow in flows.values() for hold in flow.acquires.values())
-        if not (is_shared or any(hold.read and hold.lock.cls == self._cls for hold in holds)):
+        taken = self._analysis.acquisitions.of_class.get(self._cls, ())
+        if not (is_shared or any(each.hold.read for each in taken)):
             return False
         accesses = self._bare(self._body, self._holder)
         calls = (call for call in self._body.calls if call.has_receiver)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from rules.report import Edit, Mend
 from rules.syntax.concrete import ConcreteFile, Element
@@ -22,6 +23,7 @@ class GoSource:
         self.rows = [row.removesuffix("\r") for row in text.split("\n")]
         self.newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
         self.syntax = ConcreteFile(self.rows)
+        self.aligned_end = cache(self._aligned_end)
 
     def elements(self, line: int) -> Iterator[Element]:
         """All that lie on a line, outermost first."""
@@ -51,7 +53,7 @@ class GoSource:
         if statement.column != len(self.indent(statement.line)) or rest.strip():
             raise NotMechanical
 
-    def aligned_end(self, line: int) -> str:
+    def _aligned_end(self, line: int) -> str:
         """What gofmt lines up with the lines around: a short function's body, or a comment."""
         if not 0 < line <= len(self.rows):
             return ""
@@ -110,14 +112,18 @@ class Patch:
         self._apart.append(Edit(self.source.path, line, old, added))
 
     def mend(self, title: str) -> Mend:
-        rows = self._rows()
-        self._align(rows)
-        becomes: dict[int, list[str]] = {n: [] for n in range(1, len(self.source.rows) + 1)}
+        changed = {*self._before, *self._after, *self._replaced, *self._deleted}
+        if not changed:
+            raise NotMechanical
+        lines = self._affected_lines(changed)
+        rows = self._rows(lines)
+        self._align(rows, changed)
+        becomes: dict[int, list[str]] = {line: [] for line in lines}
         for row in rows:
             becomes[row.line].append(row.text)
         spans: list[list[int]] = []
-        for line, old in enumerate(self.source.rows, 1):
-            if becomes[line] == [old]:
+        for line in lines:
+            if becomes[line] == [self.source.rows[line - 1]]:
                 continue
             if spans and line - spans[-1][1] <= _LINES_WORTH_JOINING:
                 spans[-1][1] = line
@@ -142,9 +148,19 @@ class Patch:
         line = statement.parts[-1].line if statement.kind == "labeled_statement" else statement.line
         return [self.source.indent(line) + text for text in texts]
 
-    def _rows(self) -> list[_Row]:
+    def _affected_lines(self, changed: set[int]) -> range:
+        """From the first change to the last, and the lines that are lined up with those."""
+        first, last = min(changed), min(max(changed), len(self.source.rows))
+        while self.source.aligned_end(first - 1):
+            first -= 1
+        while self.source.aligned_end(last + 1):
+            last += 1
+        return range(first, last + 1)
+
+    def _rows(self, lines: range) -> list[_Row]:
         rows = []
-        for line, text in enumerate(self.source.rows, 1):
+        for line in lines:
+            text = self.source.rows[line - 1]
             for start, end, new in sorted(set(self._replaced.get(line, ())), reverse=True):
                 text = text[:start] + new + text[end:]
             own = [] if line in self._deleted else text.split("\n")
@@ -153,9 +169,8 @@ class Patch:
             rows += [_Row(added, line, True) for added in self._after.get(line, ())]
         return rows
 
-    def _align(self, rows: list[_Row]) -> None:
+    def _align(self, rows: list[_Row], changed: set[int]) -> None:
         """Around each change, pads each run of lines that gofmt lines up to its new width."""
-        changed = {*self._before, *self._after, *self._replaced, *self._deleted}
         near = {line + step for line in changed for step in (-1, 0, 1)}
 
         def end_of(index: int) -> str:

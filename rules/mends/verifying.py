@@ -119,13 +119,16 @@ class Verifier:
 
 def _independent(pending: list[Case]) -> list[Case]:
     """Mends of different locks in different functions, so that none passes thanks to another."""
-    batch = pending[:1]
-    for case in pending[1:]:
-        if any(case.mend == other.mend for other in batch):
-            batch.append(case)
-        elif not (case.is_tried_alone or batch[0].is_tried_alone):
-            is_apart = all(case.reach.isdisjoint(other.reach) for other in batch)
-            batch += [case] if is_apart and not collide(_edits([*batch, case])) else []
+    batch: list[Case] = []
+    mends, reach = set[Mend](), set[str]()
+    for case in pending:
+        if batch and case.mend not in mends:
+            is_alone = case.is_tried_alone or batch[0].is_tried_alone
+            if is_alone or not reach.isdisjoint(case.reach) or collide(_edits([*batch, case])):
+                continue
+        batch.append(case)
+        mends.add(case.mend)
+        reach |= case.reach
     return batch
 
 

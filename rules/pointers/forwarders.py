@@ -35,6 +35,8 @@ class Forwarders:
 
     def worker(self, body: Body) -> Body:
         """The function that does its work: itself, unless it is a forwarder."""
+        if len(body.calls) != 1:
+            return body
         passed: dict[Body, None] = {}
         last = body
         while last not in self._workers and last not in passed and is_forwarder(last):

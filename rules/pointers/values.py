@@ -52,6 +52,7 @@ class ValueFlow:
         self._hubs: dict[tuple[int, int], tuple[str, list[Target], list[int]]] = {}
         self._static_targets = cache(self._function_named)
         self._methods = cache(self._methods_among)
+        self._fitting = cache(self._functions_that_fit)
         self._foreign_types = cache(self._foreign_among)
         self._implementations = cache(self._find_implementations)
         self._fits = cache(self._type_fits)
@@ -195,7 +196,8 @@ class ValueFlow:
         if not tokens:
             return []
         if call.dispatch == "value":
-            return [t for t in self.functions(tokens) if self._has_signature(t, call)]
+            called = call.callee.type if call.callee else _ANY
+            return self._fitting(tokens, called, tuple(arg.type for arg in call.args))
         members, plain = self._methods(tokens, self._interface(call), call.name, len(call.args))
         if plain is not None:
             return plain
@@ -208,18 +210,23 @@ class ValueFlow:
                 found += (Target(t.body, member.steps + t.steps) for t in inner)
         return _distinct(found, len(call.args))
 
-    def _has_signature(self, target: Target, call: Call) -> bool:
+    def _functions_that_fit(
+        self, tokens: Tokens, called: Type, args: tuple[Type, ...]
+    ) -> list[Target]:
+        called = self.types.underlying(called)
+        return [t for t in self.functions(tokens) if self._has_signature(t, called, args)]
+
+    def _has_signature(self, target: Target, called: Type, args: tuple[Type, ...]) -> bool:
         """All instances of a generic container share one node, whatever their functions' types."""
         body, shape = target.body, self.types.shape
-        called = self.types.underlying(call.callee.type if call.callee else _ANY)
         if called.kind == "func" and len(body.result_types) not in (0, len(called.args)):
             return False
-        for arg, param in zip(call.args, body.param_types[target.bound :], strict=False):
-            given, wanted = pointee(arg.type), pointee(param)
+        for arg, param in zip(args, body.param_types[target.bound :], strict=False):
+            given, wanted = pointee(arg), pointee(param)
             shapes = {shape(given), shape(wanted)}
             if "struct" in shapes and shapes <= {"struct", "basic"} and given.name != wanted.name:
                 return False
-        return _accepts(target, len(call.args))
+        return _accepts(target, len(args))
 
     def functions(self, tokens: Iterable[str]) -> list[Target]:
         found = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -56,7 +55,7 @@ class Conflicts:
         self._graph = graph
         self.fills_replacement = cache(self._fills_replacement)
 
-    def of(self, access: Access, chain: Chain, others: Iterable[Access] | None = None) -> Conflict:
+    def of(self, access: Access, chain: Chain, others: list[Access] | None = None) -> Conflict:
         """`chain` is the way in which the access is reached."""
         body, line, location = access.body, access.line, access.location
         if access.is_of_copy and self.is_taken_out(access.getter or body, location):
@@ -65,7 +64,7 @@ class Conflicts:
             others = (self._guards.live if access.write else self._guards.live_writes)(location)
         held, proof = self._held(access, chain), grounds.NO_RIVAL.at(body, line)
         rivals: dict[Body, Access] = {}
-        for rival in sorted(others, key=lambda other: not other.write):
+        for rival in (each for write in (True, False) for each in others if each.write == write):
             if len(rivals) == RIVALS_WEIGHED:
                 break
             if rival.body not in rivals and self._share_storage(access, rival):

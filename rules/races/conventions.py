@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain as chain_of
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
@@ -16,7 +17,7 @@ from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Sele
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_hidden, source_name
 from rules.races.accesses import Access, Location
-from rules.races.guards import Guard, Guards
+from rules.races.guards import Guards
 from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols, sets_a_state
@@ -100,8 +101,8 @@ class Conventions:
             yield from self._by_lifecycle(access, blamed, rivals)
 
     def _is_outside_the_fork(self, access: Access, cls: str, rivals: list[Access]) -> bool:
-        locked = self._guards.locked(access.location, Guard((cls,), None))
-        others = (other.body for other in (*locked, *rivals))
+        locked = self._guards.locked(access.location, (cls,))
+        others = (other.body for other in chain_of(locked, rivals))
         return self._workers.are_joined_around(Point(access.body, access.op), others)
 
     def _gets_there_once(

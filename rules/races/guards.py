@@ -44,6 +44,8 @@ class Guards:
         self.live = cache(self._live)
         self.live_writes = cache(self._live_writes)
         self.guard = cache(self._guard)
+        self.locked = cache(self._locked)
+        self.read_locked = cache(self._read_locked)
 
     def candidates(self, location: Location) -> tuple[str, ...]:
         return self._accesses.guardable.get(location.anchor, ())
@@ -75,9 +77,16 @@ class Guards:
         found = self.protection(access, NO_LOCK)
         return found.constructed and not (found.bare or found.unknown)
 
-    def locked(self, location: Location, guard: Guard) -> list[Access]:
+    def _locked(self, location: Location, classes: tuple[str, ...]) -> list[Access]:
         accesses = self._accesses.at.get(location, ())
-        return [a for a in accesses if any(self.protection(a, c).locked for c in guard.classes)]
+        return [a for a in accesses if any(self.protection(a, cls).locked for cls in classes)]
+
+    def _read_locked(self, location: Location, cls: str) -> list[Access]:
+        return [
+            access
+            for access in self.live(location)
+            if any(way.hold and way.hold.read for way in self.protection(access, cls).locked)
+        ]
 
     def is_kept(self, location: Location, locked: list[Access], astray: int) -> bool:
         """Whether the code mostly keeps to the guard, so that a lapse is unlikely to be meant."""
@@ -97,7 +106,7 @@ class Guards:
         return Guarding(guards, unguarded)
 
     def _as_earlier(self, location: Location, guard: Guard, uses: list[Access]) -> EarlierGuard:
-        locked, cls = self.locked(location, guard), guard.classes[0]
+        locked, cls = self.locked(location, guard.classes), guard.classes[0]
         bare = [a for a in uses if all(self.protection(a, c).bare for c in guard.classes)]
         astray = {access.body.unit.key for access in bare}
         strays, writers = self._strays(bare, cls), self._strays([a for a in bare if a.write], cls)

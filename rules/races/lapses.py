@@ -70,7 +70,7 @@ class Lapses:
         """Each with its rivals, or with the proof that it has none."""
         found, accesses = [], self.accesses.at[location]
         # Only its readers speak for such a guard, so one of them must be the other party.
-        readers = self.guards.locked(location, guard) if guard.is_of_readers else None
+        readers = self.guards.locked(location, guard.classes) if guard.is_of_readers else None
         for access in accesses:
             if guard.is_of_readers and not (
                 self.keeps_writing(access) or self._is_locked_for(guard, access)

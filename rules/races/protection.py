@@ -86,6 +86,7 @@ class Protections:
         self._call_holds = cache(_holds_by_call)
         self._in_caller = cache(self._object_in_caller)
         self._entering = cache(self._ways_in)
+        self._is_lent_under = cache(self._is_passed_in_a_region)
 
     def may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
@@ -256,7 +257,7 @@ class Protections:
             return _UNKNOWN, None
         return outer, self._ownership.sharing(caller, outer, edge.call)
 
-    def _is_lent_under(self, closure: Body, cls: str) -> bool:
+    def _is_passed_in_a_region(self, closure: Body, cls: str) -> bool:
         """A closure that is handed to a call inside a region may well run there, unseen."""
         parent = closure.parent
         if parent is None or closure.is_returned:

@@ -36,6 +36,8 @@ class Protocols:
     def __init__(self, effects: Effects, contexts: Contexts) -> None:
         self._effects, self._contexts = effects, contexts
         self._copies = cache(copied_into_variables)
+        self._conditions = cache(_stored_conditions)
+        self._shut = cache(self._gates_shut)
 
     def kept_by(
         self, access: Access, cls: str, chain: Chain, rivals: list[Access]
@@ -66,27 +68,30 @@ class Protocols:
     def _claims(self, stop: Stop, cls: str) -> Iterator[Gate]:
         """The gates that it has passed and then shut, in one hold, on every way to the stop."""
         body, op, _ = stop
-        flow, control = self._effects.flows[body], self._effects.control(body)
+        control = self._effects.control
+        return (gate for gate, by in self._shut(body, cls) if control(body).always_passes(by, op))
+
+    def _gates_shut(self, body: Body, cls: str) -> list[tuple[Gate, MemoryOp]]:
+        flow, found = self._effects.flows[body], list[tuple[Gate, MemoryOp]]()
         holds = {event.op: event.holding(cls) for event in flow.events} if flow.acquires else {}
         for event in flow.events if holds else ():
             write, hold = event.op, holds[event.op]
             if hold and type(write) is MemoryOp and sets_a_state(write):
-                yield from (
-                    gate
+                found += (
+                    (gate, write)
                     for gate, read in _gates(event.block)
                     if read.path == write.path and holds.get(read) == hold
-                    if control.always_passes(write, op)
                 )
+        return found
 
     def _has_counted_to_zero(
         self, uses_of_it: list[Access], body: Body, test: Test, truth: bool
     ) -> bool:
         """The test shows that the function, or a helper, has dropped the last reference."""
         sign, given = test.against_zero, test.uses
-        for op in body.ops() if test.key in body.locals else ():
-            if type(op) is Assign and op.variable == test.key and op.condition:
-                _, compared, constant = body.unit.comparisons.get(op.condition, ("", "", None))
-                sign, given, truth = compared * (constant == 0), op.uses, truth != op.is_negated
+        for op in self._conditions(body).get(test.key, ()):
+            _, compared, constant = body.unit.comparisons.get(op.condition, ("", "", None))
+            sign, given, truth = compared * (constant == 0), op.uses, truth != op.is_negated
         uses = [self._copies(body).get(use) if isinstance(use, str) else use for use in given]
         if sign == ("==" if truth else ">"):
             reads = (use for use in uses if type(use) is MemoryOp)
@@ -158,6 +163,15 @@ def _updates(body: Body, field: str) -> list[MemoryOp]:
     """As in `n++` or `n -= 1`."""
     writes = (op for op in body.ops() if type(op) is MemoryOp and op.value is NO_VALUE)
     return [op for op in writes if op.path[-1] == field]
+
+
+def _stored_conditions(body: Body) -> dict[str, list[Assign]]:
+    """By the local variable that takes their outcome."""
+    found: dict[str, list[Assign]] = {}
+    for op in body.ops():
+        if type(op) is Assign and op.condition and op.variable in body.locals:
+            found.setdefault(op.variable, []).append(op)
+    return found
 
 
 def _counts_down(op: Op | str | None) -> bool:

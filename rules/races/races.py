@@ -229,7 +229,7 @@ class Races:
             is_same = not set(earlier.classes).isdisjoint(guard.classes)
             if set(guard.classes) < set(earlier.classes) <= set(self.guards.candidates(location)):
                 return guard._replace(classes=earlier.classes)
-            if is_same or not self.guards.locked(location, Guard(earlier.classes, None)):
+            if is_same or not self.guards.locked(location, earlier.classes):
                 return guard
         is_still_there = set(earlier.classes) <= set(self.guards.candidates(location))
         return Guard(earlier.classes, None) if is_still_there else guard
@@ -250,7 +250,7 @@ class Races:
         live = [race for race in lapses if race.rivals and not race.verdict.severity]
         if not live:
             return crowded + lapses
-        locked = self.guards.locked(location, guard)
+        locked = self.guards.locked(location, guard.classes)
         uses = len({*locked, *(race.access for race in live)})
         usual = (
             LOCKED_SHARE_OF_FEW_USES if uses < USES_THAT_SHOW_A_HABIT else LOCKED_SHARE_OF_A_HABIT

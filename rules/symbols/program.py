@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from rules.symbols.doubles import test_doubles
 from rules.symbols.modules import Modules, usual_name
@@ -54,6 +55,12 @@ class Source:
         return not mine.isdisjoint(theirs)
 
 
+class FieldIndex(NamedTuple):
+    by_name: dict[str, Type]
+    """Of fields that several builds declare, the first."""
+    embedded: list[tuple[str, Type]]
+
+
 class Program:
     """Declarations by qualified name, `import/path:Name` or `import/path:Type.Method`."""
 
@@ -68,6 +75,7 @@ class Program:
             map(posixpath.dirname, built),
             (path for file in built.values() for _, path in file.imports),
         )
+        self.field_index = cache(self._field_index)
         self.sources: dict[str, Source] = {}
         self.packages: dict[str, str] = {}
         self.types: dict[str, tuple[go.TypeDecl, Source]] = {}
@@ -197,6 +205,11 @@ class Program:
         for declaration, source in self.variants.get(type_name, ()):
             for member in declaration.fields:
                 yield member, self.resolve(member.type, source)
+
+    def _field_index(self, type_name: str) -> FieldIndex:
+        fields = list(self.fields(type_name))
+        by_name = {member.name: type_ for member, type_ in reversed(fields)}
+        return FieldIndex(by_name, [(each.name, type_) for each, type_ in fields if each.embedded])
 
     def takes_value(self, function_key: str) -> bool:
         """Whether it is a method with a value receiver."""

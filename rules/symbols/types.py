@@ -130,7 +130,7 @@ class Types:
 
     def _field_type(self, field: str) -> Type:
         type_name, _, name = field.rpartition(".")
-        return next((t for f, t in self.program.fields(type_name) if f.name == name), UNKNOWN)
+        return self.program.field_index(type_name).by_name.get(name, UNKNOWN)
 
     def declared_type(self, name: str) -> Type:
         """Of a field, or of a package variable as far as its declaration spells it."""
@@ -206,14 +206,13 @@ class Types:
             return Member("method", key, _substitute(self.signature(key), type_.args), steps)
         base = self.underlying(type_)
         in_interface = self.shape(base) == "interface"
-        for field, field_type in self.program.fields(base.name):
-            field_type = _substitute(field_type, base.args)
-            qualified = f"{base.name}.{field.name}"
-            if field.name == name:
-                kind = "interface" if in_interface else "field"
-                return Member(kind, qualified, field_type, steps)
-            if field.embedded:
-                embedded.append((field_type, steps if in_interface else (*steps, qualified)))
+        by_name, embedding = self.program.field_index(base.name)
+        if name in by_name:
+            kind, field_type = "interface" if in_interface else "field", by_name[name]
+            return Member(kind, f"{base.name}.{name}", _substitute(field_type, base.args), steps)
+        for field, field_type in embedding:
+            further = steps if in_interface else (*steps, f"{base.name}.{field}")
+            embedded.append((_substitute(field_type, base.args), further))
         return None
 
     def _method_names(self, type_name: str) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -79,8 +80,9 @@ class ConcreteFile:
 
     def on_line(self, line: int) -> list[Element]:
         """The declarations and top-level comments that lie on a line."""
-        nodes = (n for n in self._nodes if n.start_point[0] < line <= n.end_point[0] + 1)
-        return list(map(self._declaration, nodes))
+        first = bisect_left(self._nodes, line - 1, key=lambda node: node.end_point[0])
+        last = bisect_left(self._nodes, line, key=lambda node: node.start_point[0])
+        return list(map(self._declaration, self._nodes[first:last]))
 
     def _declaration(self, node: Node) -> Element:
         if node.id not in self._converted:
