@@ -10,6 +10,7 @@ from rules.blocking.signals import Signals
 from rules.blocking.victims import Victims
 from rules.blocking.waits import Wait, Waits
 from rules.concurrency.contexts import Contexts
+from rules.concurrency.crowds import Crowds
 from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore
 from rules.concurrency.lifecycle import Lifecycle
@@ -67,6 +68,7 @@ class Analysis:
         self.entry = EntryLocks(self.graph)
         self.ownership = Ownership(self.effects)
         self.contexts = Contexts(self.graph, self.identity)
+        self.crowds = Crowds(self.graph, self.contexts, self.identity)
         self.happens_before = HappensBefore(self.effects, self.graph, self.entry)
         self.feasibility = Feasibility(self.effects, self.graph)
         self.lifecycle = Lifecycle(self.graph, self.contexts)
@@ -134,7 +136,7 @@ class Analysis:
 
     @cached_property
     def conflicts(self) -> Conflicts:
-        concurrency = self.contexts, self.happens_before, self.feasibility
+        concurrency = self.contexts, self.crowds, self.happens_before, self.feasibility
         return Conflicts(self.accesses, self.guards, self.graph, self.entry, *concurrency)
 
     @cached_property

@@ -43,7 +43,8 @@ RULE = Rule(
 one whose callers release the lock. One that never unlocks is reported if nothing else could do so
 for it, or if a change takes its unlock away and puts it nowhere else. Tests of one thing against
 constants, such as `k == 1` and `k > 1`, are matched with each other. A loop is taken to be able to
-run any number of times, and a `switch` with no `default` to be able to match no case.""",
+run any number of times. A `switch` with no `default` is taken to be able to match no case, unless
+it has a case for every constant of its type.""",
 )
 
 

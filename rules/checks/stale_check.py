@@ -117,7 +117,8 @@ def _keeps_others_out(
         yield grounds.UNSHARED.at(*place)
     if lock := entry.excluding(outer, outer):
         yield grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
-    if root := analysis.contexts.sole_goroutine((body, *writers)):
+    root = analysis.contexts.sole_goroutine((body, *writers))
+    if root and not analysis.crowds.share(body, later.lock.path):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
 
 

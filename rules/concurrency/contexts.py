@@ -172,21 +172,23 @@ class Contexts:
 
         `shared` names that object in the goroutine's terms; by default it is the receiver.
         """
-        loop, starter = go.event.block.loop, go.caller.body
+        if go.event.block.loop and (
+            shared or (go.call.has_receiver and not go.invocation.indirect)
+        ):
+            outer = self._identity.to_caller(shared or (go.callee.body.params[0],), go.invocation)
+            return bool(outer) and self.repeats(go, outer)
+        return self.repeats(go, ())
+
+    def repeats(self, edge: Edge, same: Path) -> bool:
+        """A loop makes the call at each turn, waits for nothing, and leaves `same` as it is."""
+        loop, caller = edge.event.block.loop, edge.caller.body
         if loop is None or loop.count == 1:
             return False
-        if shared or (go.call.has_receiver and not go.invocation.indirect):
-            receiver = shared or (go.callee.body.params[0],)
-            outer = self._identity.to_caller(receiver, go.invocation)
-            if (
-                not outer
-                or not all(map(is_field, outer[1:]))
-                or _is_set_in(loop, starter, outer[0])
-            ):
-                return False
-        blocks = [block for block in starter.blocks if _is_inside(block.loop, loop)]
-        goes_on = any(target in blocks for target, _, _ in go.event.block.exits)
-        return goes_on and not any(_joins(op, go) for block in blocks for op in block.ops)
+        if same and (not all(map(is_field, same[1:])) or _is_set_in(loop, caller, same[0])):
+            return False
+        blocks = [block for block in caller.blocks if _is_inside(block.loop, loop)]
+        goes_on = any(target in blocks for target, _, _ in edge.event.block.exits)
+        return goes_on and not any(_joins(op, edge) for block in blocks for op in block.ops)
 
     def shares_local(self, go: Edge, variable: str) -> bool:
         """A loop starts it again and again, and declares the variable outside."""

@@ -11,7 +11,7 @@ from rules.ir import ops
 from rules.ir.bind_conditions import ConditionBinder, Tests
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_iterators import IteratorBinder
-from rules.ir.builder import NO_VALUE, extend, new_block
+from rules.ir.builder import NO_VALUE, extend, is_linked, new_block
 from rules.ir.constants import condition_key, trip_count
 from rules.ir.ops import Block, ChannelOp, Value
 from rules.symbols.generics import SEQUENCES
@@ -249,7 +249,9 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
                 passed_over += when_not
                 self.enter(following)
         default = next((b for c, b in zip(switch.cases, bodies, strict=True) if not c.values), None)
-        self.link(default or breakable.after)
+        unmatched, is_exhaustive = self.block, not default and self._is_exhaustive(switch)
+        if not is_exhaustive:
+            self.link(default or breakable.after)
         self.breakables.append(breakable)
         for position, case in enumerate(switch.cases):
             breakable.next_case = bodies[position + 1] if position + 1 < len(bodies) else None
@@ -259,9 +261,24 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
                 self.statements([case.first, *case.body] if case.first else case.body)
             self.link(breakable.after)
         self.breakables.pop()
+        if is_exhaustive and not is_linked(breakable.after):
+            self.block = unmatched  # What follows is written for a value that has no name.
+            self.link(breakable.after)
         has_all_left = not default and all(_returns(case.body) for case in switch.cases)
         self.tests = (outer + passed_over)[-_MOST_TESTS:] if has_all_left else outer
         self.enter(breakable.after)
+
+    def _is_exhaustive(self, switch: go.Switch) -> bool:
+        """It has a case for each constant of a type."""
+        program = self.program
+        named = {
+            program.declared(v.name, self.source) if type(v) is go.Name else self.imported(v)
+            for case in (switch.cases if switch.subject is not None else ())
+            for v in case.values
+        }
+        constants = (key for key in named if key and key in program.globals)
+        types = {self.package_variable(key).type.name for key in constants}
+        return len(named) > 1 and any(program.enumerations.get(name) == named for name in types)
 
     def _link_case(self, subject: go.Expr, values: Sequence[go.Expr], body: Block) -> None:
         """Going on to the later cases shows that the subject has none of these values."""

@@ -85,7 +85,7 @@ class Builder:
 
     def enter(self, block: Block) -> None:
         """Carries on in `block`; if nothing leads there, what follows is dead code."""
-        if block.index == _LINKED:
+        if is_linked(block):
             self.start(block)
         else:
             self.stop()
@@ -133,6 +133,11 @@ class Builder:
 
 
 _UNLINKED, _LINKED = -2, -1
+
+
+def is_linked(block: Block) -> bool:
+    """Something leads to a block that has not been started yet."""
+    return block.index == _LINKED
 
 
 def new_block() -> Block:

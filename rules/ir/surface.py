@@ -51,7 +51,8 @@ class Surface:
             value = binder.package_variable(key)
             known = value.constant, value.truth, value.unread, bool(value.path)
             fact = f"{key}{told(value.type)}{known}{key in types.guardable}"
-            facts[variable.name, source.package].append(fact)
+            siblings = len(program.enumerations.get(value.type.name, ()))
+            facts[variable.name, source.package].append(f"{fact}{siblings}")
         self._facts: dict[str, dict[str, str]] = {}
         for (name, package), found in facts.items():
             self._facts.setdefault(name, {})[package] = " ".join(found)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
+from rules.concurrency.crowds import Crowds
 from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Sharing
@@ -47,12 +48,13 @@ class Conflicts:
         graph: CallGraph,
         entry: EntryLocks,
         contexts: Contexts,
+        crowds: Crowds,
         order: HappensBefore,
         feasibility: Feasibility,
     ) -> None:
         self._accesses, self._guards, self._entry = accesses, guards, entry
         self._contexts, self._order, self._feasibility = contexts, order, feasibility
-        self._graph = graph
+        self._graph, self._crowds = graph, crowds
         self.fills_replacement = cache(self._fills_replacement)
 
     def of(self, access: Access, chain: Chain, others: list[Access] | None = None) -> Conflict:
@@ -97,9 +99,10 @@ class Conflicts:
         if lock := self._entry.excluding(held, theirs):
             return grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
         top = chain.top(access.body)
-        if root := self._contexts.sole_goroutine((top, rival.body)):
+        root = self._contexts.sole_goroutine((top, rival.body))
+        if root and not self._crowds.share(access.body, access.holder + access.steps[:1]):
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)
-        if (go := chain.started) and self._is_left_to(go.callee, rival):
+        if (go := chain.started) and self._is_left_to(go.callee, rival) and not root:
             return grounds.ONE_GOROUTINE.at(*place, root=go.callee.body.name)
         if access.location.is_local and self._is_one_call(access, chain, rival):
             return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)

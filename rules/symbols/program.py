@@ -165,6 +165,16 @@ class Program:
                     pending.append(found)
         return linked
 
+    @cached_property
+    def enumerations(self) -> dict[str, set[str]]:
+        """For a type of this tree, the constants that are declared with it."""
+        found: dict[str, set[str]] = {}
+        for key, (variable, source) in self.globals.items():
+            type_ = self.resolve(variable.type, source) if variable.type else UNKNOWN
+            if variable.constant and type_.name in self.types:
+                found.setdefault(type_.name, set()).add(key)
+        return found
+
     def declared(self, name: str, source: Source) -> str | None:
         """The qualified name of a package-level name that `source` can see."""
         for package in (source.package, *source.dot_imports):

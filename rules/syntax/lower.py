@@ -94,12 +94,13 @@ class _FileLowering(StatementLowering):
     def _globals(self, node: Node) -> None:
         constant = node.type == "const_declaration"
         values: list[go.Expr] = []
+        type_ = None
         for iota, spec in enumerate(specs(node)):
             names = [text(n) for n in spec.children_by_field_name("name") if n.is_named]
             self.begin_declaration(names[0])
             written = spec.child_by_field_name("type")
-            type_ = self.type(written, names[0] + ".struct") if written else None
             if spec.child_by_field_name("value") or not constant:
+                type_ = self.type(written, names[0] + ".struct") if written else None
                 values = self.expressions(spec.child_by_field_name("value"))
             for position, name in enumerate(names):
                 value = _outline(values[position]) if len(values) == len(names) else None

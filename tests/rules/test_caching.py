@@ -241,3 +241,11 @@ def test_a_base_is_not_recalled_under_other_options(earlier):
     rules.scan(Tree(SLEEPY), rules.Options(**earlier), cache=cache)
     report = rules.review(Tree(SLEEPY), Tree(HEAD), cache=cache)
     assert [finding.rule for finding in report.fixed] == ["blocking-under-lock"]
+
+
+def test_a_switch_is_bound_again_when_its_type_gets_another_constant():
+    user = "package app\nfunc run(t tide) { switch t { case ebb, flood: use() } }"
+    constants = "package app\ntype tide int\nconst ( ebb tide = iota; flood )\n"
+    cache, edited = Memory(), {"a.go": user, "b.go": constants + "const slack tide = 2"}
+    before = pack(bound({"a.go": user, "b.go": constants}, cache)[:1])
+    assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
