@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rules.blocking.waits import Wait
 from rules.concurrency.contexts import Contexts
+from rules.concurrency.crowds import Crowds
 from rules.concurrency.lifecycle import Lifecycle
 from rules.ir.ops import Body, Call
 from rules.locksets.acquisitions import Acquisitions
@@ -51,10 +52,12 @@ class Victims:
         sections: Sections,
         order: LockOrder,
         contexts: Contexts,
+        crowds: Crowds,
         lifecycle: Lifecycle,
     ) -> None:
         self._acquisitions, self._waiting, self._sections = acquisitions, waiting, sections
         self._order, self._contexts, self._lifecycle = order, contexts, lifecycle
+        self._crowds = crowds
         self._users = cache(self._users_of)
         self._getters_first = cache(self._users_with_getters_first)
         self._ranked = cache(self._ranked_waiters)
@@ -114,6 +117,7 @@ class Victims:
                 and (
                     user.body.is_exported
                     or not self._contexts.sole_goroutine((user.body, frame.body))
+                    or self._crowds.share(frame.body, hold.lock.path)
                 )
             )
 

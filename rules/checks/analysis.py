@@ -168,7 +168,7 @@ class Analysis:
 
     @cached_property
     def victims(self) -> Victims:
-        concurrency = self.contexts, self.lifecycle
+        concurrency = self.contexts, self.crowds, self.lifecycle
         return Victims(self.acquisitions, self.waiting, self.sections, self.order, *concurrency)
 
     @cached_property

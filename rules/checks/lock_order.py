@@ -173,9 +173,24 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
             return [grounds.OTHER_BUILD.at(*_place(site))]
         if lock := analysis.order.common_lock(site, other):
             return [grounds.COMMON_LOCK.at(*_place(site), lock=class_name(lock))]
-        if root := analysis.contexts.sole_goroutine((site.frame.body, other.frame.body)):
+        root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
+        if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
     return _against_site(analysis, site)
+
+
+def _are_of_two_runs(analysis: Analysis, *sites: Site) -> bool:
+    """Of one goroutine, which can both get at each of the locks."""
+    holds = [(site.frame.body, site.held) for site in sites]
+    for route in filter(None, map(analysis.order.route, sites)):
+        taken = (h for op, h in route.frame.flow.acquires.items() if op is route.event.op)
+        holds += ((route.frame.body, hold) for hold in taken)
+    crowds = analysis.crowds
+    return {site.held.lock.cls for site in sites} <= {
+        hold.lock.cls
+        for body, hold in holds
+        if crowds.share(body, hold.lock.path) or crowds.may_be_of_a_peer(body, hold.lock.path)
+    }
 
 
 def _fault(

@@ -5,8 +5,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 
 from rules.concurrency.contexts import Contexts, is_group_wait, is_handler
 from rules.ir.builder import NO_VALUE
@@ -17,31 +19,43 @@ from rules.symbols.types import owner, pointee
 
 
 class Crowds:
+    """A `state` is the path to a field or a package variable, as some function names it."""
+
     def __init__(self, graph: CallGraph, contexts: Contexts, identity: Identity) -> None:
         self._graph, self._contexts, self._identity = graph, contexts, identity
-        self.share = cache(self._share)
+        self._shared = cache(self._shared_parts)
 
-    def _share(self, body: Body, state: Path) -> bool:
-        """`state` is a field or a package variable, as `body` names it."""
+    def share(self, body: Body, state: Path) -> bool:
+        """Many runs of the goroutine that gets here have this very state."""
+        return False in self._shared(body, state)
+
+    def may_be_of_a_peer(self, body: Body, state: Path) -> bool:
+        """It is in an object out of a collection that they all have."""
+        return True in self._shared(body, state)
+
+    def _shared_parts(self, body: Body, state: Path) -> set[bool]:
+        """For each way on which it is shared, whether that is by way of a collection."""
+        if len(state) == 1 and ":" not in state[0]:
+            return set()
+        start = self._identity.origin(body.unit, state)
+        ways = [(frame, start) for frame in self._graph.frames_of[body].values()]
+        found = set()
+        for frame, path in ways:
+            fixed = tuple(takewhile(is_field, path))
+            if any(self._is_one_of_many(go, fixed) for go in frame.started_by):
+                found.add(fixed != path)
+            for edge in (edge for edge in frame.callers if not edge.doubt):
+                outer = self._identity.to_caller(path, edge.invocation)
+                way = edge.caller, outer and self._identity.origin(edge.caller.body.unit, outer)
+                ways += [way] if outer and way not in ways else []
+        return found
+
+    def _is_one_of_many(self, go: Edge, state: Path) -> bool:
         if len(state) == 1 and ":" not in state[0]:
             return False
-        ways = [(frame, state) for frame in self._graph.frames_of[body].values()]
-        for frame, path in ways:
-            if frame.started_by and self._is_one_of_a_collection(path):
-                return True
-            if any(self._is_started_for_each(go, path) for go in frame.started_by):
-                return True
-            above = ((caller, outer) for _, caller, outer in self._above(frame.callers, path))
-            ways += (way for way in above if way not in ways)
-        return False
+        return self._is_kept_in_a_collection(state) or self._is_started_for_each(go, state)
 
-    def _above(self, edges: list[Edge], path: Path) -> Iterator[tuple[Edge, Frame, Path]]:
-        for edge in edges:
-            outer = () if edge.doubt else self._identity.to_caller(path, edge.invocation)
-            if outer and all(map(is_field, outer)):
-                yield edge, edge.caller, outer
-
-    def _is_one_of_a_collection(self, state: Path) -> bool:
+    def _is_kept_in_a_collection(self, state: Path) -> bool:
         """Its object points back at an owner, which keeps a map or a slice of such objects."""
         if len(state) < 3 or state[1] not in self._identity.owner_pointers:
             return False
@@ -51,22 +65,46 @@ class Crowds:
         return any(pointee(part).name == own for type_ in collections for part in type_.args)
 
     def _is_started_for_each(self, go: Edge, state: Path) -> bool:
-        """A loop or a handler leads to the `go` again and again, with the same state."""
-        given = {arg.path for arg in go.call.args} - {state[:-1]}
-        if not (given or go.callee.body.parent or len(state) > 2):
-            return False
+        """Something leads to the `go` again and again, with the same state."""
         ways = [*self._above([go], state)]
-        for edge, frame, path in ways:
-            if self._contexts.repeats(edge, path[:-1]):
-                return not (_keeps_to_one(frame, path, edge) or _is_nameless(frame.body, path[0]))
-            if not _keeps_to_one(frame, path, edge):
-                handlers = [start for start in frame.started_by if is_handler(start)]
-                if any(self._above(handlers, path)):
-                    return True
-                starts = [start for start in frame.started_by if not start.invocation.indirect]
-                calls = [call for call in frame.callers if not call.invocation.indirect]
-                ways += [way for way in self._above(calls + starts, path) if way not in ways]
+        for edge, path in ways:
+            frame = edge.caller
+            if _keeps_to_one(edge, path) or _is_nameless(frame.body, path[0]):
+                continue
+            if self._contexts.repeats(edge, path[:-1]) or self._files_an_entry(frame, path):
+                return True
+            if any(self._above([*filter(is_handler, frame.started_by)], path)):
+                return True
+            direct = [e for e in (*frame.callers, *frame.started_by) if not e.invocation.indirect]
+            above = [way for way in self._above(direct, path) if way not in ways]
+            if _has_twins(above):
+                return True
+            ways += above
         return False
+
+    def _above(self, edges: list[Edge], path: Path) -> Iterator[tuple[Edge, Path]]:
+        for edge in edges:
+            outer = () if edge.doubt else self._identity.to_caller(path, edge.invocation)
+            if outer and all(map(is_field, outer)):
+                yield edge, outer
+
+    def _files_an_entry(self, frame: Frame, state: Path) -> bool:
+        """It enters something in a map beside the state, under a key that it is given."""
+        body = frame.body
+        return any(
+            type(op) is MemoryOp
+            and op.inserts
+            and op.path[:-2] == state[:-1]
+            and op.path[-1][1:-1] in body.params
+            for op in body.ops()
+        )
+
+
+def _has_twins(ways: list[tuple[Edge, Path]]) -> bool:
+    """One function always makes two of these calls, with the same state."""
+    sure = (way for way in ways if not way[0].event.block.tests and not _keeps_to_one(*way))
+    calls = {(edge.caller.body, path, edge.call) for edge, path in sure}
+    return any(count > 1 for count in Counter(call[:2] for call in calls).values())
 
 
 def _is_nameless(body: Body, root: str) -> bool:
@@ -75,15 +113,19 @@ def _is_nameless(body: Body, root: str) -> bool:
     return root[0] == "%" and (root,) not in named
 
 
-def _keeps_to_one(frame: Frame, state: Path, onward: Edge) -> bool:
-    """It or a helper notes the goroutine beside the state, or stops or awaits the last one."""
-    loop = onward.event.block.loop
-    events = [event for event in frame.events if loop is None or event.block.loop]
-    helpers = (e.callee for e in frame.calls if e.call is not onward.call and e.event in events)
+def _keeps_to_one(onward: Edge, state: Path) -> bool:
+    """The caller goes on only at times, notes the goroutine, or stops or awaits the last one."""
+    frame, block = onward.caller, onward.event.block
+    counts = (use for test, _ in block.tests for use in test.uses if type(use) is MemoryOp)
+    if not block.loop and (block.is_branch or any(use.counts for use in counts)):
+        return True
+    events = [event for event in frame.events if not block.loop or event.block.loop]
+    helpers = (e.callee for e in frame.calls if e.callee is not onward.callee and e.event in events)
     inner = [event.op for helper in helpers for event in helper.events]
     own = [event.op for event in events]
     return any(_notes(op, state) for op in (*own, *inner)) or any(
-        is_group_wait(op) or type(op) is ChannelOp for op in (inner if loop else (*own, *inner))
+        is_group_wait(op) or type(op) is ChannelOp
+        for op in (inner if block.loop else (*own, *inner))
     )
 
 
