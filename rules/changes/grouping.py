@@ -22,9 +22,11 @@ _ABSORBS = {
     "write-under-read-lock": {"lock-contract"},
     "lock-order": {"lock-contract"},
 }
-# So is a missing `Lock` or `Unlock`, unlike one that only some path misses.
+# So is a missing `Lock` or `Unlock`, and one that is missed on the way round a loop.
 _KIND_ABSORBS = {
     ("lock-leak", "never"): {"blocking-under-lock"},
+    ("lock-leak", "break"): {"blocking-under-lock"},
+    ("lock-leak", "continue"): {"blocking-under-lock"},
     ("bad-unlock", "not held"): {"lock-removed", "unguarded-access"},
 }
 

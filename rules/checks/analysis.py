@@ -160,7 +160,9 @@ class Analysis:
         witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
         makers = Makers(self.effects, self.contexts, self.workers)
-        conventions = Conventions(self.guards, self.graph, *concurrency, protocols, makers)
+        conventions = Conventions(
+            self.guards, self.graph, *concurrency, protocols, makers, self.conflicts
+        )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)
         judges = conventions, witnesses, self.contexts, self.graph, self.ownership

@@ -173,7 +173,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     trace = [wording.taken(fault.body, hold)] if is_taken else []
     found = _first_release(analysis, fault.body, step) if step.kind == "twice" else None
     first, end = found or (None, None)
-    trace += [Step(fault.body.file, first.line, "it is first released here")] if first else []
+    if first and first is not step.op:
+        trace.append(Step(fault.body.file, first.line, "it is first released here"))
     if type(end) is Return:
         trace.append(Step(fault.body.file, end.line, "the function returns without it"))
     trace += (Step(fault.body.file, f.line, "it is released here") for f in faults)
@@ -188,7 +189,10 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         advice = f"Keep that path from reaching line {fault.line} with the lock free." * (
             not is_deferred(step.op)
         )
-        if first and is_deferred(step.op):
+        if first is step.op:
+            detail = f"One path through the loop comes back to line {fault.line} without the lock."
+            advice = "Take it again on every path that goes round the loop."
+        elif first and is_deferred(step.op):
             detail = f"Line {first.line} releases it, and then the `defer` does so again."
             advice = "Replace the `defer` by an unlock on each path that still holds the lock."
     else:

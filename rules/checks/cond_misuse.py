@@ -61,11 +61,12 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
                 yield found(cls, body, op, "unlocked", grounds.WAIT_WITHOUT_LOCK)
             elif _is_only_read_locked(analysis, frame, op, events, cls):
                 yield found(cls, body, op, "read-locked", grounds.WAIT_UNDER_READ_LOCK)
-            elif _is_unchecked(analysis, frame, events[0]):
-                fault = found(cls, body, op, "unchecked", grounds.WAIT_WITHOUT_LOOP)
-                is_settled = _is_one_shot(analysis, wait, events[0])
-                against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
-                yield replace(fault, verdict=fault.verdict.citing(against))
+            elif places := [*_unchecked(analysis, frame, events[0])]:
+                for waiter, event, call in places:
+                    fault = found(cls, waiter, call, "unchecked", grounds.WAIT_WITHOUT_LOOP)
+                    is_settled = _is_one_shot(analysis, wait, event)
+                    against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
+                    yield replace(fault, verdict=fault.verdict.citing(against))
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):
                     yield found(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
@@ -115,6 +116,20 @@ def _is_only_read_locked(
     held = (entry.at(event, entry.may[frame]) & both for event in events)
     is_for_writers = all(locker.startswith(ADDRESS_TOKEN) for locker in lockers)
     return is_for_writers and all(locks == entry.bit(cls) for locks in held)
+
+
+def _unchecked(analysis: Analysis, frame: Frame, wait: Event) -> Iterator[tuple[Body, Event, Call]]:
+    """The wait itself, or the calls of a helper that only waits, and leaves the test to them."""
+    places = [(frame, wait)]
+    if not (frame.flow.acquires or any(type(op) is Test for op in frame.body.ops())):
+        places = [
+            (e.caller, e.event)
+            for e in frame.callers_past_forwarders()
+            if not (e.doubt or wait.block.loop)
+        ]
+    for waiter, event in places:
+        if type(event.op) is Call and _is_unchecked(analysis, waiter, event):
+            yield waiter.body, event, event.op
 
 
 def _is_unchecked(analysis: Analysis, frame: Frame, wait: Event) -> bool:

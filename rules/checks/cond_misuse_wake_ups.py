@@ -20,16 +20,34 @@ def lost_wake_ups(analysis: Analysis, wait: Wait, cls: str) -> Iterator[tuple[Bo
     for frame, event in analysis.signals.enders(wait, *wait.on[0]):
         if event is None or type(event.op) is not Call or _is_locked(analysis, frame, event, cls):
             continue
-        if _is_repeated_by_the_clock(analysis, frame, event):
-            continue
-        control = analysis.effects.control(frame.body)
-        before = [e for e in frame.events if control.can_follow(e.op, event.op)]
-        changes = [e for e in before if not e.holds and not watched.isdisjoint(_changes(e.op))]
-        is_on_cancel = any(go.call.name == "context:AfterFunc" for go in frame.started_by)
-        if changes or (is_on_cancel and _CANCELLED in watched):
-            since = [e for e in before if not changes or control.can_follow(changes[-1].op, e.op)]
-            if not any(_takes(analysis, frame, e, cls) for e in since):
-                yield frame.body, event.op
+        places = [(frame, event), *_bare_calls(analysis, frame, event)]
+        if any(_follows_a_bare_change(analysis, *place, watched, cls) for place in places):
+            yield frame.body, event.op
+
+
+def _bare_calls(analysis: Analysis, helper: Frame, wake_up: Event) -> list[tuple[Frame, Event]]:
+    """Of a function that only gives the wake-up, by callers that hold no lock at all."""
+    if wake_up.block.loop or len(helper.body.calls) > 1 or helper.flow.acquires:
+        return []
+    entry, calls = analysis.entry, helper.callers_past_forwarders()
+    bare = (e for e in calls if not (e.doubt or entry.at(e.event, entry.may[e.caller])))
+    return [(edge.caller, edge.event) for edge in bare]
+
+
+def _follows_a_bare_change(
+    analysis: Analysis, frame: Frame, event: Event, watched: set[str], cls: str
+) -> bool:
+    """`event` is the wake-up, or the call of a helper that gives it."""
+    if _is_repeated_by_the_clock(analysis, frame, event):
+        return False
+    control = analysis.effects.control(frame.body)
+    before = [e for e in frame.events if control.can_follow(e.op, event.op)]
+    changes = [e for e in before if not e.holds and not watched.isdisjoint(_changes(e.op))]
+    is_on_cancel = any(go.call.name == "context:AfterFunc" for go in frame.started_by)
+    if not (changes or (is_on_cancel and _CANCELLED in watched)):
+        return False
+    since = [e for e in before if not changes or control.can_follow(changes[-1].op, e.op)]
+    return not any(_takes(analysis, frame, e, cls) for e in since)
 
 
 def _is_repeated_by_the_clock(analysis: Analysis, frame: Frame, wake_up: Event) -> bool:

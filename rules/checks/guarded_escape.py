@@ -65,6 +65,8 @@ class Escape(NamedTuple):
     writer: Access
     user: Access | None = None
     type: Type = UNKNOWN
+    is_part: bool = False
+    """Of a struct or a map that is itself new."""
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
@@ -81,7 +83,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
                 for way_out, value in given_out(analysis, flow.body, event):
                     ends = leaving_places(analysis, flow.body, way_out, value)
                     for part in (value, *collections_in(analysis, flow.body, value)):
-                        yield from _escapes(analysis, writers, flow, way_out, part, ends)
+                        is_part = part is not value and not value.backed_by
+                        yield from _escapes(analysis, writers, flow, way_out, part, ends, is_part)
     for race in analysis.races:
         if race.access.getter and race.rivals:
             yield from _used_by_caller(analysis, race, race.access.getter)
@@ -115,6 +118,7 @@ def _escapes(
     event: Event,
     value: Value,
     ends: list[tuple[Body, Block]],
+    is_part: bool,
 ) -> Iterator[Fault[Escape]]:
     types, body = analysis.types, flow.body
     shape = types.shape(value.type)
@@ -178,7 +182,7 @@ def _escapes(
                 kind="return" if type(event.op) is Return else "send",
                 target=found[0].anchor,
                 verdict=decide(evidence, against),
-                evidence=Escape(body.unit.spell(path), hold, writer, type=value.type),
+                evidence=Escape(body.unit.spell(path), hold, writer, None, value.type, is_part),
                 describe=_describe,
             )
 
@@ -244,6 +248,8 @@ def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     ]
     detail = f"The {taker} reads it with no lock, and `{writer.body.name}` changes it in place."
     advice = f"{fault.kind.capitalize()} a copy that is made under the lock."
+    if escape.is_part:
+        advice = f"Copy `{escape.text}` too, under the lock."
     if escape.type.kind == "pointer":
         advice = ""  # A copy would lose what is written through the pointer.
     if user := escape.user:

@@ -5,9 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Block, Body, Call, ChannelOp, MemoryOp, Op, Return, Value, communications
+from rules.ir.ops import (
+    Assign,
+    Block,
+    Body,
+    Call,
+    ChannelOp,
+    MemoryOp,
+    Op,
+    Path,
+    Return,
+    Value,
+    communications,
+)
 from rules.locksets.state import Event
-from rules.pointers.identity import Invocation, returned_values
+from rules.pointers.identity import ANY_ELEMENT, Invocation, returned_values
+from rules.symbols.types import pointee
 
 
 def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
@@ -63,13 +76,43 @@ def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterato
     if value.backed_by and analysis.types.shape(value.type) != "slice":
         yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
     fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
-    if value.unread and analysis.types.shape(value.type) == "struct":
-        names = (f"{value.type.name}.{f.name}" for f, _ in analysis.program.fields(value.type.name))
-        fields = {name: (*value.path, name) for name in names}
+    writes = [op for op in body.ops() if type(op) is MemoryOp and op.write]
+    writes = [op for op in writes if op.path[:-1] == value.path]
+    if original := _copied_struct(analysis, body, value):
+        struct = pointee(value.type).name
+        names = [f"{struct}.{field.name}" for field, _ in analysis.program.fields(struct)]
+        replaced = {op.path[-1] for op in writes if original != value.path}
+        fields = {n: (*original, n) for n in names if n not in replaced} | fields
+    yield from _inner_collections(analysis, body, value, writes)
     for field, path in fields.items():
         type_ = analysis.types.declared_type(path[-1] if field[0] == "[" else field)
         if path and analysis.types.shape(type_) in ("map", "slice"):
             yield Value(type_, path)
+
+
+def _copied_struct(analysis: Analysis, body: Body, value: Value) -> Path:
+    """What the value is a copy of, at once or by way of a local."""
+    if value.unread and analysis.types.shape(value.type) == "struct":
+        return value.path
+    if len(value.path) != 1 or value.path[0] in body.unit.reassigned:
+        return ()
+    given = (op.value for op in body.ops() if type(op) is Assign and op.variable == value.path[0])
+    copies = (v.path for v in given if analysis.types.shape(v.type) == "struct" and len(v.path) > 1)
+    return next(copies, ())
+
+
+def _inner_collections(
+    analysis: Analysis, body: Body, copy: Value, writes: list[MemoryOp]
+) -> Iterator[Value]:
+    """The maps that a shallow copy of a map of maps shares with the original."""
+    types = analysis.types
+    if types.shape(copy.type) != "map" or types.shape(inner := types.element(copy.type)) != "map":
+        return
+    if len(writes) == 1 and writes[0].value and len(writes[0].value.path) > 1:
+        yield writes[0].value
+    for call in () if writes else body.calls:
+        if (call.result,) == copy.path and types.catalog[call.name].generic == "copy":
+            yield Value(inner, (*call.args[0].path, ANY_ELEMENT))
 
 
 def leaving_places(

@@ -203,9 +203,9 @@ def _leaks(
             carried.add(hold.op)
             yield "defer in loop", hold.op.line, hold
         elif kind == "carried" and any(getattr(op, "mode", "") == "now" for op in releases):
-            if jump := _jump_with(flow, hold, "continue"):
+            if jump := _jump_with(flow, hold, "continue") or _break_of_a_case(flow, hold):
                 carried.add(hold.op)
-                yield "continue", jump.line, hold
+                yield jump.keyword, jump.line, hold
             elif hold.lock.is_definite:
                 carried.add(hold.op)
                 yield "next turn", hold.op.line, hold
@@ -331,9 +331,10 @@ def _defers_in_loop(flow: Flow, hold: Hold) -> bool:
 
 
 def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
-    """A jump out of the loop turn in which the lock was taken."""
+    """A jump out of the loop turn in which the lock was taken, at best one that always has it."""
     loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
-    for event in flow.events:
+    jumps = [event for event in flow.events if type(event.op) is Jump]
+    for event in sorted(jumps, key=lambda event: _also_arrives_free(flow, hold, event.op.line)):
         if isinstance(event.op, Jump) and event.op.keyword == keyword and loop:
             is_held = any(h.op is hold.op and h.lock.path[0] != "?" for h in event.holds)
             # A label can take it out of an inner loop too.
@@ -343,6 +344,16 @@ def _jump_with(flow: Flow, hold: Hold, keyword: str) -> Jump | None:
             if is_held and ends_the_turn and hold.op.line < event.op.line <= loop.end:
                 return event.op
     return None
+
+
+def _break_of_a_case(flow: Flow, hold: Hold) -> Jump | None:
+    """It leaves a `select` or a `switch` with the lock, and then nothing ends the hold."""
+    jump = _jump_with(flow, hold, "break")
+    blocks = {event.op: event.block for event in flow.events}
+    after = [target for target, _, _ in blocks[jump].exits] if jump else []
+    is_in_the_loop = any(target.loop is blocks[hold.op].loop for target in after)
+    releases = (blocks[op].index for op in flow.releases.get(hold.op, ()) if op in blocks)
+    return jump if is_in_the_loop and all(index < after[0].index for index in releases) else None
 
 
 def _is_left_by(flow: Flow, hold: Hold, way: Exit) -> bool:

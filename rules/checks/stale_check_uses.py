@@ -176,17 +176,24 @@ def in_sync_map(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
             or not analysis.ownership.is_new(body, "".join(value.path))
         ):
             continue
-        checked = analysis.sections.tested(flow, (test for test, _ in events[0].block.tests))
+        failed = (test for test, truth in events[0].block.tests if not truth)
+        checked = analysis.sections.tested(flow, failed)
         for load in checked:
-            if (
-                type(load) is Call
-                and load.name == "sync:Map.Load"
-                and load.args[0].path == the_map.path
-            ):
+            if type(load) is Call and the_map.path in _maps_loaded(analysis, body, load):
                 text, cls = body.unit.spell(the_map.path), body.unit.node(the_map.path)
                 stored = Step(body.file, store.line, "it is stored here, whatever is there by now")
                 loaded = Step(body.file, load.line, f"`{text}` is looked at here")
                 yield Gap("load", cls, cls, store.line, text, loaded, stored, stored)
+
+
+def _maps_loaded(analysis: Analysis, body: Body, call: Call) -> Iterator[Path]:
+    """By the call itself, or by a helper that does nothing else."""
+    if call.name == "sync:Map.Load":
+        yield call.args[0].path
+    for helper in analysis.effects.invocations(body, call) if call.dispatch == "static" else ():
+        inner = helper.target.body.calls
+        if [other.name for other in inner] == ["sync:Map.Load"] and inner[0].args[0].path:
+            yield analysis.identity.to_caller(inner[0].args[0].path, helper)
 
 
 def _last_given(analysis: Analysis, body: Body, value: Value, use: Op) -> Value:

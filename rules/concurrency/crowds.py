@@ -17,6 +17,8 @@ from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.pointers.identity import Identity, is_field
 from rules.symbols.types import owner, pointee
 
+_HANDLER_PARAMS = ("net/http:ResponseWriter", "net/http:Request")
+
 
 class Crowds:
     """A `state` is the path to a field or a package variable, as some function names it."""
@@ -42,7 +44,8 @@ class Crowds:
         found = set()
         for frame, path in ways:
             fixed = tuple(takewhile(is_field, path))
-            if any(self._is_one_of_many(go, fixed) for go in frame.started_by):
+            is_many = any(self._is_one_of_many(go, fixed) for go in frame.started_by)
+            if is_many or _serves_requests_with(frame.body, fixed):
                 found.add(fixed != path)
             for edge in (edge for edge in frame.callers if not edge.doubt):
                 outer = self._identity.to_caller(path, edge.invocation)
@@ -69,7 +72,7 @@ class Crowds:
         ways = [*self._above([go], state)]
         for edge, path in ways:
             frame = edge.caller
-            if _keeps_to_one(edge, path) or _is_nameless(frame.body, path[0]):
+            if self._keeps_to_one(edge, path) or _is_nameless(frame.body, path[0]):
                 continue
             if self._contexts.repeats(edge, path[:-1]) or self._files_an_entry(frame, path):
                 return True
@@ -77,7 +80,7 @@ class Crowds:
                 return True
             direct = [e for e in (*frame.callers, *frame.started_by) if not e.invocation.indirect]
             above = [way for way in self._above(direct, path) if way not in ways]
-            if _has_twins(above):
+            if self._has_twins(above):
                 return True
             ways += above
         return False
@@ -87,6 +90,32 @@ class Crowds:
             outer = () if edge.doubt else self._identity.to_caller(path, edge.invocation)
             if outer and all(map(is_field, outer)):
                 yield edge, outer
+
+    def _has_twins(self, ways: list[tuple[Edge, Path]]) -> bool:
+        """One function always makes two of these calls, with the same state."""
+        sure = (
+            way for way in ways if not way[0].event.block.tests and not self._keeps_to_one(*way)
+        )
+        calls = {(edge.caller.body, path, edge.call) for edge, path in sure}
+        return any(count > 1 for count in Counter(call[:2] for call in calls).values())
+
+    def _keeps_to_one(self, onward: Edge, state: Path) -> bool:
+        """The caller goes on only at times, notes the goroutine, or stops the last one."""
+        frame, block = onward.caller, onward.event.block
+        counts = (use for test, _ in block.tests for use in test.uses if type(use) is MemoryOp)
+        if not block.loop and (block.is_branch or any(use.counts for use in counts)):
+            return True
+        events = [event for event in frame.events if not block.loop or event.block.loop]
+        helpers = (
+            e.callee for e in frame.calls if e.callee is not onward.callee and e.event in events
+        )
+        workers = (self._identity.forwarders.worker(helper.body) for helper in helpers)
+        inner = [op for worker in workers for op in worker.ops()]
+        own = [event.op for event in events]
+        return any(_notes(op, state) for op in (*own, *inner)) or any(
+            is_group_wait(op) or type(op) is ChannelOp
+            for op in (inner if block.loop else (*own, *inner))
+        )
 
     def _files_an_entry(self, frame: Frame, state: Path) -> bool:
         """It enters something in a map beside the state, under a key that it is given."""
@@ -100,33 +129,18 @@ class Crowds:
         )
 
 
-def _has_twins(ways: list[tuple[Edge, Path]]) -> bool:
-    """One function always makes two of these calls, with the same state."""
-    sure = (way for way in ways if not way[0].event.block.tests and not _keeps_to_one(*way))
-    calls = {(edge.caller.body, path, edge.call) for edge, path in sure}
-    return any(count > 1 for count in Counter(call[:2] for call in calls).values())
+def _serves_requests_with(body: Body, state: Path) -> bool:
+    """`net/http` runs a handler once for each request, on the same receiver and variables."""
+    is_handler = tuple(pointee(type_).name for type_ in body.param_types[-2:]) == _HANDLER_PARAMS
+    root = state[0]
+    is_kept = root in body.params[:1] if body.is_method else body.receives(root)
+    return is_handler and (":" in root or (is_kept and root not in body.params[-2:]))
 
 
 def _is_nameless(body: Body, root: str) -> bool:
     """It is made inside another object, so perhaps anew at each turn."""
     named = (op.value.path for op in body.ops() if type(op) is Assign)
     return root[0] == "%" and (root,) not in named
-
-
-def _keeps_to_one(onward: Edge, state: Path) -> bool:
-    """The caller goes on only at times, notes the goroutine, or stops or awaits the last one."""
-    frame, block = onward.caller, onward.event.block
-    counts = (use for test, _ in block.tests for use in test.uses if type(use) is MemoryOp)
-    if not block.loop and (block.is_branch or any(use.counts for use in counts)):
-        return True
-    events = [event for event in frame.events if not block.loop or event.block.loop]
-    helpers = (e.callee for e in frame.calls if e.callee is not onward.callee and e.event in events)
-    inner = [event.op for helper in helpers for event in helper.events]
-    own = [event.op for event in events]
-    return any(_notes(op, state) for op in (*own, *inner)) or any(
-        is_group_wait(op) or type(op) is ChannelOp
-        for op in (inner if block.loop else (*own, *inner))
-    )
 
 
 def _notes(op: Op, state: Path) -> bool:

@@ -125,6 +125,8 @@ def _guard(
             step.hold.lock.cls == first.cls for step in flow.missteps
         ):
             return None  # Its unlocks are not where a region's would be.
+        if first.cls in analysis.contracts.promised.get(body, ()):
+            return None  # A caller that keeps to its contract would hang.
         if is_unfit_to_lock(analysis, body, first.holder, min(needed)):
             return None
         waits, slow = lines.waiting()

@@ -92,6 +92,11 @@ class Access(Struct, eq=False, gc=False):
         return self.path[len(self.holder) :]
 
     @property
+    def state(self) -> Path:
+        """Up to the guardable field."""
+        return self.path[: len(self.holder) + 1]
+
+    @property
     def depth(self) -> int:
         """How many steps it goes beyond the guardable field."""
         return len(self.path) - len(self.holder) - 1
@@ -228,7 +233,7 @@ class Accesses:
 
     def _through_plain_getter(self, body: Body, event: Event, op: MemoryOp) -> Iterator[Access]:
         """`s.table()[key]`, where the helper leaves the locking to its caller."""
-        real = self._identity.canonical(body.unit, op.path[:1])
+        real = self._identity.origin(body.unit, op.path[:1])
         call, _ = body.unit.results[op.path[0]]
         found = self.locate(body.unit, path := real + op.path[1:])
         if found and call.dispatch == "static":

@@ -101,7 +101,7 @@ class Conflicts:
             return grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
         top = chain.top(access.body)
         root = self._contexts.sole_goroutine((top, rival.body))
-        if root and not self._are_of_two_runs(access, rival):
+        if root and not self.are_of_two_runs(access, rival):
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)
         if (go := chain.started) and self._is_left_to(go.callee, rival) and not root:
             return grounds.ONE_GOROUTINE.at(*place, root=go.callee.body.name)
@@ -118,9 +118,9 @@ class Conflicts:
         kind = kind or ("once" if self._order.share_a_once(here, there) else None)
         return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
 
-    def _are_of_two_runs(self, access: Access, rival: Access) -> bool:
+    def are_of_two_runs(self, access: Access, rival: Access) -> bool:
         """Of one goroutine: both have the state, or one finds it in the other's object."""
-        uses = [(use.body, use.holder + use.steps[:1]) for use in (access, rival)]
+        uses = [(use.body, use.state) for use in (access, rival)]
         is_peers, is_peers_too = starmap(self._crowds.may_be_of_a_peer, uses)
         return self._crowds.share(*uses[0]) or is_peers != is_peers_too
 

@@ -17,6 +17,7 @@ from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Sele
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_hidden, source_name
 from rules.races.accesses import Access, Location
+from rules.races.conflicts import Conflicts
 from rules.races.guards import Guards
 from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
@@ -44,10 +45,12 @@ class Conventions:
         workers: Workers,
         protocols: Protocols,
         makers: Makers,
+        conflicts: Conflicts,
     ) -> None:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
         self._workers, self._protocols, self._makers = workers, protocols, makers
+        self._conflicts = conflicts
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -96,7 +99,7 @@ class Conventions:
         )
         yield from (ground.at(*blamed, lock=source_name(cls)) for ground, holds in signs if holds)
         if not location.is_local:
-            if self._does_all_the_writing(access, chain, rivals):
+            if self._does_all_the_writing(access, cls, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
             yield from self._by_lifecycle(access, blamed, rivals)
 
@@ -183,7 +186,9 @@ class Conventions:
         of_the_old = (r.body is w.body and r.line < w.line for r in reads for w in setters)
         return shape == "func" or (is_service and not any(of_the_old))
 
-    def _does_all_the_writing(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+    def _does_all_the_writing(
+        self, access: Access, cls: str, chain: Chain, rivals: list[Access]
+    ) -> bool:
         """One that locks for its own write expects to be called from several goroutines."""
         is_crowded = access.is_atomic or (chain.started and self._contexts.fans_out(chain.started))
         if chain.sharing or is_crowded or any(rival.body is access.body for rival in rivals):
@@ -195,6 +200,11 @@ class Conventions:
         is_root = self._contexts.is_main(chain.top(access.body))
         writers = [rival.body for rival in rivals]
         if is_root or not below.issuperset(writers):
+            return False
+        # A write behind a test may fill the state once, before any of the runs reads it.
+        locked = (rival for rival in rivals if self._guards.is_write_locked(rival, cls))
+        always = (rival for rival in locked if not rival.events[0].block.tests)
+        if any(self._conflicts.are_of_two_runs(access, rival) for rival in always):
             return False
         return not self._witnesses.has_another_runner(chain.top(access.body), writers)
 

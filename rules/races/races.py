@@ -124,9 +124,29 @@ class Races:
         if all(map(self.witnesses.only_initialises, rivals)):
             yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
         elif (is_distant and not self._contradicts_itself(race)) or not (
-            self.witnesses.can_meet(race.body, rivals) or self._meets_itself(race)
+            self.witnesses.can_meet(race.body, rivals)
+            or self._meets_itself(race)
+            or self._meets_another_run(race)
         ):
             yield grounds.NO_WITNESS.at(race.body, race.line)
+
+    def _meets_another_run(self, race: Race) -> bool:
+        """One of many like goroutines makes the access, and the others get to a locked rival."""
+        roots = set(self.contexts.all_roots(race.body))
+        return any(
+            self.lapses.conflicts.are_of_two_runs(race.access, rival)
+            and not roots.isdisjoint(self.contexts.all_roots(rival.body))
+            for rival in race.rivals
+            if self.guards.protection(rival, race.cls).locked
+        )
+
+    def _outlives_the_hold(self, race: Race) -> bool:
+        """A closure that is started under the lock, as if that covered it."""
+        go, entry = race.chain.started, self.lapses.entry
+        is_in_place = go and go.call.mode == "go" and go.caller.body is race.access.body.parent
+        return bool(
+            go and is_in_place and entry.surely_held(go.caller, go.event) & entry.bit(race.cls)
+        )
 
     def _is_direct(self, access: Access) -> bool:
         """It is of the function's own object or package. Another's may belong to the function."""
@@ -149,7 +169,8 @@ class Races:
         return chain.started is not None and self.contexts.fans_out(chain.started)
 
     def _contradicts_itself(self, race: Race) -> bool:
-        return bool(race.chain.sometimes) or race.access.is_atomic or self._meets_itself(race)
+        is_mixed = bool(race.chain.sometimes) or race.access.is_atomic
+        return is_mixed or self._meets_itself(race) or self._outlives_the_hold(race)
 
     def _meets_itself(self, race: Race) -> bool:
         """Two runs of the function are the parties, and nothing that it calls could order them."""

@@ -145,3 +145,27 @@ def test_two_findings_that_share_a_bad_mend_both_go_without():
     worse = Standing("other", "T.mu", "T.a", "", "", 0, True, ("T.a",))
     cases = [Case(Counter([fault.subject]), [mend(1, 1, "new")]) for fault in faults]
     assert Verifier(lambda _: [worse], faults, []).each_alone(cases, 4) == []
+
+
+def test_a_function_whose_caller_must_hold_the_lock_is_not_made_to_take_it():
+    source = """package app
+import ("sync"; "time")
+type Fuse struct {
+	mu sync.Mutex
+	// +checklocks:mu
+	blown bool
+}
+// +checklocks:f.mu
+func (f *Fuse) reset() {
+	f.blown = false
+}
+func (f *Fuse) Blow() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.blown = true
+	time.AfterFunc(time.Second, f.reset)
+}
+"""
+    found = comments(scan(source))
+    assert "unguarded-access" in [finding.rule for finding in found]
+    assert not any(finding.mend for finding in found)
