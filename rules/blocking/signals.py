@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rules.blocking.waits import Wait
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Select, Unit, Value
+from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Return, Select, Unit, Value
 from rules.locksets.acquisitions import Acquisitions, Taken
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
@@ -52,6 +52,8 @@ class Standoff(NamedTuple):
 
     signal: Signal
     route: Route
+    gives_up: bool = False
+    """It goes there after it has stopped listening."""
 
 
 class Signals:
@@ -169,9 +171,13 @@ class Signals:
                 is_too_early = not is_own and self._hands_over_later(signal, value)
                 if route and (not route.is_convincing or is_too_early):
                     route = None
+                leaving = (
+                    self._after_giving_up(wait, signal, cls) if route or is_too_early else None
+                )
+                route = leaving or route
                 key = signal.frame.body.key
                 if not by_function.get(key):
-                    by_function[key] = Standoff(signal, route) if route else None
+                    by_function[key] = Standoff(signal, route, bool(leaving)) if route else None
             blocked = [standoff for standoff in by_function.values() if standoff]
             if blocked and (action == "group" or len(blocked) == len(by_function)):
                 found = found or blocked[0]
@@ -180,6 +186,27 @@ class Signals:
             ):
                 return None
         return None if found and self._is_cancelled_first(wait, found.route) else found
+
+    def _after_giving_up(self, wait: Wait, signal: Signal, cls: str) -> Route | None:
+        """The receiver can leave its `select` by another case, and then needs the lock."""
+        frame, select = signal.frame, signal.event and signal.event.op
+        is_bound = wait.kind == "send" and self._values.capacity(wait.on[0][1]) == 0
+        if not (is_bound and type(select) is Select and type(wait.op) is ChannelOp):
+            return None
+        control, unit = self._control(frame.body), frame.body.unit
+        sent_on = self._values.identity(wait.on[0][1], wait.body.unit)
+        later: set[Op] = set()
+        for arm, case in control.chosen.items():
+            if case in select.cases and sent_on.isdisjoint(
+                self._values.identity(case.channel, unit)
+            ):
+                later.update(arm.ops[:1], control.between(arm.ops[0], [select]) if arm.ops else ())
+        if any(type(op) is Return for op in later):
+            later.update(
+                op for op in frame.body.ops() if is_deferred(op) and control.leads_to(op, select)
+            )
+        route = self._needs(frame, None, cls, frozenset(frame.body.ops()) - later, 0)
+        return route if route and route.is_convincing else None
 
     def _is_cancelled_first(self, wait: Wait, route: Route) -> bool:
         """On its way to the lock, the ender closes another of the channels that are awaited."""

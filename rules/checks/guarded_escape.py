@@ -225,6 +225,8 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
     calls = (call for call in getter.calls if call.mode == "defer")
     whole = location if location.elements else Location(location.anchor)
     deferred = [i for call in calls for i in analysis.effects.invocations(getter, call)]
+    if not location.is_inside and analysis.conflicts.is_replaced_by_helper(getter, location):
+        return True
     return any(
         isinstance(access.op, MemoryOp)
         and access.write

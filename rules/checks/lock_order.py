@@ -14,13 +14,14 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
-from rules.ir.ops import Body
+from rules.ir.ops import Body, Path
+from rules.locksets.call_graph import Frame
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
-from rules.thresholds import FORKS_IN_A_CYCLE, PARTNERS_IN_A_CYCLE
+from rules.thresholds import CALLS_TO_A_CONSTRUCTOR, FORKS_IN_A_CYCLE, PARTNERS_IN_A_CYCLE
 from rules.verdicts import Citation, decide
 
 RULE = Rule(
@@ -163,8 +164,26 @@ def _place(site: Site) -> tuple[Body, int]:
 
 
 def _against_site(analysis: Analysis, site: Site) -> list[Citation]:
+    if _is_only_given_new(analysis, site.frame, site.held.lock.path[:-1], CALLS_TO_A_CONSTRUCTOR):
+        return [grounds.UNSHARED.at(*_place(site))]
     route = analysis.order.route(site)
     return list(against_route(analysis, route)) if route else []
+
+
+def _is_only_given_new(analysis: Analysis, frame: Frame, holder: Path, depth: int) -> bool:
+    """Each caller passes it an object that nobody else has yet."""
+    body = frame.body
+    if len(holder) != 1 or body.is_exported or frame.started_by or body in analysis.graph.escapes:
+        return False
+    given = ((e, analysis.identity.to_caller(holder, e.invocation)) for e in frame.callers)
+    return bool(depth and frame.callers) and all(
+        len(outer) == 1
+        and (
+            analysis.ownership.is_owned(edge.caller.body, outer, edge.call)
+            or _is_only_given_new(analysis, edge.caller, outer, depth - 1)
+        )
+        for edge, outer in given
+    )
 
 
 def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Citation]:

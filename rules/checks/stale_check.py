@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
-from rules.ir.ops import Body, MemoryOp, Op, Return, Test
+from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Location
@@ -137,11 +137,8 @@ def _between(
         tests = [test for test, _ in acting.block.tests if test not in later.ops]
         checked = sections.tested(flow, tests)
         for first in reversed(earlier):
-            if (
-                read := _read_in(analysis, first, inputs, write)
-                if not write.location.elements
-                else None
-            ):
+            can_be_lost = not write.location.elements or (own_write and _is_computed(write))
+            if read := _read_in(analysis, first, inputs, write) if can_be_lost else None:
                 kind = "update"
             elif read := _read_in(analysis, first, checked, write):
                 kind = "check"
@@ -186,6 +183,13 @@ def _spoilers(analysis: Analysis, write: Access, kind: str) -> list[Body]:
     if kind == "check" and _inserts(write):
         return [other.body for other in writes if _inserts(other) or other.through]
     return [other.body for other in writes]
+
+
+def _is_computed(write: Access) -> bool:
+    """It stores the result of arithmetic or of `append`, as in `m[k] = n + 1`."""
+    value = write.stored
+    is_plain = not any(type(use) is Call for use in write.op.uses)
+    return value is not None and is_plain and not (value.path or value.variable)
 
 
 def _inserts(write: Access) -> bool:
@@ -261,8 +265,11 @@ def _calls_between(flow: Flow, first: Section, later: Section) -> int:
 
 
 def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
-    """Whether the check is there to turn a duplicate away, with an error."""
-    if [type_.name for type_ in flow.body.result_types[-1:]] != ["error"]:
+    """Whether the check is there to turn a duplicate away, with an error or a plain answer."""
+    results = [type_.name for type_ in flow.body.result_types]
+    if results == ["bool"]:
+        return {end.values[0].truth for end in flow.body.returns if end.values} == {True, False}
+    if results[-1:] != ["error"]:
         return False
     for block in flow.body.blocks:
         last = block.ops[-1] if block.ops else None

@@ -126,6 +126,15 @@ class Effects:
             for call in caller.calls
         )
 
+    def starts_argument(self, call: Call) -> bool:
+        """It hands a closure to a helper of the tree that starts goroutines, as `safeGo` does."""
+        callee = self.values.bodies.get(call.name) if call.dispatch == "static" else None
+        return (
+            callee is not None
+            and any(arg.source.startswith(ops.FUNCTION_TOKEN) for arg in call.args)
+            and any(inner.mode == "go" for inner in callee.calls)
+        )
+
     def may_run_closure(self, call: Call) -> bool:
         return call.dispatch == "value" or any(arg.type.kind == "func" for arg in call.args)
 
@@ -137,7 +146,7 @@ class Effects:
         if body not in self.calling_unbalanced:
             return _NO_EFFECT
         invocations = self.all_invocations(body, call)
-        if call.mode == "go":
+        if call.mode == "go" or self.starts_argument(call):
             invocations = [*invocations, *self.handed_over(body, call)]
         effective = [i for i in invocations if i.target.body in self.unbalanced]
         if not effective:

@@ -30,7 +30,8 @@ def follow_all(effects: Effects) -> None:
         for target in targets:
             unlisted.setdefault(target.body, []).append(calling)
     for body, called in callees.items():
-        called += body.unit.bodies[1:] if any(call.mode == "go" for call in body.calls) else ()
+        is_starter = any(call.mode == "go" or effects.starts_argument(call) for call in body.calls)
+        called += body.unit.bodies[1:] if is_starter else ()
     callers = effects.callers
     for body, called in callees.items():
         for callee in called:

@@ -100,7 +100,9 @@ class Conflicts:
         if lock := self._entry.excluding(held, theirs):
             return grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
         top = chain.top(access.body)
-        root = self._contexts.sole_goroutine((top, rival.body))
+        # A helper that starts whatever it is given is the top of several goroutines.
+        sole = self._contexts.sole_goroutine
+        root = sole((top, rival.body)) or sole((access.body, rival.body))
         if root and not self.are_of_two_runs(access, rival):
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)
         if (go := chain.started) and self._is_left_to(go.callee, rival) and not root:
@@ -191,7 +193,7 @@ class Conflicts:
 
     def is_taken_out(self, body: Body, location: Location) -> bool:
         """It deletes what it has fetched, or it or a helper replaces that, so it alone has it."""
-        return self._is_replaced_by_helper(body, Location(location.anchor)) or any(
+        return self.is_replaced_by_helper(body, Location(location.anchor)) or any(
             access.write
             and access.location.anchor == location.anchor
             and not access.location.inner
@@ -200,7 +202,7 @@ class Conflicts:
             for access in self._accesses.in_body.get(body, ())
         )
 
-    def _is_replaced_by_helper(self, body: Body, slot: Location) -> bool:
+    def is_replaced_by_helper(self, body: Body, slot: Location) -> bool:
         in_body = self._accesses.in_body
         fetched = max((a.line for a in in_body.get(body, ()) if a.location == slot), default=0)
         edges = (edge for frame in self._graph.frames_of[body].values() for edge in frame.calls)

@@ -25,6 +25,8 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
     wait, route = first.wait, first.route(analysis)
     if route is None or not (first.victim or first.standoff) or _is_for_the_wait(analysis, first):
         return ""
+    if first.standoff and first.standoff.gives_up:
+        return "The receiver can leave without reading, so the send must be able to give up too."
     if any(_keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
         return "Don't just unlock first: the send could then meet a closed channel."
     if runs_as_callback(route):
