@@ -14,8 +14,8 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
-from rules.ir.ops import Body, Path
-from rules.locksets.call_graph import Frame
+from rules.concurrency.ownership import OWNED
+from rules.ir.ops import Body, Op, Path
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
@@ -164,25 +164,32 @@ def _place(site: Site) -> tuple[Body, int]:
 
 
 def _against_site(analysis: Analysis, site: Site) -> list[Citation]:
-    if _is_only_given_new(analysis, site.frame, site.held.lock.path[:-1], CALLS_TO_A_CONSTRUCTOR):
+    body, holder = site.frame.body, site.held.lock.path[:-1]
+    if _is_only_given_new(analysis, body, holder, site.event.op, CALLS_TO_A_CONSTRUCTOR):
         return [grounds.UNSHARED.at(*_place(site))]
     route = analysis.order.route(site)
     return list(against_route(analysis, route)) if route else []
 
 
-def _is_only_given_new(analysis: Analysis, frame: Frame, holder: Path, depth: int) -> bool:
-    """Each caller passes it an object that nobody else has yet."""
-    body = frame.body
-    if len(holder) != 1 or body.is_exported or frame.started_by or body in analysis.graph.escapes:
+def _is_only_given_new(analysis: Analysis, body: Body, holder: Path, at: Op, depth: int) -> bool:
+    """Each caller passes it an object that nobody else has, and it has not shared that yet."""
+    frames, ownership = analysis.graph.frames_of[body].values(), analysis.ownership
+    calls = [edge for frame in frames for edge in frame.callers]
+    is_open = (
+        body.is_exported or body in analysis.graph.escapes or analysis.contexts.starts_of(body)
+    )
+    if len(holder) != 1 or is_open or not (depth and calls):
         return False
-    given = ((e, analysis.identity.to_caller(holder, e.invocation)) for e in frame.callers)
-    return bool(depth and frame.callers) and all(
+    given = (
+        (e.caller.body, analysis.identity.to_caller(holder, e.invocation), e.call) for e in calls
+    )
+    return ownership.of_variable(body, holder[0], at) == OWNED and all(
         len(outer) == 1
         and (
-            analysis.ownership.is_owned(edge.caller.body, outer, edge.call)
-            or _is_only_given_new(analysis, edge.caller, outer, depth - 1)
+            ownership.is_owned(caller, outer, call)
+            or _is_only_given_new(analysis, caller, outer, call, depth - 1)
         )
-        for edge, outer in given
+        for caller, outer, call in given
     )
 
 

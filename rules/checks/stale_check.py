@@ -265,11 +265,8 @@ def _calls_between(flow: Flow, first: Section, later: Section) -> int:
 
 
 def _refuses(analysis: Analysis, flow: Flow, first: Section) -> bool:
-    """Whether the check is there to turn a duplicate away, with an error or a plain answer."""
-    results = [type_.name for type_ in flow.body.result_types]
-    if results == ["bool"]:
-        return {end.values[0].truth for end in flow.body.returns if end.values} == {True, False}
-    if results[-1:] != ["error"]:
+    """Whether the check is there to turn a duplicate away, with an error."""
+    if [type_.name for type_ in flow.body.result_types[-1:]] != ["error"]:
         return False
     for block in flow.body.blocks:
         last = block.ops[-1] if block.ops else None

@@ -14,6 +14,7 @@ from rules.concurrency.contexts import Contexts, is_group_wait, is_handler
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, Body, ChannelOp, MemoryOp, Op, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
+from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
 from rules.symbols.types import owner, pointee
 
@@ -26,6 +27,7 @@ class Crowds:
     def __init__(self, graph: CallGraph, contexts: Contexts, identity: Identity) -> None:
         self._graph, self._contexts, self._identity = graph, contexts, identity
         self._shared = cache(self._shared_parts)
+        self._is_one_of_many = cache(self._has_many_runs)
 
     def share(self, body: Body, state: Path) -> bool:
         """Many runs of the goroutine that gets here have this very state."""
@@ -40,20 +42,22 @@ class Crowds:
         if len(state) == 1 and ":" not in state[0]:
             return set()
         start = self._identity.origin(body.unit, state)
-        ways = [(frame, start) for frame in self._graph.frames_of[body].values()]
+        ways = ((frame, start) for frame in self._graph.frames_of[body].values())
         found = set()
-        for frame, path in ways:
+        for frame, path in reachable(ways, self._in_callers):
             fixed = tuple(takewhile(is_field, path))
             is_many = any(self._is_one_of_many(go, fixed) for go in frame.started_by)
             if is_many or _serves_requests_with(frame.body, fixed):
                 found.add(fixed != path)
-            for edge in (edge for edge in frame.callers if not edge.doubt):
-                outer = self._identity.to_caller(path, edge.invocation)
-                way = edge.caller, outer and self._identity.origin(edge.caller.body.unit, outer)
-                ways += [way] if outer and way not in ways else []
         return found
 
-    def _is_one_of_many(self, go: Edge, state: Path) -> bool:
+    def _in_callers(self, way: tuple[Frame, Path]) -> Iterator[tuple[Frame, Path]]:
+        frame, path = way
+        for edge in frame.callers:
+            if outer := () if edge.doubt else self._identity.to_caller(path, edge.invocation):
+                yield edge.caller, self._identity.origin(edge.caller.body.unit, outer)
+
+    def _has_many_runs(self, go: Edge, state: Path) -> bool:
         if len(state) == 1 and ":" not in state[0]:
             return False
         return self._is_kept_in_a_collection(state) or self._is_started_for_each(go, state)
@@ -70,6 +74,7 @@ class Crowds:
     def _is_started_for_each(self, go: Edge, state: Path) -> bool:
         """Something leads to the `go` again and again, with the same state."""
         ways = [*self._above([go], state)]
+        seen = set(ways)
         for edge, path in ways:
             frame = edge.caller
             if self._keeps_to_one(edge, path) or _is_nameless(frame.body, path[0]):
@@ -79,10 +84,11 @@ class Crowds:
             if any(self._above([*filter(is_handler, frame.started_by)], path)):
                 return True
             direct = [e for e in (*frame.callers, *frame.started_by) if not e.invocation.indirect]
-            above = [way for way in self._above(direct, path) if way not in ways]
+            above = [way for way in self._above(direct, path) if way not in seen]
             if self._has_twins(above):
                 return True
             ways += above
+            seen.update(above)
         return False
 
     def _above(self, edges: list[Edge], path: Path) -> Iterator[tuple[Edge, Path]]:

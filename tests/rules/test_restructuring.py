@@ -23,7 +23,6 @@ GAPS = {
         "lock_contract": "lock-contract",
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",
-        "receiver_that_gives_up": "blocking-under-lock",
         "stale_check": "stale-check",
         "stale_check_dropped": "stale-check",
         "unguarded_access_under_a_rival_lock": "unguarded-access",
