@@ -51,11 +51,11 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results and maps that are sent are followed, also into a struct or an iterator.
-An entry that is handed out by pointer counts once a caller is seen to use a field that changes. It
-is fine to return what writers replace instead of changing, a slice that is only appended to, or
-what the function has just taken out. It is a note if all callers and all writers hold one outer
-lock, or if a flag makes writers copy it first.""",
+    limits="""Only results and maps that are sent are followed, also into a struct, an iterator or
+a shallow copy. An entry that is handed out by pointer counts once a caller is seen to use a field
+that changes. It is fine to return what writers replace instead of changing, a slice that is only
+appended to, or what the function has just taken out. It is a note if all callers and all writers
+hold one outer lock, or if a flag makes writers copy it first.""",
 )
 
 
