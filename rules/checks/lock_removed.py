@@ -173,7 +173,8 @@ def _against_write_back(
         yield grounds.CLAIMED.at(*place, lock=source_name(cls))
     state = {a.location for a in (*writes, *(a for s in earlier for a in s.accesses))}
     writers = (write.body for at in state for write in analysis.guards.live_writes(at))
-    if root := analysis.contexts.sole_goroutine((body, *writers)):
+    root = analysis.contexts.sole_goroutine((body, *writers))
+    if root and not analysis.crowds.share(writes[0].body, writes[0].state):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
 
 
