@@ -75,11 +75,12 @@ def _finding(finding: Finding, result: Result, sources: SourceTree | None) -> st
 def _why_a_note(finding: Finding) -> str:
     if finding.severity != "note" or not finding.reasons:
         return ""
-    lines = ["  Why this is only a note:"]
+    lines = []
     for reason in finding.reasons:
         where = f", {reason.path}:{reason.line}" if reason.path else ""
         lines.append(paragraphs(f"{reason.text} ({reason.kind}{where})", "    "))
-    return "\n".join(lines)
+    evidence = ["  Evidence:", lines.pop(0)] if len(lines) > 1 else []
+    return "\n".join([*evidence, "  Why this is only a note:", *lines])
 
 
 def _issue(issue: IssueLink) -> str:

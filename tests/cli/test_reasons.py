@@ -34,6 +34,15 @@ def test_a_note_says_why_it_is_one(render):
     assert "only a note" not in render(Result(Report((replace(NOTE, severity="warning"),))))
 
 
+@pytest.mark.parametrize("render", [as_text, render_markdown])
+def test_the_evidence_is_not_among_the_reasons_against_it(render):
+    evidence = replace(REASON, text="Every call waits here.")
+    shown = render(Result(Report((replace(NOTE, reasons=(evidence, REASON)),))))
+    speaks_for, speaks_against = shown.split("Why this is only a note:")
+    assert evidence.text in speaks_for and REASON.text not in speaks_for
+    assert REASON.text in speaks_against and evidence.text not in speaks_against
+
+
 @pytest.mark.parametrize("render", [render_markdown, as_check])
 def test_a_reason_cannot_be_markup(render):
     note = replace(NOTE, reasons=(replace(REASON, text="<img src=x>\n# Title"),))

@@ -73,7 +73,9 @@ def _mend(mend: Mend, *, suggest: bool) -> str:
 def _why_a_note(finding: Finding, permalinks: Permalinks | None) -> str:
     if finding.severity != "note" or not finding.reasons:
         return ""
-    return "\n- ".join(["Why this is only a note:\n", *reason_lines(finding, permalinks)])
+    lines = reason_lines(finding, permalinks)
+    evidence = f"Evidence: {lines.pop(0)}\n\n" if len(lines) > 1 else ""
+    return evidence + "\n- ".join(["Why this is only a note:\n", *lines])
 
 
 def _paragraph(text: str, limit: int = _MAX_PROSE) -> str:
