@@ -202,6 +202,8 @@ def _other_party(analysis: Analysis, race: Race) -> str:
         told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
         if root := analysis.contexts.goroutine_above(rival.body):
             which = "that runs `{}`" if root.parent is None else "that `{}` starts"
+            if root.is_returned:
+                which = "that runs what `{}` returns"
             goroutine = f", on the goroutine {which.format(root.name)}"
             told += goroutine * (root.unit is not rival.body.unit)
     elif not race.is_fan_out and not race.guard.declared:
@@ -211,8 +213,8 @@ def _other_party(analysis: Analysis, race: Race) -> str:
         told = told if is_locked and is_sure else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
-    if told and 2 < race.uses > race.locked > 1:
-        told += f", and {race.locked} of its {race.uses} uses hold the lock"
+    if told and 2 < race.lines > race.locked_lines > 1:
+        told += f", and {race.locked_lines} of its {race.lines} uses hold the lock"
     return told and f"{told}."
 
 

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from rules.ir.bind_calls import CallBinder
 from rules.ir.builder import NO_VALUE, extend
-from rules.ir.constants import COMPARISONS, condition_key, expression_key, oriented, plain_sign
+from rules.ir.constants import (
+    COMPARISONS,
+    are_variables,
+    condition_key,
+    expression_key,
+    oriented,
+    plain_sign,
+)
 from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.generics import SEQUENCES
 from rules.symbols.program import short
@@ -66,11 +73,17 @@ class AssignmentBinder(CallBinder, ABC):
                 self.note_comparison(expr, key)
 
     def note_comparison(self, condition: go.Expr, key: str) -> None:
-        match condition:
-            case go.Binary(sign, subject, go.Literal() | go.Name() | go.Selector() as other):
-                constant = self.constant(other) if key[:2] == "( " and sign in COMPARISONS else None
-                if type(constant) in (int, str):
-                    self.unit.comparisons[key] = expression_key(subject), plain_sign(sign), constant
+        """One of two variables is noted as that of their difference with 0."""
+        if type(condition) is not go.Binary or condition.operator not in COMPARISONS:
+            return
+        left, right, sign = condition.left, condition.right, plain_sign(condition.operator)
+        if not key.startswith("( "):
+            return
+        is_named = isinstance(right, go.Literal | go.Name | go.Selector)
+        if type(constant := self.constant(right) if is_named else None) in (int, str):
+            self.unit.comparisons[key] = expression_key(left), sign, constant
+        elif are_variables(left, right):
+            self.unit.comparisons[key] = expression_key(go.Binary("-", left, right)), sign, 0
 
     def constant(self, expr: go.Expr) -> Constant:
         if isinstance(expr, go.Call):

@@ -79,10 +79,14 @@ def oriented(condition: go.Expr) -> go.Expr:
     if type(condition) is not go.Binary or condition.operator not in COMPARISONS:
         return condition
     left, right = condition.left, condition.right
-    are_variable = _starts_from_a_local(left) and _starts_from_a_local(right)
-    if type(left) is go.Literal or (are_variable and expression_key(left) > expression_key(right)):
+    is_backwards = are_variables(left, right) and expression_key(left) > expression_key(right)
+    if type(left) is go.Literal or is_backwards:
         return go.Binary(condition.operator.translate(_MIRRORED), right, left)
     return condition
+
+
+def are_variables(left: go.Expr, right: go.Expr) -> bool:
+    return _starts_from_a_local(left) and _starts_from_a_local(right)
 
 
 def _starts_from_a_local(expr: go.Expr) -> bool:

@@ -38,6 +38,9 @@ class Race:
     verdict: Verdict
     locked: int = 0
     uses: int = 0
+    locked_lines: int = 0
+    lines: int = 0
+    """The same counts as a reader makes them, to whom `n++` is one use."""
 
     @property
     def is_fan_out(self) -> bool:
@@ -243,4 +246,5 @@ def _is_for_one_turn(write: Access) -> bool:
     """It depends on the exact value of something that the goroutine is given, such as its index."""
     body = write.body
     passed = (body.unit.comparisons.get(test.key) for test, _ in write.events[0].block.tests)
-    return any(sign == "==" and body.receives(name) for name, sign, _ in filter(None, passed))
+    names = (name for name, sign, _ in filter(None, passed) if sign == "==")
+    return any(body.receives(name) for name in names if not name.startswith("( "))

@@ -107,7 +107,7 @@ class Races:
         else:
             return
         if race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code and self._is_weak(race):
-            words = {"locked": race.locked, "lock": source_name(race.cls)}
+            words = {"locked": race.locked_lines, "lock": source_name(race.cls)}
             yield grounds.WEAK_HABIT.at(race.body, race.line, **words)
 
     def _is_weak(self, race: Race) -> bool:
@@ -272,7 +272,9 @@ class Races:
         if not live:
             return crowded + lapses
         locked = self.guards.locked(location, guard.classes)
-        uses = len({*locked, *(race.access for race in live)})
+        all_uses = {*locked, *(race.access for race in live)}
+        uses = len(all_uses)
+        locked_lines, lines = (len({(a.body, a.line) for a in some}) for some in (locked, all_uses))
         usual = (
             LOCKED_SHARE_OF_FEW_USES if uses < USES_THAT_SHOW_A_HABIT else LOCKED_SHARE_OF_A_HABIT
         )
@@ -281,7 +283,9 @@ class Races:
         is_kept &= len(locked) >= usual * uses or location.elements or astray == 1
 
         def weighed(lapse: Race) -> Race:
-            race = replace(lapse, locked=len(locked), uses=uses)
+            race = replace(
+                lapse, locked=len(locked), uses=uses, locked_lines=locked_lines, lines=lines
+            )
             blamed, access = (race.body, race.line), race.access
             involved = {access.body.unit.key, *(e.caller.body.unit.key for e in race.chain.edges)}
             is_taken_away = bool(earlier and not earlier.keepers.isdisjoint(involved & altered))
@@ -305,7 +309,9 @@ class Races:
     def _is_in_another_phase(self, race: Race, locked: list[Access]) -> bool:
         """Only other uses without the lock are left as its rivals, so no lock is meant for this."""
         is_ordered = race.verdict.reasons[0].code == grounds.ORDERED.code
-        go, calls = race.chain.started, [e.call for e in race.chain.edges if e.call.has_receiver]
+        starts_of_top = self.contexts.starts_of(race.chain.top(race.access.body))
+        go = race.chain.started or next(iter(starts_of_top), None)
+        calls = [e.call for e in race.chain.edges if e.call.has_receiver]
         is_crowded = go and self.contexts.fans_out(go, calls[0].args[0].path if calls else ())
         is_all = len(race.rivals) < RIVALS_WEIGHED and set(locked).isdisjoint(race.rivals)
         if not (is_ordered and is_all) or is_crowded:
@@ -336,7 +342,7 @@ class Races:
             ground = grounds.OUTSIDE_OWN_REGION
         else:
             ground = grounds.KEPT_GUARD
-        counts = {"locked": race.locked, "uses": race.uses, "user": access.body.name}
+        counts = {"locked": race.locked_lines, "uses": race.lines, "user": access.body.name}
         return ground.at(race.body, race.line, lock=source_name(race.cls), **counts)
 
 
