@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Set
 
@@ -48,6 +49,12 @@ class Correlations:
         """What is known once a variable is given a constant, or is declared with its zero."""
         values = (0, "") if assign.value.truth is False else (assign.value.constant,)
         return {k: t for value in values for k, t in self._given(assign.variable, value).items()}
+
+    def as_an_index(self, variable: str) -> Facts:
+        """What is known of a variable that can't be negative."""
+        least, most = self._given(variable, 0), self._given(variable, sys.maxsize)
+        signs = ((key, self._comparisons[key]) for key in least if most.get(key) == least[key])
+        return {k: least[k] for k, (_, sign, c) in signs if sign != "==" or compare(c, "<", 0)}
 
     def _given(self, subject: str, value: Constant) -> Facts:
         """How its comparisons come out when a subject has this value."""

@@ -65,6 +65,9 @@ class _PathWalk(Walk):
                 for state, facts in self._assuming(op.condition, truth, ways)
             ]
         known = self._correlations.after(op)
+        index = f"[{op.value.variable}]"
+        if ways and all(any(index in hold.lock.path for hold in state.holds) for state, _ in ways):
+            known = self._correlations.as_an_index(op.variable)
         return [(state, facts | known) for state, facts in ways] if known else ways
 
     def _return(self, op: Return, block: Block, state: State, facts: Facts) -> None:
