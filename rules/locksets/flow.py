@@ -48,6 +48,7 @@ class Walk:
         self.set_by_closures = effects.assigned_by_closures(body)
         self.always_deferred: dict[Op, None] = {}
         self.defer_blocks: dict[Op, Block] = {}
+        self.taken_by_calls: dict[Lock, Hold] = {}
 
     def run(self) -> Flow:
         blocks = self.body.blocks
@@ -218,6 +219,7 @@ class Walk:
             return state, facts
         earlier = next((hold for hold in state.dropped if hold.lock == lock), None)
         own = next((hold for hold in self.flow.acquires.values() if hold.lock == lock), None)
+        own = own or self.taken_by_calls.get(lock)
         if own and _RELEASED + cls in facts:
             self.flow.missteps[Misstep("twice", release.op, own)] = None
         elif earlier:
@@ -255,6 +257,8 @@ class Walk:
                 after, known = self._release(release, after, known, certain=is_certain)
             for lock, read in outcome.acquired:
                 after, known = self._acquire(Hold(lock, read, call), after, known)
+                if len(outcomes) == 1 and outcome.is_exact:
+                    self.taken_by_calls.setdefault(lock, Hold(lock, read, call))
             ways.append((after, known))
         return ways or [(state, facts)]
 
