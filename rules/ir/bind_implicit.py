@@ -43,8 +43,19 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         formats = is_foreign and "formats" in catalog[op.name].traits
         if args and (formats or op.name in MARSHALLERS or self._logs(op)):
             self._format(op, args)
+        if args and op.name in MARSHALLERS:
+            self._read_collections_in(args[0], op.line)
         if is_foreign and catalog.called_back(op.name):
             self._call_back(op, args)
+
+    def _read_collections_in(self, document: Value, line: int) -> None:
+        """An encoder reads the maps that a literal has been given."""
+        fields = self.unit.made.get(document.path[0], {}) if len(document.path) == 1 else {}
+        for field, path in fields.items():
+            is_encoded = field[0] == "[" or field.rpartition(".")[2][:1].isupper()
+            is_map = field[0] == "[" or self.types.shape(self.types.field_type(field)) == "map"
+            if path and is_encoded and is_map:
+                self.read(extend(path, "[]"), line, len(path) * bool(document.variable))
 
     def _logs(self, op: Call) -> bool:
         """A logger of the tree's own, known by its signature and its name."""
@@ -92,18 +103,21 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         is_object = arg.type.kind == "pointer" and arg.path
         members = (self.types.member(arg.type, method) for method in methods if is_object)
         if member := next((m for m in members if m and m.kind == "method"), None):
-            given = (Value(arg.type, extend(arg.path, *member.steps)),)
-            self.emit_call(
-                Call(
-                    op.line,
-                    "static",
-                    member.name,
-                    op.text,
-                    given,
-                    True,
-                    op.mode,
-                    "",
-                    (),
-                    implicit=True,
-                )
-            )
+            receiver = Value(arg.type, extend(arg.path, *member.steps))
+            self._emit_implicit(op, "static", member.name, receiver)
+        elif self._is_left_to_callers(arg, methods[-1]):
+            self._emit_implicit(op, "method", f".{methods[-1]}", arg)
+
+    def _is_left_to_callers(self, arg: Value, method: str) -> bool:
+        """It is a parameter of an interface type, so each caller decides which method runs."""
+        if len(arg.path) != 1 or arg.path[0] not in self.body.params:
+            return False
+        if method in _FORMATTERS:
+            return arg.type.name in ("any", "fmt:Stringer")
+        return self.types.shape(arg.type) in ("interface", "foreign")
+
+    def _emit_implicit(self, op: Call, dispatch: str, name: str, receiver: Value) -> None:
+        given = (receiver,)
+        self.emit_call(
+            Call(op.line, dispatch, name, op.text, given, True, op.mode, "", (), implicit=True)
+        )

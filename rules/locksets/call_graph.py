@@ -183,7 +183,8 @@ class CallGraph:
             return usual
         deciding = call.callee or (call.args[0] if call.dispatch == "method" else None)
         if deciding and (tokens := _bound(frame, deciding)) is not None:
-            targets = self._values.dispatch(call, tokens)
+            is_open = call.implicit and len(tokens) > 1  # Most of those types lack the method.
+            targets = [] if is_open else self._values.dispatch(call, tokens)
         elif usual:
             return [i for i in usual if not (i.indirect and self._is_ruled_out(frame, i))]
         else:

@@ -97,7 +97,8 @@ class ValueFlow:
 
     def _leaves_the_tree(self, call: Call) -> bool:
         if call.dispatch == "method":
-            return call.name.rpartition(".")[2] not in self._method_names
+            # An implicit one is followed only for the callers that are seen to pass a type.
+            return call.implicit or call.name.rpartition(".")[2] not in self._method_names
         return call.dispatch == "foreign"
 
     def _connect(self, source: str, node: str) -> None:
@@ -198,7 +199,8 @@ class ValueFlow:
         if call.dispatch == "value":
             called = call.callee.type if call.callee else _ANY
             return self._fitting(tokens, called, tuple(arg.type for arg in call.args))
-        members, plain = self._methods(tokens, self._interface(call), call.name, len(call.args))
+        count = None if call.implicit else len(call.args)  # A library adds its own arguments.
+        members, plain = self._methods(tokens, self._interface(call), call.name, count)
         if plain is not None:
             return plain
         found: list[Target] = []
@@ -208,7 +210,7 @@ class ValueFlow:
             elif member.steps and depth < _DEEPEST_PROMOTION:
                 inner = self.dispatch(call, self.tokens(member.steps[-1]), depth + 1)
                 found += (Target(t.body, member.steps + t.steps) for t in inner)
-        return _distinct(found, len(call.args))
+        return _distinct(found, count)
 
     def _functions_that_fit(
         self, tokens: Tokens, called: Type, args: tuple[Type, ...]
@@ -255,7 +257,7 @@ class ValueFlow:
         return declared if declared in self.program.types else ""
 
     def _methods_among(
-        self, tokens: Tokens, interface: str, method: str, count: int
+        self, tokens: Tokens, interface: str, method: str, count: int | None
     ) -> tuple[list[Member], list[Target] | None]:
         """With their targets, unless one is promoted from a field that may yet get more types."""
         name = method.rpartition(".")[2]
@@ -340,9 +342,9 @@ def _deciding_source(call: Call) -> str:
     return call.args[0].source if call.dispatch == "method" else ""
 
 
-def _distinct(found: list[Target], count: int) -> list[Target]:
+def _distinct(found: list[Target], count: int | None) -> list[Target]:
     unique = {target.body: target for target in reversed(found)}
-    return [target for target in reversed(unique.values()) if _accepts(target, count)]
+    return [t for t in reversed(unique.values()) if count is None or _accepts(t, count)]
 
 
 def _accepts(target: Target, count: int) -> bool:
