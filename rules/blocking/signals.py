@@ -164,6 +164,7 @@ class Signals:
                 harmless = admissions.union(earlier) if is_own else admissions
                 outside = self._before_joining(wait, signal) if action == "group" else None
                 harmless |= self._before_callees_join(wait)
+                harmless |= self._once_cancelled(wait, signal.frame.body)
                 up = _MOST_CALLERS_UP if outside is None else 0
                 route = self._needs(
                     signal.frame, signal.event, cls, harmless.union(outside or ()), up
@@ -205,8 +206,36 @@ class Signals:
             later.update(
                 op for op in frame.body.ops() if is_deferred(op) and control.leads_to(op, select)
             )
+        later -= self._once_cancelled(wait, frame.body)
         route = self._needs(frame, None, cls, frozenset(frame.body.ops()) - later, 0)
         return route if route and route.is_convincing else None
+
+    def _once_cancelled(self, wait: Wait, ender: Body) -> frozenset[Op]:
+        """What the ender does only after a cancellation that also ends the wait."""
+        ways_out = {
+            name
+            for action, channel in wait.on
+            if action == "receive" and wait.kind == "select"
+            for name in self._cancellations(wait.body, channel)
+        }
+        control = self._control(ender)
+        gates = [
+            op
+            for op in (control.place if ways_out else ())
+            if type(op) is ChannelOp and op.action == "receive"
+            if ways_out & self._cancellations(ender, op.channel)
+        ]
+        ops = (op for op in ender.ops() if gates)
+        return frozenset(op for op in ops if any(control.always_passes(g, op) for g in gates))
+
+    def _cancellations(self, body: Body, channel: Value) -> frozenset[str]:
+        """Names for a context that is kept in a field, or for a channel that is only closed."""
+        getter, _ = body.unit.results.get("".join(channel.path), (None, 0))
+        if getter and getter.name == "context:Context.Done":
+            return frozenset(getter.args[0].path[1:][-1:])
+        names = self._values.identity(channel, body.unit)
+        enders, _ = self._given("receive", names)
+        return names if enders and _only_cancels(enders) else frozenset()
 
     def _is_cancelled_first(self, wait: Wait, route: Route) -> bool:
         """On its way to the lock, the ender closes another of the channels that are awaited."""
