@@ -11,10 +11,11 @@ from rules.checks.advice.orders import on_reentry
 from rules.checks.advice.releasing import runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
+from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
-from rules.checks.routes import against_route, hook_of
+from rules.checks.routes import against_route, hook_of, is_guessed
 from rules.checks.wide_calls import may_lock_again
-from rules.ir.ops import LockOp, MemoryOp
+from rules.ir.ops import Body, LockOp, MemoryOp
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
@@ -51,13 +52,15 @@ func (s *Store) IsEmpty() bool {
 }""",
     limits="""Both must provably be the same instance: the same path, a getter's result or a back
 pointer to the owner, or an argument that an event carries. An object that is looked up again, by
-the key under which it is kept, draws a warning, and so does a way that depends on a condition. With
-several conditions it is a note, unless a change rewrites a function that takes part. So are two
+the key under which it is kept, draws a warning. So does a listener or a hook that was given to the
+very object that it points at, and a way that depends on a condition. With several
+conditions it is a note, unless a change rewrites a function that takes part. So are two
 read locks under an outer lock that keeps all writers out. A `sync.Once` counts as a lock.""",
 )
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
+    wirings = Wirings(analysis)
     for nesting in analysis.nestings:
         # Coming round a loop with the lock still held is a leak, and is reported as one.
         _, event = nesting.route.first
@@ -65,6 +68,10 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
         is_next_turn &= not any(edge.invocation.indirect for edge in nesting.route.edges[:1])
         if nesting.is_reentry and not is_next_turn:
             yield _fault(analysis, nesting, _evidence(nesting.route))
+        elif not is_guessed(nesting.route) and (wiring := wirings.behind(nesting)):
+            is_uncertain = _evidence(nesting.route) is grounds.UNCERTAIN_REENTRY
+            ground = grounds.UNCERTAIN_REENTRY if is_uncertain else grounds.WIRED_BACK
+            yield _fault(analysis, nesting, ground, wiring)
     for nesting in looked_up_again(analysis):
         yield _fault(analysis, nesting, grounds.LOOKED_UP_AGAIN)
     yield from may_lock_again(analysis, RULE)
@@ -77,7 +84,9 @@ def _evidence(route: Route) -> Ground:
     return grounds.LIKELY_REENTRY if conditions else grounds.REENTRY
 
 
-def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nesting]:
+def _fault(
+    analysis: Analysis, nesting: Nesting, ground: Ground, shown_at: tuple[Body, int] | None = None
+) -> Fault[Nesting]:
     route, (frame, event) = nesting.route, nesting.route.first
     inner = route.frame.body, route.event.op.line
     return Fault(
@@ -88,7 +97,7 @@ def _fault(analysis: Analysis, nesting: Nesting, ground: Ground) -> Fault[Nestin
         kind="again",
         target=route.frame.body.unit.key,
         hook=hook_of(route),
-        verdict=decide(ground.at(*inner), _objections(analysis, nesting)),
+        verdict=decide(ground.at(*shown_at or inner), _objections(analysis, nesting)),
         evidence=nesting,
         describe=partial(_describe, analysis),
         lines=(inner,),

@@ -153,6 +153,7 @@ def _escapes(
         if hold and changing:
             writer, rivals, witnesses = changing[0], [w.body for w in changing], analysis.witnesses
             is_called = analysis.effects.callers[body] or body in analysis.graph.escapes
+            is_crowded = analysis.crowds.share(body, (*found[1], found[0].anchor))
             outer = _outer_lock(analysis, body, changing)
             here, lock = Point(body, event.op), outer or source_name(hold.lock.cls)
             signs = (
@@ -167,7 +168,7 @@ def _escapes(
                 (grounds.TEST_DOUBLE, body.is_test_support),
                 (grounds.NO_CALLER, not is_called and shape != "map"),
                 (grounds.WRITTEN_BY_INIT, all(map(witnesses.only_initialises, rivals))),
-                (grounds.NO_WITNESS, not witnesses.can_meet(body, rivals)),
+                (grounds.NO_WITNESS, not (witnesses.can_meet(body, rivals) or is_crowded)),
                 (grounds.UNUSED, analysis.contexts.is_unused(body)),
             )
             evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)

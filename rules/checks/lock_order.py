@@ -14,6 +14,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
+from rules.concurrency.happens_before import Point
 from rules.concurrency.ownership import OWNED
 from rules.ir.ops import Body, Op, Path
 from rules.locksets.lock_order import Site
@@ -202,6 +203,9 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
         root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
         if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
+        points = (Point(part.frame.body, part.event.op) for part in (site, other))
+        if analysis.happens_before.keeps_apart(*points) == "group":
+            return [grounds.ORDERED.at(*_place(site), signal="a wait for the goroutines")]
     return _against_site(analysis, site)
 
 

@@ -6,6 +6,7 @@ from itertools import takewhile
 from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.stale_check_channels import closes_a_channel, sends_after_the_hold
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
 from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
@@ -53,7 +54,8 @@ the same gap.""",
 of it that others remove, without looking at it first. Nothing is reported under an outer lock, or
 when one goroutine does all the writing. Filling a cache twice with a plain value is a note, and so
 is a check that lies a long workflow before its action. `Load` and then `Store` on a `sync.Map` is
-reported when the value has a lock in it.""",
+reported when the value has a lock in it. So is a send with no lock, after a test of the flag that
+is set when its channel is closed, unless the sender recovers or the closer first waits.""",
 )
 
 
@@ -78,6 +80,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
                 _fault(body, gap, grounds.STALE_USE) for gap in across_calls(analysis, flow)
             )
         yield from (_fault(body, gap, grounds.TWO_OBJECTS) for gap in in_sync_map(analysis, flow))
+    for body, gap, against in sends_after_the_hold(analysis):
+        yield _fault(body, gap, grounds.CLOSED_MEANWHILE, *against)
 
 
 def _fault(body: Body, gap: Gap, ground: Ground, *against: Citation) -> Fault[Gap]:
@@ -238,6 +242,8 @@ def _evidence(
             return grounds.SPLIT_UPDATE
         return grounds.LOST_UPDATE if write.body is body or is_setter else None
     if not op.inserts:
+        if write.body is body and op.value.truth and closes_a_channel(analysis, body, op):
+            return grounds.SECOND_CLOSE
         claims = write.body is body and not first.is_call and op.value.truth
         return grounds.DOUBLE_ACTION if claims else grounds.LAST_WRITER_WINS
     # Filling a cache twice with equal values does no harm; two live objects for one key do.
@@ -309,6 +315,11 @@ _WORDS = {
         "Another goroutine can remove it in between, and then this panics.",
         _CHECK_AGAIN,
     ),
+    "send": (
+        "`{}` is sent on after the hold of `{}` in which it was found to be open.",
+        "If that happens after the test, the send panics.",
+        "Count each sender in a `WaitGroup` under the lock, and wait for them before closing.",
+    ),
     "drop": (
         "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
         "Another goroutine can set it to nil in between.",
@@ -324,6 +335,11 @@ def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
     gap = f"It is read on line {read}, and the lock is taken anew on line {retaken}."
     if read == retaken:
         gap = f"Line {read} reads it in one call, and takes the lock anew in another."
+    if faults[0].kind == "send":
+        closer = gaps[0].helpers[0].name
+        gap = f"Line {read} tests a flag that `{closer}` sets when it closes the channel."
+    if faults[0].verdict.reasons[0].code == grounds.SECOND_CLOSE.code:
+        harm = "Two goroutines can both pass the check, and the second `close` panics."
     return faults[0].finding(
         message.format(gaps[0].text, source_name(faults[0].cls)),
         (step for gap in gaps for step in (gap.read, gap.retaken, gap.acted)),

@@ -11,6 +11,7 @@ from rules.locksets.call_graph import CallGraph
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
 from rules.locksets.state import Event
+from rules.thresholds import CALLS_TO_A_SIGNAL
 
 _ATOMIC = "sync/atomic:"
 
@@ -70,7 +71,7 @@ class Flags:
         ):
             has_won = truth if atomic_call(swap, "CompareAndSwap") else truth != flag.is_up
             return [*map(self._if_lasting, (flag, *[flag.opposite] * has_won))]
-        field = self._field_of(body, last, 1)
+        field = self._field_of(body, last, CALLS_TO_A_SIGNAL)
         if not truth and (load := atomic_call(last, "Load")) and not self.is_locked(body, load):
             # It can go up at any moment, unless this is the function that raises it.
             field *= Flag(field, True) in map(_stored, body.calls)
@@ -98,8 +99,10 @@ class Flags:
 
     def tested_before(self, body: Body, block: Block) -> set[str]:
         """The fields, each read under a lock, whose values decide whether the block runs."""
-        uses = (use for test, _ in block.tests for use in test.uses)
-        return {self._field_of(body, use, 1) for use in uses} - {""}
+        return {field for test, _ in block.tests for field in self.tested_by(body, test)}
+
+    def tested_by(self, body: Body, test: Test) -> set[str]:
+        return {self._field_of(body, use, CALLS_TO_A_SIGNAL) for use in test.uses} - {""}
 
     def _if_lasting(self, flag: Flag) -> Flag | None:
         """A field that goes up and down again orders nothing."""
@@ -114,14 +117,15 @@ class Flags:
         if load := atomic_call(use, "Load"):
             return load.args[0].path[-1]
         callee = self._effects.values.bodies.get(use.name) if type(use) is Call and depth else None
-        return self._answer(callee) if callee else ""
+        return self._answer(callee, depth - 1) if callee else ""
 
-    def _field_returned(self, getter: Body) -> str:
+    def _field_returned(self, getter: Body, depth: int) -> str:
+        getter = self._effects.identity.forwarders.worker(getter)
         if len(getter.returns) != 1 or len(getter.returns[0].values) != 1:
             return ""
         end = getter.returns[0]
         is_whole = end.uses and (end.values[0].path or end.values[0].variable)
-        return self._field_of(getter, end.uses[-1], 0) if is_whole else ""
+        return self._field_of(getter, end.uses[-1], depth) if is_whole else ""
 
     def set_by(self, body: Body, op: Op) -> Flag | None:
         flag = None if atomic_call(op, "CompareAndSwap") else _stored(op)

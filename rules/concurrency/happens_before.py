@@ -66,6 +66,11 @@ class HappensBefore:
         ways = self._ways(point, taking=True)
         return all(any(signal.kind == "group" for signal in taken) for taken in ways)
 
+    def follows_a_wait(self, point: Point) -> bool:
+        """The function has first waited for a group, or on a channel."""
+        taken = self._near(point.body, point.op, taking=True)
+        return any(signal.kind not in ("flag", "once") for signal in taken)
+
     def joins(self, wait: Call, go: Edge) -> bool:
         """The goroutine is a member of the group that its starter waits for."""
         gifts = self._ends.gifts(go.callee.body, CALLS_TO_A_SIGNAL)
@@ -94,9 +99,13 @@ class HappensBefore:
 
     def flags_won(self, point: Point) -> set[Flag]:
         """Those that every way to it has found in one state, and put into the other for good."""
-        taken = frozenset.intersection(*self._ways(point, taking=True))
-        flags = {signal.identity for signal in taken if isinstance(signal.identity, Flag)}
+        flags = self.flags_seen(point)
         return {flag for flag in flags if flag.opposite in flags and self.flags.is_final(flag)}
+
+    def flags_seen(self, point: Point) -> set[Flag]:
+        """The states that every way to it has found, or has brought about."""
+        taken = frozenset.intersection(*self._ways(point, taking=True))
+        return {signal.identity for signal in taken if isinstance(signal.identity, Flag)}
 
     def _ways(self, point: Point, *, taking: bool) -> Ways:
         own = self._near(point.body, point.op, taking)
@@ -146,9 +155,8 @@ class HappensBefore:
         is_start = edge in edge.callee.started_by
         if is_start and not taking:
             is_member = edge.invocation.indirect and call.has_receiver and "Group." in call.name
-            return frozenset(
-                [self._ends.named("group", caller, call.args[0]) if is_member else NO_SIGNALS]
-            )
+            group = self._ends.named("group", caller, call.args[0]) if is_member else NO_SIGNALS
+            return frozenset([group | self._once_run_by(edge)])
         own = self._near(caller, call, taking) | (
             {Signal("start", call)} if is_start else NO_SIGNALS
         )
