@@ -119,6 +119,8 @@ def _blind_write_back(
     analysis: Analysis, old: Holding, new: Regions, cls: str, freed: list[tuple[Body, Event]]
 ) -> Found:
     lock = new.holding(cls).text
+    if new.holding(cls).regions <= old.regions:  # Then a hold that only reads now opens no gap.
+        freed = [(body, event) for body, event in freed if not event.holding(cls)]
     for body in new.unit.bodies:
         for section in analysis.sections.of(body):
             gap = new.work_before(body, section.event, freed) if section.lock.cls == cls else []

@@ -68,6 +68,8 @@ class Regions:
         for flow in self._flows:
             frames = self._frames(flow.body)
             best: dict[object, tuple[Body, Event, int]] = {}
+            # A hold that leaks into a loop's next turn was never meant to cover anything there.
+            is_leaked = any(s.kind == "carried" and s.hold.lock.cls == cls for s in flow.missteps)
             for event in flow.events:
                 if _is_unguardable_read(self._analysis, event):
                     continue
@@ -75,7 +77,8 @@ class Regions:
                 for frame in frames:
                     held &= entry.surely_held(frame, event)
                 level = bool(held & entry.bit(cls)) + bool(held & entry.bit(cls, write=True))
-                if event.op not in best or level > best[event.op][2]:
+                known = best.get(event.op)
+                if known is None or (level < known[2] if is_leaked else level > known[2]):
                     best[event.op] = (flow.body, event, level)
             yield from best.values()
 

@@ -32,6 +32,15 @@ class Frame(Struct, eq=False, gc=False):
     callers: list[Edge] = []
     started_by: list[Edge] = []
 
+    def expected(self) -> list[Hold]:
+        """The caller's locks that it releases, on the paths that its flags leave open."""
+        releases = self.flow.expects.values()
+        if not (releases and self.flags):
+            return list(releases)
+        dropped = {hold.lock.cls for event in self.events for hold in event.dropped}
+        ops = {event.op for event in self.events}
+        return [hold for hold in releases if hold.op in ops or hold.lock.cls in dropped]
+
     def callers_past_forwarders(self) -> list[Edge]:
         """The calls of it. A forwarder's callers stand in for the forwarder."""
         found, frames = [], [self]

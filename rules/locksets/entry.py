@@ -58,7 +58,7 @@ class EntryLocks:
         return self.at(event, self.must[frame])
 
     def _expected(self, frame: Frame) -> int:
-        return self.mask(tuple(frame.flow.expects.values()))
+        return self.mask(tuple(frame.expected()))
 
     def _spread_may(self, graph: CallGraph) -> None:
         holders = (frame for frame in graph.frames if any(e.event.holds for e in frame.calls))
