@@ -165,7 +165,8 @@ class Signals:
                 outside = self._before_joining(wait, signal) if action == "group" else None
                 harmless |= self._before_callees_join(wait)
                 harmless |= self._once_cancelled(wait, signal.frame.body)
-                up = _MOST_CALLERS_UP if outside is None else 0
+                is_deferred_closure = _deferring(signal) is not signal
+                up = _MOST_CALLERS_UP if outside is None else int(is_deferred_closure)
                 route = self._needs(
                     signal.frame, signal.event, cls, harmless.union(outside or ()), up
                 )
@@ -247,6 +248,7 @@ class Signals:
 
     def _before_joining(self, wait: Wait, done: Signal) -> list[Op] | None:
         """If the function adds itself to the group: what it does while it is no member."""
+        done = _deferring(done)
         body, control = done.frame.body, self._control(done.frame.body)
         joins = self.enders(wait, "admission", wait.on[0][1])
         adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
@@ -322,12 +324,17 @@ def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
 
 def _where_deferred(signal: Signal) -> Signal:
     """`defer func() { wg.Done() }()` is the same as `defer wg.Done()`."""
-    body, callers = signal.frame.body, signal.frame.callers
-    is_deferred_here = len(callers) == 1 and callers[0].caller.body is body.parent
-    if not (is_deferred_here and is_deferred(callers[0].call) and signal.event):
-        return signal
-    does_more = body.calls != [signal.event.op] or body.has_locks or body.blocks[0].exits[1:]
-    return signal if does_more else Signal(callers[0].caller, callers[0].event)
+    body, alone = signal.frame.body, [signal.event.op] if signal.event else None
+    does_more = body.calls != alone or body.has_locks or body.blocks[0].exits[1:]
+    return signal if does_more else _deferring(signal)
+
+
+def _deferring(signal: Signal) -> Signal:
+    """The `defer` of the closure that gives the signal, if it is given in that way."""
+    callers = signal.frame.callers
+    is_here = len(callers) == 1 and callers[0].caller.body is signal.frame.body.parent
+    is_put_off = is_here and is_deferred(callers[0].call) and signal.event
+    return Signal(callers[0].caller, callers[0].event) if is_put_off else signal
 
 
 def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:
