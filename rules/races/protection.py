@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -260,13 +260,26 @@ class Protections:
     def _is_passed_in_a_region(self, closure: Body, cls: str) -> bool:
         """A closure that is handed to a call inside a region may well run there, unseen."""
         parent = closure.parent
-        if parent is None or closure.is_returned:
+        if parent is None:
             return False
+        if closure.is_returned:
+            return any((type_.name, cls) in self._run_under for type_ in parent.result_types)
         return any(
             event.holding(cls) and any(arg.source[2:] == closure.key for arg in event.op.args)
             for event in self.flows[parent].events
             if type(event.op) is Call
         ) or (closure in self._graph.escapes and self._is_lent_under(parent, cls))
+
+    @cached_property
+    def _run_under(self) -> set[tuple[str, str]]:
+        """Each named function type, such as an option's, with the locks held at all its calls."""
+        held: dict[str, int] = {}
+        for frame in self._graph.frames:
+            for event in frame.events:
+                called = event.op.callee if type(event.op) is Call else None
+                if called and (name := called.type.name):
+                    held[name] = held.get(name, -1) & self._entry.surely_held(frame, event)
+        return {(name, cls) for name, mask in held.items() for cls in self._entry.classes(mask)}
 
     def _guess(self, chain: Chain, cls: str, found: Protection) -> None:
         """Past a doubtful call, a lock is still evidence but its absence is not."""
