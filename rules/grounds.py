@@ -37,7 +37,7 @@ USED_AFTER_ESCAPE = G("used-after-escape", "statistic", "warning", "`{user}` use
 STRAY_USE = G("stray-use", "statistic", "warning", "A stray use of one field is often ordered by something that can't be seen.", only_if_new=True)
 NO_WITNESS = G("no-witness", "statistic", "warning", "No two goroutines are seen that each run one side on this object.", only_if_new=True)
 WEAK_HABIT = G("weak-habit", "statistic", "note", "Only {locked} uses hold `{lock}`, too few to show that a read needs it.")
-LOCK_DELETED = G("lock-deleted", "statistic", "note", "Whoever deletes a mutex has mostly found that nothing needs it.")
+LOCK_DELETED = G("lock-deleted", "statistic", "note", "Whoever deletes a mutex, or its last use, has mostly found that nothing needs it.")
 IDLE_SETTER = G("idle-setter", "convention", "note", "It is written only by a setter that nothing outside the tests calls.")
 PUBLIC_FIELD = G("public-field", "convention", "note", "Its package offers the field but not `{lock}`, so users must read it without.")
 ONLY_COUNTED = G("only-counted", "convention", "note", "Only the map's size is read, which can be stale but can't crash.")

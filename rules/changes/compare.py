@@ -50,6 +50,7 @@ _UNSHOWN_RACES = frozenset({grounds.STRAY_USE.code, grounds.NO_WITNESS.code})
 _OF_BRIEF_WAITS = frozenset(
     ground.code for ground in (grounds.SHORT_WAIT, grounds.HAS_ROOM, grounds.ROOM_CHECKED)
 )
+_OFTEN_LATENT = frozenset({"stale-check", "write-under-read-lock"})
 _OF_STANDING_RULES = frozenset({grounds.GUARDED_BEFORE.code, grounds.BORNE_OUT.code})
 
 
@@ -98,7 +99,7 @@ def compare(
     )
     new = [_as_party_to_a_deadlock(record, ordered, altered) for record in new]
     unveiled = _no_longer_ignored(base, head, new + grown)
-    return [*map(known.weigh, new), *map(known.recall, grown), *unveiled], old
+    return [*map(known.weigh, new), *map(known.weigh_grown, grown), *unveiled], old
 
 
 def _regardless_of_names(record: FaultRecord) -> Hashable:
@@ -164,6 +165,7 @@ class _Known:
 
     def __init__(self, base: list[FaultRecord], moves: Moves, altered: Set[str]) -> None:
         self._existed, self._altered = moves.existed, altered
+        self._is_new_lock = moves.is_new_lock
         self._routes = {record.waiting_place for record in base if record.severity != "note"}
         self._orders = {r.key for r in base if r.kind == "order" and r.severity != "note"}
         self._waits: dict[tuple[str, str], list[WaitLength]] = {}
@@ -181,6 +183,16 @@ class _Known:
         earlier = self._waits.get((record.unit, record.cls), ()) if record.wait else ()
         return record._replace(earlier=tuple(earlier))
 
+    def weigh_grown(self, record: FaultRecord) -> FaultRecord:
+        objection = grounds.EXPOSED.code * self._is_only_exposed(record)
+        return self.recall(record)._replace(objection=objection or record.objection)
+
+    def _is_only_exposed(self, record: FaultRecord) -> bool:
+        """Such a fault is all there before some other code comes to show it."""
+        is_latent = record.rule in _OFTEN_LATENT or record.codes[0] == grounds.LIKELY_STANDOFF.code
+        is_left_alone = self._altered.isdisjoint(record.parties)
+        return is_latent and is_left_alone and record.severity != "note"
+
     def weigh(self, record: FaultRecord) -> FaultRecord:
         """Another route to a callee that already waited under that lock is only a note."""
         record = self.recall(record)
@@ -190,9 +202,7 @@ class _Known:
         is_old = waits_in_callee and (is_known or is_more_of_the_same) and not record.is_deadlock
         if is_old:
             return record._replace(objection=grounds.KNOWN_WAIT.code)
-        # The gap after a check is all there before another caller comes to show it.
-        is_gap = record.rule == "stale-check" and record.severity != "note"
-        if (is_gap and self._altered.isdisjoint(record.parties)) or record.key in self._orders:
+        if self._is_only_exposed(record) or record.key in self._orders:
             return record._replace(objection=grounds.EXPOSED.code)
         if record.only_if_new and record.severity != "note" and not self._worsens(record):
             return record._replace(objection=grounds.NOTHING_WORSENED.code)
@@ -211,9 +221,9 @@ class _Known:
         return is_rewrite and _UNSHOWN_RACES.isdisjoint(record.codes)
 
     def _slows_its_lock(self, record: FaultRecord) -> bool:
-        """A new function that waits for others under a lock was mostly written to do so."""
+        """A new function that waits under a lock, or a new lock around a wait, is mostly meant."""
         longest = self._longest_bound.get(record.cls)
-        if not self._existed(record.victim):
+        if not self._existed(record.victim) or self._is_new_lock(record.cls):
             return False
         if record.codes[0] == grounds.TIMED_WAIT.code:
             return longest is None or record.bound > longest

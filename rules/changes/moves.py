@@ -27,6 +27,10 @@ class Moves:
     def existed(self, function: str) -> bool:
         return function in self._base
 
+    def is_new_lock(self, cls: str) -> bool:
+        base, head = self._programs
+        return _declares(head, cls) and not _declares(base, cls)
+
     def is_of_renamed_type(self, old: str, new: str) -> bool:
         """Two methods of one name: of a type that is gone, and of a new one in its package."""
         (package, _, before), (other, _, after) = old.partition(":"), new.partition(":")

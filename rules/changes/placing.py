@@ -7,8 +7,11 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cache
 
+from rules import grounds
 from rules.inputs import SourceTree
 from rules.report import Finding
+
+_OF_A_REMOVAL = (grounds.LOCK_TAKEN_AWAY.code, grounds.LOCK_NARROWED.code)
 
 
 class Placing:
@@ -27,11 +30,13 @@ class Placing:
             return finding
         if self._is_new(finding.path, finding.line):
             return finding
-        steps = [step for step in finding.trace if self._is_new(step.path, step.line)]
-        own = next(
-            (s for s in finding.trace if (s.path, s.line) == (finding.path, finding.line)), None
-        )
-        if not steps or own is None:
+        places = [(step.path, step.line) for step in finding.trace]
+        if (own := (finding.path, finding.line)) not in places:
+            return finding
+        is_a_removal = any(reason.code in _OF_A_REMOVAL for reason in finding.reasons[:1])
+        # Where a lock is taken away, the other party is not at fault, even if it has changed too.
+        suspects = finding.trace[: places.index(own)] if is_a_removal else finding.trace
+        if not (steps := [step for step in suspects if self._is_new(step.path, step.line)]):
             return finding
         step, place = steps[0], f"on line {finding.line}"
         if step.path != finding.path:

@@ -166,6 +166,8 @@ def _already(first: Stall) -> str:
     shorter = [seconds for kind, seconds in first.earlier if kind == first.wait.kind and seconds]
     if shorter:
         return f"Before this change it already waited here, for up to {duration(max(shorter))}."
+    if first.standoff:
+        return ""  # The wait may be an old one, whose ender has only now come to need the lock.
     if any(kind == first.wait.kind for kind, _ in first.earlier):
         return "The lock was already held through such a wait, and this change adds to that."
     waits = listed(_NOUNS[kind] for kind, _ in first.earlier)

@@ -8,6 +8,7 @@ from typing import Any
 
 from rules import grounds
 from rules.blocking.durations import once, total_seconds
+from rules.blocking.signals import Standoff
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
@@ -17,6 +18,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
+from rules.ir.ops import Body
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import source_name
@@ -86,9 +88,13 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
                 describe=partial(describe, analysis),
                 bound=stall.bound,
                 lines=((wait.body, wait.op.line), *(passed[1:] if hook else ())),
-                through=stall.standoff.route.bodies if stall.standoff else (),
+                through=_parties(stall.standoff, route) if stall.standoff and route else (),
             )
     yield from may_wait(analysis, RULE)
+
+
+def _parties(standoff: Standoff, route: Route) -> tuple[Body, ...]:
+    return *standoff.route.bodies, standoff.signal.frame.body, *route.bodies
 
 
 def _stalls(analysis: Analysis, frame: Frame) -> Iterator[Stall]:

@@ -9,7 +9,7 @@ from rules.checks import wording
 from rules.checks.advice.holding import can_write_lock, may_wait_under
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import MemoryOp, Path
+from rules.ir.ops import Body, MemoryOp, Path
 from rules.locksets.call_graph import Edge, Frame
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access, Location
@@ -68,7 +68,14 @@ def find(analysis: Analysis) -> Iterator[Fault[Write]]:
                             evidence=Write(access, chain),
                             describe=partial(_describe, analysis),
                             lines=((access.body, access.line),),
+                            through=_parties(access, chain),
                         )
+
+
+def _parties(access: Access, chain: Chain) -> tuple[Body, ...]:
+    """The functions from the hold down to the write."""
+    writers = [access.through.body] if access.through else []
+    return *(edge.caller.body for edge in chain.edges), *writers
 
 
 def _blamed_call(chain: Chain) -> Edge | None:

@@ -86,6 +86,8 @@ class Races:
                 is_rewritten = base is not None and race.body.unit.key in base.holdings
                 yield from self._as_a_stray(race, lapses, strays[cls], is_rewritten=is_rewritten)
                 yield from self._lack_of_a_witness(race)
+            if location in earlier and not takers[cls] and not _is_taken_away(race):
+                yield grounds.LOCK_DELETED.at(race.body, race.line)
             if base and _is_older(race, base, earlier.get(location)):
                 yield grounds.EXPOSED.at(race.body, race.line)
 
@@ -351,12 +353,15 @@ def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool
     if race.access.location in base.unguarded:
         return not base.changes(race.body)
     keys = [race.body.unit.key, *(edge.caller.body.unit.key for edge in race.chain.edges)]
-    is_taken_away = race.verdict.reasons[0].code == grounds.LOCK_TAKEN_AWAY.code
     had_the_lock = any(race.cls in base.holdings.get(key, ()) for key in keys)
     is_known = earlier is not None and keys[0] in (
         earlier.stray_writers if race.access.write else earlier.strays
     )
-    return is_known and not (is_taken_away or had_the_lock)
+    return is_known and not (_is_taken_away(race) or had_the_lock)
+
+
+def _is_taken_away(race: Race) -> bool:
+    return race.verdict.reasons[0].code == grounds.LOCK_TAKEN_AWAY.code
 
 
 def _units_by_class(pairs: Iterable[tuple[str, Body]]) -> Counter[str]:

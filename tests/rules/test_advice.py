@@ -149,6 +149,22 @@ def test_a_comment_that_stands_on_another_line_names_the_line_of_its_fault():
     assert found.advice == f"Hold `Box.mu` just for the read on line {fault}."
 
 
+def test_a_lock_that_is_taken_away_is_not_blamed_on_a_writer_that_also_changes():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool")
+    base = head + locked("println(b.seen[1])") + locked("b.seen[1] = true", name="Add")
+    head += method("println(b.seen[1])") + locked("b.seen[2] = true", name="Add")
+    [found] = comments(review(base, head))
+    assert "b.seen[1]" in head.splitlines()[found.line - 1]
+
+
+def test_a_read_beside_a_call_that_locks_is_to_be_made_first():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool")
+    head += locked("b.seen[1] = true", name="Add")
+    head += "func (b *Box) Size() int { b.mu.Lock(); defer b.mu.Unlock(); return len(b.seen) }\n"
+    [found] = comments(scan(head + method("println(b.seen[1], b.Size())")))
+    assert found.advice.startswith("Read it into a local under `Box.mu` first")
+
+
 def test_an_asserted_value_goes_by_its_own_name():
     head = HEAD.replace("n  int", "n int\n\tseen map[int]bool") + locked("b.seen[1] = true")
     head += "func Fill(item any) {\n\tbox := item.(*Box)\n\tbox.seen[2] = true\n}\n"

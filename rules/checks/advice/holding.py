@@ -79,6 +79,14 @@ def can_hold_over(analysis: Analysis, body: Body, ops: set[Op], cls: str, inner:
     return not slow_among(analysis, body, ops)
 
 
+def takes_lock(analysis: Analysis, body: Body, ops: set[Op], cls: str) -> bool:
+    """Whether one of the operations is a call that can lead to the lock."""
+    reach, frames = analysis.acquisitions.reach, analysis.graph.frames_of[body].values()
+    own = reach.mask((Taken(cls, False), Taken(cls, True)))
+    edges = (edge for frame in frames for edge in frame.calls if edge.call in ops)
+    return any(reach.through(edge, "", MOST_DOUBT) & own for edge in edges)
+
+
 def can_write_lock(analysis: Analysis, body: Body, hold: Hold) -> bool:
     """Whether a read hold may shut out all readers: it is not nested, and no reader waits."""
     cls, entry, frames = hold.lock.cls, analysis.entry, analysis.graph.frames_of[body].values()

@@ -13,6 +13,7 @@ from rules.checks.advice.holding import (
     lock_name,
     ops_on,
     slow_among,
+    takes_lock,
     waits_under,
 )
 from rules.checks.analysis import Analysis
@@ -67,6 +68,8 @@ def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
         return can_hold(bare) * f"Make the uses on {wording.lines(joined)} in one hold of `{lock}`."
     what = "call" if any(type(op) is Call for op in ops) else "write" if writes else "read"
     places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
+    if not writes and can_hold(ops) and takes_lock(analysis, body, ops_on(body, lines), race.cls):
+        return f"Read it into a local under `{lock}` first, as a call beside it takes that lock."
     if not writes or (len(ops) == 1 and not slow_among(analysis, body, ops_on(body, lines) - ops)):
         return can_hold(ops) * f"Hold `{lock}` just for the {places}."
     if can_hold(ops_on(body, lines)):
