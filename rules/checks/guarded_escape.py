@@ -127,6 +127,8 @@ def _escapes(
         return
     if is_object and pointee(value.type).name in types.own_locks:
         return
+    if shape == "slice" and _is_known_to_be_empty(event, value):
+        return
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     if len(value.path) == 1 and value.path[0] in body.unit.results:
         paths = [analysis.identity.origin(body.unit, value.path)]
@@ -186,6 +188,13 @@ def _escapes(
                 evidence=Escape(body.unit.spell(path), hold, writer, None, value.type, is_part),
                 describe=_describe,
             )
+
+
+def _is_known_to_be_empty(event: Event, value: Value) -> bool:
+    """Unlike a map, a slice that is empty when it is handed out stays so."""
+    tests = (t for t, truth in event.block.tests if t.against_zero == ("==" if truth else ">"))
+    lengths = (test for test in tests if test.key.startswith("( len ("))
+    return any(getattr(use, "path", ()) == value.path for test in lengths for use in test.uses)
 
 
 def _marks_as_shared(analysis: Analysis, getter: Body, location: Location) -> bool:
