@@ -62,8 +62,9 @@ takes the lock just to return a value, only a retry, a poll, a sleep of known le
 every call makes draws a comment. A scan comments only on the plainest cases, since a wait that has
 lived under a lock for long is usually meant. A review also comments where the change makes a quick
 lock slow, or its longest timed wait longer, or removes the test of a channel's length before a
-send. A request that another object's method makes on some paths is a note even then. Waits inside
-dependencies are known only from the catalog and `blocking_calls`.""",
+send. Even then it is a note if the change also adds the mutex, or if another object's method makes
+the request on only some paths. Waits inside dependencies are known only from the catalog and
+`blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")

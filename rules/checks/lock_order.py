@@ -53,11 +53,11 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by the lock's field, such as `Queue.mu`, and not by which object has
 it, in cycles of two or three locks. A scan reports the rarer direction, and a review the new one. A
-common outer lock, a new object or a lock that is only ever read rules a cycle out, and so does one
-goroutine running both ends. A cycle that depends on a condition, or lies between two peers, draws a
-comment only where a change brings it. One through a call with several possible targets is a note,
-unless a loop calls them all. Where `lock_order` declares an order, the direction against it is
-reported, even without a cycle.""",
+common outer lock, a new object or a lock that is only ever read rules a cycle out. So does one goroutine
+running both ends, or one end that first waits for the other's `WaitGroup`. A cycle that depends on
+a condition, or lies between two peers, draws a comment only where a change brings it. One through a
+call with several possible targets is a note, unless a loop calls them all. Where `lock_order`
+declares an order, the direction against it is reported, even without a cycle.""",
 )
 
 

@@ -37,7 +37,8 @@ often hides in a helper, or in a lookup that also inserts or reorders.""",
 }""",
     limits="""Nothing is reported while another lock is held for writing, or if no other holder of
 the read lock can meet the write. An element of a slice, which goroutines can own one each, draws a
-note. So does a default for a nil field that the constructor sets.""",
+note. So does a default for a nil field that the constructor sets, and an older write that a change
+only gives another caller.""",
 )
 
 
