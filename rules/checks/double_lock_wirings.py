@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, Call, Path, Unit
+from rules.ir.ops import Body, Call, MemoryOp, Path, Unit
 from rules.locksets.nesting import Nesting
 from rules.locksets.traversal import reachable
 from rules.pointers.identity import is_field
@@ -24,6 +25,7 @@ class Wirings:
     def __init__(self, analysis: Analysis) -> None:
         self._identity, self._bodies = analysis.identity, analysis.values.bodies.values()
         self._captures = analysis.ownership.captures
+        self._called_from = analysis.contexts.called_from
         self._of = cache(self._first)
 
     def behind(self, nesting: Nesting) -> Wiring | None:
@@ -34,13 +36,14 @@ class Wirings:
             return None
         entered = (e.callee.body for e in nesting.route.edges if e.call.dispatch != "static")
         is_called_back = any(b.parent or owner(b.key) == owner(field) for b in entered)
-        return self._of(field) if is_called_back and owner(field) != owner(held[-1]) else None
+        is_apt = is_called_back and owner(field) != owner(held[-1])
+        return self._of(field, taken[len(held) - 1]) if is_apt else None
 
-    def _first(self, field: str) -> Wiring | None:
+    def _first(self, field: str, kept_in: str) -> Wiring | None:
         """Where whatever has this field is given to the very object that the field points at."""
-        return next(self._by_a_method(field), None) or next(self._by_construction(field), None)
+        return next(chain(self._by_a_method(field, kept_in), self._by_construction(field)), None)
 
-    def _by_a_method(self, field: str) -> Iterator[Wiring]:
+    def _by_a_method(self, field: str, kept_in: str) -> Iterator[Wiring]:
         """As in `bus.Add(&relay{bus: bus})`, or `s.cache.OnEvict(s.evicted)`."""
         canonical = self._identity.canonical
         kept = pointee(self._identity.types.declared_type(field)).name
@@ -48,8 +51,14 @@ class Wirings:
             keeper = canonical(body.unit, (*call.args[0].path, "."))
             given = (arg.path for arg in call.args[1:] if arg.path)
             parts = self._ingredients(body.unit, *given)
-            if any(canonical(body.unit, (*part, field, ".")) == keeper for part in parts):
+            is_same = any(canonical(body.unit, (*part, field, ".")) == keeper for part in parts)
+            if is_same and keeper[0] not in body.unit.reassigned and self._fills(call, kept_in):
                 yield Wiring(body, call.line)
+
+    def _fills(self, call: Call, field: str) -> bool:
+        callees = (b for t in self._identity.targets(call) for b in self._called_from(t.body))
+        ops = (op for callee in callees for op in callee.ops())
+        return any(type(op) is MemoryOp and op.write and field in op.path for op in ops)
 
     def _by_construction(self, field: str) -> Iterator[Wiring]:
         """As in `s.cache = newCache(s.evicted)`."""

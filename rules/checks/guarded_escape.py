@@ -15,6 +15,7 @@ from rules.concurrency.happens_before import Point
 from rules.ir.ops import (
     Block,
     Body,
+    Call,
     MemoryOp,
     Return,
     Value,
@@ -192,7 +193,9 @@ def _escapes(
 
 def _is_known_to_be_empty(event: Event, value: Value) -> bool:
     """Unlike a map, a slice that is empty when it is handed out stays so."""
-    tests = (t for t, truth in event.block.tests if t.against_zero == ("==" if truth else ">"))
+    tests = (t for t, truth in event.block.tests[-1:] if t.against_zero == ("==" if truth else ">"))
+    if any(type(op) is Call or getattr(op, "write", False) for op in event.block.ops):
+        return False
     lengths = (test for test in tests if test.key.startswith("( len ("))
     return any(getattr(use, "path", ()) == value.path for test in lengths for use in test.uses)
 

@@ -14,7 +14,6 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
-from rules.concurrency.happens_before import Point
 from rules.concurrency.ownership import OWNED
 from rules.ir.ops import Body, Op, Path
 from rules.locksets.lock_order import Site
@@ -53,11 +52,11 @@ func (j *Job) Finish() {
 }""",
     limits="""Order is judged by the lock's field, such as `Queue.mu`, and not by which object has
 it, in cycles of two or three locks. A scan reports the rarer direction, and a review the new one. A
-common outer lock, a new object or a lock that is only ever read rules a cycle out. So does one goroutine
-running both ends, or one end that first waits for the other's `WaitGroup`. A cycle that depends on
-a condition, or lies between two peers, draws a comment only where a change brings it. One through a
-call with several possible targets is a note, unless a loop calls them all. Where `lock_order`
-declares an order, the direction against it is reported, even without a cycle.""",
+common outer lock, a new object or a lock that is only ever read rules a cycle out, and so does one
+goroutine running both ends. A cycle that depends on a condition, or lies between two peers, draws a
+comment only where a change brings it. One through a call with several possible targets is a note,
+unless a loop calls them all. Where `lock_order` declares an order, the direction against it is
+reported, even without a cycle.""",
 )
 
 
@@ -203,9 +202,6 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
         root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
         if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
-        points = (Point(part.frame.body, part.event.op) for part in (site, other))
-        if analysis.happens_before.keeps_apart(*points) == "group":
-            return [grounds.ORDERED.at(*_place(site), signal="a wait for the goroutines")]
     return _against_site(analysis, site)
 
 

@@ -55,7 +55,8 @@ of it that others remove, without looking at it first. Nothing is reported under
 when one goroutine does all the writing. Filling a cache twice with a plain value is a note, and so
 is a check that lies a long workflow before its action. `Load` and then `Store` on a `sync.Map` is
 reported when the value has a lock in it. So is a send with no lock, after a test of the flag that
-is set when its channel is closed, unless the sender recovers or the closer first waits.""",
+is set when its channel is closed, unless the senders recover, count themselves or are
+waited for.""",
 )
 
 

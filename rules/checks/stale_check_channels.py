@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.stale_check_uses import Gap
 from rules.concurrency.flags import Flag
 from rules.concurrency.happens_before import Point
-from rules.ir.ops import Body, ChannelOp, Op, communications
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Select, communications
 from rules.pointers.identity import is_field
+from rules.races.accesses import Location
 from rules.report import Step
 from rules.verdicts import Citation
 
@@ -35,14 +38,17 @@ def sends_after_the_hold(analysis: Analysis) -> Iterator[tuple[Body, Gap, list[C
 
 def closes_a_channel(analysis: Analysis, body: Body, claim: Op) -> bool:
     """Having set the flag, it closes one of its object's channels with no further test."""
-    control = analysis.effects.control(body)
-    tests = set(control.place[claim][0].tests)
+    start, _ = analysis.effects.control(body).place[claim]
+    arms = {to for b in body.blocks if Select in map(type, b.ops[-1:]) for to, _, _ in b.exits}
+    replaced = {op.path for op in body.ops() if type(op) is MemoryOp and op.write}
     return any(
         type(op) is ChannelOp
         and op.action == "close"
         and _is_on_a_field(op)
-        and set(block.tests) == tests
+        and op.channel.path not in replaced
         for block in body.blocks
+        if block is start
+        or (block.tests == start.tests and not block.is_branch and block not in arms)
         for op in block.ops
     )
 
@@ -58,14 +64,14 @@ def _gap(analysis: Analysis, here: Point, send: ChannelOp, closer: Point) -> Gap
     raised = {order.flags.set_by(closer.body, op) for op in closer.body.ops()}
     seen = order.flags_seen(here)
     for flag in sorted(seen):
-        locks = analysis.types.guardable.get(flag.field)
         if flag.opposite in seen or flag.opposite not in raised or flag.is_of_closing:
             continue
-        if locks and order.flags.is_final(flag.opposite) and (line := _look(analysis, here, flag)):
+        guard = analysis.guards.guard(Location(flag.field))
+        if guard and order.flags.is_final(flag.opposite) and (line := _look(analysis, here, flag)):
             name = flag.field.rpartition(".")[2]
             return Gap(
                 "send",
-                locks[0],
+                guard.classes[0],
                 send.channel.path[-1],
                 send.line,
                 send.text,
@@ -91,14 +97,35 @@ def _may_be_locked(analysis: Analysis, point: Point) -> bool:
 
 
 def _recovers(analysis: Analysis, body: Body) -> bool:
-    return any(c.mode == "defer" and analysis.effects.recovers(body, c) for c in body.calls)
+    """It does, or one of its callers."""
+    calls = ((b, call) for b in (body, *analysis.effects.callers[body]) for call in b.calls)
+    return any(call.mode == "defer" and analysis.effects.recovers(b, call) for b, call in calls)
+
+
+def _counts_itself(analysis: Analysis, sender: Point) -> bool:
+    """Before it sends, it joins a group or raises a count, itself or through a helper."""
+    body, control = sender.body, analysis.effects.control(sender.body)
+    earlier = [op for op in body.ops() if control.can_follow(op, sender.op)]
+    calls = (op for op in earlier if type(op) is Call)
+    helpers = (i.target.body for call in calls for i in analysis.effects.invocations(body, call))
+    return any(
+        (type(op) is MemoryOp and op.write and op.value is NO_VALUE)
+        or (type(op) is Call and op.name.startswith("sync") and ".Add" in op.name)
+        for op in chain(earlier, *(helper.ops() for helper in helpers))
+    )
+
+
+def _waits(analysis: Analysis, closer: Body) -> bool:
+    waiting, frames = analysis.waiting, analysis.graph.frames_of[closer].values()
+    calls = (edge for frame in frames for edge in frame.calls)
+    return any(map(waiting.own.get, frames)) or any(waiting.through(e, "", 0) for e in calls)
 
 
 def _against(analysis: Analysis, here: Point, closer: Point) -> Iterator[Citation]:
     place = here.body, here.op.line
     if root := analysis.contexts.sole_goroutine((here.body, closer.body)):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
-    if analysis.happens_before.follows_a_wait(closer):
+    if _counts_itself(analysis, here) or _waits(analysis, closer.body):
         yield grounds.SENDERS_AWAITED.at(closer.body, closer.op.line)
     if not analysis.witnesses.can_meet(here.body, [closer.body]):
         yield grounds.NO_WITNESS.at(*place)

@@ -11,6 +11,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.ops import Body, MemoryOp, Path
 from rules.locksets.call_graph import Edge, Frame
+from rules.locksets.traversal import reachable
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access, Location
 from rules.races.protection import Chain
@@ -69,14 +70,18 @@ def find(analysis: Analysis) -> Iterator[Fault[Write]]:
                             evidence=Write(access, chain),
                             describe=partial(_describe, analysis),
                             lines=((access.body, access.line),),
-                            through=_parties(access, chain),
+                            through=_parties(analysis, access, chain),
                         )
 
 
-def _parties(access: Access, chain: Chain) -> tuple[Body, ...]:
+def _parties(analysis: Analysis, access: Access, chain: Chain) -> tuple[Body, ...]:
     """The functions from the hold down to the write."""
-    writers = [access.through.body] if access.through else []
-    return *(edge.caller.body for edge in chain.edges), *writers
+    above = tuple(edge.caller.body for edge in chain.edges)
+    if not access.through:
+        return above
+    below, callers = analysis.contexts.called_from(access.body), analysis.effects.callers
+    between = reachable([access.through.body], lambda body: below.intersection(callers[body]))
+    return *above, *sorted(between, key=lambda body: body.key)
 
 
 def _blamed_call(chain: Chain) -> Edge | None:

@@ -66,11 +66,6 @@ class HappensBefore:
         ways = self._ways(point, taking=True)
         return all(any(signal.kind == "group" for signal in taken) for taken in ways)
 
-    def follows_a_wait(self, point: Point) -> bool:
-        """The function has first waited for a group, or on a channel."""
-        taken = self._near(point.body, point.op, taking=True)
-        return any(signal.kind not in ("flag", "once") for signal in taken)
-
     def joins(self, wait: Call, go: Edge) -> bool:
         """The goroutine is a member of the group that its starter waits for."""
         gifts = self._ends.gifts(go.callee.body, CALLS_TO_A_SIGNAL)

@@ -43,19 +43,8 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         formats = is_foreign and "formats" in catalog[op.name].traits
         if args and (formats or op.name in MARSHALLERS or self._logs(op)):
             self._format(op, args)
-        if args and op.name in MARSHALLERS:
-            self._read_collections_in(args[0], op.line)
         if is_foreign and catalog.called_back(op.name):
             self._call_back(op, args)
-
-    def _read_collections_in(self, document: Value, line: int) -> None:
-        """An encoder reads the maps that a literal has been given."""
-        fields = self.unit.made.get(document.path[0], {}) if len(document.path) == 1 else {}
-        for field, path in fields.items():
-            is_encoded = field[0] == "[" or field.rpartition(".")[2][:1].isupper()
-            is_map = field[0] == "[" or self.types.shape(self.types.field_type(field)) == "map"
-            if path and is_encoded and is_map:
-                self.read(extend(path, "[]"), line, len(path) * bool(document.variable))
 
     def _logs(self, op: Call) -> bool:
         """A logger of the tree's own, known by its signature and its name."""
@@ -105,16 +94,13 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         if member := next((m for m in members if m and m.kind == "method"), None):
             receiver = Value(arg.type, extend(arg.path, *member.steps))
             self._emit_implicit(op, "static", member.name, receiver)
-        elif self._is_left_to_callers(arg, methods[-1]):
-            self._emit_implicit(op, "method", f".{methods[-1]}", arg)
+        elif len(methods) == 1 and self._is_left_to_callers(arg):
+            self._emit_implicit(op, "method", f".{methods[0]}", arg)
 
-    def _is_left_to_callers(self, arg: Value, method: str) -> bool:
+    def _is_left_to_callers(self, arg: Value) -> bool:
         """It is a parameter of an interface type, so each caller decides which method runs."""
-        if len(arg.path) != 1 or arg.path[0] not in self.body.params:
-            return False
-        if method in _FORMATTERS:
-            return arg.type.name in ("any", "fmt:Stringer")
-        return self.types.shape(arg.type) in ("interface", "foreign")
+        is_param = len(arg.path) == 1 and arg.path[0] in self.body.params
+        return is_param and self.types.shape(arg.type) in ("interface", "foreign")
 
     def _emit_implicit(self, op: Call, dispatch: str, name: str, receiver: Value) -> None:
         given = (receiver,)

@@ -292,7 +292,7 @@ def _substitute(
 def _is_given_to_another(closure: Body, captured: str) -> bool:
     """In `child.OnChange(func() { parent.Update() })` the keeper is not the captured object."""
     for op in closure.parent.ops() if closure.parent else ():
-        if type(op) is Call and op.has_receiver:
+        if type(op) is Call and (op.has_receiver or _makes_another(closure.unit, op, captured)):
             given, keepers = op.args, [arg.path for arg in op.args]
         elif type(op) is MemoryOp and op.value:
             given, keepers = (op.value,), [op.path]
@@ -301,6 +301,12 @@ def _is_given_to_another(closure: Body, captured: str) -> bool:
         if any(value.source[2:] == closure.key for value in given):
             return all(path[:1] != (captured,) for path in keepers)
     return False
+
+
+def _makes_another(unit: Unit, call: Call, root: str) -> bool:
+    """It is a second call of the constructor that has made the object."""
+    maker, _ = unit.results.get(root, (call, 0))
+    return maker is not call and maker.dispatch == "static" and maker.name == call.name
 
 
 def _is_fixed(element: str) -> bool:

@@ -248,9 +248,10 @@ class Accesses:
         """It reads the exported fields of a struct that does not marshal itself."""
         arg, types = call.args[call.has_receiver], self._types
         own_ways = (types.member(arg.type, m) for m in (MARSHALLERS[call.name], "MarshalText"))
-        if arg.type.kind != "pointer" or not arg.path or any(own_ways):
+        if not arg.path or any(own_ways):
             return
-        struct = pointee(arg.type).name
+        yield from self._in_a_literal(body, event, arg)
+        struct = pointee(arg.type).name if arg.type.kind == "pointer" else ""
         for field, type_ in types.program.fields(struct):
             path = (
                 *arg.path,
@@ -260,6 +261,22 @@ class Accesses:
             is_encoded = field.name[:1].isupper() and not (field.is_omitted or field.embedded)
             if is_encoded and (found := self.locate(body.unit, path)):
                 yield Access(body, [event], found[0], path, found[1], False, arg.aliased)
+
+    def _in_a_literal(self, body: Body, event: Event, document: Value) -> Iterator[Access]:
+        """The maps that the encoded value was made with, and still has."""
+        given = body.unit.made.get(document.path[0], {}) if len(document.path) == 1 else {}
+        struct, types = pointee(document.type).name, self._types
+        encoded = {
+            f"{struct}.{field.name}"
+            for field, type_ in types.program.fields(struct)
+            if field.name[:1].isupper() and not field.is_omitted and types.shape(type_) == "map"
+        }
+        encoded -= {op.path[-1] for op in body.ops() if type(op) is MemoryOp and op.write}
+        for field, first in given.items():
+            path = (*first, ANY_ELEMENT)
+            if (field in encoded or field[0] == "[") and (found := self.locate(body.unit, path)):
+                aliased = len(first) if document.variable else 0
+                yield Access(body, [event], found[0], path, found[1], False, aliased)
 
     def _by_callee(self, body: Body, event: Event, call: Call) -> Iterator[Access]:
         for arg, footprint in self._footprints.of_call(body, call):

@@ -272,12 +272,12 @@ class Protections:
 
     @cached_property
     def _run_under(self) -> set[tuple[str, str]]:
-        """Each named function type, such as an option's, with the locks held at all its calls."""
+        """The tree's function types, such as an option's, with the locks held at every call."""
         held: dict[str, int] = {}
         for frame in self._graph.frames:
             for event in frame.events:
                 called = event.op.callee if type(event.op) is Call else None
-                if called and (name := called.type.name):
+                if called and (name := called.type.name) in self._identity.types.program.types:
                     held[name] = held.get(name, -1) & self._entry.surely_held(frame, event)
         return {(name, cls) for name, mask in held.items() for cls in self._entry.classes(mask)}
 

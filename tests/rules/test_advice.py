@@ -162,7 +162,7 @@ def test_a_read_beside_a_call_that_locks_is_to_be_made_first():
     head += locked("b.seen[1] = true", name="Add")
     head += "func (b *Box) Size() int { b.mu.Lock(); defer b.mu.Unlock(); return len(b.seen) }\n"
     [found] = comments(scan(head + method("println(b.seen[1], b.Size())")))
-    assert found.advice.startswith("Read it into a local under `Box.mu` first")
+    assert found.advice.startswith("Copy what is needed under `Box.mu` first")
 
 
 def test_an_asserted_value_goes_by_its_own_name():

@@ -69,7 +69,7 @@ def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
     what = "call" if any(type(op) is Call for op in ops) else "write" if writes else "read"
     places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
     if not writes and can_hold(ops) and takes_lock(analysis, body, ops_on(body, lines), race.cls):
-        return f"Read it into a local under `{lock}` first, as a call beside it takes that lock."
+        return f"Copy what is needed under `{lock}` first, as a call beside it takes that lock."
     if not writes or (len(ops) == 1 and not slow_among(analysis, body, ops_on(body, lines) - ops)):
         return can_hold(ops) * f"Hold `{lock}` just for the {places}."
     if can_hold(ops_on(body, lines)):
