@@ -86,7 +86,8 @@ class Races:
                 is_rewritten = base is not None and race.body.unit.key in base.holdings
                 yield from self._as_a_stray(race, lapses, strays[cls], is_rewritten=is_rewritten)
                 yield from self._lack_of_a_witness(race)
-            if location in earlier and not takers[cls] and not _is_taken_away(race):
+            is_abandoned = location in earlier and not (takers[cls] or _is_taken_away(race))
+            if is_abandoned and not (location.elements and self.guards.is_map(location)):
                 yield grounds.LOCK_DELETED.at(race.body, race.line)
             if base and _is_older(race, base, earlier.get(location)):
                 yield grounds.EXPOSED.at(race.body, race.line)
