@@ -30,12 +30,11 @@ class Placing:
             return finding
         if self._is_new(finding.path, finding.line):
             return finding
-        places = [(step.path, step.line) for step in finding.trace]
-        if (own := (finding.path, finding.line)) not in places:
+        if all((step.path, step.line) != (finding.path, finding.line) for step in finding.trace):
             return finding
         is_a_removal = any(reason.code in _OF_A_REMOVAL for reason in finding.reasons[:1])
-        # Where a lock is taken away, the other party is not at fault, even if it has changed too.
-        suspects = finding.trace[: places.index(own)] if is_a_removal else finding.trace
+        # The other party ends the trace. It is not at fault for a lock that is taken away.
+        suspects = finding.trace[:-1] if is_a_removal else finding.trace
         if not (steps := [step for step in suspects if self._is_new(step.path, step.line)]):
             return finding
         step, place = steps[0], f"on line {finding.line}"

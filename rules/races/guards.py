@@ -108,14 +108,15 @@ class Guards:
     def _as_earlier(self, location: Location, guard: Guard, uses: list[Access]) -> EarlierGuard:
         locked, cls = self.locked(location, guard.classes), guard.classes[0]
         bare = [a for a in uses if all(self.protection(a, c).bare for c in guard.classes)]
-        astray = {access.body.unit.key for access in bare}
+        astray = frozenset(access.body.unit.key for access in bare)
         strays, writers = self._strays(bare, cls), self._strays([a for a in bare if a.write], cls)
         keepers = {access.body.unit.key for access in locked}
         keepers |= _callers(c for a in locked for c in self.protection(a, cls).locked)
         ways = ((access, self.protection(access, cls)) for access in uses)
         keepers -= {a.body.unit.key for a, way in ways if way.unknown and not way.locked}
         is_kept = self.is_kept(location, locked, len(astray))
-        return EarlierGuard(guard.classes, is_kept, frozenset(keepers - strays), strays, writers)
+        keeping = frozenset(keepers - strays)
+        return EarlierGuard(guard.classes, is_kept, keeping, strays, writers, astray)
 
     def _strays(self, bare: list[Access], cls: str) -> frozenset[str]:
         callers = _callers(chain for a in bare for chain in self.protection(a, cls).bare)

@@ -53,6 +53,8 @@ class EarlierGuard(NamedTuple):
     strays: frozenset[str]
     """Those that made or led to a use without it."""
     stray_writers: frozenset[str]
+    stray_users: frozenset[str]
+    """Those of the strays that made such a use themselves."""
 
 
 class Guarding(NamedTuple):
@@ -71,6 +73,9 @@ class Precedent(NamedTuple):
 
     def changes(self, body: Body) -> bool:
         return body.unit.key in self.altered
+
+    def adds(self, function: str) -> bool:
+        return function in self.altered and function not in self.holdings
 
     def holding(self, body: Body, cls: str) -> Holding | None:
         """How an altered function used a lock that it took."""
