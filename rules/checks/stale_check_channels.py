@@ -8,7 +8,7 @@ from itertools import chain
 from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.stale_check_uses import Gap
-from rules.concurrency.flags import Flag
+from rules.concurrency.flags import Flag, atomic_call
 from rules.concurrency.happens_before import Point
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Op, Select, communications
@@ -110,7 +110,8 @@ def _counts_itself(analysis: Analysis, sender: Point) -> bool:
     helpers = (i.target.body for call in calls for i in analysis.effects.invocations(body, call))
     return any(
         (type(op) is MemoryOp and op.write and op.value is NO_VALUE)
-        or (type(op) is Call and op.name.startswith("sync") and ".Add" in op.name)
+        or (type(op) is Call and op.name == "sync:WaitGroup.Add")
+        or atomic_call(op, "Add")
         for op in chain(earlier, *(helper.ops() for helper in helpers))
     )
 

@@ -99,3 +99,23 @@ def test_every_finding_has_a_reason_and_names_only_what_is_in_the_source(path):
         for name in (finding.lock, *re.findall(r"`(.*?)`", text)):
             assert not re.search(r"[%|^'$@!?]|\.struct\b|\.element\b|\[\*|^_$|^…", name), name
             assert finding.rule == "suppression" or set(re.findall(r"\w+", name)) <= words, name
+
+
+def test_a_module_and_a_method_that_sound_like_a_wait_group_count_no_sender():
+    source = """package app
+import "sync"
+type Feed struct { mu sync.Mutex; closed bool; items chan int }
+func (f *Feed) AddNote() {}
+func (f *Feed) Close() { f.mu.Lock(); f.closed = true; close(f.items); f.mu.Unlock() }
+func (f *Feed) Send() {
+	f.mu.Lock()
+	closed := f.closed
+	f.mu.Unlock()
+	f.AddNote()
+	if !closed {
+		f.items <- 1
+	}
+}
+"""
+    [found] = scan({"go.mod": "module syncer\n", "a.go": source}).findings
+    assert (found.rule, found.severity) == ("stale-check", "warning")
