@@ -15,7 +15,7 @@ from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, is_guessed
 from rules.checks.wide_calls import may_lock_again
-from rules.ir.ops import Body, LockOp, MemoryOp
+from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
@@ -229,7 +229,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:
         detail += " A callback runs under its caller's locks."
     advice = on_reentry(analysis, nestings)
     message = f"`{lock}` is {again} while it is already held, {harm}."
-    if type(first.held.op) is LockOp and first.held.op.once:
+    if first.held.is_of_a_once:
         message = f"`{lock}.Do` is called from within its own function, so it waits for ever."
         advice = f"Keep the function that `{lock}` runs from reaching `{inner.name}`."
     return faults[0].finding(

@@ -135,12 +135,27 @@ def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
         return "Keep pointers in the collection." * (not is_kept)
     if copy.type.name not in analysis.program.types:
         return "Use a pointer." * copy.type.name.startswith("sync:")
+    if not is_kept and copy.how == "receiver" and (others := _locking_copies(analysis, body, copy)):
+        # Once this method locks the original, theirs can be copies of a held lock.
+        return f"Use a pointer receiver, here and in {wording.names(others)}."
     if not is_kept and (is_locked or copy.how in ("receiver", "range")):
         return _POINTER_ADVICE.get(copy.how, "Use a pointer.")
     is_own = copy.type.name.partition(":")[0] == body.unit.source.package
     if copy.how == "parameter" and not is_kept:
         return "Pass a pointer, unless the function must leave the original as it is."
     return "If a copy is meant, build it from the other fields." * (is_own and is_kept)
+
+
+def _locking_copies(analysis: Analysis, body: Body, copy: Copy) -> list[str]:
+    """The type's other methods that lock a value receiver."""
+    names = analysis.types.method_names(copy.type.name)
+    methods = (analysis.values.bodies.get(f"{copy.type.name}.{name}") for name in sorted(names))
+    return [
+        method.name
+        for method in methods
+        if method and method is not body and method.has_locks
+        if any(type(op) is Copy and op.how == "receiver" for op in method.ops())
+    ]
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Copy]]) -> Finding:

@@ -19,6 +19,11 @@ class Hold(Struct, frozen=True, cache_hash=True, gc=False):
     op: LockOp | Call
     """What took the lock or, for a caller's lock, what released it."""
 
+    @property
+    def is_of_a_once(self) -> bool:
+        """It lasts while the `Once` runs its function, and can't be released."""
+        return type(self.op) is LockOp and self.op.once
+
 
 class State(Struct, frozen=True, cache_hash=True, gc=False):
     holds: tuple[Hold, ...] = ()

@@ -395,3 +395,35 @@ def test_a_helper_that_does_io_is_slow_whatever_it_is_called(name):
 def test_no_advice_to_defer_a_forgotten_unlock_in_a_loop_or_ahead_of_a_wait(lines, start):
     [given] = advice(HEAD + method(*lines), "lock-leak")
     assert given.startswith(start)
+
+
+ONCE = HEAD.replace("n  int", "n int\n\tonce sync.Once\n\tout chan int")
+
+
+def test_no_advice_to_release_a_once():
+    head = ONCE + method("b.once.Do(func() { b.Set(0) })", name="End")
+    head += "".join(locked("b.once.Do(func() {})", name=f"B{n}") for n in range(3))
+    assert advice(head, "lock-order") == ["Take these locks in one order everywhere."]
+
+
+def test_no_advice_to_take_a_once_first():
+    head = ONCE + locked("b.once.Do(func() {})")
+    head += "".join(method("b.once.Do(func() { b.Set(0) })", name=f"B{n}") for n in range(3))
+    [given] = advice(head, "lock-order")
+    assert not given.startswith("Take `Box.once`")
+
+
+def test_no_advice_to_stretch_one_hold_over_two_loops():
+    head = HEAD.replace("n  int", "n int\n\tseen map[int]bool")
+    head += locked("b.seen[1] = true", name="Add")
+    loop = "for i := 0; i < 3; i++ {", "b.seen[i] = true", "}"
+    [given] = advice(head + method(*loop, "println()", *loop), "unguarded-access")
+    assert given == "Hold `Box.mu` on lines 28 and 32."
+
+
+def test_value_receivers_that_lock_must_all_change_together():
+    source = HEAD + "".join(locked(name=name).replace("*Box", "Box") for name in ("One", "Two"))
+    assert advice(source, "lock-copy") == [
+        "Use a pointer receiver, here and in `Box.Two`.",
+        "Use a pointer receiver, here and in `Box.One`.",
+    ]

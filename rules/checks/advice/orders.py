@@ -26,7 +26,7 @@ def on_order(analysis: Analysis, site: Site) -> str:
 def _can_turn_round(analysis: Analysis, site: Site) -> bool:
     """If another function keeps to this order, turning it round would make a new cycle."""
     body, op, held = site.frame.body, site.event.op, site.held
-    path = op.lock.path if type(op) is LockOp and site.edge is None else ()
+    path = op.lock.path if type(op) is LockOp and site.edge is None and not op.once else ()
     is_at_hand = len(path) in (1, 2) and (body.receives(path[0]) or ":" in path[0])
     others = analysis.order.sites((held.lock.cls, site.taken.cls))
     between = ops_on(body, range(held.op.line + 1, op.line))

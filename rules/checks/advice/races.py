@@ -18,7 +18,7 @@ from rules.checks.advice.holding import (
 )
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
-from rules.ir.ops import Call, LockOp, Op
+from rules.ir.ops import Call, LockOp, Loop, Op
 from rules.races.lapses import Race
 
 
@@ -85,14 +85,21 @@ def _lines_that_belong_together(analysis: Analysis, races: list[Race]) -> list[i
     resting: set[Op] = {access.op for access in related if access.write or access.location.elements}
     needing = {_needing_op(race): race.access.write for race in races}
     resting.update(op for op, is_write in needing.items() if is_write)
+    writing = {op.line for op, is_write in needing.items() if is_write}
     control = analysis.effects.control(body)
     pairs = (
         (first, later)
         for first in (*needing, *(access.op for access in related))
         for later in resting
         if first.line < later.line and (first in needing or later in needing)
+        if not (first.line in writing and _ends_before(control.place[first][0].loop, later))
     )
     return sorted({op.line for pair in pairs if control.leads_to(*pair) for op in pair})
+
+
+def _ends_before(loop: Loop | None, later: Op) -> bool:
+    """What follows a loop of writes belongs to none of its turns."""
+    return loop is not None and loop.end < later.line
 
 
 def _reads_a_handle(analysis: Analysis, race: Race) -> bool:

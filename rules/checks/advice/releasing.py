@@ -47,7 +47,7 @@ def can_unlock_before(analysis: Analysis, route: Route, hold: Hold) -> bool:
     """The route's first call is the hold's last act, and neither needs it nor rests on a test."""
     (frame, event), cls = route.first, hold.lock.cls
     tests = (test for test, _ in event.block.tests if test.line >= hold.op.line)
-    is_plain = not (event.block.loop or is_deferred(event.op) or any(tests))
+    is_plain = not (event.block.loop or is_deferred(event.op) or any(tests) or hold.is_of_a_once)
     is_innermost = event.holds[-1:] == (hold,) and len(frame.flow.releases.get(hold.op, ())) == 1
     if not (is_plain and is_innermost) or runs_as_callback(route) or frame.body in route.bodies[1:]:
         return False

@@ -27,6 +27,8 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
         return ""
     if first.standoff and first.standoff.gives_up:
         return "The receiver can leave without reading, so the send must be able to give up too."
+    if first.hold.is_of_a_once:
+        return ""
     if any(_keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
         return "Don't just unlock first: the send could then meet a closed channel."
     if runs_as_callback(route):
