@@ -149,6 +149,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     headline, advice = f"without `{lock}`, which guards it", on_races(analysis, races)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
+    elif access.is_atomic:
+        headline = f"atomically but without `{lock}`, which guards its plain uses"
     elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard.classes):
         headline = "with no lock"
     return faults[0].finding(
@@ -213,7 +215,7 @@ def _other_party(analysis: Analysis, race: Race) -> str:
         told = told if is_locked and is_sure else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
         return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
-    if told and 2 < race.lines > race.locked_lines > 1:
+    if told and race.locked_lines < race.lines < 2 * race.locked_lines:
         told += f", and {race.locked_lines} of its {race.lines} uses hold the lock"
     return told and f"{told}."
 

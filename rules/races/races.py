@@ -275,8 +275,9 @@ class Races:
         if not live:
             return crowded + lapses
         locked = self.guards.locked(location, guard.classes)
-        all_uses = {*locked, *(race.access for race in live)}
-        uses = len(all_uses)
+        uses = len({*locked, *(race.access for race in live)})
+        # A reader also counts the unlocked uses that have been cleared.
+        all_uses = {*locked, *self.guards.live(location)}
         locked_lines, lines = (len({(a.body, a.line) for a in some}) for some in (locked, all_uses))
         usual = (
             LOCKED_SHARE_OF_FEW_USES if uses < USES_THAT_SHOW_A_HABIT else LOCKED_SHARE_OF_A_HABIT

@@ -1,6 +1,8 @@
 import pytest
 
 from rules.checks.wording import duration
+from tests.rules.harness import comments, scan
+from tests.rules.samples import HEAD, locked, method
 
 
 @pytest.mark.parametrize(
@@ -18,3 +20,21 @@ from rules.checks.wording import duration
 )
 def test_a_duration_is_told_without_an_exponent(seconds, text):
     assert duration(seconds) == text
+
+
+def test_the_count_of_uses_includes_unlocked_ones_that_do_not_race():
+    head = HEAD.replace("n  int", "n int\n\tset chan int").replace("= n", "= n\n\tclose(b.set)")
+    head += "".join(locked("println(b.n)", name=f"Show{n}") for n in range(5))
+    head += "\nfunc (b *Box) Get() int { return b.n }\n"
+    cleared = method("<-b.set", "println(b.n)", name="Await")
+    [finding] = comments(scan(head + cleared))
+    assert "6 of its 8 uses hold the lock" in finding.detail
+
+
+def test_an_atomic_write_is_called_atomic():
+    head = HEAD.replace("n  int", "n int64").replace('"time"', '"sync/atomic"')
+    head = head.replace("Set(n int)", "Set(n int64)")
+    [finding] = comments(scan(head + method("atomic.AddInt64(&b.n, 1)")))
+    assert finding.message == (
+        "`b.n` is written atomically but without `Box.mu`, which guards its plain uses."
+    )
