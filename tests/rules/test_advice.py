@@ -427,3 +427,19 @@ def test_value_receivers_that_lock_must_all_change_together():
         "Use a pointer receiver, here and in `Box.Two`.",
         "Use a pointer receiver, here and in `Box.One`.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("b.jobs <- func() { println(b.n) }", "Copy it into a local before line 31, while"),
+        ("go func() { println(b.n) }()", "Copy it into a local before line 31, while"),
+        ("b.jobs <- func() { b.n++ }", ""),
+        ("go func() { for b.n > 0 {} }()", ""),
+    ],
+)
+def test_no_advice_to_lock_in_a_closure_that_is_handed_over_under_the_lock(statement, expected):
+    head = HEAD.replace("n  int", "n int\n\tjobs chan func()")
+    head += method("go func() {", "for job := range b.jobs {", "job()", "}", "}()", name="Start")
+    [given] = advice(head + locked(statement), "unguarded-access")
+    assert given.partition(" `")[0] == expected

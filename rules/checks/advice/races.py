@@ -18,7 +18,8 @@ from rules.checks.advice.holding import (
 )
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
-from rules.ir.ops import Call, LockOp, Loop, Op
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import FUNCTION_TOKEN, Call, ChannelOp, LockOp, Loop, Op, Select, Value
 from rules.races.lapses import Race
 
 
@@ -28,6 +29,12 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     access, lock, go = race.access, lock_name(analysis, race.cls), race.chain.started
     if race.verdict.severity == "note":
         return ""
+    if handover := _handed_over_under_the_lock(analysis, race):
+        # Its maker may wait for it, or for room in its queue, and keep the lock meanwhile.
+        is_one_look = all(_is_read_once(other) for other in races if other.body is race.body)
+        if is_one_look or type(handover) is ChannelOp:
+            advice = f"Copy it into a local before line {handover.line}, while `{lock}` is held."
+            return advice * is_one_look
     if go and go.event.holding(race.cls):
         # Its starter may keep the lock until the goroutine has ended.
         advice = "Collect the goroutines' results, and write them after all have finished."
@@ -45,6 +52,34 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     if _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
         return ""
     return _where_to_hold(analysis, own, lock)
+
+
+def _handed_over_under_the_lock(analysis: Analysis, race: Race) -> Op | None:
+    """The `go` or the send that passes the closure on, if its maker holds the lock there."""
+    closure, entry = race.body, analysis.entry
+    frames = analysis.graph.frames_of[closure.parent].values() if closure.parent else ()
+    found = (
+        (event.op, entry.surely_held(frame, event) & entry.bit(race.cls))
+        for frame in frames
+        for event in frame.events
+        if (given := _passed_on(event.op)) and given.source == FUNCTION_TOKEN + closure.key
+    )
+    return next((op for op, is_held in found if is_held), None)
+
+
+def _passed_on(op: Op) -> Value | None:
+    if type(op) is Call and op.mode == "go":
+        return op.callee
+    return op.value if type(op) is ChannelOp else None
+
+
+def _is_read_once(race: Race) -> bool:
+    """The closure starts with a look at a field, so a copy is as good as the field."""
+    access, block = race.access, race.access.events[0].block
+    is_plain = not (access.write or access.through or access.location.elements or block.loop)
+    earlier = (op for op in race.body.ops() if op.line < access.line)
+    waits = any(type(op) in (Call, ChannelOp, Select) and not is_deferred(op) for op in earlier)
+    return is_plain and access.body is race.body and not waits
 
 
 def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
