@@ -8,7 +8,7 @@ from rules import grounds
 from rules.blocking.signals import Standoff
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
-from rules.checks.routes import against_route, is_callback
+from rules.checks.routes import against_route, guesses, is_callback
 from rules.ir.ops import Body, ChannelOp, MemoryOp, Value
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
@@ -44,6 +44,7 @@ def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: 
     is_likely = evidence.reason.code == grounds.LIKELY_STANDOFF.code
     is_guessed = _may_mix_two_calls(stall, standoff, route)
     is_guessed |= _is_another_callers_work(analysis, stall, standoff, route)
+    is_guessed |= _waits_behind_an_interface(route)
     signs = (
         (grounds.BUFFERED.at(wait.body, wait.op.line), is_buffered and is_likely),
         (grounds.GUESSED_TARGET.at(*holder), is_guessed),
@@ -94,6 +95,11 @@ def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, rout
         for op in frame.body.ops()
         if type(op) is MemoryOp and op.write
     )
+
+
+def _waits_behind_an_interface(route: Route) -> bool:
+    """One of several implementations waits, and nothing ties its goroutine to the held object."""
+    return not all(map(is_callback, guesses(route)))
 
 
 def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:

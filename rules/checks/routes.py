@@ -19,9 +19,13 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
 
 
 def is_guessed(route: Route) -> bool:
-    """A call on it could as well go elsewhere. A loop over listeners calls every one."""
+    return any(guesses(route))
+
+
+def guesses(route: Route) -> Iterator[Edge]:
+    """The calls that could as well go elsewhere. A loop over listeners calls every one."""
     pairs = zip((None, *route.edges), route.edges, strict=False)
-    return any(edge.doubt and not _calls_each(before, edge) for before, edge in pairs)
+    return (edge for before, edge in pairs if edge.doubt and not _calls_each(before, edge))
 
 
 def _calls_each(before: Edge | None, edge: Edge) -> bool:
