@@ -190,7 +190,9 @@ class _Known:
     def _is_only_exposed(self, record: FaultRecord) -> bool:
         """Such a fault is all there before some other code comes to show it."""
         is_latent = record.rule in _OFTEN_LATENT or record.codes[0] == grounds.LIKELY_STANDOFF.code
-        is_left_alone = self._altered.isdisjoint(record.parties)
+        # Accessors that only change over to another mutex leave their caller's gap as it was.
+        is_relocked = record.rule == "stale-check" and self._is_new_lock(record.cls)
+        is_left_alone = self._altered.isdisjoint([record.unit] if is_relocked else record.parties)
         return is_latent and is_left_alone and record.severity != "note"
 
     def weigh(self, record: FaultRecord) -> FaultRecord:
