@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable
 
 from rules.concurrency.contexts import Contexts, initialises_package
@@ -31,6 +32,17 @@ class Witnesses:
             for root in others
         )
         return is_opposed and any(self._really_runs(r) and r.body not in theirs for r in mine)
+
+    def are_unlikely_to_meet(self, body: Body, rivals: list[Body]) -> bool:
+        """They can't be seen to meet, and no crowd of goroutines or of importers runs the rivals.
+
+        The package at a module's root is a library, even if the module's own tools link it.
+        """
+        if body.is_importable and self._program.modules.is_root(posixpath.dirname(body.file)):
+            return False
+        roots = (root for rival in rivals for root in self._contexts.all_roots(rival))
+        is_crowded = any(self._contexts.fans_out(go) for root in roots for go in root.started_by)
+        return not (is_crowded or self.can_meet(body, rivals))
 
     def has_another_runner(self, body: Body, rivals: Iterable[Body]) -> bool:
         """A goroutine that does not run it runs a rival."""

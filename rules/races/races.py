@@ -86,6 +86,8 @@ class Races:
                 is_rewritten = base is not None and race.body.unit.key in base.holdings
                 yield from self._as_a_stray(race, lapses, strays[cls], is_rewritten=is_rewritten)
                 yield from self._lack_of_a_witness(race)
+            if _is_taken_away(race) and self._reads_a_setting(race, was_kept=location in kept):
+                yield grounds.SET_ONCE.at(race.body, race.line)
             is_abandoned = location in earlier and not (takers[cls] or _is_taken_away(race))
             if is_abandoned and not (location.elements and self.guards.is_map(location)):
                 yield grounds.LOCK_DELETED.at(race.body, race.line)
@@ -112,6 +114,23 @@ class Races:
         if race.verdict.reasons[0].code == grounds.GUARDED_BEFORE.code and self._is_weak(race):
             words = {"locked": race.locked_lines, "lock": source_name(race.cls)}
             yield grounds.WEAK_HABIT.at(race.body, race.line, **words)
+
+    def _reads_a_setting(self, race: Race, *, was_kept: bool) -> bool:
+        """The hold that is gone covered this read by the way, as the field is only set up."""
+        access, location = race.access, race.access.location
+        is_plain = not location.elements and self.guards.shape(location) not in ("map", "slice")
+        if access.write or not is_plain or location.is_local or self._keeps_changing(race):
+            return False
+        if not was_kept:
+            return True
+        writes = self.guards.live_writes(location)
+        is_set_up = all(self._sets_several(w.body) and not self._is_repeated(w) for w in writes)
+        return is_set_up and self.witnesses.are_unlikely_to_meet(
+            access.body, [w.body for w in writes]
+        )
+
+    def _sets_several(self, body: Body) -> bool:
+        return len({a.location.anchor for a in self.accesses.in_body[body] if a.write}) > 1
 
     def _is_weak(self, race: Race) -> bool:
         """It reads a field that is only ever set, and too few uses lock to show that they must."""

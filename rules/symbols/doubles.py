@@ -17,6 +17,10 @@ _ROLE = re.compile(r"(?:mock|fake|stub)(?:s|ed)?|e2e|test(?:s|ing|utils?|helpers
 def test_doubles(files: Mapping[str, File], modules: Modules) -> set[str]:
     """A file must say that it is for tests, and nothing but such files may use it."""
     doubles = {path for path, file in files.items() if _claims_to_be_one(path, file)}
+    helping = {posixpath.dirname(path) for path in doubles if _offers_helpers(files[path])}
+    # As `testing/iotest` is. The name alone would also fit `contest`.
+    packages = {folder for folder in helping if folder.endswith(("test", "testing"))}
+    doubles.update(path for path in files if posixpath.dirname(path) in packages)
     users = [path for path in files if path not in doubles]
     while users and doubles:
         seen: dict[str | None, set[str]] = {}
@@ -39,13 +43,18 @@ def _claims_to_be_one(path: str, file: File) -> bool:
     imports = [name for _, name in file.imports]
     if any(part in name for name in imports for part in _TEST_MODULES):
         return True
-    if "testing" in imports and any(map(_helps_tests, file.functions)):
+    if _offers_helpers(file):
         return True
     *folders, stem = path.removesuffix(".go").split("/")
     # As `net/http/httptest` is for the tests of `net/http`.
     extends_parent = len(folders) > 1 and folders[-1] == f"{folders[-2]}test"
     words = (word for name in (*folders, stem) for word in re.split("[_-]", name))
     return extends_parent or any(map(_ROLE.fullmatch, words))
+
+
+def _offers_helpers(file: File) -> bool:
+    imports_testing = any(name == "testing" for _, name in file.imports)
+    return imports_testing and any(map(_helps_tests, file.functions))
 
 
 def _helps_tests(function: Function) -> bool:

@@ -69,6 +69,9 @@ class Modules:
         faulty = (path for path, file in files.items() if file.problems)
         return {*paths, *(path for path in faulty if posixpath.dirname(path) in folders)}
 
+    def is_root(self, folder: str) -> bool:
+        return folder in self._prefixes
+
     def import_path(self, folder: str) -> str:
         root = folder
         while root not in self._prefixes:

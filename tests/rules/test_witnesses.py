@@ -1,6 +1,7 @@
 import pytest
 
-from tests.rules.harness import drawn, review, scan
+from tests.rules.harness import drawn, review, scan, sides
+from tests.rules.samples import SLEEPY
 
 STORE = """package store
 
@@ -192,3 +193,59 @@ func With(name string) *List {
 )
 def test_an_internal_package_has_no_callers_but_those_in_the_tree(folder, rules):
     assert drawn(scan({f"{folder}/list.go": HOOKS})) == rules
+
+
+SET_UP = """package store
+
+import "sync"
+
+type Store struct {
+	mu          sync.Mutex
+	owner, home string
+}
+
+func (s *Store) Open(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.owner = key + "@"
+	s.home = "/" + key
+}
+
+func (s *Store) Home() string {
+-	s.mu.Lock()
+-	defer s.mu.Unlock()
+	return s.home
+}
+"""
+HOME = "println(shared.Home())"
+
+
+def test_a_read_of_what_is_only_set_up_needs_a_witness_when_it_loses_its_lock():
+    def reviewed(serves, audits):
+        return told(review(*(program(serves, audits, store) for store in sides(SET_UP))))
+
+    assert reviewed("", "") == ("note", ["lock-taken-away", "set-once"])
+    assert reviewed("", HOME) == ("warning", ["lock-narrowed"])
+    assert reviewed("shared.Open(key); " + HOME, "") == ("warning", ["lock-narrowed"])
+
+
+def test_the_package_at_a_modules_root_is_a_library_even_if_a_tool_links_it():
+    tool = COMMAND.replace('"example.com/app/store"', 'store "example.com/app"')
+    tool %= "", ""
+    base, head = ({"store.go": store, "cmd/tool/main.go": tool} for store in sides(SET_UP))
+    assert told(review(base, head)) == ("warning", ["lock-narrowed"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "helper", "rules"),
+    [
+        ("storetest", "t *testing.T", []),
+        ("storetest", "", ["blocking-under-lock"]),
+        ("store", "t *testing.T", ["blocking-under-lock"]),
+    ],
+)
+def test_a_package_that_is_named_for_tests_and_offers_them_helpers_is_a_double(
+    folder, helper, rules
+):
+    checks = f'package app\nimport "testing"\nfunc Check({helper}) {{}}\n'
+    assert drawn(scan({f"{folder}/box.go": SLEEPY, f"{folder}/check.go": checks})) == rules
