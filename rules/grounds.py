@@ -76,6 +76,7 @@ RECYCLED = G("recycled", "convention", "note", "The object is about to go back t
 OTHER_PHASE = G("other-phase", "convention", "note", "Every use that holds `{lock}` is ordered against this one.")
 COPY_ON_WRITE = G("copy-on-write", "convention", "note", "It sets a flag that has the storage replaced before it is changed.")
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
+WRITTEN_BY_MAKER = G("written-by-maker", "convention", "note", "Only the function that makes the object writes it, before returning that.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.
@@ -105,6 +106,7 @@ ADMISSION = G("admission", "convention", "note", "The lock keeps new members out
 STOPPING = G("stopping", "convention", "note", "The other side has been told to stop.")
 READINESS = G("readiness", "convention", "note", "It waits only until something is ready or cancelled, and never again.")
 ROUTINE_IO = G("routine-io", "convention", "note", "A callee's fsync or lookup is its ordinary business.")
+FAR_WAIT = G("far-wait", "statistic", "note", "A third object picks what is awaited, which is mostly not the one that needs this lock.")
 UNKNOWN_COND_LOCK = G("unknown-cond-lock", "budget", "note", "The Cond's lock could not be traced, and may be this one.")
 
 # Evidence of a deadlock or a crash.

@@ -36,6 +36,7 @@ _OF_OTHER_CODE = frozenset(
         grounds.UNUSED,
         grounds.LONG_ROUTE,
         grounds.MANY_FORKS,
+        grounds.FAR_WAIT,
         grounds.STRAY_USE,
         grounds.NO_WITNESS,
         grounds.SET_ONCE,

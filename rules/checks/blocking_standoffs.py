@@ -45,7 +45,9 @@ def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: 
     is_guessed = _may_mix_two_calls(stall, standoff, route)
     is_guessed |= _is_another_callers_work(analysis, stall, standoff, route)
     is_guessed |= _waits_behind_an_interface(route)
+    is_far = is_likely and _passes_a_third_object(stall, route)
     signs = (
+        (grounds.FAR_WAIT.at(wait.body, wait.op.line), is_far),
         (grounds.BUFFERED.at(wait.body, wait.op.line), is_buffered and is_likely),
         (grounds.GUESSED_TARGET.at(*holder), is_guessed),
         (
@@ -100,6 +102,15 @@ def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, rout
 def _waits_behind_an_interface(route: Route) -> bool:
     """One of several implementations waits, and nothing ties its goroutine to the held object."""
     return not all(map(is_callback, guesses(route)))
+
+
+def _passes_a_third_object(stall: Stall, route: Route) -> bool:
+    """The holder does not itself pick the object that waits, which may be another of its type."""
+    ends = {owner(body.unit.key) for body in (stall.frame.body, stall.wait.body)}
+    ends.add(owner(stall.hold.lock.cls))
+    between = (body.unit.bodies[0] for body in route.bodies)
+    is_apart = owner(stall.wait.body.unit.key) != owner(stall.hold.lock.cls)
+    return is_apart and any(b.is_method and owner(b.unit.key) not in ends for b in between)
 
 
 def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:

@@ -1,5 +1,7 @@
 """Which changes make older code worse, and so draw a comment on a shape that is mostly meant."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.rules.harness import review, sides
@@ -225,3 +227,12 @@ func (k *Kitchen) Order(dish int) {{
 def test_a_standoff_that_needs_a_full_buffer_is_a_note(room, last_reason):
     [finding] = review(*sides(KITCHEN.format(room=room))).findings
     assert (finding.reasons[-1].code, finding.severity == "note") == (last_reason, room > 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "severity"), [("r.own.dismiss()", "warning"), ("r.remote.shut()", "note")]
+)
+def test_a_likely_standoff_is_a_comment_only_if_the_holder_picks_what_it_awaits(call, severity):
+    source = (Path(__file__).parent / "fixtures/standoff_beyond_a_third_object.go").read_text()
+    base, head = (source.replace("r.remote.shut()", work) for work in ("r.names = 0", call))
+    assert [finding.severity for finding in review(base, head).findings] == [severity]
