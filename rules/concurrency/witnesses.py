@@ -33,7 +33,7 @@ class Witnesses:
         )
         return is_opposed and any(self._really_runs(r) and r.body not in theirs for r in mine)
 
-    def are_unlikely_to_meet(self, body: Body, rivals: list[Body]) -> bool:
+    def seldom_meet(self, body: Body, rivals: list[Body]) -> bool:
         """They can't be seen to meet, and no crowd of goroutines or of importers runs the rivals.
 
         The package at a module's root is a library, even if the module's own tools link it.

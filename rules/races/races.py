@@ -13,7 +13,7 @@ from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
-from rules.pointers.identity import source_name
+from rules.pointers.identity import is_field, source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conventions import Conventions, sets_up
 from rules.races.guards import Guard, Guards
@@ -86,8 +86,8 @@ class Races:
                 is_rewritten = base is not None and race.body.unit.key in base.holdings
                 yield from self._as_a_stray(race, lapses, strays[cls], is_rewritten=is_rewritten)
                 yield from self._lack_of_a_witness(race)
-            if _is_taken_away(race) and self._reads_a_setting(race, was_kept=location in kept):
-                yield grounds.SET_ONCE.at(race.body, race.line)
+            if _is_taken_away(race):
+                yield from self._against_a_lost_hold(race, was_kept=location in kept)
             is_abandoned = location in earlier and not (takers[cls] or _is_taken_away(race))
             if is_abandoned and not (location.elements and self.guards.is_map(location)):
                 yield grounds.LOCK_DELETED.at(race.body, race.line)
@@ -115,19 +115,25 @@ class Races:
             words = {"locked": race.locked_lines, "lock": source_name(race.cls)}
             yield grounds.WEAK_HABIT.at(race.body, race.line, **words)
 
-    def _reads_a_setting(self, race: Race, *, was_kept: bool) -> bool:
-        """The hold that is gone covered this read by the way, as the field is only set up."""
+    def _against_a_lost_hold(self, race: Race, *, was_kept: bool) -> Iterator[Citation]:
+        """A hold may have covered a read only by the way, if the field is merely set up."""
         access, location = race.access, race.access.location
-        is_plain = not location.elements and self.guards.shape(location) not in ("map", "slice")
-        if access.write or not is_plain or location.is_local or self._keeps_changing(race):
-            return False
-        if not was_kept:
-            return True
+        if access.write or location.elements or location.is_local:
+            return
         writes = self.guards.live_writes(location)
-        is_set_up = all(self._sets_several(w.body) and not self._is_repeated(w) for w in writes)
-        return is_set_up and self.witnesses.are_unlikely_to_meet(
-            access.body, [w.body for w in writes]
-        )
+        if writes and all(map(self._is_by_its_maker, writes)) and not race.chain.sharing:
+            yield grounds.WRITTEN_BY_MAKER.at(writes[0].body, writes[0].line)
+        elif self.guards.shape(location) not in ("map", "slice") and not self._keeps_changing(race):
+            writers = [write.body for write in writes]
+            is_set_up = all(map(self._sets_several, writers)) and not any(
+                map(self._is_repeated, writes)
+            )
+            if not was_kept or (is_set_up and self.witnesses.seldom_meet(access.body, writers)):
+                yield grounds.SET_ONCE.at(race.body, race.line)
+
+    def _is_by_its_maker(self, write: Access) -> bool:
+        body, root = write.body, write.path[0]
+        return body.parent is None and bool(body.result_types) and self.ownership.is_new(body, root)
 
     def _sets_several(self, body: Body) -> bool:
         return len({a.location.anchor for a in self.accesses.in_body[body] if a.write}) > 1
@@ -147,7 +153,7 @@ class Races:
             yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
         elif (is_distant and not self._contradicts_itself(race)) or not (
             self.witnesses.can_meet(race.body, rivals)
-            or self._meets_itself(race)
+            or (self._meets_itself(race) and not self.witnesses.is_idle(race.body))
             or self._meets_another_run(race)
         ):
             yield grounds.NO_WITNESS.at(race.body, race.line)
@@ -181,14 +187,18 @@ class Races:
         return is_makers or holder in ((), tuple(unit.bodies[0].params[:1]))
 
     def _is_proved(self, race: Race) -> bool:
-        """By an annotation, by the base, or by goroutines that the function itself starts."""
+        """By an annotation, by the base, or by goroutines that are seen to share the object."""
         chain = race.chain
         if race.verdict.reasons[0].kind != "statistic":
             return True
         if chain.sharing:
             top = chain.top(race.access.body)
             return any(goroutine.unit is top.unit for goroutine in chain.sharing)
-        return chain.started is not None and self.contexts.fans_out(chain.started)
+        if chain.started is None or not self.contexts.fans_out(chain.started):
+            return False
+        holder = replace(race, body=chain.top(race.access.body)).holder(self.lapses.identity)
+        names = [step.strip("[]") for step in holder[-1:] if not is_field(step)]
+        return not any(self.contexts.differs_by_turn(chain.started, name) for name in names)
 
     def _contradicts_itself(self, race: Race) -> bool:
         is_mixed = bool(race.chain.sometimes) or race.access.is_atomic

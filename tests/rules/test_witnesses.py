@@ -249,3 +249,29 @@ def test_a_package_that_is_named_for_tests_and_offers_them_helpers_is_a_double(
 ):
     checks = f'package app\nimport "testing"\nfunc Check({helper}) {{}}\n'
     assert drawn(scan({f"{folder}/box.go": SLEEPY, f"{folder}/check.go": checks})) == rules
+
+
+def test_a_setter_that_a_program_never_calls_does_not_race_with_itself():
+    store = SAFE_STORE + "func (s *Store) Reset(key string) { s.items[key] = 0 }\n"
+    assert drawn(scan(program(PUT, HAS, store))) == []
+    assert drawn(scan(program("shared.Reset(key)", PUT, store))) == ["unguarded-access"]
+
+
+@pytest.mark.parametrize(("target", "rules"), [("each", []), ("all[0]", ["unguarded-access"])])
+def test_goroutines_from_a_loop_are_a_witness_only_if_they_share_the_object(target, rules):
+    source = f"""package main
+import "sync"
+type Job struct {{ mu sync.Mutex; done map[int]bool }}
+func (j *Job) finish(n int) {{ j.mu.Lock(); defer j.mu.Unlock(); j.done[n] = true }}
+func (j *Job) run() {{
+	println(j.done[0])
+	j.finish(1)
+}}
+var all []*Job
+func main() {{
+	for _, each := range all {{
+		go func() {{ {target}.run(); println(each) }}()
+	}}
+}}
+"""
+    assert drawn(scan(source)) == rules
