@@ -37,6 +37,7 @@ from rules.races.conflicts import Conflicts
 from rules.races.conventions import Conventions
 from rules.races.guards import Guards
 from rules.races.lapses import Lapses, Race
+from rules.races.likelihood import Likelihood
 from rules.races.makers import Makers
 from rules.races.precedent import Precedent
 from rules.races.protection import Protections
@@ -165,8 +166,9 @@ class Analysis:
         )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)
-        judges = conventions, witnesses, self.contexts, self.graph, self.ownership
-        return Races(self.accesses, self.guards, lapses, *judges)
+        state = self.accesses, self.guards, lapses
+        likelihood = Likelihood(*state, witnesses, self.contexts, self.graph, self.ownership)
+        return Races(*state, conventions, likelihood, self.contexts)
 
     @cached_property
     def victims(self) -> Victims:
