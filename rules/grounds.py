@@ -76,7 +76,7 @@ RECYCLED = G("recycled", "convention", "note", "The object is about to go back t
 OTHER_PHASE = G("other-phase", "convention", "note", "Every use that holds `{lock}` is ordered against this one.")
 COPY_ON_WRITE = G("copy-on-write", "convention", "note", "It sets a flag that has the storage replaced before it is changed.")
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
-WRITTEN_BY_MAKER = G("written-by-maker", "convention", "note", "Only the function that makes the object writes it, before returning that.")
+WRITTEN_BY_MAKER = G("written-by-maker", "convention", "note", "Only the object's constructor writes it.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.

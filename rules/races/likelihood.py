@@ -68,15 +68,16 @@ class Likelihood:
             yield grounds.WRITTEN_BY_MAKER.at(writes[0].body, writes[0].line)
         elif self.guards.shape(location) not in ("map", "slice") and not self._keeps_changing(race):
             writers = [write.body for write in writes]
-            is_set_up = all(map(self._sets_several, writers)) and not any(
-                map(self._is_repeated, writes)
-            )
+            is_set_up = all(self._sets_several(w.body) and not self._is_repeated(w) for w in writes)
             if not was_kept or (is_set_up and self.witnesses.seldom_meet(access.body, writers)):
                 yield grounds.SET_ONCE.at(race.body, race.line)
 
     def _is_by_its_maker(self, write: Access) -> bool:
+        """A method that makes an object mostly files it, for others to find at once."""
         body, root = write.body, write.path[0]
-        return body.parent is None and bool(body.result_types) and self.ownership.is_new(body, root)
+        is_returned = any(value.path == (root,) for end in body.returns for value in end.values)
+        is_constructor = is_returned and body.parent is None and not body.is_method
+        return is_constructor and self.ownership.is_new(body, root)
 
     def _sets_several(self, body: Body) -> bool:
         return len({a.location.anchor for a in self.accesses.in_body[body] if a.write}) > 1
