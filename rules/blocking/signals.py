@@ -114,23 +114,13 @@ class Signals:
         """The function shares its work among goroutines of its own, and collects it."""
         unit = wait.body.unit
         own = {(root,) for root in (*unit.made, *unit.results)}
-        enders = [signal.frame for on in wait.on for signal in self.enders(wait, *on)]
-        if enders and self._reads_a_generator(wait, enders):
-            return True
         if not wait.on or any(value.path not in own for _, value in wait.on):
             return False
+        enders = [signal.frame for on in wait.on for signal in self.enders(wait, *on)]
         return bool(enders) and all(
             frame.body.unit is unit or any(go.caller.body.unit is unit for go in frame.started_by)
             for frame in enders
         )
-
-    def _reads_a_generator(self, wait: Wait, enders: list[Frame]) -> bool:
-        """A callee has made the channel, and only that callee's closures fill and close it."""
-        maker, *others = {frame.body.unit for frame in enders}
-        made = self._values.objects(wait.on[0][1].source)
-        is_its = bool(made) and all(token in maker.capacities for token in made)
-        is_called = any(call.name == maker.key for call in wait.body.calls)
-        return wait.kind == "receive" and is_its and is_called and not others
 
     def admits_under(self, wait: Wait, cls: str) -> bool:
         """The lock is held while a WaitGroup is joined, so it keeps new members out of the wait."""
