@@ -108,7 +108,8 @@ def _passes_a_third_object(stall: Stall, route: Route) -> bool:
     """The holder does not itself pick the object that waits, which may be another of its type."""
     ends = {owner(body.unit.key) for body in (stall.frame.body, stall.wait.body)}
     ends.add(owner(stall.hold.lock.cls))
-    between = (body.unit.bodies[0] for body in route.bodies)
+    # One that goes through all its parts in a loop picks none.
+    between = (e.caller.body.unit.bodies[0] for e in route.edges if not e.event.block.loop)
     is_apart = owner(stall.wait.body.unit.key) != owner(stall.hold.lock.cls)
     return is_apart and any(b.is_method and owner(b.unit.key) not in ends for b in between)
 

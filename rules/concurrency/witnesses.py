@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterable
 
-from rules.concurrency.contexts import Contexts, initialises_package
+from rules.concurrency.contexts import Contexts, initialises_package, is_handler
 from rules.ir.ops import Body
 from rules.locksets.call_graph import Frame
 from rules.symbols.program import Program
@@ -41,7 +41,8 @@ class Witnesses:
         if body.is_importable and self._program.modules.is_root(posixpath.dirname(body.file)):
             return False
         roots = (root for rival in rivals for root in self._contexts.all_roots(rival))
-        is_crowded = any(self._contexts.fans_out(go) for root in roots for go in root.started_by)
+        starts = (go for root in roots for go in root.started_by)
+        is_crowded = any(self._contexts.fans_out(go) or is_handler(go) for go in starts)
         return not (is_crowded or self.can_meet(body, rivals))
 
     def has_another_runner(self, body: Body, rivals: Iterable[Body]) -> bool:

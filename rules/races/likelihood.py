@@ -9,7 +9,6 @@ from rules import grounds
 from rules.concurrency.contexts import Contexts, loops_for_events
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
-from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_field, source_name
 from rules.races.accesses import Access, Accesses
@@ -68,7 +67,7 @@ class Likelihood:
             yield grounds.WRITTEN_BY_MAKER.at(writes[0].body, writes[0].line)
         elif self.guards.shape(location) not in ("map", "slice") and not self._keeps_changing(race):
             writers = [write.body for write in writes]
-            is_set_up = all(self._sets_several(w.body) and not self._is_repeated(w) for w in writes)
+            is_set_up = all(self._sets_several(w) and not self._is_repeated(w) for w in writes)
             if not was_kept or (is_set_up and self.witnesses.seldom_meet(access.body, writers)):
                 yield grounds.SET_ONCE.at(race.body, race.line)
 
@@ -77,10 +76,12 @@ class Likelihood:
         body, root = write.body, write.path[0]
         is_returned = any(value.path == (root,) for end in body.returns for value in end.values)
         is_constructor = is_returned and body.parent is None and not body.is_method
-        return is_constructor and self.ownership.is_new(body, root)
+        is_beside_its_goroutines = bool(self.guards.protections.sharing(write))
+        return is_constructor and self.ownership.is_new(body, root) and not is_beside_its_goroutines
 
-    def _sets_several(self, body: Body) -> bool:
-        return len({a.location.anchor for a in self.accesses.in_body[body] if a.write}) > 1
+    def _sets_several(self, write: Access) -> bool:
+        alike = (a for a in self.accesses.in_body[write.body] if a.holder == write.holder)
+        return len({access.location.anchor for access in alike if access.write}) > 1
 
     def _is_weak(self, race: Race) -> bool:
         """It reads a field that is only ever set, and too few uses lock to show that they must."""

@@ -443,3 +443,9 @@ def test_no_advice_to_lock_in_a_closure_that_is_handed_over_under_the_lock(state
     head += method("go func() {", "for job := range b.jobs {", "job()", "}", "}()", name="Start")
     [given] = advice(head + locked(statement), "unguarded-access")
     assert given.partition(" `")[0] == expected
+
+
+def test_no_advice_to_copy_a_map_into_a_local():
+    head = HEAD.replace("n  int", "n map[int]int").replace("n int)", "n map[int]int)")
+    [given] = advice(head + locked("go func() { println(b.n) }()"), "unguarded-access")
+    assert given == ""

@@ -229,6 +229,17 @@ def test_a_read_of_what_is_only_set_up_needs_a_witness_when_it_loses_its_lock():
     assert reviewed("shared.Open(key); " + HOME, "") == ("warning", ["lock-narrowed"])
 
 
+def test_what_a_handler_writes_is_not_only_set_up():
+    handler = (
+        'http.HandleFunc("/", func(http.ResponseWriter, *http.Request) { shared.Open("a"); %s })'
+    )
+    main = COMMAND.replace("select {}", handler % HOME).replace(
+        "import", 'import "net/http"\nimport'
+    )
+    trees = ({"store/store.go": store, "cmd/main.go": main % ("", "")} for store in sides(SET_UP))
+    assert told(review(*trees)) == ("warning", ["lock-narrowed"])
+
+
 def test_the_package_at_a_modules_root_is_a_library_even_if_a_tool_links_it():
     tool = COMMAND.replace('"example.com/app/store"', 'store "example.com/app"')
     tool %= "", ""

@@ -230,7 +230,12 @@ def test_a_standoff_that_needs_a_full_buffer_is_a_note(room, last_reason):
 
 
 @pytest.mark.parametrize(
-    ("call", "severity"), [("r.own.dismiss()", "warning"), ("r.remote.shut()", "note")]
+    ("call", "severity"),
+    [
+        ("r.own.dismiss()", "warning"),
+        ("r.remote.shutAll()", "warning"),
+        ("r.remote.shut()", "note"),
+    ],
 )
 def test_a_likely_standoff_is_a_comment_only_if_the_holder_picks_what_it_awaits(call, severity):
     source = (Path(__file__).parent / "fixtures/standoff_beyond_a_third_object.go").read_text()

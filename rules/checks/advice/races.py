@@ -31,7 +31,9 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
         return ""
     if handover := _handed_over_under_the_lock(analysis, race):
         # Its maker may wait for it, or for room in its queue, and keep the lock meanwhile.
-        is_one_look = all(_is_read_once(other) for other in races if other.body is race.body)
+        is_one_look = all(
+            _is_read_once(analysis, other) for other in races if other.body is race.body
+        )
         if is_one_look or type(handover) is ChannelOp:
             advice = f"Copy it into a local before line {handover.line}, while `{lock}` is held."
             return advice * is_one_look
@@ -73,10 +75,11 @@ def _passed_on(op: Op) -> Value | None:
     return op.value if type(op) is ChannelOp else None
 
 
-def _is_read_once(race: Race) -> bool:
+def _is_read_once(analysis: Analysis, race: Race) -> bool:
     """The closure starts with a look at a field, so a copy is as good as the field."""
     access, block = race.access, race.access.events[0].block
     is_plain = not (access.write or access.through or access.location.elements or block.loop)
+    is_plain &= analysis.guards.shape(access.location) not in ("map", "slice")
     earlier = (op for op in race.body.ops() if op.line < access.line)
     waits = any(type(op) in (Call, ChannelOp, Select) and not is_deferred(op) for op in earlier)
     return is_plain and access.body is race.body and not waits
