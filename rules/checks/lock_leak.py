@@ -77,6 +77,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     or _is_listed_for_release(analysis, flow, hold)
                     or _is_released_on_a_flag(analysis, flow, hold, line)
                 )
+                against = [grounds.HANDED_OVER.at(*place)] * is_handed
+                if kind == "return" and _asks_a_releaser(analysis, flow, hold, line):
+                    against.append(grounds.MAY_BE_RELEASED.at(*place))
                 yield Fault(
                     rule=RULE,
                     cls=hold.lock.cls,
@@ -84,9 +87,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     line=line,
                     kind=kind,
                     cause=(flow.body, hold.lock.cls),
-                    verdict=decide(
-                        grounds.LEAK.at(*place), [grounds.HANDED_OVER.at(*place)] * is_handed
-                    ),
+                    verdict=decide(grounds.LEAK.at(*place), against),
                     evidence=leak,
                     describe=partial(_describe, analysis),
                 )
@@ -105,6 +106,19 @@ def _partial_release(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> C
             if any(not outcome.released for outcome in outcomes):
                 return call
     return None
+
+
+def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    """It returns on the answer of a helper that at times unlocks, and that may be what it says."""
+    blocks = (event.block for event in flow.events if event.op.line == line)
+    tests = [test for block in blocks for test, is_true in block.tests[-1:] if is_true]
+    calls = (op for op in analysis.sections.tested(flow, tests) if type(op) is Call)
+    unclear = (call for call in calls if not analysis.effects.of_call(flow.body, call)[0])
+    helpers = (i.target.body for c in unclear for i in analysis.effects.invocations(flow.body, c))
+    dropped = (
+        gone for body in helpers for way in analysis.flows[body].exits for gone in way.dropped
+    )
+    return any(gone.lock.cls == hold.lock.cls for gone in dropped)
 
 
 def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
