@@ -115,10 +115,9 @@ def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> b
     calls = (op for op in analysis.sections.tested(flow, tests) if type(op) is Call)
     unclear = (call for call in calls if not analysis.effects.of_call(flow.body, call)[0])
     helpers = (i.target.body for c in unclear for i in analysis.effects.invocations(flow.body, c))
-    dropped = (
-        gone for body in helpers for way in analysis.flows[body].exits for gone in way.dropped
-    )
-    return any(gone.lock.cls == hold.lock.cls for gone in dropped)
+    workers = map(analysis.identity.forwarders.worker, helpers)
+    exits = (way for worker in workers for way in analysis.flows[worker].exits)
+    return any(gone.lock.cls == hold.lock.cls for way in exits for gone in way.dropped)
 
 
 def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
