@@ -100,7 +100,7 @@ def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, rout
 
 
 def _waits_behind_an_interface(route: Route) -> bool:
-    """One of several implementations waits, and nothing ties its goroutine to the held object."""
+    """Only one of several implementations waits, and the call may reach another."""
     return not all(map(is_callback, guesses(route)))
 
 
