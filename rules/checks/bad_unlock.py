@@ -2,11 +2,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from rules import grounds
 from rules.checks import wording
 from rules.checks.advice.holding import can_hold_over, ops_on
 from rules.checks.analysis import Analysis
+from rules.checks.bad_unlock_by_helper import in_helpers
 from rules.checks.fault import Check, Fault
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, LockOp, Op, Return
@@ -42,12 +44,12 @@ worse, another goroutine's hold is released.""",
 	return len(s.items)
 }""",
     limits="""A function may release its caller's lock. That is reported if no caller holds
-it and no function returns with it held, or if a change takes the acquisition away and puts it
-nowhere else.""",
+it and no function returns with it held, if a caller then unlocks it as well, or if a change takes
+the acquisition away and puts it nowhere else.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault[Misstep]]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for flow in analysis.flows.values():
         missteps = [step for step in flow.missteps if step.kind in ("twice", "mode")]
         missteps += [*_never_held(analysis, flow)] or _no_longer_held(analysis, flow)
@@ -64,6 +66,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Misstep]]:
                 evidence=step,
                 describe=partial(_describe, analysis),
             )
+    yield from in_helpers(analysis, RULE)
 
 
 def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:

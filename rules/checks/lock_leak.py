@@ -70,7 +70,10 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 releaser = _partial_release(analysis, flow, hold, line)
                 leak = Leak(hold, last, _also_arrives_free(flow, hold, line), releaser)
                 place = flow.body, line
-                is_handed = kind in ("continue", "return") and (
+                ends = (way for way in flow.exits if way.op.line == line)
+                is_keyless = any(unreleased.fails_without_its_key(flow, end, hold) for end in ends)
+                is_handed = kind in ("continue", "return") and not is_keyless
+                is_handed = is_handed and (
                     _is_kept_on_record(analysis, flow, hold)
                     or _is_stored_for_release(analysis, flow, hold)
                     or _is_sent_on(flow, hold)
@@ -232,7 +235,9 @@ def _leaks(
             elif _hangs_before(analysis, flow, way, hold):
                 continue
             elif hold.op not in carried and (
-                _is_oversight(analysis, flow, way, hold) or unreleased.has_no_heir(flow, hold)
+                _is_oversight(analysis, flow, way, hold)
+                or unreleased.has_no_heir(flow, hold)
+                or unreleased.fails_without_its_key(flow, way, hold)
             ):
                 jump = _jump_with(flow, hold, "break")
                 is_cause = jump and way.op.line > jump.line and _is_left_by(flow, hold, way)
@@ -382,6 +387,15 @@ def _can_defer(analysis: Analysis, body: Body, hold: Hold) -> bool:
     return not (is_in_a_loop or slow_among(analysis, body, rest))
 
 
+def _how_to_unlock(analysis: Analysis, body: Body, hold: Hold) -> str:
+    """If the call that locked has returned a function that unlocks, that is the way."""
+    call = hold.op
+    callees = analysis.identity.targets(call) if type(call) is Call else ()
+    firsts = {analysis.types.shape(t) for c in callees for t in c.body.result_types[:1]}
+    name = body.unit.names.get((call.result,)) if firsts == {"func"} else None
+    return f"Call `{body.unit.spell((call.result,))}`" if name else "Unlock"
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Leak]]) -> Finding:
     fault, leak = faults[0], faults[0].evidence
     body, hold = fault.body, leak.hold
@@ -394,7 +408,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Leak]]) -> Finding:
     if len(faults) > 1:
         detail += f" The same happens on {wording.lines(f.line for f in faults[1:])}."
     message = f"`{lock}` is still held after this `{fault.kind}`, so its next user waits for ever."
-    advice = f"Unlock before the `{fault.kind}`."
+    advice = f"{_how_to_unlock(analysis, body, hold)} before the `{fault.kind}`."
     if fault.kind == "return" and fault.line == body.end:
         message = f"`{lock}` is still held when the function ends, so its next user waits for ever."
         advice = "Unlock on this path too."

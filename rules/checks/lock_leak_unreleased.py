@@ -17,10 +17,11 @@ from rules.ir.ops import (
     Op,
     Return,
     Unit,
+    Value,
     communications,
 )
 from rules.locksets.pairing import count_regions, count_unpaired, never_released, passes_its_address
-from rules.locksets.state import Flow, Hold
+from rules.locksets.state import Exit, Flow, Hold
 from rules.pointers.identity import is_hidden
 from rules.symbols.types import owner, pointee
 
@@ -93,6 +94,36 @@ class Unreleased:
             return False
         is_freed = cls in self._freed_for_others or any(cls == c for _, c in self._freed_in)
         return not (is_freed or self._is_meant(flow.body, cls))
+
+    def fails_without_its_key(self, flow: Flow, way: Exit, hold: Hold) -> bool:
+        """On success it gives out what unlocks, but here it gives an error and nothing else."""
+        types, cls = flow.body.result_types, hold.lock.cls
+        if len(types) < 2 or types[-1].name != "error" or way.results[-1:] != (True,):
+            return False
+        successes = (o for o in flow.exits if hold in o.holds and o.results[-1:] == (False,))
+        keys = {
+            position
+            for other in successes
+            for position, value in enumerate(other.op.values[:-1])
+            if self._unlocks(value, cls)
+        }
+        frames = self._analysis.graph.frames_of[flow.body].values()
+        edges = (edge for frame in frames for edge in frame.callers)
+        releases = (op for edge in edges for op in edge.caller.flow.releases.get(edge.call, ()))
+        is_left_to_callers = any(type(op) is LockOp for op in releases)
+        return bool(keys) and all(way.results[n] is False for n in keys) and not is_left_to_callers
+
+    def _unlocks(self, value: Value, cls: str) -> bool:
+        """It is a function that releases the lock, or an object with a method that does."""
+        values, releasers = self._analysis.values, self._releasers(cls)
+        functions = {target.body for target in values.functions(values.tokens(value.source))}
+        struct = pointee(value.type).name
+        is_handle = struct != owner(cls) and any(owner(body.key) == struct for body in releasers)
+        return is_handle or not functions.isdisjoint(releasers)
+
+    def _releasers(self, cls: str) -> list[Body]:
+        flows = self._analysis.flows
+        return [body for body in self._analysis.effects.unbalanced if cls in flows[body].expects]
 
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""

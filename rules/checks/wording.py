@@ -12,6 +12,7 @@ from rules.locksets.state import Hold
 from rules.pointers.identity import UNKNOWN_ROOT, source_name
 from rules.races.protection import Chain
 from rules.report import Step
+from rules.symbols.types import LOCK_METHODS
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 # From how many seconds on each unit is used, and how many seconds it has.
@@ -72,6 +73,9 @@ def lock_text(body: Body, hold: Hold) -> str:
         own = hold.op.lock.path[-1].rpartition(".")[2]
         is_embedded = len(hold.op.lock.path) > 1 and not hold.op.text.endswith((own, "]"))
         return f"{hold.op.text}.{own}" if is_embedded else hold.op.text
+    receiver, _, method = hold.op.text.rpartition(".")
+    if hold.op.dispatch == "method" and method in LOCK_METHODS:
+        return receiver  # An interface has no fields to name.
     if path[0] == UNKNOWN_ROOT or body.unit.spell(path).startswith("…"):
         return source_name(hold.lock.cls)
     return body.unit.spell(path)

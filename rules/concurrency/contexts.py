@@ -52,6 +52,7 @@ class Contexts:
         if body in self._graph.escapes:
             return True
         is_offered = body.is_exported or body.parent is not None or body.name == "main"
+        is_offered |= body in self._graph.handed_out
         return is_offered and not frame.callers and not frame.started_by
 
     @cached_property

@@ -52,6 +52,7 @@ class Ownership:
         # Each answer is kept by the depth that it had left, so none depends on who asked first.
         self._returned = cache(self._sharing_of_result)
         self._origins = cache(self._origins_outside)
+        self._parts = cache(_results_stored)
 
     def is_owned(self, body: Body, path: Path, at: Op) -> bool:
         return self.sharing(body, path, at) == OWNED
@@ -72,7 +73,10 @@ class Ownership:
         real = self._identity.canonical(body.unit, (*path, "."))
         if real[0] != root:
             return self.sharing(body, real[:1], at)
-        return None if self._origins(body, path, at, CALLS_TO_A_PART) else sharing
+        if self._origins(body, path, at, CALLS_TO_A_PART):
+            return None
+        parts = self._parts(body.unit).get(path[:2], ()) if root not in body.unit.made else ()
+        return joined((sharing, *(self.sharing(body, part, at) for part in parts)))
 
     def _origins_outside(self, body: Body, path: Path, at: Op, depth: int) -> set[Path]:
         """Where a part of a new object, or of a copied struct, may have been before."""
@@ -244,12 +248,13 @@ class Ownership:
         return found
 
     def _holders(self, body: Body, root: str) -> set[Path]:
-        """The root, and the new objects and method values that it is put into."""
+        """The root, and the new objects, local collections and method values that get it."""
         holders: set[Path] = {(root,)}
         for name, fields in body.unit.made.items():
             if not holders.isdisjoint(fields.values()):
                 holders.add((name,))
-        return holders
+        lists = (path for path, value in body.unit.stores if value.path in holders)
+        return holders | {path[:1] for path in lists if len(path) == 2 and path[1][0] == "["}
 
     def _is_shared_place(self, body: Body, path: Path) -> bool:
         is_guarded = not self._types.guardable.keys().isdisjoint(path)
@@ -299,6 +304,15 @@ class Ownership:
         used += (body for body in closure.unit.bodies if body.parent is closure)
         inner = map(self.captures, used)
         return frozenset(path[0] for path in paths).union(*inner).difference(closure.locals)
+
+
+def _results_stored(unit: Unit) -> dict[Path, list[Path]]:
+    """For each field that is assigned the result of a call, those results."""
+    found: dict[Path, list[Path]] = {}
+    for path, value in unit.stores:
+        if len(value.path) == 1 and value.path[0] in unit.results:
+            found.setdefault(path, []).append(value.path)
+    return found
 
 
 def _passed_through(call: Call, target: Target, position: int) -> Path:

@@ -16,7 +16,7 @@ from rules.ir.constants import (
     oriented,
     plain_sign,
 )
-from rules.ir.ops import POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
+from rules.ir.ops import LIBRARY_NODE, POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
 from rules.symbols.generics import SEQUENCES
 from rules.symbols.program import short
 from rules.symbols.types import pointee
@@ -129,6 +129,8 @@ class AssignmentBinder(CallBinder, ABC):
         ):
             place = replace(place, path=extend(place.path, POINTEE) or place.path)
         self.flow(value, place.source, place.type)
+        if value.source and not place.source and place.type.name == place.path[-1]:
+            self.unit.flows.append((value.source, LIBRARY_NODE))
         self.note_store(place.path, value)
         if isinstance(target, go.Index) and self.types.shape(self.key.type) != "basic":
             self.flow(self.key, place.source, UNKNOWN)

@@ -27,6 +27,8 @@ STREAM_TOKEN = "=S"
 """A reader or writer: the name of its type, then `|` and its source if it lies below a layer."""
 MADE_TOKEN, ADDRESS_TOKEN, READER_TOKEN = "=M", "=A", "=R"
 POINTEE = "[*]"
+LIBRARY_NODE = "library"
+"""The node for all fields and variables of dependencies."""
 TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 """The types of the channels that the clock sends on."""
 ONCE_ONLY = "sync:OnceFunc.Call"

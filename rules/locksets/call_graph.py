@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, reduce
 
 from msgspec import Struct
 
 from rules.ir.builder import sources
-from rules.ir.ops import FUNCTION_TOKEN, Body, Call, Value
+from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
@@ -98,6 +98,8 @@ class CallGraph:
                 self._expand()
         unfollowed = {id(wide.targets): wide.targets for wide in self.wide_calls}
         self.escapes.update(target.body for targets in unfollowed.values() for target in targets)
+        self._left_with_libraries = self._bodies(self._values.tokens(LIBRARY_NODE))
+        self.escapes |= self._left_with_libraries
         order = callees_first(self.frames, lambda frame: [edge.callee for edge in frame.calls])
         self.ranks = {frame: rank for rank, frame in enumerate(order)}
         """A callee's is lower than its caller's, except in recursion."""
@@ -106,8 +108,12 @@ class CallGraph:
     def handed_out(self) -> set[Body]:
         """The functions that are returned, or put into an exported field, for others to call."""
         units = (body.unit for body in self.frames_of if body.parent is None)
-        flows = (flow for unit in units for flow in unit.flows if flow[0][:2] == FUNCTION_TOKEN)
+        kinds = FUNCTION_TOKEN, METHOD_TOKEN
+        flows = (flow for unit in units for flow in unit.flows if flow[0][:2] in kinds)
         tokens = {token for token, node in flows if _is_result_or_exported_field(node)}
+        return self._bodies(tokens) | self._left_with_libraries
+
+    def _bodies(self, tokens: Iterable[str]) -> set[Body]:
         return {target.body for target in self._values.functions(tokens)}
 
     def _bindable_params(self, body: Body) -> list[tuple[int, str, bool]]:

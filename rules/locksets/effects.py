@@ -18,6 +18,7 @@ from rules.thresholds import TARGETS_FOLLOWED
 Releases = tuple[tuple[Lock, bool], ...]
 _NO_EFFECT: tuple[tuple[Outcome, ...], Releases] = ((), ())
 _MOST_CALLS_IN_A_WRAPPER = 6
+_PLAIN_LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock"})
 
 
 class Effects:
@@ -145,6 +146,8 @@ class Effects:
         """The outcomes in the caller's terms, and locks that the call may take over."""
         if body not in self.calling_unbalanced:
             return _NO_EFFECT
+        if outcome := self.on_a_promoted_lock(body, call):
+            return (outcome,), ()
         invocations = self.all_invocations(body, call)
         if call.mode == "go" or self.starts_argument(call):
             invocations = [*invocations, *self.handed_over(body, call)]
@@ -156,6 +159,18 @@ class Effects:
             translated = (self._to_caller(outcome, effective[0]) for outcome in outcomes)
             return tuple(dict.fromkeys(filter(None, translated))), ()
         return (), tuple(dict.fromkeys(self._possible_releases(effective)))
+
+    def on_a_promoted_lock(self, body: Body, call: Call) -> Outcome | None:
+        """An interface's `Lock` or `Unlock`, where its only implementation embeds the mutex."""
+        name = call.name.rpartition(".")[2] if call.dispatch == "method" else ""
+        if name not in _PLAIN_LOCK_METHODS or call.mode == "go" or not call.args[0].path:
+            return None
+        if not (steps := self.values.promoted_lock(call)):
+            return None
+        lock, _ = self.identity.lock(body.unit, Value(path=call.args[0].path + steps))
+        change = ((lock, name.startswith("R")),)
+        acquired, released = ((), change) if name.endswith("Unlock") else (change, ())
+        return Outcome(acquired, released, (), (), ())
 
     def _possible_releases(self, invocations: list[Invocation]) -> Iterator[tuple[Lock, bool]]:
         for invocation in invocations:
@@ -181,21 +196,28 @@ class Effects:
             return tuple((self.identity.lock_to_caller(k, invocation), r) for k, r in locks)
 
         acquired = outward(outcome.acquired)
-        acquired = tuple(a for a in acquired if self._takes_over(invocation.caller, a[0].cls))
+        acquired = tuple(a for a in acquired if self._takes_over(invocation, a[0].cls))
         sets = outcome.sets if same_unit else ()
         released = outward(outcome.released)
         return outcome._replace(
             acquired=acquired, released=released, requires=(*requires,), sets=sets
         )
 
-    def _takes_over(self, body: Body, cls: str) -> bool:
+    def _takes_over(self, invocation: Invocation, cls: str) -> bool:
         """A caller that shows no sign of knowing about the lock inherits no leak of it."""
+        body, result = invocation.caller, (invocation.call.result,)
+        returned = (value for end in body.returns for value in end.values if value.path == result)
+        if any(self.values.types.shape(value.type) == "func" for value in returned):
+            return True
         if len(body.calls) <= _MOST_CALLS_IN_A_WRAPPER and len(body.blocks) <= 4:
             return True
         return self.releases(body, cls)
 
-    def lent(self) -> set[str]:
-        """Lock classes with unseen holders: held for a result, or across a whole collection."""
+    def lent(self) -> set[tuple[str, bool]]:
+        """Locks with unseen holders: held for a result, or across a whole collection.
+
+        Each is a class, and whether it is held only for reading.
+        """
         called = {
             i.target.body
             for body in {caller for body in self.unbalanced for caller in self.callers[body]}
@@ -204,13 +226,13 @@ class Effects:
             for i in self.all_invocations(body, call)
         }
         return {
-            lock.cls
+            (lock.cls, read)
             for body in self.unbalanced
             if body in called or any(t.name not in ("error", "bool") for t in body.result_types)
             for outcome in self.flows[body].outcomes
-            for lock, _ in outcome.acquired
+            for lock, read in outcome.acquired
         } | {
-            hold.lock.cls
+            (hold.lock.cls, hold.read)
             for flow in self.flows.values()
             for way in flow.exits
             for hold in way.holds

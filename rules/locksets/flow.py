@@ -17,7 +17,7 @@ from rules.ir.ops import Block, Body, Op
 from rules.limits import MAX_STATES, TooComplex
 from rules.locksets.effects import Effects
 from rules.locksets.outcomes import ON_ENTRY, UNASSIGNED, summarise
-from rules.locksets.state import Event, Exit, Facts, Flow, Hold, Misstep, State
+from rules.locksets.state import Event, Exit, Facts, Flow, Hold, Misstep, Outcome, State
 from rules.pointers.identity import UNKNOWN_ROOT, Lock
 
 Way = tuple[State, Facts]
@@ -250,14 +250,14 @@ class Walk:
             for position, truth in enumerate(outcome.results):
                 if truth is not None:
                     known[f"{call.result}.{position}" if position else call.result] = truth
+            is_sure = outcome.is_exact and _is_chosen_by_flags(outcome, outcomes)
             for lock, read in outcome.released:
-                is_sure = len(outcomes) == 1 and outcome.is_exact
                 is_certain = is_sure or (not after.holds and _RELEASED + lock.cls not in known)
                 release = Hold(lock, read, call)
                 after, known = self._release(release, after, known, certain=is_certain)
             for lock, read in outcome.acquired:
                 after, known = self._acquire(Hold(lock, read, call), after, known)
-                if len(outcomes) == 1 and outcome.is_exact:
+                if is_sure:
                     self.taken_by_calls.setdefault(lock, Hold(lock, read, call))
             ways.append((after, known))
         return ways or [(state, facts)]
@@ -294,6 +294,12 @@ class Walk:
                 agreed = (a if a == b else None for a, b in zip(results, seen.results, strict=True))
                 way_out = replace(way_out, facts=shared, results=tuple(agreed))
             self.exits[op, after] = way_out
+
+
+def _is_chosen_by_flags(outcome: Outcome, outcomes: tuple[Outcome, ...]) -> bool:
+    """Every other outcome of the call needs another value of some flag."""
+    opposites = {(name, not truth) for name, truth in outcome.requires}
+    return all(other is outcome or not opposites.isdisjoint(other.requires) for other in outcomes)
 
 
 def _merge(states: dict[State, Facts], state: State, facts: Facts) -> bool:

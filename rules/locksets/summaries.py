@@ -24,6 +24,8 @@ def follow_all(effects: Effects) -> None:
                 called += [invocation.target.body for invocation in invocations]
             elif targets := effects.wide_targets(call):
                 wide.setdefault(id(targets), (targets, []))[1].append(body)
+            elif effects.on_a_promoted_lock(body, call):
+                effects.calling_unbalanced.add(body)
     # The many callers of a wide call's target are listed only once it changes their locks.
     unlisted: dict[Body, list[list[Body]]] = {}
     for targets, calling in wide.values():
@@ -37,7 +39,7 @@ def follow_all(effects: Effects) -> None:
         for callee in called:
             callers[callee].append(body)
     order = callees_first(callees, callees.__getitem__)
-    stale: set[Body] = set()
+    stale = set(effects.calling_unbalanced)
     for _ in range(_MOST_ROUNDS):
         for body in order:
             known = effects.flows.get(body)

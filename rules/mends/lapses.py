@@ -45,6 +45,8 @@ def guard_for_races(analysis: Analysis, races: Sequence[Race]) -> Guard | None:
         access, holder = race.access, race.holder(analysis.identity)
         if access.is_atomic or access.getter or bool(holder) != bool(access.holder):
             return None
+        if remote := analysis.accesses.remote_locks.get(access.location.anchor):
+            holder += (remote.way,)
         lapses.append(Lapse(race.body, race.line, race.cls, holder, access.write))
     racing = _racing(analysis, races[0].cls)
     placed = (_in_sole_caller(analysis, each, racing) for each in lapses)

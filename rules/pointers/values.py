@@ -237,6 +237,15 @@ class ValueFlow:
                 found.append(Target(self.bodies[token[2:]], (), token.startswith(METHOD_TOKEN)))
         return found
 
+    def promoted_lock(self, call: Call) -> Path:
+        """The way to the mutex whose method it is, if the receiver can have only one type."""
+        interface, method = self._interface(call), call.name.rpartition(".")[2]
+        stored = (t for t in self.tokens(call.args[0].source) if t.startswith(TYPE_TOKEN))
+        found = [t for t in stored if self._fits(t[2:], interface)]
+        found = found or [*self._implementations(interface)]
+        member = self.types.member(Type("named", found[0][2:]), method) if found else None
+        return member.steps if member and member.kind == "lock" and len(found) == 1 else ()
+
     def foreign_methods(self, call: Call) -> Iterator[str]:
         """The methods of dependencies' types that an interface call can reach."""
         method = call.name.rpartition(".")[2]

@@ -16,6 +16,7 @@ from rules.locksets.state import Event
 from rules.pointers.identity import ANY_ELEMENT, class_name, is_field
 from rules.races.entries import Entries
 from rules.races.footprints import Footprint, Footprints
+from rules.races.remote_locks import remote_locks
 from rules.symbols.types import pointee
 
 
@@ -116,6 +117,8 @@ class Accesses:
     ) -> None:
         self._effects, self._ownership = effects, ownership
         self._types, self._identity = effects.values.types, effects.identity
+        self.remote_locks = remote_locks(effects.flows.values(), guardable)
+        guardable = {**guardable, **{f: (lock.cls,) for f, lock in self.remote_locks.items()}}
         self.guardable = dict(guardable)
         """The fields and variables that have a lock beside them, with those locks."""
         self._names = self.guardable.keys()

@@ -79,6 +79,9 @@ class Conflicts:
             return Conflict([], grounds.INFEASIBLE.at(*dead))
         return Conflict(list(rivals.values()), proof)
 
+    def is_infeasible(self, access: Access, chain: Chain) -> bool:
+        return bool(self._feasibility.dead_end(chain.edges, access.body, access.op))
+
     def _share_storage(self, access: Access, rival: Access) -> bool:
         if access.is_atomic and rival.is_atomic:
             return False

@@ -19,6 +19,7 @@ from rules.races.guards import Guard, Guards
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols
 from rules.thresholds import (
+    BARE_WAYS_WEIGHED,
     CALLS_BELOW_A_GUARD,
 )
 from rules.verdicts import Verdict, decide
@@ -82,16 +83,27 @@ class Lapses:
             cls = self._missing(access, guard, accesses)
             if not cls and (cut_short := self._cut_short(access, guard)):
                 found.append(cut_short)
-            for chains, body, line in self._blame(access, cls) if cls else ():
-                for chain in chains:
+            if not cls:
+                continue
+            for chains, body, line in self._blame(access, cls):
+                for chain in self._with_other_callers(access, cls, chains):
                     rivals, proof = self.conflicts.of(access, chain, readers)
                     if rivals:
                         break
                 if guard.declared and not rivals and proof.reason.code != grounds.UNSHARED.code:
                     rivals = [access]
-                race = Race(access, cls or "", guard, chain, body, line, rivals, decide(proof))
+                race = Race(access, cls, guard, chain, body, line, rivals, decide(proof))
                 found.append(race)
         return found
+
+    def _with_other_callers(self, access: Access, cls: str, chains: list[Chain]) -> Iterator[Chain]:
+        """Only so many ways are kept, and the arguments of all those may rule the access out."""
+        yield from chains
+        ways = self.guards.protection(access, cls)
+        has_more = len(ways.bare) >= BARE_WAYS_WEIGHED and not (ways.locked or ways.constructed)
+        if has_more and all(self.conflicts.is_infeasible(access, chain) for chain in chains):
+            frames = self.graph.frames_of[access.body].values()
+            yield from (Chain((edge,)) for frame in frames for edge in frame.callers)
 
     def unaided(self, access: Access, guard: Guard) -> Race | None:
         """Its callers can't be told for sure, but none that it may have holds the lock."""
@@ -150,8 +162,10 @@ class Lapses:
         missing = [cls for cls in guard.classes if protection(access, cls).bare]
         if len(missing) == len(guard.classes):
             return missing[0]
-        if not (access.write and missing):
+        if not missing:
             return None
+        if not access.write:
+            return self._missing_for_a_read(access, guard, missing)
         # Unless some write holds them all they are rivals, and only the commonest is the guard.
         writes = (write for write in accesses if write.write)
         are_joint = any(all(protection(w, c).locked for c in guard.classes) for w in writes)
@@ -161,6 +175,19 @@ class Lapses:
             if any(all(protection(a, other).bare for other in others) for a in relying):
                 return cls
         return None
+
+    def _missing_for_a_read(self, read: Access, guard: Guard, missing: list[str]) -> str | None:
+        """Its callers hold a lock that only some writers have, and not the one that all do."""
+        protection, writes = self.guards.protection, self.guards.live_writes(read.location)
+        held = [cls for cls in guard.classes if cls not in missing]
+        if any(event.holding(cls) for event in read.events for cls in held):
+            return None  # It relies on that lock, so the write that lacks it is at fault.
+        is_exposed = any(
+            all(protection(write, cls).bare and not protection(write, cls).locked for cls in held)
+            for write in writes
+        )
+        kept = (cls for cls in missing if not any(protection(w, cls).bare for w in writes))
+        return next(kept, None) if is_exposed else None
 
     def takes(self, body: Body, cls: str) -> bool:
         return any(h.lock.cls == cls for h in self.guards.protections.flows[body].acquires.values())

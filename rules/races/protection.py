@@ -77,7 +77,9 @@ class Protections:
         # Where a method only takes the lock, callers outside the tree can hold it.
         wrappers = (self.flows[b] for b in effects.unbalanced if b.is_method and b.is_exported)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
-        self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
+        modes = {(lock.cls, read) for outcome in outcomes for lock, read in outcome.acquired}
+        self.offered = {cls for cls, _ in modes}
+        self._offered_only_to_readers = {cls for cls, _ in modes if (cls, False) not in modes}
         self._assumed = {cls for flow in self.flows.values() for cls in flow.expects}
         self._assumed.update(cls for classes in promised.values() for cls in classes)
         self.of = cache(self._protection)
@@ -131,7 +133,23 @@ class Protections:
         for frame in self._graph.frames_of[access.body].values():
             for event in access.events:
                 mask &= self._entry.surely_held(frame, event)
+        for cls in self._entry.classes(mask) if self.flows[access.body].acquires else ():
+            if self.has_let_go(access, cls):
+                mask &= ~(self._entry.bit(cls) * 3)
         return mask
+
+    def has_let_go(self, access: Access, cls: str) -> bool:
+        """Its function has taken and released the object's lock, so no caller can hold that."""
+        flow = self.flows[access.body]
+        if cls in flow.expects or any(event.holding(cls) for event in access.events):
+            return False
+        own = (
+            op
+            for op, hold in flow.acquires.items()
+            if (hold.lock.cls, hold.lock.path[:-1]) == (cls, access.holder)
+            if op.action == "lock" and not op.once and (access.write or not hold.read)
+        )
+        return any(self._control(access.body).always_passes(op, access.op) for op in own)
 
     def _protection(self, access: Access, cls: str) -> Protection:
         body, found = access.body, Protection()
@@ -152,7 +170,9 @@ class Protections:
                 continue
             sometimes = next(((body, unlocked[0], h) for e in running if (h := holds[e])), None)
             here = Chain(sharing=sharing, sometimes=sometimes, other=unlocked[0].holding(cls))
-            if sharing or here.other or all(event.drops(cls) for event in unlocked):
+            is_given_up = all(event.drops(cls) for event in unlocked)
+            is_given_up |= self.may_hold(frame, cls) and self.has_let_go(access, cls)
+            if sharing or here.other or is_given_up:
                 is_shared = sharing or self._is_ever_shared(frame, holder)
                 found.bare += [here] if is_shared else []
                 continue
@@ -164,6 +184,8 @@ class Protections:
             is_offered = above.constructed and is_its_own and access.location.elements
             if is_offered and not (above.bare or above.locked) and self._is_open(body, cls):
                 found.bare += [here] if body.is_importable else []
+            if access.write and above.unknown and self._is_open_to_writes(body, cls):
+                found.bare.append(here)
             found.locked += above.locked
             found.bare += (replace(c, sometimes=c.sometimes or sometimes) for c in above.bare)
             found.unknown |= above.unknown
@@ -221,7 +243,8 @@ class Protections:
         elif not frame.callers:
             takes_it = any(hold.lock.cls == cls for hold in frame.flow.acquires.values())
             # Whoever runs a returned closure picks its argument, as a constructor does an option's.
-            is_kept = body in self._graph.handed_out and not (holder and holder[0] in body.params)
+            is_picked = bool(holder) and holder[0] in body.params[body.is_method :]
+            is_kept = body in self._graph.handed_out and not is_picked
             if takes_it or self._is_open(body, cls) or is_kept:
                 found.bare.append(chain)
             else:
@@ -303,6 +326,13 @@ class Protections:
         """Code outside the tree can call it, and has no way to hold the lock."""
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
         return self._is_public(body) and not can_be_held_outside
+
+    def _is_open_to_writes(self, body: Body, cls: str) -> bool:
+        """Only code outside the tree calls it, and that can hold the lock only for reading."""
+        fronts = filter(self._is_public, self._identity.forwarders.fronts(body))
+        frames = (f for front in fronts for f in self._graph.frames_of[front].values())
+        is_entry = any(not (frame.callers or frame.started_by) for frame in frames)
+        return is_entry and cls in self._offered_only_to_readers
 
     def _is_public(self, body: Body) -> bool:
         is_main = body.parent is None and body.name == "main"

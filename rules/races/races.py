@@ -10,6 +10,7 @@ from functools import cache
 from rules import grounds
 from rules.concurrency.contexts import Contexts
 from rules.ir.ops import Body
+from rules.locksets.traversal import reachable
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.conventions import Conventions
@@ -25,6 +26,8 @@ from rules.thresholds import (
     USES_THAT_SHOW_A_HABIT,
 )
 from rules.verdicts import Citation, decide
+
+_OF_FAR_HOLDERS = frozenset({grounds.HELD_UNSEEN.code, grounds.INCIDENTAL_LOCK.code})
 
 
 @dataclass(eq=False)
@@ -42,13 +45,12 @@ class Races:
     def given(self, base: Precedent | None) -> list[Race]:
         """The cleared ones too."""
         earlier = base.guards if base else {}
-        altered = frozenset(base.altered if base else ())
         kept = {location for location, guard in earlier.items() if guard.was_kept}
         found = [
             race
             for location in self.accesses.at
             if (guard := self._guard(location, earlier.get(location)))
-            for race in self._races_at(location, guard, earlier.get(location), altered)
+            for race in self._races_at(location, guard, earlier.get(location), base)
         ]
         unguarded = (at for at in self.accesses.at if at.is_local and not self.guards.guard(at))
         found += (
@@ -106,8 +108,9 @@ class Races:
         location: Location,
         guard: Guard,
         earlier: EarlierGuard | None,
-        altered: frozenset[str],
+        base: Precedent | None,
     ) -> list[Race]:
+        altered = base.altered if base else set()
         crowded = list(self.lapses.fanned_out(location, guard))
         told = {race.access for race in crowded}
         lapses = [race for race in self.lapses.at(location, guard) if race.access not in told]
@@ -142,12 +145,24 @@ class Races:
                 was_kept = earlier is not None and earlier.was_kept
                 evidence = self._evidence(race, is_kept=is_kept, was_kept=was_kept)
             objections = [*self._against(lapse, is_taken_away)]
+            is_excused = any(citation.reason.code in _OF_FAR_HOLDERS for citation in objections)
+            if base and is_taken_away and is_excused and self._was_its_own_job(race, base):
+                objections = [c for c in objections if c.reason.code not in _OF_FAR_HOLDERS]
             if self._is_in_another_phase(race, locked):
                 objections.append(grounds.OTHER_PHASE.at(*blamed, lock=source_name(race.cls)))
             return replace(race, verdict=decide(evidence, () if guard.declared else objections))
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
         return [*crowded, *map(weighed, live), *settled]
+
+    def _was_its_own_job(self, race: Race, base: Precedent) -> bool:
+        """The function took the lock itself, and the change tells no caller to do so instead."""
+        unit, graph = race.body.unit, self.lapses.graph
+        if not base.holding(race.body, race.cls) or race.body in self.guards.protections.promised:
+            return False
+        frames = (frame for body in unit.bodies for frame in graph.frames_of[body].values())
+        above = reachable(frames, lambda frame: [edge.caller for edge in frame.callers])
+        return not any(base.changes(frame.body) for frame in above if frame.body.unit is not unit)
 
     def _objections_by_convention(self, race: Race, is_taken_away: bool) -> list[Citation]:
         against = self.conventions.whoever_wrote_it if is_taken_away else self.conventions.against

@@ -1,0 +1,40 @@
+"""Finds the fields that are guarded by the lock of an object that their struct refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from rules.ir.ops import LockOp, MemoryOp, Path
+from rules.locksets.state import Flow
+from rules.pointers.identity import is_field
+from rules.symbols.types import owner
+
+
+class RemoteLock(NamedTuple):
+    """`item.shelf.mu.Lock(); item.count++` shows that `count` has one."""
+
+    way: str
+    """The field that leads to the lock's object: `shelf`."""
+    cls: str
+
+
+def remote_locks(flows: Iterable[Flow], guardable: Container[str]) -> dict[str, RemoteLock]:
+    """By field, for the structs that have no lock of their own."""
+    found: dict[str, RemoteLock] = {}
+    for event in (event for flow in flows if flow.acquires for event in flow.events if event.holds):
+        write, hold = event.op, event.holds[-1]
+        if type(write) is MemoryOp and write.write and type(hold.op) is LockOp:
+            lock = () if hold.read or hold.op.once else hold.op.lock.path
+            if (field := _field_beside(lock[:-1], write.path)) and field not in guardable:
+                found.setdefault(field, RemoteLock(lock[-2], hold.lock.cls))
+    return found
+
+
+def _field_beside(way: Path, written: Path) -> str:
+    """The field at which two paths part, if they do so in the last struct of `way`."""
+    if not 1 < len(way) <= len(written) or written[: len(way) - 1] != way[:-1]:
+        return ""
+    field = written[len(way) - 1]
+    is_sibling = is_field(field) and field != way[-1] and owner(field) == owner(way[-1])
+    return field if is_sibling else ""
