@@ -155,6 +155,7 @@ DOUBLE_ACTION = G("double-action", "statistic", "warning", "Two goroutines can b
 STALE_USE = G("stale-use", "statistic", "warning", "Other code changes what the check relied on.")
 SECOND_CLOSE = G("second-close", "statistic", "warning", "Two goroutines can both pass the check, and the second one closes a closed channel.")
 CLOSED_MEANWHILE = G("closed-meanwhile", "statistic", "warning", "Whoever sets the flag also closes the channel.")
+SHUT_MEANWHILE = G("shut-meanwhile", "statistic", "warning", "Another function changes both what was tested and what is used.")
 SENDERS_AWAITED = G("senders-awaited", "convention", "note", "Its closer waits, or its senders count themselves, which may keep the two apart.")
 LAST_WRITER_WINS = G("last-writer-wins", "convention", "note", "Doing this twice probably does no harm.")
 CHECKED_BY_CALLEE = G("checked-by-callee", "convention", "note", "The function that writes it makes a check of its own first.")

@@ -96,22 +96,20 @@ class Unreleased:
         return not (is_freed or self._is_meant(flow.body, cls))
 
     def fails_without_its_key(self, flow: Flow, way: Exit, hold: Hold) -> bool:
-        """On success it gives out what unlocks, but here it gives an error and nothing else."""
-        types, cls = flow.body.result_types, hold.lock.cls
-        if len(types) < 2 or types[-1].name != "error" or way.results[-1:] != (True,):
-            return False
-        successes = (o for o in flow.exits if hold in o.holds and o.results[-1:] == (False,))
+        """Other returns give out what unlocks, and this one gives nil in its place."""
         keys = {
             position
-            for other in successes
-            for position, value in enumerate(other.op.values[:-1])
-            if self._unlocks(value, cls)
+            for other in flow.exits
+            if hold in other.holds and False in way.results
+            for position, value in enumerate(other.op.values[: len(way.results)])
+            if self._unlocks(value, hold.lock.cls)
         }
         frames = self._analysis.graph.frames_of[flow.body].values()
         edges = (edge for frame in frames for edge in frame.callers)
         releases = (op for edge in edges for op in edge.caller.flow.releases.get(edge.call, ()))
         is_left_to_callers = any(type(op) is LockOp for op in releases)
-        return bool(keys) and all(way.results[n] is False for n in keys) and not is_left_to_callers
+        is_keyless = bool(keys) and all(way.results[n] is False for n in keys)
+        return is_keyless and hold in way.holds and not is_left_to_callers
 
     def _unlocks(self, value: Value, cls: str) -> bool:
         """It is a function that releases the lock, or an object with a method that does."""

@@ -7,6 +7,7 @@ from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.stale_check_channels import closes_a_channel, sends_after_the_hold
+from rules.checks.stale_check_shutdowns import after_a_shutdown
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
 from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
@@ -76,6 +77,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
                     earlier.append(section)
                 elif others:
                     yield from _between(analysis, flow, others, section)
+        for gap, first, later in after_a_shutdown(analysis, flow) if flow.acquires else ():
+            yield _shut_meanwhile(analysis, body, gap, first, later)
         if flow.acquires and body in near_a_drop:
             yield from (
                 _fault(body, gap, grounds.STALE_USE) for gap in across_calls(analysis, flow)
@@ -99,6 +102,15 @@ def _fault(body: Body, gap: Gap, ground: Ground, *against: Citation) -> Fault[Ga
         describe=_describe,
         through=gap.helpers,
     )
+
+
+def _shut_meanwhile(
+    analysis: Analysis, body: Body, gap: Gap, first: Section, later: Section
+) -> Fault[Gap]:
+    against = list(_keeps_others_out(analysis, body, first, later, list(gap.helpers)))
+    if not analysis.witnesses.can_meet(body, gap.helpers):
+        against.append(grounds.NO_WITNESS.at(body, gap.line))
+    return _fault(body, gap, grounds.SHUT_MEANWHILE, *against)
 
 
 def _uses(analysis: Analysis, flow: Flow, first: Section, later: Section) -> Iterator[Fault[Gap]]:
@@ -321,6 +333,21 @@ _WORDS = {
         "If that happens after the test, the send panics.",
         "Count each sender in a `WaitGroup` under the lock, and wait for them before closing.",
     ),
+    "shut map": (
+        "`{}` is added to on the strength of a check from an earlier hold of `{}`.",
+        "`{closer}` can set the map to nil in between, and then this panics.",
+        _CHECK_AGAIN,
+    ),
+    "shut field": (
+        "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
+        "`{closer}` can set it to nil in between, and then this panics.",
+        _CHECK_AGAIN,
+    ),
+    "shut state": (
+        "`{}` is checked in one hold of `{}` and overwritten in another.",
+        "`{closer}` can set its final value in between, which this then undoes.",
+        _CHECK_AGAIN,
+    ),
     "drop": (
         "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
         "Another goroutine can set it to nil in between.",
@@ -336,6 +363,9 @@ def _describe(faults: Sequence[Fault[Gap]]) -> Finding:
     gap = f"It is read on line {read}, and the lock is taken anew on line {retaken}."
     if read == retaken:
         gap = f"Line {read} reads it in one call, and takes the lock anew in another."
+    if faults[0].kind.startswith("shut"):
+        gap = f"Line {read} makes the check, and the lock is taken anew on line {retaken}."
+        harm = harm.format(closer=gaps[0].helpers[0].name)
     if faults[0].kind == "send":
         closer = gaps[0].helpers[0].name
         gap = f"Line {read} tests a flag that `{closer}` sets when it closes the channel."

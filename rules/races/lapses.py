@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from rules import grounds
@@ -105,6 +105,14 @@ class Lapses:
             frames = self.graph.frames_of[access.body].values()
             yield from (Chain((edge,)) for frame in frames for edge in frame.callers)
 
+    def once_made(self, race: Race) -> Race | None:
+        """The same lapse, on a way that does not come from the object's maker."""
+        for chains, body, line in self._blame(race.access, race.cls):
+            for chain in chains if (body, line) == (race.body, race.line) else ():
+                if not chain.sharing and (rivals := self.conflicts.of(race.access, chain).rivals):
+                    return replace(race, chain=chain, rivals=rivals)
+        return None
+
     def unaided(self, access: Access, guard: Guard) -> Race | None:
         """Its callers can't be told for sure, but none that it may have holds the lock."""
         protections = self.guards.protections
@@ -182,10 +190,7 @@ class Lapses:
         held = [cls for cls in guard.classes if cls not in missing]
         if any(event.holding(cls) for event in read.events for cls in held):
             return None  # It relies on that lock, so the write that lacks it is at fault.
-        is_exposed = any(
-            all(protection(write, cls).bare and not protection(write, cls).locked for cls in held)
-            for write in writes
-        )
+        is_exposed = any(all(protection(write, cls).bare for cls in held) for write in writes)
         kept = (cls for cls in missing if not any(protection(w, cls).bare for w in writes))
         return next(kept, None) if is_exposed else None
 

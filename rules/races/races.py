@@ -27,6 +27,7 @@ from rules.thresholds import (
 )
 from rules.verdicts import Citation, decide
 
+_OF_A_MAKER = frozenset({grounds.IDLE_WORKERS.code, grounds.JUST_MADE.code})
 _OF_FAR_HOLDERS = frozenset({grounds.HELD_UNSEEN.code, grounds.INCIDENTAL_LOCK.code})
 
 
@@ -133,6 +134,7 @@ class Races:
         is_kept &= len(locked) >= usual * uses or location.elements or astray == 1
 
         def weighed(lapse: Race) -> Race:
+            lapse = self._past_construction(lapse)
             race = replace(
                 lapse, locked=len(locked), uses=uses, locked_lines=locked_lines, lines=lines
             )
@@ -154,6 +156,15 @@ class Races:
 
         settled = (race for race in lapses if race.verdict.severity or not race.rivals)
         return [*crowded, *map(weighed, live), *settled]
+
+    def _past_construction(self, race: Race) -> Race:
+        """What excuses the maker's call does not excuse the others."""
+        is_makers = race.chain.sharing and race.chain.edges and not race.guard.is_of_readers
+        codes = (
+            (citation.reason.code for citation in self._against(race, False)) if is_makers else ()
+        )
+        is_excused = not _OF_A_MAKER.isdisjoint(codes)
+        return (is_excused and self.lapses.once_made(race)) or race
 
     def _was_its_own_job(self, race: Race, base: Precedent) -> bool:
         """The function took the lock itself, and the change tells no caller to do so instead."""

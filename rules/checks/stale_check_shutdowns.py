@@ -1,0 +1,137 @@
+"""The part of `stale-check` about an object that is found open, and is then shut down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rules.checks.analysis import Analysis
+from rules.checks.stale_check_uses import Gap
+from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Test
+from rules.locksets.state import Flow
+from rules.pointers.identity import is_field
+from rules.races.accesses import Access, Location
+from rules.races.sections import Section
+from rules.report import Step
+from rules.thresholds import TESTS_BEFORE_A_HOLD
+
+
+class Look(NamedTuple):
+    """A test that has let the function go on, of what it read during an earlier hold."""
+
+    section: Section
+    read: Access
+    test: Test
+    outcome: bool
+
+
+def after_a_shutdown(analysis: Analysis, flow: Flow) -> Iterator[tuple[Gap, Section, Section]]:
+    """Each gap, with the holds on either side. Its first helper is what shuts the object down."""
+    sections = analysis.sections.of(flow.body)
+    for position, later in enumerate(sections):
+        earlier = sections[max(position - TESTS_BEFORE_A_HOLD, 0) : position]
+        suspects = [use for use in later.accesses if use.body is flow.body and not later.is_call]
+        found = (
+            (look, use, *undone)
+            for look in (_looks(analysis, flow, earlier, later) if suspects and earlier else ())
+            for use in suspects
+            if (undone := _undone_by(analysis, look, later, use))
+        )
+        for look, use, kind, closer in found:
+            if not _looks_again(analysis, flow, later, closer.body):
+                yield _gap(flow.body, kind, look, later, use, closer), look.section, later
+                break
+
+
+def _looks(
+    analysis: Analysis, flow: Flow, earlier: list[Section], later: Section
+) -> Iterator[Look]:
+    nearest = later.event.block.tests[-TESTS_BEFORE_A_HOLD:]
+    passed = [(test, outcome, analysis.sections.tested(flow, [test])) for test, outcome in nearest]
+    for first in (s for s in reversed(earlier) if s.object == later.object):
+        reads = [a for a in first.accesses if not (a.write or a.location.is_inside)]
+        for test, outcome, origins in passed:
+            is_asked = first.is_call and first.op in origins
+            for read in reads:
+                if read.op in origins or (is_asked and analysis.sections.answers_with(read)):
+                    yield Look(first, read, test, outcome)
+
+
+def _undone_by(
+    analysis: Analysis, look: Look, later: Section, use: Access
+) -> tuple[str, Access] | None:
+    """How the use goes wrong, and the write of another function that makes it do so."""
+    op, anchor, flag = use.op, use.location.anchor, look.read.location.anchor
+    if type(op) is not MemoryOp or use.location.inner or use.is_of_copy:
+        return None
+    writes = [w for w in analysis.guards.live_writes(Location(anchor)) if w.body is not use.body]
+    if op.inserts and use.depth == 1 and analysis.guards.is_map(use.location):
+        kind, undoing = "shut map", [w for w in writes if _clears(analysis, w, flag)]
+    elif anchor != flag or use.location.elements or look.section.is_call:
+        return None
+    elif op.write:
+        kind, undoing = "shut state", [w for w in writes if _is_final(analysis, look, use, w)]
+    elif look.test.nil_check and look.outcome and any(_follows(o, use.path) for o in later.ops):
+        kind, undoing = "shut field", [w for w in writes if _clears(analysis, w, flag)]
+    else:
+        return None
+    return (kind, undoing[0]) if undoing else None
+
+
+def _clears(analysis: Analysis, write: Access, flag: str) -> bool:
+    """It leaves the field nil, and its function also changes what was tested."""
+    own = [a for a in analysis.accesses.in_body[write.body] if a.write]
+    stores = (a.stored for a in own if a.location == write.location)
+    is_left_nil = all(value and value.truth is False for value in stores)
+    return is_left_nil and any(access.location.anchor == flag for access in own)
+
+
+def _is_final(analysis: Analysis, look: Look, use: Access, write: Access) -> bool:
+    """A shutdown stores the very state that the test ruled out, and the use stores another."""
+    _, sign, state = use.body.unit.comparisons.get(look.test.key, ("", "", None))
+    if (sign, look.outcome) != ("==", False) or not (use.stored and write.stored):
+        return False
+    is_other = use.stored.constant not in (None, state)
+    return is_other and write.stored.constant == state and analysis.lifecycle.tears_down(write.body)
+
+
+def _follows(op: Op, field: Path) -> bool:
+    """It panics if the field is nil."""
+    if type(op) is Call:
+        is_dynamic = op.has_receiver and op.dispatch != "static"
+        through = op.args[0] if is_dynamic else op.callee
+        return through is not None and through.path == field and not through.aliased
+    path = op.path if type(op) is MemoryOp and not op.aliased else ()
+    return path[: len(field)] == field and any(map(is_field, path[len(field) :][:1]))
+
+
+def _looks_again(analysis: Analysis, flow: Flow, later: Section, closer: Body) -> bool:
+    """The hold tests something that the shutdown changes, or makes the state anew."""
+    changed = {a.location.anchor for a in analysis.accesses.in_body[closer] if a.write}
+    tested = analysis.sections.tested(flow, later.ops)
+    return any(
+        access.location.anchor in changed
+        and not access.location.is_inside
+        and (access.op in tested or access.body is not flow.body or _renews(access))
+        for access in later.accesses
+    )
+
+
+def _renews(access: Access) -> bool:
+    return access.write and access.stored is not None and access.stored.constant is None
+
+
+def _gap(body: Body, kind: str, look: Look, later: Section, use: Access, closer: Access) -> Gap:
+    text = body.unit.spell(use.state)
+    asked_at = look.section.op.line if look.section.is_call else look.read.line
+    return Gap(
+        kind,
+        later.lock.cls,
+        use.location.anchor,
+        use.line,
+        text,
+        Step(body.file, asked_at, "the test is made here, under the lock"),
+        Step(body.file, later.op.line, "the lock is taken again here"),
+        Step(closer.body.file, closer.line, f"`{closer.body.name}` can do this in between"),
+        helpers=(closer.body,),
+    )
