@@ -10,8 +10,8 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Call, LockOp, Op
-from rules.locksets.call_graph import Edge, Frame
+from rules.ir.ops import Body, Call, LockOp, MemoryOp, Op
+from rules.locksets.call_graph import Edge
 from rules.locksets.state import Flow, Hold
 from rules.pointers.identity import Lock
 from rules.report import Finding, Step
@@ -36,8 +36,11 @@ def in_helpers(analysis: Analysis, rule: Rule) -> Iterator[Fault[StrayUnlock]]:
         for release in _given_up(flow) if flow.expects and not flow.outcomes else ():
             frames = analysis.graph.frames_of[body].values()
             running = (f for f in frames if any(event.op is release.op for event in f.events))
-            edges = [*_holders(analysis, running, release.lock, CALLS_BELOW_A_GUARD)]
+            calls = [edge for frame in running for edge in frame.callers]
+            likely = (edge for edge in calls if _can_get_there(analysis, edge, release.op))
+            edges = [*_holders(analysis, likely, release.lock, CALLS_BELOW_A_GUARD)]
             found = [*filter(None, (_second_release(analysis, *each) for each in edges))]
+            is_never_wanted = len(found) == len(edges) >= len(calls)
             for edge, held, again in found[:1]:
                 yield Fault(
                     rule=rule,
@@ -46,7 +49,7 @@ def in_helpers(analysis: Analysis, rule: Rule) -> Iterator[Fault[StrayUnlock]]:
                     line=release.op.line,
                     kind="for its caller",
                     verdict=decide(grounds.BAD_RELEASE.at(edge.caller.body, again.line)),
-                    evidence=StrayUnlock(release, edge, held, again, len(found) == len(edges)),
+                    evidence=StrayUnlock(release, edge, held, again, is_never_wanted),
                     describe=_describe,
                     through=(edge.caller.body,),
                 )
@@ -59,15 +62,26 @@ def _given_up(flow: Flow) -> list[Hold]:
     return [h for h in dropped if type(h.op) is LockOp and h.lock.cls not in taken]
 
 
+def _can_get_there(analysis: Analysis, edge: Edge, release: Op) -> bool:
+    """No constant rules the unlock out, and no options that the caller has put together can."""
+    body, made = edge.callee.body, edge.caller.body.unit.made
+    given = zip(body.params[edge.invocation.target.bound :], edge.call.args, strict=False)
+    options = {name for name, arg in given if "".join(arg.path) in made}
+    block, _ = analysis.effects.control(body).place[release]
+    reads = (use for test, _ in block.tests for use in test.uses if type(use) is MemoryOp)
+    is_optional = any(read.path[0] in options for read in reads)
+    return not (is_optional or analysis.feasibility.dead_end((edge,), body, release))
+
+
 def _holders(
-    analysis: Analysis, frames: Iterable[Frame], lock: Lock, depth: int
+    analysis: Analysis, edges: Iterable[Edge], lock: Lock, depth: int
 ) -> Iterator[tuple[Edge, Lock]]:
     """The calls that lead to it from functions that handle the lock, with their names for that."""
-    for edge in (edge for frame in frames for edge in frame.callers):
+    for edge in edges:
         outer = analysis.identity.lock_to_caller(lock, edge.invocation)
         is_between = not (edge.event.holds or edge.caller.flow.acquires or edge.doubt)
         if is_between and depth and edge.caller.callers and outer.is_definite:
-            yield from _holders(analysis, [edge.caller], outer, depth - 1)
+            yield from _holders(analysis, edge.caller.callers, outer, depth - 1)
         else:
             yield edge, outer
 
@@ -80,12 +94,19 @@ def _second_release(analysis: Analysis, edge: Edge, lock: Lock) -> tuple[Edge, H
         return None
     control = analysis.effects.control(flow.body)
     block, position = control.place[edge.call]
-    if any(h.lock == lock and control.leads_to(edge.call, op) for op, h in flow.acquires.items()):
+    takings: list[Op] = [op for op, hold in flow.acquires.items() if hold.lock == lock]
+    takings += (e.call for e in edge.caller.calls if _may_keep(analysis, e.callee.body, lock.cls))
+    if any(control.leads_to(edge.call, op) for op in takings):
         return None
     for op in (op for op in flow.releases.get(held.op, ()) if _is_sure(analysis, flow, op)):
         if control.always_passes(op, edge.call) if is_deferred(op) else op in block.ops[position:]:
             return edge, held, op
     return None
+
+
+def _may_keep(analysis: Analysis, callee: Body, cls: str) -> bool:
+    exits = analysis.flows[analysis.identity.forwarders.worker(callee)].exits
+    return any(hold.lock.cls == cls for way in exits for hold in way.holds)
 
 
 def _is_sure(analysis: Analysis, flow: Flow, release: Op) -> bool:

@@ -104,24 +104,28 @@ class Unreleased:
             for position, value in enumerate(other.op.values[: len(way.results)])
             if self._unlocks(value, hold.lock.cls)
         }
-        frames = self._analysis.graph.frames_of[flow.body].values()
-        edges = (edge for frame in frames for edge in frame.callers)
-        releases = (op for edge in edges for op in edge.caller.flow.releases.get(edge.call, ()))
-        is_left_to_callers = any(type(op) is LockOp for op in releases)
         is_keyless = bool(keys) and all(way.results[n] is False for n in keys)
-        return is_keyless and hold in way.holds and not is_left_to_callers
+        return is_keyless and hold in way.holds and not self._has_a_spare(flow.body, hold.lock.cls)
+
+    def _has_a_spare(self, body: Body, cls: str) -> bool:
+        """It may run a release itself, or a caller releases by other means than the result."""
+        flows, frames = self._analysis.flows, self._analysis.graph.frames_of[body].values()
+        if any(cls in flows[below].expects for below in self._analysis.contexts.called_from(body)):
+            return True
+        return any(
+            not (type(op) is Call and _is_on_result(op, edge.call))
+            for frame in frames
+            for edge in frame.callers
+            for op in edge.caller.flow.releases.get(edge.call, ())
+        )
 
     def _unlocks(self, value: Value, cls: str) -> bool:
         """It is a function that releases the lock, or an object with a method that does."""
-        values, releasers = self._analysis.values, self._releasers(cls)
+        values, releasers = self._analysis.values, self._analysis.effects.releasers(cls)
         functions = {target.body for target in values.functions(values.tokens(value.source))}
         struct = pointee(value.type).name
         is_handle = struct != owner(cls) and any(owner(body.key) == struct for body in releasers)
         return is_handle or not functions.isdisjoint(releasers)
-
-    def _releasers(self, cls: str) -> list[Body]:
-        flows = self._analysis.flows
-        return [body for body in self._analysis.effects.unbalanced if cls in flows[body].expects]
 
     def _has_other_releaser(self, flow: Flow, cls: str) -> bool:
         """If nobody pairs the lock, its releases may lie outside the tree."""
@@ -185,6 +189,11 @@ class Unreleased:
         shapes = (self._analysis.types.shape(t) for t in body.result_types if t.name != "error")
         sends = (case for op in body.ops() for case in communications(op) if case.value)
         return any(sends) or not {"pointer", "interface", "struct", "foreign"}.isdisjoint(shapes)
+
+
+def _is_on_result(call: Call, maker: Call) -> bool:
+    roots = (value.path[0] for value in (call.callee, *call.args) if value and value.path)
+    return any(root.partition(".")[0] == maker.result for root in roots)
 
 
 def _has_an_effect(op: Op) -> bool:

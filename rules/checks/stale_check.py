@@ -57,7 +57,9 @@ when one goroutine does all the writing. Filling a cache twice with a plain valu
 is a check that lies a long workflow before its action. `Load` and then `Store` on a `sync.Map` is
 reported when the value has a lock in it. So is a send with no lock, after a test of the flag that
 is set when its channel is closed, unless the senders recover, count themselves or are
-waited for.""",
+waited for. A hold that tests nothing is also reported if an earlier one found the object open, and
+a shutdown in between would clear the map or field that it uses, or have its final state
+overwritten.""",
 )
 
 
@@ -108,7 +110,8 @@ def _shut_meanwhile(
     analysis: Analysis, body: Body, gap: Gap, first: Section, later: Section
 ) -> Fault[Gap]:
     against = list(_keeps_others_out(analysis, body, first, later, list(gap.helpers)))
-    if not analysis.witnesses.can_meet(body, gap.helpers):
+    is_offered = any(b.is_exported and b.is_importable for b in gap.helpers)
+    if not (is_offered or analysis.witnesses.can_meet(body, gap.helpers)):
         against.append(grounds.NO_WITNESS.at(body, gap.line))
     return _fault(body, gap, grounds.SHUT_MEANWHILE, *against)
 
@@ -339,7 +342,7 @@ _WORDS = {
         _CHECK_AGAIN,
     ),
     "shut field": (
-        "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",
+        "`{}` is used on the strength of a check from an earlier hold of `{}`.",
         "`{closer}` can set it to nil in between, and then this panics.",
         _CHECK_AGAIN,
     ),

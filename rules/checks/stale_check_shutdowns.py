@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rules.checks.analysis import Analysis
 from rules.checks.stale_check_uses import Gap
-from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Test
+from rules.concurrency.contexts import is_group_wait
+from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Select, Test
 from rules.locksets.state import Flow
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access, Location
@@ -38,7 +39,7 @@ def after_a_shutdown(analysis: Analysis, flow: Flow) -> Iterator[tuple[Gap, Sect
             if (undone := _undone_by(analysis, look, later, use))
         )
         for look, use, kind, closer in found:
-            if not _looks_again(analysis, flow, later, closer.body):
+            if not (_looks_again(later, use) or _is_awaited(look, closer.body)):
                 yield _gap(flow.body, kind, look, later, use, closer), look.section, later
                 break
 
@@ -65,13 +66,14 @@ def _undone_by(
     if type(op) is not MemoryOp or use.location.inner or use.is_of_copy:
         return None
     writes = [w for w in analysis.guards.live_writes(Location(anchor)) if w.body is not use.body]
-    if op.inserts and use.depth == 1 and analysis.guards.is_map(use.location):
+    is_stored = op.write and op.value is not None
+    if is_stored and use.depth == 1 and analysis.guards.is_map(use.location):
         kind, undoing = "shut map", [w for w in writes if _clears(analysis, w, flag)]
-    elif anchor != flag or use.location.elements or look.section.is_call:
+    elif use.location.elements:
         return None
-    elif op.write:
+    elif op.write and anchor == flag and not look.section.is_call:
         kind, undoing = "shut state", [w for w in writes if _is_final(analysis, look, use, w)]
-    elif look.test.nil_check and look.outcome and any(_follows(o, use.path) for o in later.ops):
+    elif not op.write and any(_follows(other, use.path) for other in later.ops):
         kind, undoing = "shut field", [w for w in writes if _clears(analysis, w, flag)]
     else:
         return None
@@ -83,7 +85,8 @@ def _clears(analysis: Analysis, write: Access, flag: str) -> bool:
     own = [a for a in analysis.accesses.in_body[write.body] if a.write]
     stores = (a.stored for a in own if a.location == write.location)
     is_left_nil = all(value and value.truth is False for value in stores)
-    return is_left_nil and any(access.location.anchor == flag for access in own)
+    is_its_own_hold = bool(write.events[0].holds)  # A helper's caller may store a new value.
+    return is_left_nil and is_its_own_hold and any(access.location.anchor == flag for access in own)
 
 
 def _is_final(analysis: Analysis, look: Look, use: Access, write: Access) -> bool:
@@ -105,20 +108,21 @@ def _follows(op: Op, field: Path) -> bool:
     return path[: len(field)] == field and any(map(is_field, path[len(field) :][:1]))
 
 
-def _looks_again(analysis: Analysis, flow: Flow, later: Section, closer: Body) -> bool:
-    """The hold tests something that the shutdown changes, or makes the state anew."""
-    changed = {a.location.anchor for a in analysis.accesses.in_body[closer] if a.write}
-    tested = analysis.sections.tested(flow, later.ops)
-    return any(
-        access.location.anchor in changed
-        and not access.location.is_inside
-        and (access.op in tested or access.body is not flow.body or _renews(access))
-        for access in later.accesses
-    )
+def _looks_again(later: Section, use: Access) -> bool:
+    """Whatever the hold first decides, or does with that state, may be its second check."""
+    decides = any(type(op) in (Test, Select) and op.line <= use.line for op in later.ops)
+    alike = (other for other in later.accesses if other.location.anchor == use.location.anchor)
+    return decides or any(other.body is not use.body or other.line < use.line for other in alike)
 
 
-def _renews(access: Access) -> bool:
-    return access.write and access.stored is not None and access.stored.constant is None
+def _is_awaited(look: Look, closer: Body) -> bool:
+    """The shutdown waits, or may heed what the first hold wrote, and so let the work end first."""
+    waits = (c for c in closer.calls if is_group_wait(c) or c.name == "sync:Cond.Wait")
+    flag = look.read.location.anchor
+    writes = [access for access in look.section.accesses if access.write]
+    stored = [op.value.constant for op in closer.ops() if type(op) is MemoryOp and op.value]
+    heeds_the_state = any(state not in stored for *_, state in closer.unit.comparisons.values())
+    return any(waits) or any(heeds_the_state or write.location.anchor != flag for write in writes)
 
 
 def _gap(body: Body, kind: str, look: Look, later: Section, use: Access, closer: Access) -> Gap:

@@ -98,8 +98,7 @@ class CallGraph:
                 self._expand()
         unfollowed = {id(wide.targets): wide.targets for wide in self.wide_calls}
         self.escapes.update(target.body for targets in unfollowed.values() for target in targets)
-        self._left_with_libraries = self._bodies(self._values.tokens(LIBRARY_NODE))
-        self.escapes |= self._left_with_libraries
+        self.escapes |= self._bodies(self._values.tokens(LIBRARY_NODE))
         order = callees_first(self.frames, lambda frame: [edge.callee for edge in frame.calls])
         self.ranks = {frame: rank for rank, frame in enumerate(order)}
         """A callee's is lower than its caller's, except in recursion."""
@@ -111,7 +110,7 @@ class CallGraph:
         kinds = FUNCTION_TOKEN, METHOD_TOKEN
         flows = (flow for unit in units for flow in unit.flows if flow[0][:2] in kinds)
         tokens = {token for token, node in flows if _is_result_or_exported_field(node)}
-        return self._bodies(tokens) | self._left_with_libraries
+        return self._bodies(tokens)
 
     def _bodies(self, tokens: Iterable[str]) -> set[Body]:
         return {target.body for target in self._values.functions(tokens)}

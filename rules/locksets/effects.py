@@ -13,12 +13,12 @@ from rules.locksets.state import Flow, Hold, Outcome
 from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
 from rules.pointers.values import Target
 from rules.symbols.generics import SEQUENCES
+from rules.symbols.types import LOCK_METHODS
 from rules.thresholds import TARGETS_FOLLOWED
 
 Releases = tuple[tuple[Lock, bool], ...]
 _NO_EFFECT: tuple[tuple[Outcome, ...], Releases] = ((), ())
 _MOST_CALLS_IN_A_WRAPPER = 6
-_PLAIN_LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock"})
 
 
 class Effects:
@@ -146,8 +146,8 @@ class Effects:
         """The outcomes in the caller's terms, and locks that the call may take over."""
         if body not in self.calling_unbalanced:
             return _NO_EFFECT
-        if outcome := self.on_a_promoted_lock(body, call):
-            return (outcome,), ()
+        if promoted := self.on_a_promoted_lock(body, call):
+            return promoted, ()
         invocations = self.all_invocations(body, call)
         if call.mode == "go" or self.starts_argument(call):
             invocations = [*invocations, *self.handed_over(body, call)]
@@ -160,17 +160,33 @@ class Effects:
             return tuple(dict.fromkeys(filter(None, translated))), ()
         return (), tuple(dict.fromkeys(self._possible_releases(effective)))
 
-    def on_a_promoted_lock(self, body: Body, call: Call) -> Outcome | None:
-        """An interface's `Lock` or `Unlock`, where its only implementation embeds the mutex."""
+    def on_a_promoted_lock(self, body: Body, call: Call) -> tuple[Outcome, ...]:
+        """An interface's `Lock` and its like, where its only implementation embeds the mutex."""
         name = call.name.rpartition(".")[2] if call.dispatch == "method" else ""
-        if name not in _PLAIN_LOCK_METHODS or call.mode == "go" or not call.args[0].path:
-            return None
-        if not (steps := self.values.promoted_lock(call)):
-            return None
-        lock, _ = self.identity.lock(body.unit, Value(path=call.args[0].path + steps))
-        change = ((lock, name.startswith("R")),)
+        if name not in LOCK_METHODS or call.mode == "go" or not (path := call.args[0].path):
+            return ()
+        if not (steps := self.values.promoted_lock(call)) or self._passes_as_a_lock(body, path):
+            return ()
+        lock, _ = self.identity.lock(body.unit, Value(path=path + steps))
+        change = ((lock, name.removeprefix("Try").startswith("R")),)
+        if name.startswith("Try"):
+            return Outcome(change, (), (), (True,), ()), Outcome((), (), (), (False,), ())
         acquired, released = ((), change) if name.endswith("Unlock") else (change, ())
-        return Outcome(acquired, released, (), (), ())
+        return (Outcome(acquired, released, (), (), ()),)
+
+    def _passes_as_a_lock(self, body: Body, path: ops.Path) -> bool:
+        """The callee knows it by another class, so their operations would not pair."""
+        calls = (call for each in body.unit.bodies for call in each.calls)
+        return any(
+            arg.path == path and self.values.types.is_lock(wanted)
+            for call in calls
+            if (callee := self.values.bodies.get(call.name))
+            for arg, wanted in zip(call.args, callee.param_types, strict=False)
+        )
+
+    def releasers(self, cls: str) -> list[Body]:
+        """The functions that release a lock of this class for their callers."""
+        return [body for body in self.unbalanced if cls in self.flows[body].expects]
 
     def _possible_releases(self, invocations: list[Invocation]) -> Iterator[tuple[Lock, bool]]:
         for invocation in invocations:
@@ -213,11 +229,8 @@ class Effects:
             return True
         return self.releases(body, cls)
 
-    def lent(self) -> set[tuple[str, bool]]:
-        """Locks with unseen holders: held for a result, or across a whole collection.
-
-        Each is a class, and whether it is held only for reading.
-        """
+    def lent(self) -> set[str]:
+        """Lock classes with unseen holders: held for a result, or across a whole collection."""
         called = {
             i.target.body
             for body in {caller for body in self.unbalanced for caller in self.callers[body]}
@@ -226,13 +239,13 @@ class Effects:
             for i in self.all_invocations(body, call)
         }
         return {
-            (lock.cls, read)
+            lock.cls
             for body in self.unbalanced
             if body in called or any(t.name not in ("error", "bool") for t in body.result_types)
             for outcome in self.flows[body].outcomes
-            for lock, read in outcome.acquired
+            for lock, _ in outcome.acquired
         } | {
-            (hold.lock.cls, hold.read)
+            hold.lock.cls
             for flow in self.flows.values()
             for way in flow.exits
             for hold in way.holds

@@ -117,7 +117,7 @@ class Accesses:
     ) -> None:
         self._effects, self._ownership = effects, ownership
         self._types, self._identity = effects.values.types, effects.identity
-        self.remote_locks = remote_locks(effects.flows.values(), guardable)
+        self.remote_locks = remote_locks(effects, guardable)
         guardable = {**guardable, **{f: (lock.cls,) for f, lock in self.remote_locks.items()}}
         self.guardable = dict(guardable)
         """The fields and variables that have a lock beside them, with those locks."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain as chain_of
-from itertools import product
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
@@ -214,9 +213,7 @@ class Conventions:
         is_promised = cls in protections.promised.get(access.body, ())
         comes_from_outside = not chain.started and (not chain.edges or cls in protections.offered)
         guard = self._guards.guard(access.location)
-        modes = (False,) if access.write else (False, True)
-        lent = self._guards.lent.intersection(product(guard.classes if guard else (cls,), modes))
-        is_lent = any(not protections.has_let_go(access, each) for each, _ in lent)
+        is_lent = not self._guards.lent.isdisjoint(guard.classes if guard else (cls,))
         stops = [(access.body, access.line), *((e.caller.body, e.call.line) for e in chain.edges)]
         is_yielded_to = any(self._runs_inside_an_iterator(*stop, cls) for stop in stops)
         is_bracketed = any(self._lies_between_hooks(body, cls) for body, _ in stops)

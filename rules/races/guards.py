@@ -37,7 +37,7 @@ class Guards:
     ) -> None:
         """`declared` gives the lock that an annotation names for a field or a variable."""
         self.types = effects.values.types
-        self.lent = effects.lent()
+        self.lent, self.releasers = effects.lent(), effects.releasers
         self.forwarders = effects.identity.forwarders
         self.protections, self.protection = protections, protections.of
         self._accesses, self._declared = accesses, declared

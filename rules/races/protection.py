@@ -77,9 +77,7 @@ class Protections:
         # Where a method only takes the lock, callers outside the tree can hold it.
         wrappers = (self.flows[b] for b in effects.unbalanced if b.is_method and b.is_exported)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
-        modes = {(lock.cls, read) for outcome in outcomes for lock, read in outcome.acquired}
-        self.offered = {cls for cls, _ in modes}
-        self._offered_only_to_readers = {cls for cls, _ in modes if (cls, False) not in modes}
+        self.offered = {lock.cls for outcome in outcomes for lock, _ in outcome.acquired}
         self._assumed = {cls for flow in self.flows.values() for cls in flow.expects}
         self._assumed.update(cls for classes in promised.values() for cls in classes)
         self.of = cache(self._protection)
@@ -184,8 +182,6 @@ class Protections:
             is_offered = above.constructed and is_its_own and access.location.elements
             if is_offered and not (above.bare or above.locked) and self._is_open(body, cls):
                 found.bare += [here] if body.is_importable else []
-            if access.write and above.unknown and self._is_open_to_writes(body, cls):
-                found.bare.append(here)
             found.locked += above.locked
             found.bare += (replace(c, sometimes=c.sometimes or sometimes) for c in above.bare)
             found.unknown |= above.unknown
@@ -326,13 +322,6 @@ class Protections:
         """Code outside the tree can call it, and has no way to hold the lock."""
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
         return self._is_public(body) and not can_be_held_outside
-
-    def _is_open_to_writes(self, body: Body, cls: str) -> bool:
-        """Only code outside the tree calls it, and that can hold the lock only for reading."""
-        fronts = filter(self._is_public, self._identity.forwarders.fronts(body))
-        frames = (f for front in fronts for f in self._graph.frames_of[front].values())
-        is_entry = any(not (frame.callers or frame.started_by) for frame in frames)
-        return is_entry and cls in self._offered_only_to_readers
 
     def _is_public(self, body: Body) -> bool:
         is_main = body.parent is None and body.name == "main"

@@ -18,6 +18,7 @@ from rules.races.guards import Guard, Guards
 from rules.races.lapses import Lapses, Race
 from rules.races.likelihood import Likelihood
 from rules.races.precedent import EarlierGuard, Precedent
+from rules.symbols.types import owner
 from rules.thresholds import (
     ASTRAY_FOR_EACH_TAKER,
     LOCKED_SHARE_OF_A_HABIT,
@@ -171,6 +172,10 @@ class Races:
         unit, graph = race.body.unit, self.lapses.graph
         if not base.holding(race.body, race.cls) or race.body in self.guards.protections.promised:
             return False
+        methods = (body for body in self.guards.releasers(race.cls) if body.is_method)
+        is_of_a_handle = any(owner(body.key) == owner(unit.key) for body in methods)
+        if is_of_a_handle and not self.guards.protections.has_let_go(race.access, race.cls):
+            return False  # Its object may hold the lock from one call to the next.
         frames = (frame for body in unit.bodies for frame in graph.frames_of[body].values())
         above = reachable(frames, lambda frame: [edge.caller for edge in frame.callers])
         return not any(base.changes(frame.body) for frame in above if frame.body.unit is not unit)

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from rules.ir.ops import LockOp, MemoryOp, Path
+from rules.locksets.effects import Effects
 from rules.locksets.state import Flow
 from rules.pointers.identity import is_field
 from rules.symbols.types import owner
@@ -19,8 +20,31 @@ class RemoteLock(NamedTuple):
     cls: str
 
 
-def remote_locks(flows: Iterable[Flow], guardable: Container[str]) -> dict[str, RemoteLock]:
-    """By field, for the structs that have no lock of their own."""
+def remote_locks(effects: Effects, guardable: Container[str]) -> dict[str, RemoteLock]:
+    """By field, for the structs that have no lock of their own.
+
+    An iterator also moves under its collection's lock, but is one goroutine's. So the lock must
+    lie within the struct, or a method of the lock's object must use the field too.
+    """
+    flows, types = effects.flows.values(), effects.values.types
+    found = _written_under(flows, guardable)
+    owners = {owner(lock.cls) for lock in found.values()}
+    methods = (flow.body for flow in flows if owner(flow.body.unit.key) in owners)
+    shared = {
+        (owner(body.unit.key), step)
+        for body in methods
+        for op in body.ops()
+        if type(op) is MemoryOp and op.path[0] not in body.unit.made
+        for step in op.path
+    }
+    return {
+        field: lock
+        for field, lock in found.items()
+        if (owner(lock.cls), field) in shared or types.shape(types.field_type(lock.way)) == "struct"
+    }
+
+
+def _written_under(flows: Iterable[Flow], guardable: Container[str]) -> dict[str, RemoteLock]:
     found: dict[str, RemoteLock] = {}
     for event in (event for flow in flows if flow.acquires for event in flow.events if event.holds):
         write, hold = event.op, event.holds[-1]

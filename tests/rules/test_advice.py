@@ -8,6 +8,13 @@ def advice(source, rule):
     return [finding.advice for finding in comments(as_if_new(scan(source))) if finding.rule == rule]
 
 
+def test_a_lock_that_came_with_its_release_is_released_by_that():
+    source = HEAD + method("b.mu.Lock()", "b.n++", "return func() { b.mu.Unlock() }", name="Hold")
+    source = source.replace("Hold()", "Hold() func()", 1)
+    source += method("done := b.Hold()", "if b.n > 1 {", "return", "}", "done()")
+    assert advice(source, "lock-leak") == ["Call `done` before the `return`."]
+
+
 def test_no_advice_to_hold_a_lock_that_a_callee_on_that_line_takes():
     base = HEAD + locked("b.n++", name="Wait")
     lines = "b.n++", "b.n += b.Wait()"

@@ -24,6 +24,7 @@ GAPS = {
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",
         "stale_check": "stale-check",
+        "stale_check_before_a_shutdown": "stale-check",
         "stale_check_dropped": "stale-check",
         "unguarded_access_under_a_rival_lock": "unguarded-access",
     }
