@@ -186,7 +186,7 @@ class Waits:
             body,
             op,
             "select",
-            min(others, key=_is_a_way_out).text if others else "select",
+            min(others, key=_how_incidental).text if others else "select",
             min(known, default=None),
             duration=timers[0] if timers else None,
             on=tuple((case.action, case.channel) for case in others),
@@ -241,6 +241,12 @@ def _is_a_way_out(case: ChannelOp) -> bool:
     type_ = case.channel.type
     is_bare = type_.kind == "chan" and type_.args[0].kind == "unknown"
     return case.action != "send" and (is_bare or type_.name.endswith(".Done"))
+
+
+def _how_incidental(case: ChannelOp) -> tuple[bool, ...]:
+    """Of several plain signals, a context's or one that is passed in is the least to the point."""
+    channel = case.channel
+    return _is_a_way_out(case), channel.type.name.endswith(".Done"), len(channel.path) == 1
 
 
 def _sleep(body: Body, op: Op, receive: ChannelOp) -> Wait:

@@ -38,3 +38,13 @@ def test_an_atomic_write_is_called_atomic():
     assert finding.message == (
         "`b.n` is written atomically but without `Box.mu`, which guards its plain uses."
     )
+
+
+def test_a_select_is_named_by_what_it_is_there_to_await():
+    head = HEAD.replace("n  int", "n int\n\tready chan struct{}").replace('"time"', '"context"')
+    cases = (f"case <-{channel}:" for channel in ("ctx.Done()", "quit", "b.ready"))
+    waiter = locked("select {", *cases, "}").replace(
+        "Run()", "Run(ctx context.Context, quit chan struct{})"
+    )
+    [finding] = scan(head + waiter).findings
+    assert "waits for `b.ready`" in finding.detail
