@@ -9,7 +9,7 @@ from rules.ir.ops import LockOp, MemoryOp, Path
 from rules.locksets.effects import Effects
 from rules.locksets.state import Flow
 from rules.pointers.identity import is_field
-from rules.symbols.types import owner
+from rules.symbols.types import Types, owner
 
 
 class RemoteLock(NamedTuple):
@@ -40,8 +40,14 @@ def remote_locks(effects: Effects, guardable: Container[str]) -> dict[str, Remot
     return {
         field: lock
         for field, lock in found.items()
-        if (owner(lock.cls), field) in shared or types.shape(types.field_type(lock.way)) == "struct"
+        if (owner(lock.cls), field) in shared or _is_a_part(types, lock.way)
     }
+
+
+def _is_a_part(types: Types, field: str) -> bool:
+    """A struct without a name is there to group its lock with just what that guards."""
+    type_ = types.field_type(field)
+    return types.shape(type_) == "struct" and not type_.name.startswith(f"{owner(field)}.")
 
 
 def _written_under(flows: Iterable[Flow], guardable: Container[str]) -> dict[str, RemoteLock]:
