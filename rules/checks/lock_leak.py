@@ -40,7 +40,8 @@ RULE = Rule(
 	s.items[key] = true
 }""",
     limits="""A function that returns locked on every successful path is taken to mean it, and so is
-one whose callers release the lock. One that never unlocks is reported if nothing else could do so
+one whose callers release the lock. If it returns a function or an object that unlocks, a path that
+returns nil in its place is a leak. One that never unlocks is reported if nothing else could do so
 for it, or if a change takes its unlock away and puts it nowhere else. Tests of one thing against
 constants, such as `k == 1` and `k > 1`, are matched with each other. A loop is taken to be able to
 run any number of times. A `switch` with no `default` is taken to be able to match no case, unless

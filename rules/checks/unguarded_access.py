@@ -39,7 +39,8 @@ func (s *Store) Has(key string) bool {
 	defer s.mu.RUnlock()
 	return s.items[key]
 }""",
-    limits="""A guard is a lock in the same struct, package or function that other uses hold.
+    limits="""A guard is a lock in the same struct, package or function that other uses hold. It can
+also be an owner's, as in `item.shelf.mu`, if the owner's methods use the item's field too.
 Nothing is reported for an object that is not shared yet, for state that one goroutine owns, or
 where a channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State that is often used
 without the lock draws only a note, and so does a use while the object is started or shut down, or
