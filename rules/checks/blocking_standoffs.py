@@ -41,7 +41,6 @@ def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: 
     wait, holder = stall.wait, (stall.frame.body, stall.event.op.line)
     evidence = _deadlock(analysis, stall, standoff, route)
     is_buffered = wait.kind == "send" and bool(analysis.values.capacity(wait.on[0][1]))
-    is_buffered &= not _is_repeated_in_one_hold(analysis, stall, route)
     is_likely = evidence.reason.code == grounds.LIKELY_STANDOFF.code
     is_guessed = _may_mix_two_calls(stall, standoff, route)
     is_guessed |= _is_another_callers_work(analysis, stall, standoff, route)
@@ -74,17 +73,6 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
     names = {"ender": standoff.signal.frame.body.name, "lock": source_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
-
-
-def _is_repeated_in_one_hold(analysis: Analysis, stall: Stall, route: Route) -> bool:
-    """A loop sends while the receiver is kept out, so it can fill any buffer by itself."""
-    loop = stall.event.block.loop
-    steps = [*((edge.caller, edge.event) for edge in route.edges), (route.frame, route.event)]
-    is_held_throughout = loop is not None and stall.hold.op.line < loop.line
-    return any(
-        analysis.effects.control(frame.body).leads_to(event.op, event.op)
-        for frame, event in steps[not is_held_throughout :]
-    )
 
 
 def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:

@@ -57,15 +57,15 @@ func (s *Store) Refresh(url string) {
 and does not want the wait's result. Without one the lock is there to serialise that work, and the
 finding is a note. So is a short wait, a send into a channel with room or to a goroutine that keeps
 receiving, and a wait for a goroutine that has been told to stop. A deadlock that needs a buffer to
-fill up first is a note too, unless a loop sends during one hold, or the buffer has one slot and
-every call sends. A deadlock is also a note if its wait lies in just one of an interface's several
-implementations, or beyond a third object. If no function takes the lock just to return a value,
-only a retry, a poll, a sleep of known length or a wait that every call makes draws a comment. A
-scan comments only on the plainest cases, since a wait that has lived under a lock for long is
-usually meant. A review also comments where the change makes a quick lock slow, or its longest timed
-wait longer, or removes the test of a channel's length before a send. Even then it is a note if the
-change also adds the mutex, or if another object's method makes the request on only some paths.
-Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
+fill up first is a note too, unless the buffer has one slot and every call sends. So is one whose
+wait lies in just one of an interface's several implementations, or beyond a third object. If no
+function takes the lock just to return a value, only a retry, a poll, a sleep of known length or a
+wait that every call makes draws a comment. A scan comments only on the plainest cases, since a wait
+that has lived under a lock for long is usually meant. A review also comments where the change makes
+a quick lock slow, or its longest timed wait longer, or removes the test of a channel's length
+before a send. Even then it is a note if the change also adds the mutex, or if another object's
+method makes the request on only some paths. Waits inside dependencies are known only from the
+catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")
