@@ -1,19 +1,17 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from rules import grounds
-from rules.checks import wording
-from rules.checks.advice.holding import slow_among
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.lock_leak_handovers import is_left_for_another
+from rules.checks.lock_leak_text import Leak, describe
 from rules.checks.lock_leak_unreleased import Unreleased
-from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp, Op, Select
+from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
 from rules.locksets.outcomes import are_told_apart, differ_by_flag
 from rules.locksets.state import Exit, Flow, Hold
-from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.verdicts import decide
 
@@ -49,15 +47,6 @@ it has a case for every constant of its type.""",
 )
 
 
-class Leak(NamedTuple):
-    hold: Hold
-    released_at: int | None
-    is_on_some_paths: bool
-    """Other paths to the same line come without the lock, so one more unlock would be fatal."""
-    released_by: Call | None
-    """A call before that line, which releases the lock on some of its paths only."""
-
-
 def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
     unreleased = Unreleased(analysis)
     for flow in analysis.flows.values():
@@ -73,14 +62,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 place = flow.body, line
                 ends = (way for way in flow.exits if way.op.line == line)
                 is_keyless = any(unreleased.fails_without_its_key(flow, end, hold) for end in ends)
-                is_handed = kind in ("continue", "return") and not is_keyless
-                is_handed = is_handed and (
-                    _is_kept_on_record(analysis, flow, hold)
-                    or _is_stored_for_release(analysis, flow, hold)
-                    or _is_sent_on(flow, hold)
-                    or _is_listed_for_release(analysis, flow, hold)
-                    or _is_released_on_a_flag(analysis, flow, hold, line)
-                )
+                may_be_handed = kind in ("continue", "return") and not is_keyless
+                is_handed = may_be_handed and is_left_for_another(analysis, flow, hold, line)
                 against = [grounds.HANDED_OVER.at(*place)] * is_handed
                 if kind == "return" and _asks_a_releaser(analysis, flow, hold, line):
                     against.append(grounds.MAY_BE_RELEASED.at(*place))
@@ -93,7 +76,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     cause=(flow.body, hold.lock.cls),
                     verdict=decide(grounds.LEAK.at(*place), against),
                     evidence=leak,
-                    describe=partial(_describe, analysis),
+                    describe=partial(describe, analysis),
                 )
 
 
@@ -122,90 +105,6 @@ def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> b
     workers = map(analysis.identity.forwarders.worker, helpers)
     exits = (way for worker in workers for way in analysis.flows[worker].exits)
     return any(gone.lock.cls == hold.lock.cls for way in exits for gone in way.dropped)
-
-
-def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
-    """It puts the locked object into a list or a result, and some release has no acquisition."""
-    unit, (root, *_) = flow.body.unit, hold.lock.path
-    holder = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
-    spellings = holder, *(unit.assigned.get(holder[0], ()) if len(holder) == 1 else ())
-    objects = {path[:end] for path in spellings for end in range(1, len(path))}
-    objects -= {(name,) for name in flow.body.params}
-    is_stored = any(value.path in objects and path[0] in unit.made for path, value in unit.stores)
-    is_returned = any(
-        v.path in objects for way in flow.exits if hold in way.holds for v in way.op.values
-    )
-    if not (is_stored or is_returned) or (root in flow.body.params and len(holder) < 3):
-        return False
-    fronts = analysis.identity.forwarders.fronts(flow.body)
-    callers = (
-        [c for f in fronts for c in analysis.effects.callers[f]] if is_returned else [flow.body]
-    )
-    return any(_releases_unpaired(analysis, body) for body in callers)
-
-
-def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
-    """It puts the lock or its owner into a new object, by whose field other code unlocks it."""
-    spelt = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
-    stored = (item for fields in flow.body.unit.made.values() for item in fields.items())
-    ways = {
-        (field, *spelt[len(path) :])
-        for field, path in stored
-        if path and path == spelt[: len(path)]
-    }
-    return bool(ways) and any(
-        type(op) is LockOp
-        and op.action == "unlock"
-        and any(op.lock.path[-len(way) :] == way for way in ways)
-        and op not in paired
-        for body, other in analysis.flows.items()
-        if body.has_locks
-        for paired in [_paired_releases(other)]
-        for op in body.ops()
-    )
-
-
-def _is_listed_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
-    """A loop locks one object after another, and makes a function that releases each."""
-    loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
-    closures = (body for body in flow.body.unit.bodies if body.parent is flow.body)
-    made = (body for body in closures if loop and loop.line <= body.line <= loop.end)
-    is_called_later = any(
-        call.dispatch == "value" and loop and call.line > loop.end for call in flow.body.calls
-    )
-    return is_called_later and any(hold.lock.cls in analysis.flows[b].expects for b in made)
-
-
-def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
-    """A deferred helper releases it unless a flag, as of a transaction, says that it is done."""
-    deferred = (call for call in flow.body.calls if call.mode == "defer" and call.line < line)
-    helpers = (i.target.body for c in deferred for i in analysis.effects.invocations(flow.body, c))
-    for helper in (analysis.flows[analysis.identity.forwarders.worker(h)] for h in helpers):
-        release = helper.expects.get(hold.lock.cls)
-        blocks = (event.block for event in helper.events if release and event.op is release.op)
-        tests = (test for block in blocks for test, _ in block.tests if test.key[:1] != "(")
-        if any(type(use) is MemoryOp for test in tests for use in test.uses):
-            return True
-    return False
-
-
-def _is_sent_on(flow: Flow, hold: Hold) -> bool:
-    """A closure takes the lock for the function around it, and tells that over a channel."""
-    selects = (event.op for event in flow.events if hold in event.holds)
-    cases = (case for op in selects if type(op) is Select for case in op.cases)
-    own = flow.body.unit.capacities if flow.body.parent else {}
-    return any(case.action == "send" and own.get(case.channel.source) == 0 for case in cases)
-
-
-def _paired_releases(flow: Flow) -> set[Op]:
-    return {op for taken, ops in flow.releases.items() if taken in flow.acquires for op in ops}
-
-
-def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
-    paired = _paired_releases(analysis.flows[body])
-    return any(
-        type(op) is LockOp and op.action == "unlock" and op not in paired for op in body.ops()
-    )
 
 
 def _leaks(
@@ -378,78 +277,6 @@ def _break_of_a_case(flow: Flow, hold: Hold) -> Jump | None:
 def _is_left_by(flow: Flow, hold: Hold, way: Exit) -> bool:
     loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
     return loop is not None and way.op.line > loop.end
-
-
-def _can_defer(analysis: Analysis, body: Body, hold: Hold) -> bool:
-    """Not in a loop, which would come round first, and not with slow work still to come."""
-    events = analysis.flows[body].events
-    is_in_a_loop = any(event.block.loop for event in events if event.op is hold.op)
-    rest = {event.op for event in events if hold in event.holds}
-    return not (is_in_a_loop or slow_among(analysis, body, rest))
-
-
-def _how_to_unlock(analysis: Analysis, body: Body, hold: Hold) -> str:
-    """If the call that locked has returned a function that unlocks, that is the way."""
-    call = hold.op
-    callees = analysis.identity.targets(call) if type(call) is Call else ()
-    firsts = {analysis.types.shape(t) for c in callees for t in c.body.result_types[:1]}
-    name = body.unit.names.get((call.result,)) if firsts == {"func"} else None
-    return f"Call `{body.unit.spell((call.result,))}`" if name else "Unlock"
-
-
-def _describe(analysis: Analysis, faults: Sequence[Fault[Leak]]) -> Finding:
-    fault, leak = faults[0], faults[0].evidence
-    body, hold = fault.body, leak.hold
-    lock = wording.lock_text(body, hold)
-    unlock = "RUnlock" if hold.read else "Unlock"
-    detail = f"It is {wording.mode(hold)} on line {hold.op.line}"
-    detail += (
-        f"; other paths release it, as on line {leak.released_at}." if leak.released_at else "."
-    )
-    if len(faults) > 1:
-        detail += f" The same happens on {wording.lines(f.line for f in faults[1:])}."
-    message = f"`{lock}` is still held after this `{fault.kind}`, so its next user waits for ever."
-    advice = f"{_how_to_unlock(analysis, body, hold)} before the `{fault.kind}`."
-    if fault.kind == "return" and fault.line == body.end:
-        message = f"`{lock}` is still held when the function ends, so its next user waits for ever."
-        advice = "Unlock on this path too."
-    elif fault.kind == "deferred lock":
-        message = f"This `defer` takes `{lock}` again instead of releasing it."
-        detail, advice = "The function never returns the lock.", f"Defer `{unlock}`."
-    elif fault.kind == "dropped unlock":
-        message = f"This `defer` takes `{lock}` when the function returns, and never releases it."
-        detail = f"`{hold.op.text}` locks and returns the function that unlocks, which is dropped."
-        advice = "Add a second pair of parentheses, to lock now and defer the unlock."
-    elif fault.kind == "panic":
-        detail += " The panic is recovered, and the program carries on without releasing it."
-        advice = f"Release it with a deferred `{unlock}`."
-    elif fault.kind == "never":
-        message = f"`{lock}` is never released, so its next user waits for ever."
-        detail = f"No path through `{body.name}` unlocks it, and no caller does."
-        advice = f"Add the `{unlock}` where the work that needs the lock ends."
-        if _can_defer(analysis, body, hold):
-            advice = f"Defer `{unlock}` after taking it."
-    elif fault.kind in ("defer in loop", "next turn"):
-        message = f"`{lock}` is still held when the loop comes round to lock it again."
-        advice = "Unlock on the paths through the loop that still hold it."
-        if fault.kind == "defer in loop":
-            detail = "The deferred unlock runs only when the function returns."
-            advice = "In place of the `defer`, unlock at every end of a turn."
-    if fault.kind in ("return", "break", "continue") and leak.is_on_some_paths:
-        message = f"`{lock}` can stay held after this `{fault.kind}`, and its next user then hangs."
-        if fault.kind == "return" and fault.line == body.end:
-            message = (
-                f"`{lock}` can stay held when the function ends, and its next user then hangs."
-            )
-        advice = "Release it only on the path that keeps it, as on the others it is already free."
-        if call := leak.released_by:
-            detail = f"`{call.text}` releases it on some of its paths, but not on all."
-            advice = f"Have `{call.text}` release it on every path."
-    trace = [wording.taken(body, hold)]
-    trace += (Step(body.file, f.line, "the lock is still held here") for f in faults)
-    if fault.severity == "note":
-        advice = ""  # A second unlock would be fatal.
-    return fault.finding(message, trace, detail=detail, advice=advice, acquired=trace[0])
 
 
 CHECK = Check(RULE, find, asks_base=True)

@@ -160,12 +160,11 @@ class Races:
 
     def _past_construction(self, race: Race) -> Race:
         """What excuses the maker's call does not excuse the others."""
-        is_makers = race.chain.sharing and race.chain.edges and not race.guard.is_of_readers
-        codes = (
-            (citation.reason.code for citation in self._against(race, False)) if is_makers else ()
-        )
-        is_excused = not _OF_A_MAKER.isdisjoint(codes)
-        return (is_excused and self.lapses.once_made(race)) or race
+        if not (race.chain.sharing and race.chain.edges) or race.guard.is_of_readers:
+            return race
+        if _OF_A_MAKER.isdisjoint(citation.reason.code for citation in self._against(race, False)):
+            return race
+        return self.lapses.once_made(race) or race
 
     def _was_its_own_job(self, race: Race, base: Precedent) -> bool:
         """The function took the lock itself, and the change tells no caller to do so instead."""

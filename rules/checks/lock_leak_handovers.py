@@ -1,0 +1,101 @@
+"""The part of `lock-leak` about a lock that seems to be left for other code to release."""
+
+from __future__ import annotations
+
+from rules.checks.analysis import Analysis
+from rules.ir.ops import Body, LockOp, MemoryOp, Op, Select
+from rules.locksets.state import Flow, Hold
+
+
+def is_left_for_another(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    return (
+        _is_kept_on_record(analysis, flow, hold)
+        or _is_stored_for_release(analysis, flow, hold)
+        or _is_sent_on(flow, hold)
+        or _is_listed_for_release(analysis, flow, hold)
+        or _is_released_on_a_flag(analysis, flow, hold, line)
+    )
+
+
+def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """It puts the locked object into a list or a result, and some release has no acquisition."""
+    unit, (root, *_) = flow.body.unit, hold.lock.path
+    holder = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
+    spellings = holder, *(unit.assigned.get(holder[0], ()) if len(holder) == 1 else ())
+    objects = {path[:end] for path in spellings for end in range(1, len(path))}
+    objects -= {(name,) for name in flow.body.params}
+    is_stored = any(value.path in objects and path[0] in unit.made for path, value in unit.stores)
+    is_returned = any(
+        v.path in objects for way in flow.exits if hold in way.holds for v in way.op.values
+    )
+    if not (is_stored or is_returned) or (root in flow.body.params and len(holder) < 3):
+        return False
+    fronts = analysis.identity.forwarders.fronts(flow.body)
+    callers = (
+        [c for f in fronts for c in analysis.effects.callers[f]] if is_returned else [flow.body]
+    )
+    return any(_releases_unpaired(analysis, body) for body in callers)
+
+
+def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """It puts the lock or its owner into a new object, by whose field other code unlocks it."""
+    spelt = hold.op.lock.path if isinstance(hold.op, LockOp) else hold.lock.path
+    stored = (item for fields in flow.body.unit.made.values() for item in fields.items())
+    ways = {
+        (field, *spelt[len(path) :])
+        for field, path in stored
+        if path and path == spelt[: len(path)]
+    }
+    return bool(ways) and any(
+        type(op) is LockOp
+        and op.action == "unlock"
+        and any(op.lock.path[-len(way) :] == way for way in ways)
+        and op not in paired
+        for body, other in analysis.flows.items()
+        if body.has_locks
+        for paired in [_paired_releases(other)]
+        for op in body.ops()
+    )
+
+
+def _is_listed_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """A loop locks one object after another, and makes a function that releases each."""
+    loop = next((event.block.loop for event in flow.events if event.op is hold.op), None)
+    closures = (body for body in flow.body.unit.bodies if body.parent is flow.body)
+    made = (body for body in closures if loop and loop.line <= body.line <= loop.end)
+    is_called_later = any(
+        call.dispatch == "value" and loop and call.line > loop.end for call in flow.body.calls
+    )
+    return is_called_later and any(hold.lock.cls in analysis.flows[b].expects for b in made)
+
+
+def _is_released_on_a_flag(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    """A deferred helper releases it unless a flag, as of a transaction, says that it is done."""
+    deferred = (call for call in flow.body.calls if call.mode == "defer" and call.line < line)
+    helpers = (i.target.body for c in deferred for i in analysis.effects.invocations(flow.body, c))
+    for helper in (analysis.flows[analysis.identity.forwarders.worker(h)] for h in helpers):
+        release = helper.expects.get(hold.lock.cls)
+        blocks = (event.block for event in helper.events if release and event.op is release.op)
+        tests = (test for block in blocks for test, _ in block.tests if test.key[:1] != "(")
+        if any(type(use) is MemoryOp for test in tests for use in test.uses):
+            return True
+    return False
+
+
+def _is_sent_on(flow: Flow, hold: Hold) -> bool:
+    """A closure takes the lock for the function around it, and tells that over a channel."""
+    selects = (event.op for event in flow.events if hold in event.holds)
+    cases = (case for op in selects if type(op) is Select for case in op.cases)
+    own = flow.body.unit.capacities if flow.body.parent else {}
+    return any(case.action == "send" and own.get(case.channel.source) == 0 for case in cases)
+
+
+def _paired_releases(flow: Flow) -> set[Op]:
+    return {op for taken, ops in flow.releases.items() if taken in flow.acquires for op in ops}
+
+
+def _releases_unpaired(analysis: Analysis, body: Body) -> bool:
+    paired = _paired_releases(analysis.flows[body])
+    return any(
+        type(op) is LockOp and op.action == "unlock" and op not in paired for op in body.ops()
+    )
