@@ -1,8 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
-from operator import and_
+from functools import partial
 from typing import Any
 
 from rules import grounds
@@ -150,7 +149,8 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     )
     frame, event = route.first
     yield from (ground.at(frame.body, event.op.line) for ground, holds in signs if holds)
-    if only_read and (outer := _keeps_writers_out(analysis, nesting)):
+    gate = analysis.acquisitions.keeps_writers_out
+    if only_read and (outer := gate(nesting.taken.cls, frame, event)):
         yield grounds.NO_WRITER_MEANWHILE.at(frame.body, event.op.line, lock=source_name(outer))
 
 
@@ -180,15 +180,6 @@ def _hangs_on_an_option(analysis: Analysis, frame: Frame, event: Event) -> bool:
     return event.block.is_branch and any(
         read.path[0] in structs and types.field_type(read.path[-1]).name == "bool" for read in reads
     )
-
-
-def _keeps_writers_out(analysis: Analysis, nesting: Nesting) -> str | None:
-    """An outer lock that the reader's callers hold, and that every writer needs first."""
-    entry, cls = analysis.entry, nesting.taken.cls
-    writers = [a for a in analysis.acquisitions.of_class[cls] if not a.hold.read]
-    theirs = reduce(and_, (entry.surely_held(a.frame, a.event) for a in writers), -1)
-    ours = entry.surely_held(*nesting.route.first) & ~(entry.bit(cls) * 3)
-    return entry.excluding(ours, theirs) if writers else None
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Nesting]]) -> Finding:

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from rules import grounds
@@ -15,7 +15,7 @@ from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
 from rules.concurrency.ownership import OWNED
-from rules.ir.ops import Body, Op, Path
+from rules.ir.ops import Body, LockOp, Op, Path
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
@@ -153,10 +153,19 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> tuple[Cycl
         sites.append(partner)
         against += found
     for waiter, holder in zip(sites, sites[1:] + sites[:1], strict=True):
-        cls = waiter.taken.cls
-        if waiter.taken.read and holder.held.read and not analysis.acquisitions.has_writer(cls):
-            against.append(grounds.NO_WRITER.at(*_place(waiter), lock=class_name(cls)))
+        if waiter.taken.read and holder.held.read:
+            against += _against_a_writer(analysis, waiter, holder)
     return Cycle(tuple(sites)), against
+
+
+def _against_a_writer(analysis: Analysis, waiter: Site, holder: Site) -> Iterator[Citation]:
+    """One reader waits for another only while a writer is queued between them."""
+    cls, acquisitions = waiter.taken.cls, analysis.acquisitions
+    if not acquisitions.has_writer(cls):
+        yield grounds.NO_WRITER.at(*_place(waiter), lock=class_name(cls))
+    for site in (waiter, holder):
+        if outer := acquisitions.keeps_writers_out(cls, site.frame, site.event):
+            yield grounds.NO_WRITER_MEANWHILE.at(*_place(site), lock=class_name(outer))
 
 
 def _place(site: Site) -> tuple[Body, int]:
@@ -197,12 +206,30 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
     for other in others:
         if not site.frame.body.unit.source.is_built_with(other.frame.body.unit.source):
             return [grounds.OTHER_BUILD.at(*_place(site))]
-        if lock := analysis.order.common_lock(site, other):
+        outer = (_held_once_shared(analysis, *pair) for pair in ((site, other), (other, site)))
+        if lock := analysis.entry.excluding(*outer):
             return [grounds.COMMON_LOCK.at(*_place(site), lock=class_name(lock))]
         root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
         if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
     return _against_site(analysis, site)
+
+
+def _held_once_shared(analysis: Analysis, site: Site, other: Site) -> int:
+    """Its outer locks, with those of the other's that only its object's constructor lacks."""
+    entry, own = analysis.entry, analysis.order.outer_locks(site)
+    taken = site.frame.flow.acquires.get(site.event.op) if type(site.event.op) is LockOp else None
+    holders = [
+        hold.lock.path[:1] for hold in (site.held, taken) if hold and len(hold.lock.path) == 2
+    ]
+    lacking = analysis.order.outer_locks(other) & entry.may[site.frame] & ~own
+    for cls, holder in product(entry.classes(lacking), holders):
+        ways = analysis.guards.protections.entering(site.frame, holder, cls)
+        holds = [chain.hold for chain in ways.locked if chain.hold]
+        is_always = len(holds) == len(ways.locked) and not (ways.bare or ways.unknown)
+        if is_always and ways.constructed and holds and not site.event.drops(cls):
+            own |= entry.bit(cls) * (1 if any(hold.read for hold in holds) else 3)
+    return own
 
 
 def _are_of_two_runs(analysis: Analysis, *sites: Site) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -36,7 +38,7 @@ class Acquisitions:
         identity: Identity,
         is_owned: Callable[[Body, Path, Op], bool],
     ) -> None:
-        self._identity, self._is_owned = identity, is_owned
+        self._entry, self._identity, self._is_owned = entry, identity, is_owned
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
         self._written: set[str] = set()
         for frame in graph.frames:
@@ -54,6 +56,13 @@ class Acquisitions:
 
     def has_writer(self, cls: str) -> bool:
         return cls in self._written
+
+    def keeps_writers_out(self, cls: str, frame: Frame, event: Event) -> str | None:
+        """Another lock that is held here, and that every writer of this class needs first."""
+        entry, writers = self._entry, [a for a in self.of_class.get(cls, ()) if not a.hold.read]
+        theirs = reduce(and_, (entry.surely_held(a.frame, a.event) for a in writers), -1)
+        ours = entry.surely_held(frame, event) & ~(entry.bit(cls) * 3)
+        return entry.excluding(ours, theirs) if writers else None
 
     def _shared(self) -> Iterator[tuple[Frame, Event, Taken]]:
         for cls, acquisitions in self.of_class.items():

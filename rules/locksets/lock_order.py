@@ -168,6 +168,3 @@ class LockOrder:
         """Those that are always held around the site."""
         own = self._entry.bit(site.held.lock.cls) | self._entry.bit(site.taken.cls)
         return self._entry.surely_held(site.frame, site.event) & ~(own * 3)
-
-    def common_lock(self, a: Site, b: Site) -> str | None:
-        return self._entry.excluding(self.outer_locks(a), self.outer_locks(b))

@@ -85,7 +85,7 @@ class Protections:
         self.surely_held = cache(self._surely_held)
         self._call_holds = cache(_holds_by_call)
         self._in_caller = cache(self._object_in_caller)
-        self._entering = cache(self._ways_in)
+        self.entering = cache(self._ways_in)
         self._is_lent_under = cache(self._is_passed_in_a_region)
 
     def may_hold(self, frame: Frame, cls: str) -> bool:
@@ -111,7 +111,7 @@ class Protections:
     def of_call(self, edge: Edge, holder: Path, cls: str) -> Protection:
         if found := self._call_holds(edge.caller).get((edge.call, cls)):
             return Protection([Chain((), found)])
-        return self._entering(edge.caller, holder, cls)
+        return self.entering(edge.caller, holder, cls)
 
     def is_construction(self, access: Access) -> bool:
         return self.sharing(access) == OWNED
@@ -174,7 +174,7 @@ class Protections:
                 is_shared = sharing or self._is_ever_shared(frame, holder)
                 found.bare += [here] if is_shared else []
                 continue
-            above = self._entering(frame, holder, cls)
+            above = self.entering(frame, holder, cls)
             is_own = above.constructed and len(holder) == 1
             if is_own and (started := self._ownership.of_variable(body, holder[0], access.op)):
                 found.bare.append(Chain(sharing=started))  # It has shared the new object itself.
@@ -190,7 +190,7 @@ class Protections:
         return found
 
     def _is_ever_shared(self, frame: Frame, holder: Path) -> bool:
-        ways = self._entering(frame, holder, NO_LOCK)
+        ways = self.entering(frame, holder, NO_LOCK)
         return bool(ways.bare or ways.unknown)
 
     def _ways_in(self, start: Frame, holder: Path, cls: str) -> Protection:
