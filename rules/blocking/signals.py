@@ -254,7 +254,12 @@ class Signals:
         adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
         if not done.event or not any(control.always_passes(add, done.event.op) for add in adds):
             return None
-        return self._not_after(body, adds)
+        inside = {op for add in adds for op in control.between(add, [done.event.op])}
+        return (
+            self._not_after(body, adds)
+            if is_deferred(done.event.op)
+            else [op for op in body.ops() if op not in inside]
+        )
 
     def _ops_before_callees_join(self, wait: Wait) -> frozenset[Op]:
         """What functions do before they call a helper that adds them to the group."""
