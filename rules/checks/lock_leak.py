@@ -58,7 +58,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 releases = flow.releases.get(hold.op, ())
                 last = max((op.line for op in releases), default=None)
                 releaser = _partial_release(analysis, flow, hold, line)
-                leak = Leak(hold, last, _also_arrives_free(flow, hold, line), releaser)
+                is_mixed = bool(releaser) or _also_arrives_free(flow, hold, line)
+                leak = Leak(hold, last, is_mixed, releaser)
                 place = flow.body, line
                 ends = (way for way in flow.exits if way.op.line == line)
                 is_keyless = any(unreleased.fails_without_its_key(flow, end, hold) for end in ends)
@@ -90,9 +91,25 @@ def _partial_release(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> C
     for call in flow.releases.get(hold.op, ()):
         if type(call) is Call and call.line <= line:
             outcomes, _ = analysis.effects.of_call(flow.body, call)
-            if any(not outcome.released for outcome in outcomes):
+            if any(not o.released for o in outcomes) and _also_arrives_free(flow, hold, line):
                 return call
-    return None
+    control, ends = (
+        analysis.effects.control(flow.body),
+        [w.op for w in flow.exits if w.op.line == line],
+    )
+    calls = (e.op for e in flow.events if type(e.op) is Call and hold in e.holds)
+    on_the_way = (call for call in calls if all(control.always_passes(call, end) for end in ends))
+    unclear = (c for c in on_the_way if ends and _releases_unclearly(analysis, flow.body, c, hold))
+    return next(unclear, None)
+
+
+def _releases_unclearly(analysis: Analysis, body: Body, call: Call, hold: Hold) -> bool:
+    """Some of the callee's exits have unlocked, but a caller can't tell them from the others."""
+    is_clear = analysis.effects.of_call(body, call)[0]
+    helpers = (i.target.body for i in analysis.effects.invocations(body, call) if not is_clear)
+    workers = map(analysis.identity.forwarders.worker, helpers)
+    exits = (way for worker in workers for way in analysis.flows[worker].exits)
+    return any(gone.lock.cls == hold.lock.cls for way in exits for gone in way.dropped)
 
 
 def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
@@ -100,11 +117,7 @@ def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> b
     blocks = (event.block for event in flow.events if event.op.line == line)
     tests = [test for block in blocks for test, is_true in block.tests[-1:] if is_true]
     calls = (op for op in analysis.sections.tested(flow, tests) if type(op) is Call)
-    unclear = (call for call in calls if not analysis.effects.of_call(flow.body, call)[0])
-    helpers = (i.target.body for c in unclear for i in analysis.effects.invocations(flow.body, c))
-    workers = map(analysis.identity.forwarders.worker, helpers)
-    exits = (way for worker in workers for way in analysis.flows[worker].exits)
-    return any(gone.lock.cls == hold.lock.cls for way in exits for gone in way.dropped)
+    return any(_releases_unclearly(analysis, flow.body, call, hold) for call in calls)
 
 
 def _leaks(

@@ -37,6 +37,8 @@ def _leak(analysis: Analysis, faults: Faults) -> needs.Need | None:
     hold = faults[0].evidence.hold
     if type(hold.op) is not LockOp or any(f.evidence.hold.lock != hold.lock for f in faults):
         return None
+    if any(fault.evidence.released_by for fault in faults):
+        return None
     if all(fault.kind == "deferred lock" for fault in faults):
         methods = ("RLock", "RUnlock") if hold.read else ("Lock", "Unlock")
         return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
