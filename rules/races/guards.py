@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rules.concurrency.ownership import Sharing
+from rules.ir.ops import MemoryOp
 from rules.locksets.effects import Effects
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.precedent import EarlierGuard, Guarding
@@ -172,9 +173,15 @@ class Guards:
         candidates = self.candidates(location)
         for read in self._accesses.at[location]:
             holds = () if read.write or read.is_atomic else self.protections.innermost_holds(read)
-            if holds and holds[-1].lock.cls in candidates:
+            if holds and holds[-1].lock.cls in candidates and not self._is_counted_along(read):
                 return Guard((holds[-1].lock.cls,), read)
         return None
+
+    def _is_counted_along(self, read: Access) -> bool:
+        """Its size is taken together with that of other state, for which the lock may be meant."""
+        beside = (a for a in self._accesses.in_body[read.body] if a.line == read.line)
+        is_size = type(read.op) is MemoryOp and read.op.counts
+        return is_size and any(a.location.anchor != read.location.anchor for a in beside)
 
     def is_write_locked(self, access: Access, cls: str) -> bool:
         return any(not (c.hold and c.hold.read) for c in self.protection(access, cls).locked)
