@@ -166,9 +166,9 @@ class AssignmentBinder(CallBinder, ABC):
             bound.path = value.path
             bound.aliased = len(value.path) if len(value.path) > 1 or ":" in value.path[0] else 0
             bound.source = value.source if declared is None and known is None else node
-            is_unnamed = value.path[-1][0] in "%[" or self._is_asserted(value)
-            if is_unnamed and name.partition("'")[0] != "_":
-                self.unit.names.setdefault(value.path, name)
+            is_unnamed = value.path[-1][0] in "%[" and value.path not in self.unit.names
+            if (is_unnamed or self._is_asserted(value)) and name.partition("'")[0] != "_":
+                self.unit.names[value.path] = name
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
@@ -177,10 +177,11 @@ class AssignmentBinder(CallBinder, ABC):
 
     def _is_asserted(self, value: Value) -> bool:
         """It is a struct out of an interface variable, whose name has none of its fields."""
-        boxed = self.variables.get(value.path[0], NO_VALUE).type
+        name = self.unit.names.get(value.path, value.path[0] * (len(value.path) == 1))
+        boxed = self.variables.get(name, NO_VALUE).type
         is_struct = self.types.shape(pointee(value.type)) == "struct"
         is_unboxed = is_struct and self.types.shape(boxed) == "interface"
-        return len(value.path) == 1 and is_unboxed and not self.types.is_lock(pointee(value.type))
+        return is_unboxed and not self.types.is_lock(pointee(value.type))
 
     def _is_carried(self, name: str) -> bool:
         """A loop tests the variable before it assigns it, so it keeps the last turn's value."""
