@@ -38,6 +38,8 @@ class GoSource:
 
     def comment(self, line: int) -> Element | None:
         """The one that ends a line."""
+        if not 0 < line <= len(self.rows):
+            return None
         end = len(self.rows[line - 1].rstrip())
         comments = (each for each in self.elements(line) if each.kind == "comment")
         return next((c for c in comments if c.line == c.end_line and c.end_column >= end), None)

@@ -67,6 +67,12 @@ def test_a_file_stays_as_it_was_saved(case, saved):
     assert mended(module(saved(before))) == saved(after)
 
 
+def test_a_short_function_on_a_last_line_without_a_newline_is_mended():
+    source = getter().replace("return s.items", "return nil")
+    source += "\nfunc (s *Store) Drop() { delete(s.items, 0) }"
+    assert mended(module(source)) == mended(module(f"{source}\n")).removesuffix("\n") != source
+
+
 def test_each_line_keeps_its_own_ending():
     edit = rules.Edit("a.go", 1, ("a", "b"), ("a", "new", "b"))
     assert rules.apply_edits(b"a\r\nb\nc\n", [edit]) == b"a\r\nnew\r\nb\nc\n"
