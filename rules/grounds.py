@@ -59,6 +59,7 @@ INCIDENTAL_LOCK = G("incidental-lock", "statistic", "note", "`{lock}` covers the
 OTHER_STORAGE = G("other-storage", "statistic", "note", "The writes may go to another object of this type.")
 JUST_MADE = G("just-made", "convention", "note", "The object seems to be new, and out of others' reach so far.")
 NEVER_USED = G("never-used", "convention", "note", "The original is new, so its lock has never been used.")
+IDLE_COPY = G("idle-copy", "statistic", "warning", "Nothing is seen to use the copy's lock.", only_if_new=True)
 NO_CALLER = G("no-caller", "statistic", "warning", "Nothing in the tree calls it.", only_if_new=True)
 PEEK = G("peek", "convention", "note", "The nil check only spares taking the lock.")
 OWN_ELEMENT = G("own-element", "convention", "note", "Each goroutine may have an element of its own.")
@@ -77,6 +78,7 @@ OTHER_PHASE = G("other-phase", "convention", "note", "Every use that holds `{loc
 COPY_ON_WRITE = G("copy-on-write", "convention", "note", "It sets a flag that has the storage replaced before it is changed.")
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
 WRITTEN_BY_MAKER = G("written-by-maker", "convention", "note", "Only the object's constructor writes it.")
+SPENT_BY_MAKER = G("spent-by-maker", "convention", "note", "It runs only once, and the object's maker gets here first.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.
@@ -141,6 +143,8 @@ DELEGATION = G("delegation", "convention", "note", "A wrapper seems to call itse
 USUAL_ORDER = G("usual-order", "statistic", "note", "This is the commoner of the two orders.")
 MIXED_CLASS = G("mixed-class", "convention", "note", "`{lock}` stands for locks of several kinds of object.")
 ONE_SHOT = G("one-shot", "convention", "note", "Every wake-up follows the setting of a flag that never goes back.")
+COUNTED = G("counted", "convention", "note", "A counter decides when the lock is taken and released, and its value is not followed.")
+ALREADY_DONE = G("already-done", "convention", "note", "`{helper}` has run just before, and does this only the first time.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")
 
 # Contracts, and checks that go stale.

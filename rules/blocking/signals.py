@@ -9,7 +9,19 @@ from typing import NamedTuple
 
 from rules.blocking.waits import Wait
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import MADE_TOKEN, Body, Call, ChannelOp, Op, Return, Select, Unit, Value
+from rules.ir.ops import (
+    MADE_TOKEN,
+    Body,
+    Call,
+    ChannelOp,
+    Op,
+    Path,
+    Return,
+    Select,
+    Unit,
+    Value,
+    communications,
+)
 from rules.locksets.acquisitions import Acquisitions, Taken
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
@@ -156,6 +168,7 @@ class Signals:
                 signals = [signal for signal in closers if _only_cancels([signal])]
             if len(signals) > _MOST_SIGNALS:
                 continue
+            signals = [s for s in signals if not self._comes_too_late(wait, s, signals)]
             by_function: dict[str, Standoff | None] = {}
             for signal in signals:
                 is_own = wait.body.parent is signal.frame.body
@@ -188,6 +201,24 @@ class Signals:
             ):
                 return None
         return None if found and self._is_cancelled_first(wait, found.route) else found
+
+    def _comes_too_late(self, wait: Wait, signal: Signal, signals: list[Signal]) -> bool:
+        """The waiter's own goroutine is of another round, or has sent the one value by then."""
+        frame, starts = signal.frame, signal.frame.started_by
+        if not starts or any(go.caller.body is not wait.body for go in starts):
+            return False
+        control = self._control(wait.body)
+        if wait.kind == "group" and wait.on[0][1].path[0] in wait.body.locals:
+            waits = (call for call in wait.body.calls if call.name == getattr(wait.op, "name", ""))
+            others = {c for c in waits if c.args[0].path == wait.on[0][1].path} - {wait.op}
+            later = (op for go in starts for op in control.between(go.call, others))
+            return not is_deferred(wait.op) and wait.op not in later
+        if wait.kind != "receive" or not (signal.event and _only_cancels([signal])):
+            return False
+        reads = [op for op in wait.body.ops() if ("receive", wait.on[0][1].path) in _directions(op)]
+        is_one = len(reads) == 1 and not control.leads_to(wait.op, wait.op)
+        sends = (s.event for s in signals if s.frame is frame and s.event and s is not signal)
+        return is_one and any(not (send.block.tests or send.block.loop) for send in sends)
 
     def _after_giving_up(self, wait: Wait, signal: Signal, cls: str) -> Route | None:
         """The receiver can leave its `select` by another case, and then needs the lock."""
@@ -311,6 +342,10 @@ class Signals:
             return None
         routes = [self._needs(e.caller, e.event, cls, harmless, up - 1) for e in frame.callers]
         return routes[0] if all(routes) else None
+
+
+def _directions(op: Op) -> list[tuple[str, Path]]:
+    return [(case.action, case.channel.path) for case in communications(op)]
 
 
 def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:

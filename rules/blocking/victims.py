@@ -68,6 +68,8 @@ class Victims:
         found: dict[Body, User] = {}
         for frame, event, hold in self._acquisitions.of_class[cls]:
             body = frame.body
+            if self._acquisitions.is_on_new_object(frame, hold, event.op):
+                continue
             if body in found and (found[body].waits or not self._waits_under(frame, cls)):
                 continue
             own = (s for s in self._sections.of(body) if s.lock.cls == cls and not s.is_call)

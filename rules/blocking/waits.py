@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from rules.blocking.backoff import NANOSECONDS, backoff_sleeps
 from rules.blocking.streams import transfer_kind
@@ -63,7 +62,6 @@ class Waits:
         self._identity, self._flows = identity, effects.flows
         self._values = identity.values
         self._catalog = identity.types.catalog
-        self._closes = cache(_lasting_closes)
         self._known: dict[Op, Wait | None] = {}
 
     def everywhere(self, graph: CallGraph) -> Iterator[tuple[Frame, Event, Wait]]:
@@ -194,19 +192,37 @@ class Waits:
             is_brief=any(self._is_brief(body, case) for case in others),
         )
 
-    def is_closed(self, wait: Wait, edges: Sequence[Edge] = ()) -> bool:
-        """The function, or a caller on the way to it, has closed a channel that it awaits."""
+    def is_closed(self, wait: Wait, edges: Sequence[Edge] = (), *, is_latch: bool = False) -> bool:
+        """The function or a caller has closed a channel that it awaits, or has seen it closed.
+
+        A receive shows that only of a latch, on which nothing is ever sent.
+        """
+        actions = ("close", "receive") if is_latch else ("close",)
         channels = {channel.path for action, channel in wait.on if action == "receive"} - {()}
-        is_closed = self._has_closed(wait.body, wait.op, channels)
+        is_closed = self._has_closed(wait.body, wait.op, channels, actions)
         for edge in reversed(edges):
             channels = {self._identity.to_caller(path, edge.invocation) for path in channels} - {()}
-            is_closed = is_closed or self._has_closed(edge.caller.body, edge.call, channels)
+            is_closed = is_closed or self._has_closed(
+                edge.caller.body, edge.call, channels, actions
+            )
         return is_closed
 
-    def _has_closed(self, body: Body, op: Op, channels: set[Path]) -> bool:
-        return bool(channels) and any(
-            close.channel.path in channels and self._control(body).always_passes(close, op)
-            for close in self._closes(body)
+    def _has_closed(
+        self, body: Body, op: Op, channels: set[Path], actions: tuple[str, ...]
+    ) -> bool:
+        """Unless it can have made the channel anew since."""
+        ops, control = list(body.ops()) if channels else [], self._control(body)
+        writes = [w for w in ops if type(w) is MemoryOp and w.write and control.leads_to(w, op)]
+        return any(
+            close is not op
+            and close.channel.path in channels
+            and control.always_passes(close, op)
+            and not any(
+                write.path == close.channel.path and control.leads_to(close, write)
+                for write in writes
+            )
+            for close in ops
+            if type(close) is ChannelOp and close.action in actions and close.mode == "now"
         )
 
     def has_room(self, wait: Wait) -> bool:
@@ -272,14 +288,3 @@ def has_way_out(wait: Wait) -> bool:
 def seconds_of(duration: Value) -> float | None:
     nanoseconds = number(duration.constant)
     return None if nanoseconds is None else max(nanoseconds, 0) / NANOSECONDS
-
-
-def _lasting_closes(body: Body) -> list[ChannelOp]:
-    """Of channels that the function does not make anew."""
-    remade = {op.path for op in body.ops() if type(op) is MemoryOp and op.write}
-    return [
-        op
-        for op in body.ops()
-        if type(op) is ChannelOp and (op.action, op.mode) == ("close", "now")
-        if op.channel.path not in remade
-    ]

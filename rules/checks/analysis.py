@@ -13,6 +13,7 @@ from rules.concurrency.contexts import Contexts
 from rules.concurrency.crowds import Crowds
 from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore
+from rules.concurrency.joins import Joins
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
@@ -157,12 +158,16 @@ class Analysis:
         return Workers(self.effects, self.graph, self.contexts, self.happens_before)
 
     @cached_property
+    def joins(self) -> Joins:
+        return Joins(self.effects, self.graph, self.contexts)
+
+    @cached_property
     def _races(self) -> Races:
         witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
-        makers = Makers(self.effects, self.contexts, self.workers)
+        makers = Makers(self.effects, self.contexts, self.workers, self.ownership, self.entry)
         conventions = Conventions(
-            self.guards, self.graph, *concurrency, protocols, makers, self.conflicts
+            self.guards, self.graph, *concurrency, self.joins, protocols, makers, self.conflicts
         )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)

@@ -15,6 +15,7 @@ from rules.ir.ops import Body, LockOp, Op, Return
 from rules.locksets.pairing import (
     count_regions,
     count_unpaired,
+    is_held_by_the_batch,
     never_released,
     never_taken,
     passes_its_address,
@@ -55,6 +56,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
         missteps += [*_never_held(analysis, flow)] or _no_longer_held(analysis, flow)
         for step in {step.op: step for step in missteps}.values():
             body, cls = flow.body, step.hold.lock.cls
+            is_counted = step.kind != "mode" and is_held_by_the_batch(analysis.effects, flow, cls)
+            against = [grounds.COUNTED.at(body, step.op.line)] * is_counted
             yield Fault(
                 rule=RULE,
                 cls=cls,
@@ -62,7 +65,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
                 line=step.op.line,
                 kind=step.kind,
                 cause=(body, cls, step.kind),
-                verdict=decide(grounds.BAD_RELEASE.at(body, step.op.line)),
+                verdict=decide(grounds.BAD_RELEASE.at(body, step.op.line), against),
                 evidence=step,
                 describe=partial(_describe, analysis),
             )

@@ -70,9 +70,21 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     is_fed = stall.wait.kind == "send" and standoff.signal.is_consumer
     most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
     is_shown &= route.forks + standoff.route.forks <= most
+    is_shown &= not _is_only_its_way_out(analysis, stall, standoff)
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
     names = {"ender": standoff.signal.frame.body.name, "lock": source_name(stall.hold.lock.cls)}
     return ground.at(standoff.route.frame.body, standoff.route.event.op.line, **names)
+
+
+def _is_only_its_way_out(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
+    """What is held up is a shutdown, and the send beside that has a buffer or a receiver."""
+    wait, event = stall.wait, standoff.signal.event
+    is_shutdown = wait.kind == "select" and event and getattr(event.op, "action", "") == "close"
+    return bool(is_shutdown) and any(
+        analysis.values.capacity(channel) or analysis.signals.enders(wait, action, channel)
+        for action, channel in wait.on
+        if action == "send"
+    )
 
 
 def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:

@@ -125,7 +125,8 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         return decide(grounds.UNSHARED.at(*place))
     if hold.read and not analysis.acquisitions.has_writer(cls):
         return decide(grounds.NO_WRITER.at(*place, lock=lock))
-    if analysis.waits.is_closed(wait, route.edges if route else ()):
+    is_latch = wait.kind == "receive" and analysis.signals.is_latch(wait)
+    if analysis.waits.is_closed(wait, route.edges if route else (), is_latch=is_latch):
         return decide(grounds.CLOSED_CHANNEL.at(wait.body, wait.op.line))
     if route is None or not route.is_convincing:
         return decide(grounds.LONG_ROUTE.at(*place))

@@ -14,7 +14,7 @@ from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, is_guessed
 from rules.checks.wide_calls import may_lock_again
-from rules.ir.ops import Body, MemoryOp
+from rules.ir.ops import Body, Call, MemoryOp
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
 from rules.locksets.reach import Route
@@ -104,7 +104,7 @@ def _fault(
     )
 
 
-def _is_delegation(route: Route) -> bool:
+def _is_delegation(analysis: Analysis, route: Route) -> bool:
     """A wrapper around an interface or a hook seems to call itself, but wraps something else."""
     bodies = route.bodies
     loop = route.edges[bodies.index(bodies[-1]) :]
@@ -113,7 +113,10 @@ def _is_delegation(route: Route) -> bool:
     guessed = (edge.callee.body for edge in route.edges if edge.doubt)
     is_own_result = any(body.parent is bodies[0] and body.is_returned for body in guessed)
     is_wrapped = any(edge.doubt for edge in loop) or any(map(_wraps_itself, route.edges))
-    return is_hook or is_own_result or is_wrapped
+    # Nor is a function its own callback: the field keeps the one that it has replaced.
+    called_back = (edge.callee.body for edge in route.edges if edge.call.dispatch == "value")
+    is_own_callback = bodies[0] in map(analysis.identity.forwarders.worker, called_back)
+    return is_hook or is_own_result or is_wrapped or is_own_callback
 
 
 def _wraps_itself(edge: Edge) -> bool:
@@ -133,6 +136,11 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
         for name, _ in (event.conditions if event.block.is_branch else ())
     )
     hangs_on_flag |= any(_hangs_on_an_option(analysis, *stop) for stop in stops[-2:])
+    ways_in = zip(route.edges[-2:], stops[-2:], strict=True)
+    hangs_on_flag |= any(
+        _locks_unless_told(edge, event) and not _is_on_the_holders_condition(nesting, event)
+        for edge, (_, event) in ways_in
+    )
     only_read = nesting.read and nesting.held.read
     has_no_writer = only_read and not analysis.acquisitions.has_writer(nesting.taken.cls)
     # Without some condition that ends it, this would be endless recursion, with or without a lock.
@@ -144,7 +152,7 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
         (grounds.ON_A_FLAG, hangs_on_flag),
         (grounds.MAY_BE_RELEASED, _may_be_released_by_then(analysis, nesting)),
         (grounds.RECURSION, is_guarded),
-        (grounds.DELEGATION, _is_delegation(route)),
+        (grounds.DELEGATION, _is_delegation(analysis, route)),
         (grounds.LONG_ROUTE, not route.is_convincing and route.forks > FORKS_IN_A_CYCLE),
     )
     frame, event = route.first
@@ -169,6 +177,37 @@ def _may_be_released_by_then(analysis: Analysis, nesting: Nesting) -> bool:
         for helper in helpers
         for way in helper.exits
     )
+
+
+def _locks_unless_told(edge: Edge, taking: Event) -> bool:
+    """The callee does the same work with the lock or without, as what it is given decides."""
+    body, events = edge.callee.body, edge.callee.events
+    work = [(e.op, any(h.op is taking.op for h in e.holds)) for e in events]
+    under = {op for op, is_held in work if is_held and type(op) in (MemoryOp, Call)}
+    if not (taking.block.is_branch and any(op in under and not is_held for op, is_held in work)):
+        return False
+    given = dict(zip(body.params[edge.invocation.target.bound :], edge.call.args, strict=False))
+    if body.variadic:
+        return body.params[-1] in given
+    keys = (test.key for test, _ in taking.block.tests[-1:])
+    subjects = {body.unit.comparisons.get(key, (key,))[0] for key in keys}
+    known = {n for n, arg in given.items() if arg.truth is not None or arg.constant is not None}
+    return not subjects <= known | edge.callee.flags.keys()
+
+
+def _is_on_the_holders_condition(nesting: Nesting, taking: Event) -> bool:
+    """Both lock only if the same field says so."""
+    events = (e for e in nesting.route.first[0].events if e.op is nesting.held.op)
+    first, second = (
+        {
+            (use.path[-1], truth)
+            for test, truth in event.block.tests[-1:]
+            for use in test.uses
+            if type(use) is MemoryOp
+        }
+        for event in (next(events, nesting.route.first[1]), taking)
+    )
+    return not first.isdisjoint(second)
 
 
 def _hangs_on_an_option(analysis: Analysis, frame: Frame, event: Event) -> bool:

@@ -12,6 +12,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.guarded_escape_values import collections_in, given_out, leaving_places
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
+from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.ir.ops import (
     Block,
     Body,
@@ -159,10 +160,15 @@ def _escapes(
             is_crowded = analysis.crowds.share(body, (*found[1], found[0].anchor))
             outer = _outer_lock(analysis, body, changing)
             here, lock = Point(body, event.op), outer or source_name(hold.lock.cls)
+            kinds = [analysis.happens_before.orders(Point(w.body, w.op), here) for w in changing]
+            calls = (e for f in analysis.graph.frames_of[body].values() for e in f.callers)
+            stops = [(edge.caller.body, edge.call.line) for edge in calls]
+            is_joined = bool(stops) and all(analysis.joins.have_ended([s], rivals) for s in stops)
             signs = (
+                (grounds.ORDERED, set(kinds) == {"flag"}),
                 (grounds.COVERED_BY_CALLERS, bool(outer)),
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),
-                (grounds.WRITERS_JOINED, any(map(is_group_wait, body.calls))),
+                (grounds.WRITERS_JOINED, is_joined or any(map(is_group_wait, body.calls))),
                 (grounds.OUTSIDE_THE_FORK, analysis.workers.are_joined_around(here, rivals)),
                 (
                     grounds.COPY_ON_WRITE,
@@ -175,9 +181,8 @@ def _escapes(
                 (grounds.UNUSED, analysis.contexts.is_unused(body)),
             )
             evidence = grounds.ESCAPES.at(writer.body, writer.line, writer=writer.body.name)
-            against = (
-                ground.at(body, event.op.line, lock=lock) for ground, holds in signs if holds
-            )
+            words = {"lock": lock, "signal": SIGNAL_NAMES["flag"]}
+            against = (ground.at(body, event.op.line, **words) for ground, holds in signs if holds)
             yield Fault(
                 rule=RULE,
                 cls=hold.lock.cls,

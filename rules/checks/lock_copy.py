@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
-from rules.ir.ops import Assign, Body, Call, Copy, LockOp, MemoryOp, Op, Path, Return
+from rules.ir.ops import Assign, Body, Call, Copy, LockOp, MemoryOp, Op, Path, Return, Value
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.program import short
@@ -31,7 +31,9 @@ that was held at that moment stays held for ever in the copy.""",
 	return len(s.items)
 }""",
     limits="""Of the types in dependencies, only those in the catalog are known to contain a lock.
-Copying a new value, or a package variable that is only ever copied, is a note.""",
+Copying a new value, or a package variable that is only ever copied, is a note. So is a copy whose
+lock nothing uses, such as a snapshot for an encoder, unless a change adds it to an older
+function.""",
 )
 
 _HOW = {
@@ -74,6 +76,44 @@ def _objections(
     is_new = is_result and analysis.ownership.is_owned(body, copy.path, copy)
     if is_new or _is_moved(analysis, body, copy) or _is_a_template(analysis, copy, in_use):
         yield grounds.NEVER_USED.at(body, copy.line)
+    elif _leaves_its_lock_alone(analysis, body, copy):
+        yield grounds.IDLE_COPY.at(body, copy.line)
+
+
+def _leaves_its_lock_alone(analysis: Analysis, body: Body, copy: Copy) -> bool:
+    """Only the copy's other fields are used, or its lock is a library's own business."""
+    inside = analysis.types.lock_inside(copy.type)
+    if not inside.startswith("sync") and inside not in analysis.program.types:
+        return True
+    ops = [op for each in body.unit.bodies for op in each.ops()]
+    names = _names(ops, copy)
+    if copy.how == "argument":
+        calls = (call for call in body.calls if any(arg.path == copy.path for arg in call.args))
+        return all(call.dispatch == "foreign" for call in calls)
+    if not names or copy.how not in ("receiver", "parameter", "range", "assignment"):
+        return False
+    values = [value for op in ops for value in _operands(op) if value.path[:1] in names]
+    types = analysis.types
+    return not any(
+        types.lock_inside(pointee(value.type)) or len(value.path) == 1 for value in values
+    )
+
+
+def _names(ops: list[Op], copy: Copy) -> set[Path]:
+    """The variables that hold the copy."""
+    assigned = (op.variable for op in ops if type(op) is Assign and op.line == copy.line)
+    given = [copy.text] * (copy.how in ("receiver", "parameter"))
+    return {(name,) for name in (*assigned, *given)}
+
+
+def _operands(op: Op) -> Sequence[Value]:
+    """Except what a library is given to read, such as an encoder."""
+    if type(op) is Call:
+        return op.args[: op.has_receiver] if op.dispatch == "foreign" else op.args
+    if type(op) is Return:
+        return op.values
+    value = op.lock if type(op) is LockOp else getattr(op, "value", None)
+    return [value] if value else []
 
 
 def _is_moved(analysis: Analysis, body: Body, copy: Copy) -> bool:
@@ -124,8 +164,7 @@ def _given(op: Op) -> list[Path]:
 def _advice(analysis: Analysis, body: Body, copy: Copy) -> str:
     """Through a pointer, what is done to a copy that is kept would be done to the original."""
     ops = [op for each in body.unit.bodies for op in each.ops()]
-    names = {op.variable for op in ops if type(op) is Assign and op.line == copy.line}
-    names.update([copy.text] * (copy.how in ("receiver", "parameter")))
+    names = {name for (name,) in _names(ops, copy)}
     roots = ("".join(value.path) for end in body.returns for value in end.values)
     is_kept = copy.how in ("return", "literal", "send") or not names.isdisjoint(roots)
     is_locked = any(type(op) is LockOp and op.lock.path[0] in names for op in ops)

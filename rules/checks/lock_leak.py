@@ -11,6 +11,7 @@ from rules.checks.lock_leak_text import Leak, describe
 from rules.checks.lock_leak_unreleased import Unreleased
 from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
 from rules.locksets.outcomes import are_told_apart, differ_by_flag
+from rules.locksets.pairing import is_held_by_the_batch
 from rules.locksets.state import Exit, Flow, Hold
 from rules.rule import Rule
 from rules.verdicts import decide
@@ -66,8 +67,10 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 may_be_handed = kind in ("continue", "return") and not is_keyless
                 is_handed = may_be_handed and is_left_for_another(analysis, flow, hold, line)
                 against = [grounds.HANDED_OVER.at(*place)] * is_handed
-                if kind == "return" and _asks_a_releaser(analysis, flow, hold, line):
+                if kind in ("return", "continue") and _asks_a_releaser(analysis, flow, hold, line):
                     against.append(grounds.MAY_BE_RELEASED.at(*place))
+                if is_held_by_the_batch(analysis.effects, flow, hold.lock.cls):
+                    against.append(grounds.COUNTED.at(*place))
                 yield Fault(
                     rule=RULE,
                     cls=hold.lock.cls,
@@ -115,7 +118,8 @@ def _releases_unclearly(analysis: Analysis, body: Body, call: Call, hold: Hold) 
 def _asks_a_releaser(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
     """It returns on the answer of a helper that at times unlocks, and that may be what it says."""
     blocks = (event.block for event in flow.events if event.op.line == line)
-    tests = [test for block in blocks for test, is_true in block.tests[-1:] if is_true]
+    passed = (passed for block in blocks for passed in block.tests[-1:])
+    tests = [test for test, is_true in passed if is_true or test.key.startswith("( ")]
     calls = (op for op in analysis.sections.tested(flow, tests) if type(op) is Call)
     return any(_releases_unclearly(analysis, flow.body, call, hold) for call in calls)
 

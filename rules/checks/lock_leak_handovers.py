@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, LockOp, MemoryOp, Op, Select
+from rules.ir.ops import Body, LockOp, MemoryOp, Op, Return, Select, Value, communications
+from rules.locksets.pairing import never_taken
 from rules.locksets.state import Flow, Hold
 
 
@@ -14,7 +15,56 @@ def is_left_for_another(analysis: Analysis, flow: Flow, hold: Hold, line: int) -
         or _is_sent_on(flow, hold)
         or _is_listed_for_release(analysis, flow, hold)
         or _is_released_on_a_flag(analysis, flow, hold, line)
+        or _is_told_by_its_result(analysis, flow, hold, line)
+        or _is_set_aside(analysis, flow, hold)
     )
+
+
+def _is_told_by_its_result(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    """A caller takes the lock over, and results that aren't followed may tell it when to."""
+    kept = [way for way in flow.exits if way.op.line == line and hold in way.holds]
+    free = [way for way in flow.exits if not way.holds]
+    is_failure = [type_.name for type_ in flow.body.result_types[-1:]] == ["error"]
+    return (
+        bool(kept and flow.body.result_types)
+        and not (is_failure and any(way.results[-1:] == (True,) for way in kept))
+        and all(_may_differ(one.op, other.op) for one in kept for other in free)
+        and analysis.effects.is_taken_over(flow.body, hold.lock.cls)
+    )
+
+
+def _may_differ(one: Return, other: Return) -> bool:
+    """In something other than a plain yes or no, which the flow analysis would have followed."""
+    pairs = list(zip(one.values, other.values, strict=False))
+    if any(a.type.name == "bool" and None not in (a.truth, b.truth) for a, b in pairs):
+        return False
+    return any(
+        (a.path, a.constant, a.truth) != (b.path, b.constant, b.truth) or not _is_named(a)
+        for a, b in pairs
+    )
+
+
+def _is_named(value: Value) -> bool:
+    return bool(value.path) or value.constant is not None or value.truth is not None
+
+
+def _is_set_aside(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+    """The locked object goes into a local or a channel, and is unlocked when it comes out."""
+    body, holder = flow.body, (hold.op.lock if type(hold.op) is LockOp else hold.lock).path[:-1]
+    held = [event.op for event in flow.events if hold in event.holds]
+    sent = (case.value for op in held for case in communications(op) if case.value)
+    if any(value.path == holder for value in sent):
+        return any(
+            release.lock.cls == hold.lock.cls
+            for other in analysis.flows.values()
+            for release in never_taken(analysis.effects, other)
+        )
+    keepers = {path[0] for path, value in body.unit.stores if value.path == holder}
+    keepers.update(name for name, paths in body.unit.assigned.items() if holder in paths)
+    ops = (op for inner in body.unit.bodies for op in inner.ops() if type(op) is LockOp)
+    later = (op for op in ops if op.action == "unlock" and op.lock.path[-1] == hold.lock.cls)
+    keepers = keepers.intersection(body.locals).difference(holder[:1])
+    return any(op.lock.path[0] in keepers for op in later)
 
 
 def _is_kept_on_record(analysis: Analysis, flow: Flow, hold: Hold) -> bool:

@@ -14,7 +14,9 @@ from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
 from rules.checks.routes import against_route, is_guessed
+from rules.concurrency.happens_before import Point
 from rules.concurrency.ownership import OWNED
+from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.ir.ops import Body, LockOp, Op, Path
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
@@ -212,6 +214,11 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
         root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
         if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
+        points = (Point(each.frame.body, each.event.op) for each in (site, other))
+        if site.frame.body is not other.frame.body and (
+            kind := analysis.happens_before.keeps_apart(*points)
+        ):
+            return [grounds.ORDERED.at(*_place(site), signal=SIGNAL_NAMES[kind])]
     return _against_site(analysis, site)
 
 

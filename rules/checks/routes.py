@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rules import grounds
 from rules.checks.analysis import Analysis
+from rules.ir.ops import Path
 from rules.locksets.call_graph import Edge
 from rules.locksets.reach import MOST_DOUBT, Item, Reach, Route
 from rules.verdicts import Citation
@@ -16,6 +17,33 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
         yield grounds.INFEASIBLE.at(*dead)
     if double := next((body for body in route.bodies if body.is_test_support), None):
         yield grounds.TEST_DOUBLE.at(double, double.line)
+    if done := _earlier_first_time(analysis, route):
+        yield grounds.ALREADY_DONE.at(
+            done.caller.body, done.call.line, helper=done.callee.body.name
+        )
+
+
+def _earlier_first_time(analysis: Analysis, route: Route) -> Edge | None:
+    """An earlier call of a helper on the route, on the same object, which acts only once."""
+    (frame, event), identity = route.first, analysis.identity
+    control, flags = analysis.effects.control(frame.body), analysis.happens_before.flags
+    onward = (*(edge.event for edge in route.edges[1:]), route.event)
+    for position, (edge, then) in enumerate(zip(route.edges, onward, strict=False)):
+        helper = edge.callee.body
+        if not (helper.is_method and flags.is_for_the_first_time(helper, then)):
+            continue
+        own: Path = (helper.params[0],)
+        for step in reversed(route.edges[: position + 1]):
+            own = own and identity.to_caller(own, step.invocation)
+        for earlier in (e for e in frame.calls if e.callee.body is helper and not e.event.holds):
+            is_alike = identity.to_caller((helper.params[0],), earlier.invocation) == own != ()
+            if (
+                is_alike
+                and earlier.call.mode == "now"
+                and control.always_passes(earlier.call, event.op)
+            ):
+                return earlier
+    return None
 
 
 def is_guessed(route: Route) -> bool:

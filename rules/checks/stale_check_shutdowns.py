@@ -50,7 +50,9 @@ def _looks(
     nearest = later.event.block.tests[-TESTS_BEFORE_A_HOLD:]
     passed = [(test, outcome, analysis.sections.tested(flow, [test])) for test, outcome in nearest]
     for first in (s for s in reversed(earlier) if s.object == later.object):
-        reads = [a for a in first.accesses if not (a.write or a.location.is_inside)]
+        looked_into = {a.location.anchor for a in first.accesses if a.location.elements}
+        plain = (a for a in first.accesses if not (a.write or a.location.is_inside))
+        reads = [a for a in plain if a.location.anchor not in looked_into or a.tests]
         for test, outcome, origins in passed:
             is_asked = first.is_call and first.op in origins
             for read in reads:

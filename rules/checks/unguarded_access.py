@@ -78,7 +78,9 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
 
 def _is_deleted(analysis: Analysis, cls: str) -> bool:
     types = analysis.types
-    is_there = cls in types.own_locks.get(scope_of(cls), ())
+    is_there = (
+        cls in types.own_locks.get(scope_of(cls), ()) or cls in analysis.acquisitions.of_class
+    )
     return not ("|" in cls or is_there or pointee(types.declared_type(cls)).name == COND)
 
 
@@ -188,7 +190,9 @@ def _named_rival(analysis: Analysis, race: Race) -> Access:
     """A write can be its own rival, but another one says more, unless some callers lock for it."""
     if race.is_fan_out or analysis.guards.protection(race.access, race.cls).locked:
         return race.rivals[0]
-    return next((rival for rival in race.rivals if rival is not race.access), race.rivals[0])
+    others = [rival for rival in race.rivals if rival is not race.access]
+    apart = (r for r in others if analysis.witnesses.runs_elsewhere(r.body, race.access.body))
+    return next(apart, (*others, *race.rivals)[0])
 
 
 def _other_party(analysis: Analysis, race: Race) -> str:
@@ -203,7 +207,7 @@ def _other_party(analysis: Analysis, race: Race) -> str:
                 "Another goroutine" if rival.body.parent else f"Another call of `{rival.body.name}`"
             )
         told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
-        if root := analysis.contexts.goroutine_above(rival.body):
+        if root := analysis.contexts.goroutine_above(rival.body, besides=race.access.body):
             which = "that runs `{}`" if root.parent is None else "that `{}` starts"
             if root.is_returned:
                 which = "that runs what `{}` returns"

@@ -113,9 +113,10 @@ class Contexts:
                 return None
         return next((root.body for root in roots or () if self.runs_once(root)), None)
 
-    def goroutine_above(self, body: Body) -> Body | None:
-        """The first function of some goroutine that is known to run it."""
-        started = (root.body for root in self.of(body) or () if root.started_by and not root.bound)
+    def goroutine_above(self, body: Body, besides: Body | None = None) -> Body | None:
+        """The first function of some goroutine that is known to run it, and not the other."""
+        roots = (self.of(body) or _NO_ROOTS) - ((besides and self.of(besides)) or _NO_ROOTS)
+        started = (root.body for root in roots if root.started_by and not root.bound)
         return min(started, key=lambda root: root.key, default=None)
 
     def is_unused(self, body: Body) -> bool:

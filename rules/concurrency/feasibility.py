@@ -110,8 +110,9 @@ class Feasibility:
         if callee is None or len(callee.result_types) != 1:
             return None
         known = _passed(callee, callee.params, call, facts)
-        if not any(key in dict(known) for _, key, _ in callee.blocks[0].exits):
-            return None  # It does not begin by testing what it is given.
+        is_maker = callee.result_types[0].kind == "pointer" and bool(callee.unit.made)
+        if not (is_maker or any(key in dict(known) for _, key, _ in callee.blocks[0].exits)):
+            return None  # It makes no object, and does not begin by testing what it is given.
         ends = ((end, self._at(callee, end, known, 0)) for end in callee.returns)
         results = {_fact(end.values[0], at) for end, at in ends if at is not None and end.values}
         return results.pop() if len(results) == 1 else None

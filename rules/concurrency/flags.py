@@ -101,6 +101,14 @@ class Flags:
         """The fields, each read under a lock, whose values decide whether the block runs."""
         return {field for test, _ in block.tests for field in self.tested_by(body, test)}
 
+    def is_for_the_first_time(self, body: Body, event: Event) -> bool:
+        """It is a `Once`, or lies behind a flag that the function goes on to raise for good."""
+        if getattr(event.op, "once", False) or getattr(event.op, "name", "") == "sync:Once.Do":
+            return True
+        tests = (test for test, truth in event.block.tests if not truth and test.key[:2] != "( ")
+        flags = {Flag(field, True) for test in tests for field in self.tested_by(body, test)}
+        return bool(flags) and any(self.set_by(body, op) in flags for op in body.ops())
+
     def tested_by(self, body: Body, test: Test) -> set[str]:
         return {self._field_of(body, use, CALLS_TO_A_SIGNAL) for use in test.uses} - {""}
 

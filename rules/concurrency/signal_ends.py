@@ -29,6 +29,15 @@ from rules.locksets.effects import Effects
 from rules.thresholds import CALLS_TO_A_SIGNAL
 
 Kind = Literal["start", "close", "channel", "handshake", "group", "once", "flag"]
+SIGNAL_NAMES: dict[Kind, str] = {
+    "start": "the start of a goroutine",
+    "close": "the closing of a channel",
+    "channel": "a channel",
+    "handshake": "a handshake on a channel",
+    "group": "a wait for the goroutines",
+    "once": "a `sync.Once`",
+    "flag": "a flag that is set under the lock",
+}
 
 
 class Signal(NamedTuple):

@@ -51,6 +51,11 @@ class Witnesses:
         theirs = (root for rival in rivals for root in self._contexts.all_roots(rival))
         return any(root.started_by and root.body not in mine for root in theirs)
 
+    def runs_elsewhere(self, rival: Body, body: Body) -> bool:
+        """Some goroutine, or some caller outside the tree, runs the rival and not the other."""
+        mine = {root.body for root in self._contexts.all_roots(body)}
+        return any(root.body not in mine for root in self._contexts.all_roots(rival))
+
     def can_be_joined(self, body: Body) -> bool:
         """A goroutine of the tree, or a library's, runs it."""
         roots = self._contexts.all_roots(body)
@@ -58,9 +63,18 @@ class Witnesses:
 
     def only_initialises(self, body: Body) -> bool:
         """It runs only before `main` does."""
+        return self.only_registers(body) and self._program.is_in_a_command(body.file)
+
+    def only_registers(self, body: Body) -> bool:
+        """Package initialisers call it, and nothing else in the tree does."""
         roots = self._contexts.all_roots(body)
-        is_early = bool(roots) and all(initialises_package(root.body) for root in roots)
-        return is_early and self._program.is_in_a_command(body.file)
+        return bool(roots) and all(initialises_package(root.body) for root in roots)
+
+    def is_left_to_main(self, body: Body) -> bool:
+        """Its package is a command's, in which only `main` itself gets there."""
+        roots = self._contexts.all_roots(body)
+        is_main = len(roots) == 1 and self._contexts.is_main(roots[0].body)
+        return is_main and self._program.is_in_a_command(body.file)
 
     def is_idle(self, body: Body) -> bool:
         """Nothing in the tree runs it, and its package is no library for others."""

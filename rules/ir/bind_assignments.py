@@ -24,6 +24,7 @@ from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
 
 _COPIED_SHAPES = ("basic", "struct", "array")
+_WRAPPED_SHAPES = ("func", "interface", "foreign")
 
 
 class AssignmentBinder(CallBinder, ABC):
@@ -55,9 +56,20 @@ class AssignmentBinder(CallBinder, ABC):
         if isinstance(exprs[0], go.Slice) and exprs[0].bounds == [go.Literal(0)]:
             self.write_elements(assigned[0][0], self.line)  # `x[:0]` is there to be filled again.
         for target, (value, uses) in zip(targets, assigned, strict=False):
+            self._note_wrapping(target, exprs[0])
             self.store(target, value, uses, declared, updates=statement.updates)
         if len(targets) == 1 and type(targets[0]) is go.Local and not statement.updates:
             self._note_condition(targets[0].name, exprs[0], assigned[0][0])
+
+    def _note_wrapping(self, target: go.Expr, expr: go.Expr) -> None:
+        """In `f = wrap(f)`, what the call is given can't be what it returns."""
+        if type(target) is not go.Local or type(expr) is not go.Call or target not in expr.args:
+            return
+        name, known = target.name, self.variables.get(target.name)
+        is_plain = known and name in self.body.locals and not self.loop
+        if known and is_plain and self.types.shape(known.type) in _WRAPPED_SHAPES:
+            self.wrapped[name] = self.unit.node((self.temporary(),))
+            self.flow(known, self.wrapped[name], known.type)
 
     def _note_condition(self, variable: str, expr: go.Expr, value: Value) -> None:
         is_negated = False
@@ -148,7 +160,7 @@ class AssignmentBinder(CallBinder, ABC):
         if known is None:
             self.body.locals[name] = None
         type_ = declared or (known.type if known and known.type != UNKNOWN else value.type)
-        node = self.unit.node((name,))
+        node = self.wrapped.get(name) or self.unit.node((name,))
         self.flow(value, node, type_)
         self.emit(Assign(self.line, name, value, uses))
         if known is not None:

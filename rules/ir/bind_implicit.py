@@ -91,11 +91,19 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         """A library calls the first of these methods that its argument has."""
         is_object = arg.type.kind == "pointer" and arg.path
         members = (self.types.member(arg.type, method) for method in methods if is_object)
-        if member := next((m for m in members if m and m.kind == "method"), None):
+        fitting = (m for m in members if m and m.kind == "method" and self._fits_a_library(m.name))
+        if member := next(fitting, None):
             receiver = Value(arg.type, extend(arg.path, *member.steps))
             self._emit_implicit(op, "static", member.name, receiver)
         elif len(methods) == 1 and self._is_left_to_callers(arg):
             self._emit_implicit(op, "method", f".{methods[0]}", arg)
+
+    def _fits_a_library(self, method: str) -> bool:
+        """An `Error` or a `String` with another signature is an ordinary method."""
+        function, _ = self.program.functions.get(method, (None, None))
+        if function is None or function.name not in _FORMATTERS:
+            return True
+        return len(function.params) == 1 and [r.type.name for r in function.results] == ["string"]
 
     def _is_left_to_callers(self, arg: Value) -> bool:
         """It is a parameter of an interface type, so each caller decides which method runs."""

@@ -51,6 +51,8 @@ class Builder:
         self.loop: ops.Loop | None = None
         self.in_branch = False
         self.variables: dict[str, Value] = {}
+        self.wrapped: dict[str, str] = {}
+        """The later value-flow node of each variable that has been given a wrapper of itself."""
         self.used: list[str | MemoryOp | Call] = []
         self._temporaries = 0
         self.has_local_mutex = False

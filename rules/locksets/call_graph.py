@@ -220,7 +220,9 @@ class CallGraph:
         bound: dict[str, Tokens] = {}
         if callee.parent is not None and callee.unit is frame.body.unit:
             known = {**frame.flags, **dict(event.conditions)}
-            flags = {n: truth for n, truth in known.items() if self._is_captured_flag(callee, n)}
+            flags = {
+                n: truth for n, truth in known.items() if self._is_captured_flag(invocation, n)
+            }
             bound = {n: tokens for n, tokens in frame.bound.items() if n not in callee.params}
         if invocation.indirect or not self._bindable(callee):
             return flags, bound
@@ -233,8 +235,14 @@ class CallGraph:
                 bound[name] = tokens
         return flags, bound
 
-    def _is_captured_flag(self, closure: Body, name: str) -> bool:
-        return name not in closure.locals and name not in closure.unit.reassigned
+    def _is_captured_flag(self, invocation: Invocation, name: str) -> bool:
+        """It is set once, or only by a function that waits for the closure to return."""
+        closure, unit = invocation.target.body, invocation.caller.unit
+        is_direct = not invocation.indirect and invocation.call.mode != "go"
+        is_steady = name not in unit.reassigned or (
+            is_direct and name not in self._effects.assigned_by_closures(unit.bodies[0])
+        )
+        return is_steady and name not in closure.locals
 
     def _given(self, target: Target, call: Call) -> Iterator[tuple[str, bool, Value]]:
         for position, name, is_flag in self._bindable(target.body):

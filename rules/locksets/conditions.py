@@ -21,6 +21,11 @@ class Correlations:
         self._comparisons = {k: c for k, c in body.unit.comparisons.items() if c[0] not in hidden}
         params = zip(body.params, body.param_types, strict=True)
         self._integers = {name for name, type_ in params if type_.name in INTEGER_TYPES}
+        heads = {block.loop: block for block in reversed(body.blocks) if block.loop}.values()
+        bounds = (self._comparisons.get(key) for head in heads for _, key, _ in head.exits)
+        exact = {(name, limit) for name, sign, limit in self._comparisons.values() if sign == "=="}
+        self._limits = {c[0]: c[2] for c in bounds if c and c[1] == "<" and (c[0], c[2]) in exact}
+        """A loop's counter that is compared with its limit afterwards does not go past that."""
         mentions = [(key, block) for block in body.blocks for key in _keys_in(block)]
         self._keys: dict[str, set[str]] = {}
         self._last: dict[str, int] = {}
@@ -85,7 +90,9 @@ class Correlations:
             constant = self._comparisons[key][2]
             if isinstance(constant, int):
                 around = constant - step, constant, constant + step
-                yield from (n for n in around if n >= 0 or not is_length)
+                limit = self._limits.get(subject)
+                most = limit if isinstance(limit, int) else sys.maxsize
+                yield from (n for n in around if n <= most and (n >= 0 or not is_length))
             else:
                 yield from (constant, "", f"{constant}\0")
 

@@ -188,6 +188,21 @@ class Effects:
         """The functions that release a lock of this class for their callers."""
         return [body for body in self.unbalanced if cls in self.flows[body].expects]
 
+    def is_taken_over(self, body: Body, cls: str) -> bool:
+        """A caller that does not hold the lock goes on to unlock it, so it counts on getting it."""
+        fronts = self.identity.forwarders.fronts(body)
+        for caller in {caller for front in fronts for caller in self.callers[front]}:
+            own = [op for op in caller.ops() if type(op) is LockOp] if caller.has_locks else []
+            own = [op for op in own if self.hold(caller, op).lock.cls == cls]
+            unlocks = {op for op in own if op.action == "unlock"}
+            locks, between = {*own} - unlocks, self.control(caller).between
+            under = {op for lock in locks for op in between(lock, unlocks)}
+            for call in (call for call in caller.calls if unlocks and call not in under):
+                is_of_it = any(i.target.body in fronts for i in self.invocations(caller, call))
+                if is_of_it and not unlocks.isdisjoint(between(call, locks)):
+                    return True
+        return False
+
     def _possible_releases(self, invocations: list[Invocation]) -> Iterator[tuple[Lock, bool]]:
         for invocation in invocations:
             for outcome in self.flows[invocation.target.body].outcomes:

@@ -75,9 +75,21 @@ class Walk:
                     queued.add(target.index)
                     heapq.heappush(pending, target.index)
         self.flow.events = [event for events in self.events.values() for event in events]
-        self.flow.exits = list(self.exits.values())
+        self.flow.exits = self._with_failures_told(list(self.exits.values()))
         self.flow.outcomes = summarise(self.flow, self.assigned)
         return self.flow
+
+    def _with_failures_told(self, exits: list[Exit]) -> list[Exit]:
+        """Where a caller takes over the lock that comes with a nil error, other errors are set."""
+        if [type_.name for type_ in self.body.result_types[-1:]] != ["error"]:
+            return exits
+        unsure = [way for way in exits if not way.holds and way.results[-1:] == (None,)]
+        kept = [way for way in exits if way.holds and way.results[-1:] == (False,)]
+        if not (
+            unsure and kept and self.effects.is_taken_over(self.body, kept[0].holds[0].lock.cls)
+        ):
+            return exits
+        return [replace(w, results=(*w.results[:-1], True)) if w in unsure else w for w in exits]
 
     def _leave(self, block: Block, ways: list[Way]) -> Iterator[tuple[Block, Way]]:
         # Other code can change a field between two tests, so such a fact may only choose between
@@ -255,6 +267,7 @@ class Walk:
                 is_certain = is_sure or (not after.holds and _RELEASED + lock.cls not in known)
                 release = Hold(lock, read, call)
                 after, known = self._release(release, after, known, certain=is_certain)
+            self.flow.is_exact &= outcome.is_exact or after.dropped == state.dropped
             for lock, read in outcome.acquired:
                 after, known = self._acquire(Hold(lock, read, call), after, known)
                 if is_sure:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from msgspec.structs import replace
 
-from rules.ir.ops import Body
+from rules.ir.ops import Assign, Body, Call, MemoryOp, Test
 from rules.locksets.state import Exit, Flow, Outcome
 from rules.pointers.identity import UNKNOWN_ROOT
 
@@ -17,7 +17,9 @@ def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
     if not any(way.holds or way.dropped for way in flow.exits):
         return ()
     ways = flow.exits
-    if not all(_alike(a, b) or are_told_apart(body, a, b) for a, b in combinations(ways[:40], 2)):
+    if _releases_at_most_once(flow):
+        ways = [replace(way, facts={}, results=()) for way in ways if way.dropped]
+    elif not all(_alike(a, b) or are_told_apart(body, a, b) for a, b in combinations(ways[:40], 2)):
         least = min(ways, key=lambda way: (len(way.holds) + len(way.dropped), len(way.holds)))
         ways = [replace(way, facts={}, results=()) for way in ways if _alike(way, least)]
     outcomes = dict.fromkeys(
@@ -25,6 +27,49 @@ def summarise(flow: Flow, assigned: set[str]) -> tuple[Outcome, ...]:
         for way in ways
     )
     return tuple(outcomes) if any(o.acquired or o.released for o in outcomes) else ()
+
+
+def _releases_at_most_once(flow: Flow) -> bool:
+    """It unlocks behind a flag that it then turns over, so after any call the lock is free."""
+    body = flow.body
+    if any(way.holds for way in flow.exits) or all(way.dropped for way in flow.exits):
+        return False
+    if body.parent and not body.is_returned and flow.is_exact:
+        followed = (name for way in flow.exits for name in way.facts if name.startswith(ON_ENTRY))
+        if any(followed):
+            return False  # The function around it follows the flag itself.
+    releases = {hold.op for way in flow.exits for hold in way.dropped}
+    blocks = [block for block in body.blocks if not releases.isdisjoint(block.ops)]
+    return all(
+        any(_is_turned_over(body, passed) for passed in block.tests)
+        and all(_is_turned_over(body, passed) or _is_there(body, passed) for passed in block.tests)
+        for block in blocks
+    )
+
+
+def _is_turned_over(body: Body, passed: tuple[Test, bool]) -> bool:
+    """The test swaps the flag itself, or every path that passes it sets the opposite."""
+    test, truth = passed
+    if any(type(use) is Call and _swaps(use) for use in test.uses):
+        return True
+    tested = {use.path for use in test.uses if type(use) is MemoryOp} or {(test.key,)}
+    ops = (op for block in body.blocks if block.tests[-1:] == (passed,) for op in block.ops)
+    return any(
+        (op.path if isinstance(op, MemoryOp) else (op.variable,)) in tested
+        for op in ops
+        if isinstance(op, MemoryOp | Assign) and op.value and op.value.truth is (not truth)
+        if not test.key.startswith("( ") and test.key not in (*body.params, *body.locals)
+    )
+
+
+def _swaps(call: Call) -> bool:
+    is_on_a_flag = any(arg.truth is not None or arg.constant == 1 for arg in call.args[1:])
+    return call.name.startswith("sync/atomic:") and "Swap" in call.name and is_on_a_flag
+
+
+def _is_there(body: Body, passed: tuple[Test, bool]) -> bool:
+    test, truth = passed
+    return body.is_method and truth and test.nil_check and test.key == body.params[0]
 
 
 def _outcome(body: Body, way: Exit, assigned: set[str]) -> Outcome:

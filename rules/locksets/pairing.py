@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Call, LockOp, Op, Unit
+from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Assign, Call, LockOp, Op, Test, Unit
 from rules.locksets.effects import Effects
 from rules.locksets.state import Flow, Hold
 
@@ -49,6 +49,28 @@ def count_unpaired(effects: Effects, unit: Unit, cls: str) -> tuple[int, int]:
         sum(hold.lock.cls == cls for flow in flows for hold in never_released(flow)),
         sum(hold.lock.cls == cls for flow in flows for hold in never_taken(effects, flow)),
     )
+
+
+def is_held_by_the_batch(effects: Effects, flow: Flow, cls: str) -> bool:
+    """One turn of a loop locks and a later one unlocks, by two tests of what it counts."""
+    body = flow.body
+    own = [
+        (op.action, block)
+        for block in body.blocks
+        for op in block.ops
+        if type(op) is LockOp and block.loop and block.is_branch
+        if effects.hold(body, op).lock.cls == cls
+    ]
+    for start in (block for action, block in own if action == "lock" and block.tests):
+        first = start.tests[-1][0]
+        looped = [op for block in body.blocks if block.loop is start.loop for op in block.ops]
+        counted = {op.variable for op in looped if type(op) is Assign} & {*first.key.split()[1:]}
+        later = (op for op in looped if type(op) is Test and op.line > first.line)
+        ends = (b for action, b in own if action == "unlock" and b.loop is start.loop)
+        is_apart = any(end.index > start.index and start.tests[-1] not in end.tests for end in ends)
+        if is_apart and any(t.key != first.key and counted & {*t.key.split()} for t in later):
+            return True
+    return False
 
 
 def passes_its_address(unit: Unit, cls: str) -> bool:

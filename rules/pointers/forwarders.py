@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 
-from rules.ir.ops import Body, Return, Value
+from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Value
 
 
 def is_forwarder(body: Body) -> bool:
@@ -19,8 +19,13 @@ def is_forwarder(body: Body) -> bool:
         (call.dispatch, call.mode) == ("static", "now")
         and call.has_receiver == body.is_method
         and all(_is_passed_on(body, arg) for arg in call.args)
-        and all(op is call or type(op) is Return for op in body.ops())
+        and all(op is call or type(op) is Return or _reads_result(op, call) for op in body.ops())
     )
+
+
+def _reads_result(op: Op, call: Call) -> bool:
+    """To return a collection counts as reading its elements."""
+    return type(op) is MemoryOp and not op.write and op.path == (call.result, "[]")
 
 
 def _is_passed_on(body: Body, arg: Value) -> bool:

@@ -12,26 +12,17 @@ from rules.concurrency.crowds import Crowds
 from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Sharing
-from rules.concurrency.signal_ends import ONCE_CALLS, Kind
+from rules.concurrency.signal_ends import ONCE_CALLS, SIGNAL_NAMES, Kind
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.entry import EntryLocks
+from rules.locksets.state import Event
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Accesses, Location
 from rules.races.guards import Guards
 from rules.races.protection import Chain
 from rules.thresholds import BARE_WAYS_WEIGHED, RIVALS_WEIGHED
 from rules.verdicts import Citation
-
-_SIGNALS: dict[Kind, str] = {
-    "start": "the start of a goroutine",
-    "close": "the closing of a channel",
-    "channel": "a channel",
-    "handshake": "a handshake on a channel",
-    "group": "a wait for the goroutines",
-    "once": "a `sync.Once`",
-    "flag": "a flag that is set under the lock",
-}
 
 
 class Conflict(NamedTuple):
@@ -61,7 +52,8 @@ class Conflicts:
     def of(self, access: Access, chain: Chain, others: list[Access] | None = None) -> Conflict:
         """`chain` is the way in which the access is reached."""
         body, line, location = access.body, access.line, access.location
-        if access.is_of_copy and self.is_taken_out(access.getter or body, location):
+        givers = (access.getter or body, *self._fetchers(access))
+        if access.is_of_copy and any(self.is_taken_out(giver, location) for giver in givers):
             return Conflict([], grounds.TAKEN_OUT.at(body, line))
         if others is None:
             others = (self._guards.live if access.write else self._guards.live_writes)(location)
@@ -78,6 +70,16 @@ class Conflicts:
         if rivals and (dead := self._feasibility.dead_end(chain.edges, body, access.op)):
             return Conflict([], grounds.INFEASIBLE.at(*dead))
         return Conflict(list(rivals.values()), proof)
+
+    def _fetchers(self, access: Access) -> list[Body]:
+        """The helper whose result it uses."""
+        op, unit = access.op, access.body.unit
+        call, _ = unit.results.get(op.path[0] if type(op) is MemoryOp else "", (None, 0))
+        frames = self._graph.frames_of[access.body].values() if call else ()
+        callees = (
+            edge.callee.body for frame in frames for edge in frame.calls if edge.call is call
+        )
+        return list(map(self._guards.forwarders.worker, callees))
 
     def is_infeasible(self, access: Access, chain: Chain) -> bool:
         return bool(self._feasibility.dead_end(chain.edges, access.body, access.op))
@@ -115,13 +117,13 @@ class Conflicts:
         here = Point(access.body, access.op, chain.edges, chain.started)
         there = Point(rival.body, rival.op)
         if chain.sharing and self._have_ended(chain.sharing, here, rival.body):
-            return grounds.ORDERED.at(*place, signal=_SIGNALS["group"])
+            return grounds.ORDERED.at(*place, signal=SIGNAL_NAMES["group"])
         kind = self._order.keeps_apart(here, there)
         # Only a semaphore of one slot keeps two runs of the same line apart.
         kind = kind if rival is not access or kind == "handshake" else None
         kind = kind or self._is_only_reached_after_once(here, rival)
         kind = kind or ("once" if self._order.share_a_once(here, there) else None)
-        return grounds.ORDERED.at(*place, signal=_SIGNALS[kind]) if kind else None
+        return grounds.ORDERED.at(*place, signal=SIGNAL_NAMES[kind]) if kind else None
 
     def are_of_two_runs(self, access: Access, rival: Access) -> bool:
         """Of one goroutine: both have the state, or one finds it in the other's object."""
@@ -148,7 +150,10 @@ class Conflicts:
 
     def _is_left_to(self, goroutine: Frame, use: Access) -> bool:
         """Apart from the object's constructor, only this one goroutine gets there."""
-        ways = self._guards.protection(use, self._guards.candidates(use.location)[0])
+        cls, frames = self._guards.candidates(use.location)[0], self._graph.frames_of[use.body]
+        ways = self._guards.protection(use, cls)
+        if use.events[0].holds and use.holder and len(frames) == 1 and not use.body.is_exported:
+            ways = self._guards.protections.entering(*frames.values(), use.holder, cls)
         is_all = ways.constructed and not ways.unknown and 0 < len(ways.bare) < BARE_WAYS_WEIGHED
         is_its = all(way.started and way.started.callee is goroutine for way in ways.bare)
         return is_all and is_its and not ways.locked and self._contexts.runs_once(goroutine)
@@ -196,7 +201,8 @@ class Conflicts:
 
     def is_taken_out(self, body: Body, location: Location) -> bool:
         """It deletes what it has fetched, or it or a helper replaces that, so it alone has it."""
-        return self.is_replaced_by_helper(body, Location(location.anchor)) or any(
+        slots = Location(location.anchor), Location(location.anchor, elements=True)
+        return any(self.is_replaced_by_helper(body, slot) for slot in slots) or any(
             access.write
             and access.location.anchor == location.anchor
             and not access.location.inner
@@ -212,12 +218,48 @@ class Conflicts:
         helpers = (e.callee.body for e in edges if e.event.holds and e.call.line > fetched)
         workers = map(self._guards.forwarders.worker, helpers)
         uses = (access for helper in workers for access in in_body.get(helper, ()))
-        return any(access.location == slot and _replaces_always(access) for access in uses)
+        is_gone = _deletes if slot.elements else _replaces_always
+        return any(access.location == slot and is_gone(access) for access in uses)
 
     def _fills_replacement(self, write: Access) -> bool:
-        """The same function has just put a new value there, which nobody has been given yet."""
+        """A new value has just been put there, which nobody has been given yet."""
+        if not write.location.is_inside:
+            return False
+        body, slot = write.body, Location(write.location.anchor)
+        frames = self._graph.frames_of[body].values()
+        callers = [edge for frame in frames for edge in frame.callers_past_forwarders()]
+        is_open = self._guards.forwarders.is_exported(body) or self._contexts.starts_of(body)
+        is_private = bool(callers) and not is_open
+        return (
+            self._follows_its_own_replacement(write)
+            or any(self._is_replaced_in_the_hold(frame, write.events[0], slot) for frame in frames)
+            or (
+                is_private
+                and all(self._is_replaced_in_the_hold(e.caller, e.event, slot) for e in callers)
+            )
+        )
+
+    def _is_replaced_in_the_hold(self, frame: Frame, event: Event, slot: Location) -> bool:
+        """Earlier under the same locks, the function or a helper always stores a new value."""
+        in_body, worker = self._accesses.in_body, self._guards.forwarders.worker
+        steps = [(access.events[0], [access]) for access in in_body.get(frame.body, ())]
+        steps += (
+            (e.event, in_body.get(worker(e.callee.body), [])) for e in frame.calls if not e.doubt
+        )
+        control = self._guards.protections.control(frame.body)
+        return bool(self._entry.surely_held(frame, event)) and any(
+            access.location == slot
+            and _replaces_always(access)
+            and _is_made_there(access)
+            and earlier.holds == event.holds
+            and control.always_passes(earlier.op, event.op)
+            for earlier, accesses in steps
+            for access in accesses
+        )
+
+    def _follows_its_own_replacement(self, write: Access) -> bool:
         slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)
-        return write.location.is_inside and any(
+        return any(
             access.write
             and access.location == slot
             and access.line <= write.line
@@ -227,6 +269,18 @@ class Conflicts:
             and tests.issuperset(access.events[0].block.tests)
             for access in self._accesses.in_body[write.body]
         )
+
+
+def _is_made_there(write: Access) -> bool:
+    stored = write.stored
+    return stored is not None and (
+        stored.truth is True or "".join(stored.path) in write.body.unit.made
+    )
+
+
+def _deletes(access: Access) -> bool:
+    is_direct = type(access.op) is MemoryOp and not access.op.inserts and access.depth == 1
+    return access.write and is_direct and getattr(access.op, "value", None) is None
 
 
 def _replaces_always(access: Access) -> bool:

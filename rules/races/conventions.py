@@ -9,11 +9,13 @@ from itertools import chain as chain_of
 from rules import grounds
 from rules.concurrency.contexts import Contexts, is_group_wait, loops_for_events
 from rules.concurrency.happens_before import HappensBefore, Point
+from rules.concurrency.joins import Joins
 from rules.concurrency.lifecycle import Lifecycle
+from rules.concurrency.signal_ends import ONCE_CALLS
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Body, Call, ChannelOp, LockOp, MemoryOp, Op, Path, Select
+from rules.ir.ops import Assign, Body, ChannelOp, LockOp, MemoryOp, Op, Path, Select
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_hidden, source_name
 from rules.races.accesses import Access, Location
@@ -43,6 +45,7 @@ class Conventions:
         order: HappensBefore,
         witnesses: Witnesses,
         workers: Workers,
+        joins: Joins,
         protocols: Protocols,
         makers: Makers,
         conflicts: Conflicts,
@@ -50,7 +53,7 @@ class Conventions:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
         self._workers, self._protocols, self._makers = workers, protocols, makers
-        self._conflicts = conflicts
+        self._conflicts, self._joins = conflicts, joins
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -94,11 +97,18 @@ class Conventions:
                 grounds.JUST_MADE,
                 self._makers.is_just_made(access, chain) or cleans_up_after_failing(chain),
             ),
+            (grounds.SPENT_BY_MAKER, self._is_spent_by_its_maker(access, cls, chain)),
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
         )
         yield from (ground.at(*blamed, lock=source_name(cls)) for ground, holds in signs if holds)
         if not location.is_local:
+            is_registry = not (access.write or access.holder)
+            is_early = (
+                self._witnesses.only_registers if is_registry else self._witnesses.only_initialises
+            )
+            if all(is_early(rival.body) for rival in rivals):
+                yield grounds.WRITTEN_BY_INIT.at(rivals[0].body, rivals[0].line)
             if self._does_all_the_writing(access, cls, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
             yield from self._by_lifecycle(access, blamed, rivals)
@@ -118,6 +128,10 @@ class Conventions:
         theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
         is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))
         return bool(won) and is_in_line and all(won & self._order.flags_won(p) for p in theirs)
+
+    def _is_spent_by_its_maker(self, access: Access, cls: str, chain: Chain) -> bool:
+        is_once = any(edge.call.name in ONCE_CALLS for edge in chain.edges[-1:])
+        return is_once and self._guards.protection(access, cls).constructed
 
     def _has_only_idle_setters(self, access: Access, rivals: list[Access]) -> bool:
         writes = [access] if access.write else rivals
@@ -248,12 +262,12 @@ class Conventions:
         if type(hold.op) is LockOp and hold.op.action == "try":
             return False
         taking = (e for e in self._guards.protections.flows[body].events if e.op is hold.op)
-        tests = next(taking, event).block.tests
+        block = next(taking, event).block
+        tests = block.tests
         words = [word for test, _ in tests[-1:] for word in test.key.split()]
         # `if next != current { current = next; current.Lock() }` skips only a lock that is held.
-        is_on_data = (
-            words[:1] == ["("] and hold.lock.path[0] not in body.unit.assigned.keys() & words
-        )
+        assigned = (op for op in block.ops if type(op) is Assign)
+        is_on_data = words[:1] == ["("] and {op.variable for op in assigned}.isdisjoint(words)
         return not (is_on_data and set(event.block.tests) <= set(tests[:-1]))
 
     def _follows_a_join(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
@@ -275,12 +289,9 @@ class Conventions:
         return is_starter and (is_awaited or self._has_ended(body, line, access, rivals))
 
     def _has_ended(self, body: Body, line: int, access: Access, rivals: list[Access]) -> bool:
-        """The function has collected its goroutines, and they are the ones that run the rivals."""
-        own = {go.callee.body for f in self._graph.frames_of[body].values() for go in f.starts}
-        if not own or not _has_collected(body, line):
-            return False
-        reached = {access.body}.union(*map(self._contexts.reached_from, own))
-        return reached.issuperset(rival.body for rival in rivals)
+        """The function has collected goroutines, and they are the ones that run the rivals."""
+        others = (rival.body for rival in rivals if rival.body is not access.body)
+        return self._joins.have_ended([(body, line)], others)
 
     def _is_awaited_under(self, access: Access, chain: Chain, cls: str) -> bool:
         """A closure has yet to signal its starter, which keeps the lock and waits on a channel."""
@@ -327,31 +338,6 @@ class Conventions:
             and not is_set.isdisjoint(event.block.tests[-1:])
             for event in (flow.events if is_set else ())
         )
-
-
-def _has_collected(body: Body, line: int) -> bool:
-    """A loop that is over by then has taken its goroutines' results or slots, or awaited them."""
-    blocks = [block for block in body.blocks if block.loop and block.loop.end < line]
-    ops = [(block.loop, op) for block in blocks for op in block.ops]
-    starting = {loop for loop, op in ops if type(op) is Call and op.mode == "go"}
-    own = body.unit.capacities
-    if any(
-        type(op) is Call and op.name == "sync:Cond.Wait" for loop, op in ops if loop not in starting
-    ):
-        return True
-    return any(
-        type(op) is ChannelOp
-        and op.channel.source in own
-        and loop not in starting
-        and (op.action == "receive" or _refills(body, op))
-        for loop, op in ops
-    )
-
-
-def _refills(body: Body, send: ChannelOp) -> bool:
-    """An earlier send of the function took a slot of the same semaphore."""
-    earlier = (op for op in body.ops() if type(op) is ChannelOp and op.line < send.line)
-    return any((op.action, op.channel.path) == ("send", send.channel.path) for op in earlier)
 
 
 def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:

@@ -94,11 +94,10 @@ class Likelihood:
     def lack_of_a_witness(self, race: Race) -> Iterator[Citation]:
         rivals, code = [rival.body for rival in race.rivals], race.verdict.reasons[0].code
         is_distant = code in _OF_A_DISTANT_LAPSE and not self._is_direct(race.access)
-        if all(map(self.witnesses.only_initialises, rivals)):
-            yield grounds.WRITTEN_BY_INIT.at(rivals[0], race.rivals[0].line)
-        elif (is_distant and not self._contradicts_itself(race)) or not (
+        is_alone = self.witnesses.is_idle(race.body) or self.witnesses.is_left_to_main(race.body)
+        if (is_distant and not self._contradicts_itself(race)) or not (
             self.witnesses.can_meet(race.body, rivals)
-            or (self._meets_itself(race) and not self.witnesses.is_idle(race.body))
+            or (self._meets_itself(race) and not is_alone)
             or self._meets_another_run(race)
         ):
             yield grounds.NO_WITNESS.at(race.body, race.line)

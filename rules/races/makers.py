@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from rules.concurrency.contexts import Contexts, is_route
+from rules.concurrency.ownership import Ownership
 from rules.concurrency.workers import Workers
 from rules.ir.ops import Assign, Body, MemoryOp, Op, Path
 from rules.locksets.effects import Effects
+from rules.locksets.entry import EntryLocks
 from rules.races.accesses import Access
 from rules.races.protection import Chain
 
 
 class Makers:
-    def __init__(self, effects: Effects, contexts: Contexts, workers: Workers) -> None:
+    def __init__(
+        self,
+        effects: Effects,
+        contexts: Contexts,
+        workers: Workers,
+        ownership: Ownership,
+        entry: EntryLocks,
+    ) -> None:
+        self._identity, self._ownership, self._entry = effects.identity, ownership, entry
         self._control, self._catalog = effects.control, effects.values.types.catalog
         self._contexts, self._workers = contexts, workers
 
@@ -39,14 +49,22 @@ class Makers:
         body, holder, at = access.body, access.holder, access.op
         if holder in body.unit.unboxed and len(holder) == 1:
             return True
-        for edge in chain.edges[-1:] if holder[:1] == tuple(body.params[:1]) else ():
-            body, at = edge.caller.body, edge.call
-            holder = edge.call.args[0].path if edge.call.args else ()
-        is_locked = all(e.holds for e in access.events) or any(e.event.holds for e in chain.edges)
-        is_new = len(holder) == 1 and (
-            holder[0] in body.unit.made or self._renews(body, holder, at)
+        is_locked = all(e.holds for e in access.events) or any(
+            self._entry.surely_held(edge.caller, edge.event) for edge in chain.edges
         )
-        return is_locked and chain.sharing is None and is_new
+        stops: list[tuple[Body, Path, Op]] = [(body, holder, at)]
+        for edge in reversed(chain.edges):
+            if not (holder := holder and self._identity.to_caller(holder, edge.invocation)):
+                break
+            stops.append((edge.caller.body, holder, edge.call))
+        return (
+            is_locked
+            and chain.sharing is None
+            and any(
+                (len(path) == 1 and path[0] in maker.unit.made) or self._renews(maker, path, op)
+                for maker, path, op in stops
+            )
+        )
 
     def _renews(self, body: Body, variable: Path, at: Op) -> bool:
         """Just before, with no branch in between, it has given the variable a new object."""
@@ -54,7 +72,7 @@ class Makers:
         for op in reversed(block.ops[:position]):
             given = (op.variable,) if type(op) is Assign else getattr(op, "path", ())
             if isinstance(op, Assign | MemoryOp) and op.value and given == variable:
-                return "".join(op.value.path) in body.unit.made
+                return len(op.value.path) == 1 and self._ownership.is_new(body, op.value.path[0])
         return False
 
 

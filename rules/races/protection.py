@@ -73,7 +73,7 @@ class Protections:
         self._declared, promised = contracts.guarded_fields, contracts.promised
         self._identity, self.flows = effects.identity, effects.flows
         self._graph, self._entry, self.promised = graph, entry, promised
-        self._ownership, self._control = ownership, effects.control
+        self._ownership, self.control = ownership, effects.control
         # Where a method only takes the lock, callers outside the tree can hold it.
         wrappers = (self.flows[b] for b in effects.unbalanced if b.is_method and b.is_exported)
         outcomes = (outcome for flow in wrappers if not flow.releases for outcome in flow.outcomes)
@@ -147,7 +147,7 @@ class Protections:
             if (hold.lock.cls, hold.lock.path[:-1]) == (cls, access.holder)
             if op.action == "lock" and not op.once and (access.write or not hold.read)
         )
-        return any(self._control(access.body).always_passes(op, access.op) for op in own)
+        return any(self.control(access.body).always_passes(op, access.op) for op in own)
 
     def _protection(self, access: Access, cls: str) -> Protection:
         body, found = access.body, Protection()
@@ -329,7 +329,7 @@ class Protections:
 
     def _is_joined_under(self, go: Edge, cls: str) -> bool:
         """The starter, or each of its callers, keeps the lock until the goroutine has finished."""
-        control = self._control(go.caller.body)
+        control = self.control(go.caller.body)
         ops = (event.op for event in self.in_the_same_hold(go.caller, go.event, cls))
         return any(is_group_wait(op) and control.can_follow(go.call, op) for op in ops)
 

@@ -108,6 +108,9 @@ def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
     places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
     if not writes and can_hold(ops) and takes_lock(analysis, body, ops_on(body, lines), race.cls):
         return f"Copy what is needed under `{lock}` first, as a call beside it takes that lock."
+    is_collection = analysis.guards.shape(race.access.location) in ("map", "slice")
+    if not writes and is_collection and slow_among(analysis, body, ops_on(body, lines) - ops):
+        return can_hold(ops) * f"Copy it under `{lock}` first, and make the call with the copy."
     if not writes or (len(ops) == 1 and not slow_among(analysis, body, ops_on(body, lines) - ops)):
         return can_hold(ops) * f"Hold `{lock}` just for the {places}."
     if can_hold(ops_on(body, lines)):
@@ -132,7 +135,9 @@ def _lines_that_belong_together(analysis: Analysis, races: list[Race]) -> list[i
         if first.line < later.line and (first in needing or later in needing)
         if not (first.line in writing and _ends_before(control.place[first][0].loop, later))
     )
-    return sorted({op.line for pair in pairs if control.leads_to(*pair) for op in pair})
+    choices = {op for op in body.ops() if type(op) is Select and not op.has_default}
+    near = (pair for pair in pairs if pair[1] in control.between(pair[0], choices))
+    return sorted({op.line for pair in near for op in pair})
 
 
 def _ends_before(loop: Loop | None, later: Op) -> bool:

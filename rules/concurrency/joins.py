@@ -1,0 +1,105 @@
+"""Recognises a function that collects its goroutines one by one, with no `WaitGroup`.
+
+Whether it waits as often as it has started one is not checked, so this is a convention.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+
+from rules.concurrency.contexts import Contexts
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import Body, Call, ChannelOp, Loop, Op
+from rules.locksets.call_graph import CallGraph
+from rules.locksets.effects import Effects
+from rules.thresholds import CALLS_TO_A_SIGNAL
+
+End = tuple[str, str]
+"""What is done to a channel or a `Cond`, and a name for that."""
+_ANSWERS = {
+    "send": "receive",
+    "close": "receive",
+    "receive": "send",
+    "sync:Cond.Signal": "sync:Cond.Wait",
+    "sync:Cond.Broadcast": "sync:Cond.Wait",
+}
+_WAITS = frozenset(_ANSWERS.values())
+
+
+class Joins:
+    def __init__(self, effects: Effects, graph: CallGraph, contexts: Contexts) -> None:
+        self._effects, self._graph, self._contexts = effects, graph, contexts
+        self._awaited = cache(self._awaited_again_and_again)
+        self._collected = cache(self._collected_by_then)
+
+    def have_ended(self, stops: Iterable[tuple[Body, int]], others: Iterable[Body]) -> bool:
+        """Before one of these lines, goroutines have been collected that run all the others."""
+        goroutines = {goroutine for stop in stops for goroutine in self._collected(*stop)}
+        reached = [self._contexts.reached_from(goroutine) for goroutine in goroutines]
+        return bool(reached) and all(any(other in some for some in reached) for other in others)
+
+    def _collected_by_then(self, body: Body, line: int) -> set[Body]:
+        waits = self._awaited(body, CALLS_TO_A_SIGNAL, False)
+        ends = (end for end, last_line in waits if last_line < line)
+        return {goroutine for end in ends for goroutine in self._answering.get(end, ())}
+
+    def _awaited_again_and_again(
+        self, body: Body, depth: int, is_repeated: bool
+    ) -> set[tuple[End, int]]:
+        """Each with the line by which that is over. A loop that also starts them collects none."""
+        found: set[tuple[End, int]] = set()
+        for block in body.blocks:
+            loop = block.loop
+            repeats = is_repeated or (loop is not None and not self._starts_in(body, loop))
+            for op in (op for op in block.ops if getattr(op, "mode", "") == "now"):
+                last_line = loop.end if loop and repeats else op.line
+                ends = {end for end in self._ends(body, op) if repeats and end[0] in _WAITS}
+                if callee := self._callee(body, op) if depth else None:
+                    below = {end for end, _ in self._awaited(callee, depth - 1, repeats)}
+                    found.update(
+                        (end, op.line) for end, _ in self._awaited(callee, depth - 1, False)
+                    )
+                    ends |= below
+                found.update((end, last_line) for end in ends)
+        return found
+
+    def _starts_in(self, body: Body, loop: Loop) -> bool:
+        frames = self._graph.frames_of[body].values()
+        calls = (edge for f in frames for edge in (*f.starts, *f.calls))
+        starting = (edge for edge in calls if edge in edge.callee.started_by or edge.callee.starts)
+        return any(edge.event.block.loop is loop for edge in starting)
+
+    @cached_property
+    def _answering(self) -> dict[End, set[Body]]:
+        """For each wait, the goroutines whose last act ends it."""
+        found: dict[End, set[Body]] = {}
+        for goroutine in {frame.body for frame in self._graph.frames if frame.started_by}:
+            for action, name in self._last_acts(goroutine, CALLS_TO_A_SIGNAL):
+                found.setdefault((_ANSWERS[action], name), set()).add(goroutine)
+        return found
+
+    def _last_acts(self, body: Body, depth: int) -> Iterator[End]:
+        working = (call for call in body.calls if call.dispatch != "foreign")
+        last = max((call.line for call in working if not is_deferred(call)), default=0)
+        leads_to = self._effects.control(body).leads_to
+        later = [call for call in body.calls if call.line == last and not is_deferred(call)]
+        for op in body.ops():
+            if is_deferred(op) or not any(leads_to(op, call) and op.line <= last for call in later):
+                yield from (end for end in self._ends(body, op) if end[0] in _ANSWERS)
+                if callee := self._callee(body, op) if depth else None:
+                    yield from self._last_acts(callee, depth - 1)
+
+    def _ends(self, body: Body, op: Op) -> list[End]:
+        if type(op) is ChannelOp:
+            action, value = str(op.action), op.channel
+        elif type(op) is Call and op.name.startswith("sync:Cond.") and op.args:
+            action, value = op.name, op.args[0]
+        else:
+            return []
+        return [(action, name) for name in self._effects.values.identity(value, body.unit)]
+
+    def _callee(self, body: Body, op: Op) -> Body | None:
+        found = self._effects.invocations(body, op) if type(op) is Call and op.mode != "go" else ()
+        is_sure = len(found) == 1 and not found[0].indirect
+        return self._effects.identity.forwarders.worker(found[0].target.body) if is_sure else None
