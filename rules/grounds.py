@@ -79,6 +79,7 @@ COPY_ON_WRITE = G("copy-on-write", "convention", "note", "It sets a flag that ha
 COVERED_BY_CALLERS = G("covered-by-callers", "convention", "note", "Its callers hold `{lock}`, and so does all that changes it.")
 WRITTEN_BY_MAKER = G("written-by-maker", "convention", "note", "Only the object's constructor writes it.")
 SPENT_BY_MAKER = G("spent-by-maker", "convention", "note", "It runs only once, and the object's maker gets here first.")
+MADE_BY_WORKERS = G("made-by-workers", "convention", "note", "Only workers of the object's maker write it, and the maker waits for them.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.
@@ -108,6 +109,7 @@ ADMISSION = G("admission", "convention", "note", "The lock keeps new members out
 STOPPING = G("stopping", "convention", "note", "The other side has been told to stop.")
 READINESS = G("readiness", "convention", "note", "It waits only until something is ready or cancelled, and never again.")
 ROUTINE_IO = G("routine-io", "convention", "note", "A callee's fsync or lookup is its ordinary business.")
+OWN_FILE = G("own-file", "convention", "note", "The same hold has written the file, so `{lock}` is there to keep its writes in order.")
 FAR_WAIT = G("far-wait", "statistic", "note", "A third object picks what is awaited, which is mostly not the one that needs this lock.")
 UNKNOWN_COND_LOCK = G("unknown-cond-lock", "budget", "note", "The Cond's lock could not be traced, and may be this one.")
 

@@ -30,7 +30,7 @@ from rules.locksets.nesting import Nesting, nestings
 from rules.locksets.pairing import kept_classes
 from rules.locksets.reach import Reach
 from rules.locksets.summaries import follow_all
-from rules.pointers.fields import set_at_birth
+from rules.pointers.fields import changed_later, set_at_birth
 from rules.pointers.identity import Identity
 from rules.pointers.values import ValueFlow
 from rules.races.accesses import Accesses
@@ -150,6 +150,10 @@ class Analysis:
         return set_at_birth(self.values)
 
     @cached_property
+    def fields_changed_later(self) -> set[str]:
+        return changed_later(self.values)
+
+    @cached_property
     def witnesses(self) -> Witnesses:
         return Witnesses(self.program, self.contexts)
 
@@ -165,7 +169,9 @@ class Analysis:
     def _races(self) -> Races:
         witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
-        makers = Makers(self.effects, self.contexts, self.workers, self.ownership, self.entry)
+        makers = Makers(
+            self.effects, self.graph, self.contexts, self.workers, self.ownership, self.entry
+        )
         conventions = Conventions(
             self.guards, self.graph, *concurrency, self.joins, protocols, makers, self.conflicts
         )

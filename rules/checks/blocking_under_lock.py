@@ -18,7 +18,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
-from rules.ir.ops import Body
+from rules.ir.ops import Body, Call
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import source_name
@@ -215,14 +215,25 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.DRAINED, is_served),
         (grounds.ADMISSION, signals.admits_under(wait, cls)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
+        (grounds.STOPPING, wait.kind == "subprocess" and _follows(route, "Process.Kill")),
         (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall, route)),
         (grounds.ROUTINE_IO, wait.kind in ("fsync", "dns") and route.forks > 0),
+        (grounds.OWN_FILE, wait.kind == "fsync" and _follows(route, "os:File.Write")),
         (grounds.GUESSED_TARGET, stall.doubt > 1),
         (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
     )
     place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
+
+
+def _follows(route: Route, method: str) -> bool:
+    """Earlier under the same locks, the waiting function has made such a call on that object."""
+    wait, holds = route.event.op, route.event.holds
+    subject = wait.args[0].path if type(wait) is Call and wait.args else ()
+    earlier = (e.op for e in route.frame.events if e.holds == holds and e.op.line < wait.line)
+    calls = (op for op in earlier if type(op) is Call and method in op.name and op.args)
+    return bool(subject) and any(call.args[0].path[: len(subject)] == subject for call in calls)
 
 
 def _is_short(analysis: Analysis, stall: Stall, route: Route) -> bool:

@@ -17,6 +17,7 @@ from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import pointee
+from rules.syntax.nodes import Type
 from rules.thresholds import (
     ACCESSES_IN_A_SETTER,
     CALLS_BETWEEN_CHECK_AND_USE,
@@ -272,11 +273,28 @@ def _evidence(
     root = op.value.path[0] if op.value.path else ""
     origins = (op.value.path, *write.body.unit.assigned.get(root, ()))
     is_made_here = any(path and analysis.ownership.is_new(write.body, path[0]) for path in origins)
-    if is_object and is_handed_out and is_made_here:
+    is_blank = any(write.body.unit.made.get("".join(path)) == {} for path in origins)
+    if (
+        is_object
+        and is_handed_out
+        and is_made_here
+        and (is_blank or _has_a_life(analysis, op.value.type))
+    ):
         return grounds.TWO_OBJECTS
     if _refuses(analysis, flow, first) and not (first.is_deep and later.is_deep):
         return grounds.DOUBLE_ACTION
     return grounds.LAST_WRITER_WINS
+
+
+def _has_a_life(analysis: Analysis, pointer: Type) -> bool:
+    """It is changed once made, or has parts that can be: two of it are not as good as one."""
+    struct, types = pointee(pointer).name, analysis.types
+    return struct not in analysis.program.types or any(
+        f"{struct}.{field.name}" in analysis.fields_changed_later
+        or types.shape(pointee(type_)) in ("chan", "func", "foreign", "interface")
+        or bool(types.lock_inside(pointee(type_)))
+        for field, type_ in analysis.program.fields(struct)
+    )
 
 
 def _calls_between(flow: Flow, first: Section, later: Section) -> int:

@@ -45,6 +45,9 @@ class Workers:
                 starters += (go.caller.body for go in root.started_by)
         return bool(starters) and met == own
 
+    def is_joined(self, go: Edge) -> bool:
+        return self._meanwhile(go) is not None
+
     def _is_over(self, go: Edge, point: Point) -> bool:
         """The starter waits for the goroutine, and does not reach the point before that."""
         meanwhile = self._meanwhile(go)

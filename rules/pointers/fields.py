@@ -13,6 +13,13 @@ def assigned_fields(values: ValueFlow) -> set[str]:
     return {write.path[-1] for write in _writes(values)}
 
 
+def changed_later(values: ValueFlow) -> set[str]:
+    """Those that a function sets, or changes inside, on an object that it has not made."""
+    ops = ((body.unit, op) for body in values.bodies.values() for op in body.ops())
+    writes = ((unit, op.path) for unit, op in ops if type(op) is MemoryOp and op.write)
+    return {step for unit, path in writes if path[0] not in unit.made for step in path[1:]}
+
+
 def set_at_birth(values: ValueFlow) -> set[str]:
     """Those that a function fills in on an object that it makes, and that none sets to nil."""
     units = {body.unit for body in values.bodies.values()}

@@ -25,7 +25,7 @@ from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols, sets_a_state
 from rules.symbols.types import owner
-from rules.thresholds import CALLS_BELOW_A_GUARD
+from rules.thresholds import BARE_WAYS_WEIGHED, CALLS_BELOW_A_GUARD
 from rules.verdicts import Citation
 
 # The standard library's interfaces fix these names.
@@ -66,10 +66,11 @@ class Conventions:
             (grounds.LOCKED_ON_A_CONDITION, self._is_optional(chain)),
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
             (grounds.IDLE_WORKERS, self._makers.has_idle_rivals(access, chain, rivals)),
+            (grounds.MADE_BY_WORKERS, self._makers.are_of_its_making(access, rivals)),
             (grounds.RUN_BY_INIT, self._witnesses.only_initialises(access.body)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
             (grounds.CLAIMED, self._gets_there_once(access, cls, chain, rivals)),
-            (grounds.WRITERS_JOINED, self._has_ended(access.body, access.line, access, rivals)),
+            (grounds.WRITERS_JOINED, self._always_follows_its_writers(access, cls, rivals)),
             (grounds.HELD_BY_STARTER, self._is_awaited_under(access, chain, cls)),
             (grounds.INCIDENTAL_LOCK, self._is_incidental(access.location, cls, access.body.file)),
         )
@@ -231,6 +232,7 @@ class Conventions:
         stops = [(access.body, access.line), *((e.caller.body, e.call.line) for e in chain.edges)]
         is_yielded_to = any(self._runs_inside_an_iterator(*stop, cls) for stop in stops)
         is_bracketed = any(self._lies_between_hooks(body, cls) for body, _ in stops)
+        is_lent |= not chain.edges and self._makers.is_of_a_locked_view(access, cls)
         return is_lent or is_yielded_to or is_bracketed or (is_promised and comes_from_outside)
 
     def _lies_between_hooks(self, body: Body, cls: str) -> bool:
@@ -287,6 +289,16 @@ class Conventions:
         is_starter = any(frame.starts for frame in self._graph.frames_of[body].values())
         is_awaited = any(is_group_wait(call) and call.line <= line for call in body.calls)
         return is_starter and (is_awaited or self._has_ended(body, line, access, rivals))
+
+    def _always_follows_its_writers(self, access: Access, cls: str, rivals: list[Access]) -> bool:
+        """The function has collected them, or a caller has on every way to it."""
+        if self._has_ended(access.body, access.line, access, rivals):
+            return True
+        ways = self._guards.protection(access, cls).bare
+        return 0 < len(ways) < BARE_WAYS_WEIGHED and all(
+            any(self._has_ended(e.caller.body, e.call.line, access, rivals) for e in way.edges)
+            for way in ways
+        )
 
     def _has_ended(self, body: Body, line: int, access: Access, rivals: list[Access]) -> bool:
         """The function has collected goroutines, and they are the ones that run the rivals."""

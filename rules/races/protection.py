@@ -241,7 +241,9 @@ class Protections:
             # Whoever runs a returned closure picks its argument, as a constructor does an option's.
             is_picked = bool(holder) and holder[0] in body.params[body.is_method :]
             is_kept = body in self._graph.handed_out and not is_picked
-            if takes_it or self._is_open(body, cls) or is_kept:
+            if is_picked and self._is_an_option(body):
+                found.constructed = True
+            elif takes_it or self._is_open(body, cls) or is_kept:
                 found.bare.append(chain)
             else:
                 found.unknown = True
@@ -293,12 +295,34 @@ class Protections:
     def _run_under(self) -> set[tuple[str, str]]:
         """The tree's function types, such as an option's, with the locks held at every call."""
         held: dict[str, int] = {}
+        for name, calls in self._calls_by_type.items():
+            for frame, event, _ in calls:
+                held[name] = held.get(name, -1) & self._entry.surely_held(frame, event)
+        return {(name, cls) for name, mask in held.items() for cls in self._entry.classes(mask)}
+
+    @cached_property
+    def _calls_by_type(self) -> dict[str, list[tuple[Frame, Event, Call]]]:
+        found: dict[str, list[tuple[Frame, Event, Call]]] = {}
+        types = self._identity.types.program.types
         for frame in self._graph.frames:
             for event in frame.events:
-                called = event.op.callee if type(event.op) is Call else None
-                if called and (name := called.type.name) in self._identity.types.program.types:
-                    held[name] = held.get(name, -1) & self._entry.surely_held(frame, event)
-        return {(name, cls) for name, mask in held.items() for cls in self._entry.classes(mask)}
+                if (
+                    type(call := event.op) is Call
+                    and call.callee
+                    and call.callee.type.name in types
+                ):
+                    found.setdefault(call.callee.type.name, []).append((frame, event, call))
+        return found
+
+    def _is_an_option(self, closure: Body) -> bool:
+        """It is returned as a function type that the tree only ever applies to new objects."""
+        results = closure.parent.result_types if closure.parent and closure.is_returned else []
+        calls = [call for type_ in results for call in self._calls_by_type.get(type_.name, ())]
+        return bool(calls) and all(
+            arg.path and self._ownership.is_owned(frame.body, arg.path, call)
+            for frame, _, call in calls
+            for arg in call.args[:1]
+        )
 
     def _guess(self, chain: Chain, cls: str, found: Protection) -> None:
         """Past a doubtful call, a lock is still evidence but its absence is not."""
