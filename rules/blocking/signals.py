@@ -14,6 +14,7 @@ from rules.ir.ops import (
     Body,
     Call,
     ChannelOp,
+    MemoryOp,
     Op,
     Path,
     Return,
@@ -311,11 +312,20 @@ class Signals:
 
     def _hands_over_later(self, signal: Signal, channel: Value) -> bool:
         """It made the channel for this one exchange, so nobody waits on it before it is ready."""
-        body = signal.frame.body
+        body, op = signal.frame.body, signal.event and signal.event.op
+        if type(op) is ChannelOp and op.action == "close" and not self._is_after_a_store(body, op):
+            return False  # It closes the last round's, and makes one for the next.
         made = [
             t.rpartition("|") for t in self._values.tokens(channel.source) if t[:2] == MADE_TOKEN
         ]
         return any(unit[2:] == body.unit.key and root in body.locals for unit, _, root in made)
+
+    def _is_after_a_store(self, body: Body, close: ChannelOp) -> bool:
+        """The channel is a local one, or the function has put it into its field by then."""
+        path, control = close.channel.path, self._control(body)
+        stores = (op for op in body.ops() if type(op) is MemoryOp and op.write and op.path == path)
+        is_kept = len(path) > 1 and path[0] in body.params
+        return not is_kept or any(control.can_follow(store, close) for store in stores)
 
     def _ops_before(self, frame: Frame, signal: Event | None) -> set[Op]:
         control = self._control(frame.body)

@@ -126,6 +126,7 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     if hold.read and not analysis.acquisitions.has_writer(cls):
         return decide(grounds.NO_WRITER.at(*place, lock=lock))
     is_latch = wait.kind == "receive" and analysis.signals.is_latch(wait)
+    is_latch = is_latch and analysis.fields_changed_later.isdisjoint(wait.on[0][1].path[-1:])
     if analysis.waits.is_closed(wait, route.edges if route else (), is_latch=is_latch):
         return decide(grounds.CLOSED_CHANNEL.at(wait.body, wait.op.line))
     if route is None or not route.is_convincing:
@@ -215,10 +216,10 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.DRAINED, is_served),
         (grounds.ADMISSION, signals.admits_under(wait, cls)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
-        (grounds.STOPPING, wait.kind == "subprocess" and _follows(route, "Process.Kill")),
+        (grounds.STOPPING, wait.kind == "subprocess" and _follows(analysis, route, "Process.Kill")),
         (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall, route)),
         (grounds.ROUTINE_IO, wait.kind in ("fsync", "dns") and route.forks > 0),
-        (grounds.OWN_FILE, wait.kind == "fsync" and _follows(route, "os:File.Write")),
+        (grounds.OWN_FILE, wait.kind == "fsync" and _follows(analysis, route, "os:File.Write")),
         (grounds.GUESSED_TARGET, stall.doubt > 1),
         (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
@@ -227,13 +228,16 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
     return (ground.at(*place, **words) for ground, holds in signs if holds)
 
 
-def _follows(route: Route, method: str) -> bool:
+def _follows(analysis: Analysis, route: Route, method: str) -> bool:
     """Earlier under the same locks, the waiting function has made such a call on that object."""
     wait, holds = route.event.op, route.event.holds
     subject = wait.args[0].path if type(wait) is Call and wait.args else ()
-    earlier = (e.op for e in route.frame.events if e.holds == holds and e.op.line < wait.line)
+    earlier = (e.op for e in route.frame.events if e.holds == holds and e.op is not wait)
     calls = (op for op in earlier if type(op) is Call and method in op.name and op.args)
-    return bool(subject) and any(call.args[0].path[: len(subject)] == subject for call in calls)
+    alike = (call for call in calls if subject and call.args[0].path[: len(subject)] == subject)
+    return any(
+        analysis.effects.control(route.frame.body).always_passes(call, wait) for call in alike
+    )
 
 
 def _is_short(analysis: Analysis, stall: Stall, route: Route) -> bool:

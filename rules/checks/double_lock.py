@@ -14,6 +14,7 @@ from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, is_guessed
 from rules.checks.wide_calls import may_lock_again
+from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, Call, MemoryOp
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.nesting import Nesting
@@ -184,7 +185,11 @@ def _locks_unless_told(edge: Edge, taking: Event) -> bool:
     body, events = edge.callee.body, edge.callee.events
     work = [(e.op, any(h.op is taking.op for h in e.holds)) for e in events]
     under = {op for op, is_held in work if is_held and type(op) in (MemoryOp, Call)}
-    if not (taking.block.is_branch and any(op in under and not is_held for op, is_held in work)):
+    inside = (op for op in taking.block.ops if op in under and not is_deferred(op))
+    only_locks = taking.block.is_branch and all(
+        type(op) is MemoryOp and not op.write for op in inside
+    )
+    if not (only_locks and any(op in under and not is_held for op, is_held in work)):
         return False
     given = dict(zip(body.params[edge.invocation.target.bound :], edge.call.args, strict=False))
     if body.variadic:

@@ -81,15 +81,16 @@ def _objections(
 
 
 def _leaves_its_lock_alone(analysis: Analysis, body: Body, copy: Copy) -> bool:
-    """Only the copy's other fields are used, or its lock is a library's own business."""
+    """Only the copy's other fields are used, or it is a library's type and no method is."""
     inside = analysis.types.lock_inside(copy.type)
-    if not inside.startswith("sync") and inside not in analysis.program.types:
-        return True
     ops = [op for each in body.unit.bodies for op in each.ops()]
     names = _names(ops, copy)
+    if not inside.startswith("sync") and inside not in analysis.program.types:
+        receivers = (op.args[0] for op in ops if type(op) is Call and op.has_receiver)
+        is_given_on = copy.how == "argument" and not _is_for_a_library(body, copy)
+        return not is_given_on and all(receiver.path[:1] not in names for receiver in receivers)
     if copy.how == "argument":
-        calls = (call for call in body.calls if any(arg.path == copy.path for arg in call.args))
-        return all(call.dispatch == "foreign" for call in calls)
+        return _is_for_a_library(body, copy)
     if not names or copy.how not in ("receiver", "parameter", "range", "assignment"):
         return False
     values = [value for op in ops for value in _operands(op) if value.path[:1] in names]
@@ -97,6 +98,11 @@ def _leaves_its_lock_alone(analysis: Analysis, body: Body, copy: Copy) -> bool:
     return not any(
         types.lock_inside(pointee(value.type)) or len(value.path) == 1 for value in values
     )
+
+
+def _is_for_a_library(body: Body, copy: Copy) -> bool:
+    calls = (call for call in body.calls if any(arg.path == copy.path for arg in call.args))
+    return all(call.dispatch == "foreign" for call in calls)
 
 
 def _names(ops: list[Op], copy: Copy) -> set[Path]:

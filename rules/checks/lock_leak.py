@@ -69,7 +69,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 against = [grounds.HANDED_OVER.at(*place)] * is_handed
                 if kind in ("return", "continue") and _asks_a_releaser(analysis, flow, hold, line):
                     against.append(grounds.MAY_BE_RELEASED.at(*place))
-                if is_held_by_the_batch(analysis.effects, flow, hold.lock.cls):
+                is_mid_batch = kind == "return" and _is_in_its_loop(flow, hold, line)
+                if not is_mid_batch and is_held_by_the_batch(analysis.effects, flow, hold.lock.cls):
                     against.append(grounds.COUNTED.at(*place))
                 yield Fault(
                     rule=RULE,
@@ -82,6 +83,11 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     evidence=leak,
                     describe=partial(describe, analysis),
                 )
+
+
+def _is_in_its_loop(flow: Flow, hold: Hold, line: int) -> bool:
+    loops = (event.block.loop for event in flow.events if event.op is hold.op)
+    return any(loop.line < line < loop.end for loop in loops if loop)
 
 
 def _also_arrives_free(flow: Flow, hold: Hold, line: int) -> bool:

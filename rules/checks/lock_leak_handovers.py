@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, LockOp, MemoryOp, Op, Return, Select, Value, communications
+from rules.ir.ops import Assign, Body, LockOp, MemoryOp, Op, Return, Select, Value, communications
 from rules.locksets.pairing import never_taken
 from rules.locksets.state import Flow, Hold
 
@@ -16,7 +16,7 @@ def is_left_for_another(analysis: Analysis, flow: Flow, hold: Hold, line: int) -
         or _is_listed_for_release(analysis, flow, hold)
         or _is_released_on_a_flag(analysis, flow, hold, line)
         or _is_told_by_its_result(analysis, flow, hold, line)
-        or _is_set_aside(analysis, flow, hold)
+        or _is_set_aside(analysis, flow, hold, line)
     )
 
 
@@ -48,11 +48,13 @@ def _is_named(value: Value) -> bool:
     return bool(value.path) or value.constant is not None or value.truth is not None
 
 
-def _is_set_aside(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
+def _is_set_aside(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
     """The locked object goes into a local or a channel, and is unlocked when it comes out."""
     body, holder = flow.body, (hold.op.lock if type(hold.op) is LockOp else hold.lock).path[:-1]
-    held = [event.op for event in flow.events if hold in event.holds]
-    sent = (case.value for op in held for case in communications(op) if case.value)
+    between = analysis.effects.control(body).between
+    steps = (op for op in body.ops() if type(op) is Assign or communications(op))
+    earlier = [op for op in steps if any(later.line == line for later in between(op, [hold.op]))]
+    sent = (case.value for op in earlier for case in communications(op) if case.value)
     if any(value.path == holder for value in sent):
         return any(
             release.lock.cls == hold.lock.cls
@@ -63,7 +65,7 @@ def _is_set_aside(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
     keepers.update(name for name, paths in body.unit.assigned.items() if holder in paths)
     ops = (op for inner in body.unit.bodies for op in inner.ops() if type(op) is LockOp)
     later = (op for op in ops if op.action == "unlock" and op.lock.path[-1] == hold.lock.cls)
-    keepers = keepers.intersection(body.locals).difference(holder[:1])
+    keepers &= {op.variable for op in earlier if type(op) is Assign} - {*holder[:1]}
     return any(op.lock.path[0] in keepers for op in later)
 
 

@@ -214,12 +214,16 @@ def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cit
         root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
         if root and not _are_of_two_runs(analysis, site, other):
             return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
-        points = (Point(each.frame.body, each.event.op) for each in (site, other))
-        if site.frame.body is not other.frame.body and (
-            kind := analysis.happens_before.keeps_apart(*points)
-        ):
-            return [grounds.ORDERED.at(*_place(site), signal=SIGNAL_NAMES[kind])]
+        if _take_turns(analysis, site, other):
+            return [grounds.ORDERED.at(*_place(site), signal=SIGNAL_NAMES["handshake"])]
     return _against_site(analysis, site)
+
+
+def _take_turns(analysis: Analysis, *sites: Site) -> bool:
+    """Each waits for the other to end, as at a semaphore. An order one way holds for one call."""
+    one, other = (Point(site.frame.body, site.event.op) for site in sites)
+    orders = analysis.happens_before.orders
+    return orders(one, other) == "handshake" == orders(other, one)
 
 
 def _held_once_shared(analysis: Analysis, site: Site, other: Site) -> int:

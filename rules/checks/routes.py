@@ -36,6 +36,13 @@ def _earlier_first_time(analysis: Analysis, route: Route) -> Edge | None:
         for step in reversed(route.edges[: position + 1]):
             own = own and identity.to_caller(own, step.invocation)
         for earlier in (e for e in frame.calls if e.callee.body is helper and not e.event.holds):
+            tested = analysis.sections.tested(frame.flow, [test for test, _ in event.block.tests])
+            if (
+                helper.result_types[-1:]
+                and helper.result_types[-1].name == "error"
+                and earlier.call not in tested
+            ):
+                continue
             is_alike = identity.to_caller((helper.params[0],), earlier.invocation) == own != ()
             if (
                 is_alike

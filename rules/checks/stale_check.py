@@ -16,6 +16,7 @@ from rules.races.accesses import Access, Location
 from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.program import short
 from rules.symbols.types import pointee
 from rules.syntax.nodes import Type
 from rules.thresholds import (
@@ -293,6 +294,9 @@ def _has_a_life(analysis: Analysis, pointer: Type) -> bool:
         f"{struct}.{field.name}" in analysis.fields_changed_later
         or types.shape(pointee(type_)) in ("chan", "func", "foreign", "interface")
         or bool(types.lock_inside(pointee(type_)))
+        or (
+            types.shape(type_) == "map" and field.name[:1].isupper() and short(struct)[:1].isupper()
+        )
         for field, type_ in analysis.program.fields(struct)
     )
 

@@ -85,7 +85,9 @@ class Joins:
         leads_to = self._effects.control(body).leads_to
         later = [call for call in body.calls if call.line == last and not is_deferred(call)]
         for op in body.ops():
-            if is_deferred(op) or not any(leads_to(op, call) and op.line <= last for call in later):
+            is_queue = getattr(op, "action", "") == "receive" and leads_to(op, op)
+            goes_on = any(leads_to(op, call) and op.line <= last for call in later)
+            if is_deferred(op) or not (is_queue or goes_on):
                 yield from (end for end in self._ends(body, op) if end[0] in _ANSWERS)
                 if callee := self._callee(body, op) if depth else None:
                     yield from self._last_acts(callee, depth - 1)

@@ -264,7 +264,10 @@ class Walk:
                     known[f"{call.result}.{position}" if position else call.result] = truth
             is_sure = outcome.is_exact and _is_chosen_by_flags(outcome, outcomes)
             for lock, read in outcome.released:
-                is_certain = is_sure or (not after.holds and _RELEASED + lock.cls not in known)
+                is_of_a_caller = not after.holds and _RELEASED + lock.cls not in known
+                is_certain = is_sure or (
+                    is_of_a_caller and (outcome.is_exact or not self._takes(lock))
+                )
                 release = Hold(lock, read, call)
                 after, known = self._release(release, after, known, certain=is_certain)
             self.flow.is_exact &= outcome.is_exact or after.dropped == state.dropped
@@ -274,6 +277,10 @@ class Walk:
                     self.taken_by_calls.setdefault(lock, Hold(lock, read, call))
             ways.append((after, known))
         return ways or [(state, facts)]
+
+    def _takes(self, lock: Lock) -> bool:
+        own = (op for op in self.events if type(op) is ops.LockOp and op.action != "unlock")
+        return any(self.effects.hold(self.body, op).lock.cls == lock.cls for op in own)
 
     def _panic(self, op: ops.Jump, block: Block, state: State, facts: Facts) -> None:
         """If the function or its caller recovers from it, a panic is one more way out."""

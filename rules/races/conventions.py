@@ -104,11 +104,7 @@ class Conventions:
         )
         yield from (ground.at(*blamed, lock=source_name(cls)) for ground, holds in signs if holds)
         if not location.is_local:
-            is_registry = not (access.write or access.holder)
-            is_early = (
-                self._witnesses.only_registers if is_registry else self._witnesses.only_initialises
-            )
-            if all(is_early(rival.body) for rival in rivals):
+            if self._is_written_by_init(access, cls, rivals):
                 yield grounds.WRITTEN_BY_INIT.at(rivals[0].body, rivals[0].line)
             if self._does_all_the_writing(access, cls, chain, rivals):
                 yield grounds.OWN_WRITING.at(rivals[0].body, rivals[0].line)
@@ -129,6 +125,15 @@ class Conventions:
         theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
         is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))
         return bool(won) and is_in_line and all(won & self._order.flags_won(p) for p in theirs)
+
+    def _is_written_by_init(self, access: Access, cls: str, rivals: list[Access]) -> bool:
+        """A library's users may register later, if any of its readers reckons with that."""
+        writers, witnesses = {rival.body for rival in rivals}, self._witnesses
+        locked = self._guards.locked(access.location, (cls,))
+        is_registry = not (access.write or access.holder) and all(a.body in writers for a in locked)
+        return all(
+            map(witnesses.only_registers if is_registry else witnesses.only_initialises, writers)
+        )
 
     def _is_spent_by_its_maker(self, access: Access, cls: str, chain: Chain) -> bool:
         is_once = any(edge.call.name in ONCE_CALLS for edge in chain.edges[-1:])

@@ -82,7 +82,7 @@ class Makers:
         return sharers is not None and all(map(self._workers.is_joined, starts))
 
     def is_of_a_locked_view(self, access: Access, cls: str) -> bool:
-        """Its receiver points at the state, and is only ever made for a call under the lock."""
+        """Its receiver points at the state, and is only ever made for a callback under the lock."""
         holder = access.holder
         is_view = access.body.is_method and len(holder) == 2 and holder[0] == access.body.params[0]
         makers = self._made_with.get(holder[1], ()) if is_view else ()
@@ -91,7 +91,8 @@ class Makers:
     def _is_lent_under(self, unit: Unit, root: str, cls: str) -> bool:
         frames = (frame for body in unit.bodies for frame in self._graph.frames_of[body].values())
         calls = [
-            self._entry.surely_held(frame, event) & self._entry.bit(cls)
+            event.op.dispatch == "value"
+            and self._entry.surely_held(frame, event) & self._entry.bit(cls)
             for frame in frames
             for event in frame.events
             if type(event.op) is Call and any(arg.path == (root,) for arg in event.op.args)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 from rules.checks import wording
 from rules.checks.advice.holding import (
@@ -136,7 +137,8 @@ def _lines_that_belong_together(analysis: Analysis, races: list[Race]) -> list[i
         if not (first.line in writing and _ends_before(control.place[first][0].loop, later))
     )
     choices = {op for op in body.ops() if type(op) is Select and not op.has_default}
-    near = (pair for pair in pairs if pair[1] in control.between(pair[0], choices))
+    ahead = cache(lambda first: set(control.between(first, choices)))
+    near = (pair for pair in pairs if pair[1] in ahead(pair[0]))
     return sorted({op.line for pair in near for op in pair})
 
 
