@@ -135,6 +135,8 @@ LOST_WAKE_UP = G("lost-wake-up", "proof", "warning", "Neither the change of the 
 COPY = G("copy", "proof", "warning", "The type contains a lock.")
 
 # Against a deadlock.
+OTHER_OBJECT = G("other-object", "convention", "note", "The two sides use objects of one type that are kept in different places.")
+OTHERS_CALLBACK = G("others-callback", "convention", "note", "This callback is only given to another object of that type.")
 ONLY_READERS = G("only-readers", "statistic", "note", "It hangs only if writers arrive at just the wrong moments.")
 NO_WRITER_YET = G("no-writer-yet", "statistic", "note", "Nothing takes this lock for writing so far.")
 NO_WRITER_MEANWHILE = G("no-writer-meanwhile", "convention", "note", "Every writer first needs `{lock}`, which this reader holds.")
@@ -145,6 +147,7 @@ DELEGATION = G("delegation", "convention", "note", "A wrapper seems to call itse
 USUAL_ORDER = G("usual-order", "statistic", "note", "This is the commoner of the two orders.")
 MIXED_CLASS = G("mixed-class", "convention", "note", "`{lock}` stands for locks of several kinds of object.")
 ONE_SHOT = G("one-shot", "convention", "note", "Every wake-up follows the setting of a flag that never goes back.")
+BARRIER = G("barrier", "convention", "note", "All waiters are woken together, once the count that they test has been reached.")
 COUNTED = G("counted", "convention", "note", "A counter decides when the lock is taken and released, and its value is not followed.")
 ALREADY_DONE = G("already-done", "convention", "note", "`{helper}` has run just before, and does this only the first time.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")

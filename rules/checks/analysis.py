@@ -7,6 +7,7 @@ from copy import copy
 from functools import cached_property
 
 from rules.blocking.signals import Signals
+from rules.blocking.standoffs import Standoffs
 from rules.blocking.victims import Victims
 from rules.blocking.waits import Wait, Waits
 from rules.concurrency.contexts import Contexts
@@ -16,6 +17,7 @@ from rules.concurrency.happens_before import HappensBefore
 from rules.concurrency.joins import Joins
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.ownership import Ownership
+from rules.concurrency.slots import Slots
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
 from rules.inputs import Options
@@ -124,7 +126,11 @@ class Analysis:
 
     @cached_property
     def signals(self) -> Signals:
-        return Signals(self.graph, self.effects, self.acquisitions, self.waiting)
+        return Signals(self.graph, self.effects, self.waiting)
+
+    @cached_property
+    def standoffs(self) -> Standoffs:
+        return Standoffs(self.signals, self.effects, self.acquisitions)
 
     @cached_property
     def accesses(self) -> Accesses:
@@ -160,6 +166,10 @@ class Analysis:
     @cached_property
     def workers(self) -> Workers:
         return Workers(self.effects, self.graph, self.contexts, self.happens_before)
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.identity, self.graph, self.ownership)
 
     @cached_property
     def joins(self) -> Joins:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rules.blocking.signals import Standoff
+from rules.blocking.standoffs import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import Wait
 from rules.checks.analysis import Analysis

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rules import grounds
-from rules.blocking.signals import Standoff
+from rules.blocking.standoffs import Standoff
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
 from rules.checks.routes import against_route, guesses, is_callback
-from rules.ir.ops import Body, ChannelOp, MemoryOp, Value
+from rules.concurrency.slots import are_apart
+from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Value
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import is_field, source_name
@@ -19,7 +20,7 @@ from rules.verdicts import Citation, Verdict, decide
 
 
 def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
-    found = analysis.signals.standoff(stall.wait, stall.hold.lock.cls, stall.hold.read)
+    found = analysis.standoffs.of(stall.wait, stall.hold.lock.cls, stall.hold.read)
     if found is None or stall.doubt + found.route.doubt > 3:
         return None
     if _lock_only_other_objects(analysis, stall, found):
@@ -50,6 +51,14 @@ def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: 
         (grounds.FAR_WAIT.at(wait.body, wait.op.line), is_far),
         (grounds.BUFFERED.at(wait.body, wait.op.line), is_buffered and is_likely),
         (grounds.GUESSED_TARGET.at(*holder), is_guessed),
+        (
+            grounds.OTHER_OBJECT.at(*holder),
+            _awaits_another_object(analysis, stall, standoff, route),
+        ),
+        (
+            grounds.ALREADY_SENT.at(wait.body, wait.op.line),
+            _has_seen_it_closed(analysis, stall, route),
+        ),
         (
             grounds.ALREADY_SENT.at(wait.body, wait.op.line),
             _has_seen_it_sent(analysis, stall, standoff, route),
@@ -85,6 +94,36 @@ def _is_only_its_way_out(analysis: Analysis, stall: Stall, standoff: Standoff) -
         for action, channel in wait.on
         if action == "send"
     )
+
+
+def _awaits_another_object(
+    analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
+) -> bool:
+    """The goroutine that needs the lock works for another group, or another pool of this type."""
+    slots, (frame, event), awaited = analysis.slots, standoff.signal, stall.wait.on[0][1].path
+    is_in_an_object = len(awaited) > 1
+    ours = slots.of(route.frame, awaited[:-1] if is_in_an_object else awaited, route.edges)
+    op = event and event.op
+    signalled = (
+        op.args[0].path if type(op) is Call else op.channel.path if type(op) is ChannelOp else ()
+    )
+    theirs = slots.of(frame, signalled[:-1] if is_in_an_object else signalled)
+    if len(stall.wait.on) > 1 or (event and (len(signalled) > 1) != is_in_an_object):
+        return False
+    callbacks = [edge.callee.body for edge in standoff.route.edges if is_callback(edge)]
+    for callback in ([frame.body] * (not event) + callbacks)[:1] if is_in_an_object else ():
+        theirs = slots.keeping(callback, owner(awaited[-1])) or theirs
+    return are_apart(ours, theirs)
+
+
+def _has_seen_it_closed(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """Within the hold, it has asked a helper whether the channel is closed."""
+    (frame, event), flags = route.first, analysis.happens_before.flags
+    tested = {test for test, truth in event.block.tests if truth and test.line > stall.hold.op.line}
+    blocks = (block for block in frame.body.blocks if block.ops and block.ops[-1] in tested)
+    polls = (flags.polled(block, key) for block in blocks for _, key, _ in block.exits[:1])
+    awaited = {channel.path[-1:] for action, channel in stall.wait.on if action == "receive"}
+    return any(poll[2].path[-1:] in awaited for poll in polls if poll)
 
 
 def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:

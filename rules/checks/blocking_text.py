@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rules.blocking.durations import loops
-from rules.blocking.signals import Standoff
+from rules.blocking.standoffs import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording

@@ -8,7 +8,7 @@ from typing import Any
 
 from rules import grounds
 from rules.blocking.durations import once, total_seconds
-from rules.blocking.signals import Standoff
+from rules.blocking.standoffs import Standoff
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall

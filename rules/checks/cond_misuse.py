@@ -66,6 +66,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
                     fault = found(cls, waiter, call, "unchecked", grounds.WAIT_WITHOUT_LOOP)
                     is_settled = _is_one_shot(analysis, wait, event)
                     against = [grounds.ONE_SHOT.at(body, op.line)] * is_settled
+                    if not is_settled and _is_a_barrier(analysis, wait, waiter, event):
+                        against.append(grounds.BARRIER.at(body, op.line))
                     yield replace(fault, verdict=fault.verdict.citing(against))
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):
@@ -141,6 +143,28 @@ def _is_unchecked(analysis: Analysis, frame: Frame, wait: Event) -> bool:
     later = (op for block in frame.body.blocks for op in block.ops if op.line > wait.op.line)
     ruled_out = {event.op for event in frame.flow.events} - {event.op for event in frame.events}
     return not any(isinstance(op, Test) and op not in ruled_out for op in later)
+
+
+def _is_a_barrier(analysis: Analysis, wait: Wait, waiter: Body, event: Event) -> bool:
+    """All are woken at once, on a test of the same count, and the waiter then takes nothing."""
+
+    def counts(event: Event) -> set[str]:
+        tests = (test for test, _ in event.block.tests[-1:] if test.key.startswith("( "))
+        return {use.path[-1] for test in tests for use in test.uses if type(use) is MemoryOp}
+
+    follows, awaited = analysis.effects.control(waiter).leads_to, counts(event)
+    later = (op for op in waiter.ops() if follows(event.op, op))
+    wakers = [signal.event for signal in analysis.signals.enders(wait, *wait.on[0])]
+    return (
+        bool(wakers)
+        and not any(type(op) is Call or getattr(op, "write", False) for op in later)
+        and all(
+            waker
+            and getattr(waker.op, "name", "") == "sync:Cond.Broadcast"
+            and awaited & counts(waker)
+            for waker in wakers
+        )
+    )
 
 
 def _is_one_shot(analysis: Analysis, wait: Wait, event: Event) -> bool:

@@ -1,7 +1,8 @@
 """The part of `double-lock` about an object that is looked up again by its own key.
 
-A key is a field by which objects of its type are filed in a map, or a key of the object's own map.
-It is followed down the calls, to the lookup whose result is locked.
+A key is a field by which objects of its type are filed in a map, a key of the object's own map, or
+the parameter by which it was found. It is followed down the calls, to the lookup whose result is
+locked.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
         for edge in frame.calls if frame.flow.acquires else ():
             for hold in edge.event.holds:
                 own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
-                for edges, keys in _given_keys((edge,), own, filed_by) if own else ():
+                given = [*_given_keys((edge,), own, filed_by)] if own else []
+                for edges, keys in given or _with_the_same_key(edge, own):
                     for route in _follow(analysis, hold, edges, keys, set()):
                         assert type(route.event.op) is LockOp
                         yield Nesting(hold, hold.lock, route.event.op.read, route)
@@ -43,6 +45,19 @@ def _given_keys(
         for edge in helper.calls if call.args[0].path == own else ():
             if not edge.event.dropped:
                 yield from _given_keys((*edges, edge), (helper.body.params[0],), filed_by)
+
+
+def _with_the_same_key(edge: Edge, own: Path) -> Iterator[tuple[tuple[Edge, ...], set[int]]]:
+    """The call goes to the table in which the object was found, with the key that found it."""
+    unit, call = edge.caller.body.unit, edge.call
+    getter, _ = unit.results.get("".join(own), (None, 0))
+    table, names = own[:-2], [step[1:-1] for step in own[-1:] if step[0] == "["]
+    if getter and getter.has_receiver:
+        table, names = getter.args[0].path, [arg.variable for arg in getter.args[1:]]
+    is_same = table and call.has_receiver and call.args[0].path == table
+    if is_same and len(names) == 1 and names[0] in set(edge.caller.body.params) - unit.reassigned:
+        keys = {n for n, arg in enumerate(call.args) if arg.variable == names[0]}
+        yield from [((edge,), keys)] * bool(keys)
 
 
 def _filing_fields(analysis: Analysis) -> set[str]:

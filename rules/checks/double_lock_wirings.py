@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Body, Call, MemoryOp, Path, Unit
+from rules.ir.ops import ADDRESS_TOKEN, Body, Call, MemoryOp, Path, Unit
 from rules.locksets.nesting import Nesting
 from rules.locksets.traversal import reachable
 from rules.pointers.identity import is_field
@@ -30,7 +30,12 @@ class Wirings:
 
     def behind(self, nesting: Nesting) -> Wiring | None:
         """The second lock is reached from the first one's object, through what that was given."""
+        frame, event = nesting.route.first
         held, taken = nesting.held.lock.path, nesting.taken.path
+        if taken[0] != held[0]:
+            taken = self._identity.origin(frame.body.unit, taken)
+        if self._is_borrowed(held, taken):
+            return Wiring(frame.body, event.op.line)
         is_further = len(taken) > len(held) + 1 and taken[: len(held) - 1] == held[:-1]
         if not (is_further and len(held) > 1 and is_field(field := taken[-2])):
             return None
@@ -38,6 +43,13 @@ class Wirings:
         is_called_back = any(b.parent or owner(b.key) == owner(field) for b in entered)
         is_apt = is_called_back and owner(field) != owner(held[-1])
         return self._of(field, taken[len(held) - 1]) if is_apt else None
+
+    def _is_borrowed(self, held: Path, taken: Path) -> bool:
+        """A part of the locked object points at a mutex that can only be its keeper's."""
+        steps = [step for step in taken[len(held) - 1 :] if is_field(step)]
+        is_of_a_part = len(held) > 1 and taken[: len(held) - 1] == held[:-1] and len(steps) == 2
+        tokens = self._identity.values.objects(taken[-1]) if is_of_a_part else ()
+        return tokens == {ADDRESS_TOKEN + held[-1]} and owner(taken[-1]) != owner(held[-1])
 
     def _first(self, field: str, kept_in: str) -> Wiring | None:
         """Where whatever has this field is given to the very object that the field points at."""

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rules import grounds
@@ -13,17 +13,14 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_names import declared_order
 from rules.checks.lock_order_instances import within_one_class
-from rules.checks.routes import against_route, is_guessed
-from rules.concurrency.happens_before import Point
-from rules.concurrency.ownership import OWNED
-from rules.concurrency.signal_ends import SIGNAL_NAMES
-from rules.ir.ops import Body, LockOp, Op, Path
+from rules.checks.lock_order_meeting import against_a_writer, against_site, keeps_apart, place_of
+from rules.checks.routes import is_guessed
 from rules.locksets.lock_order import Site
 from rules.pointers.identity import class_name
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
-from rules.thresholds import CALLS_TO_A_CONSTRUCTOR, FORKS_IN_A_CYCLE, PARTNERS_IN_A_CYCLE
+from rules.thresholds import FORKS_IN_A_CYCLE, PARTNERS_IN_A_CYCLE
 from rules.verdicts import Citation, decide
 
 RULE = Rule(
@@ -55,10 +52,11 @@ func (j *Job) Finish() {
     limits="""Order is judged by the lock's field, such as `Queue.mu`, and not by which object has
 it, in cycles of two or three locks. A scan reports the rarer direction, and a review the new one. A
 common outer lock, a new object or a lock that is only ever read rules a cycle out, and so does one
-goroutine running both ends. A cycle that depends on a condition, or lies between two peers, draws a
-comment only where a change brings it. One through a call with several possible targets is a note,
-unless a loop calls them all. Where `lock_order` declares an order, the direction against it is
-reported, even without a cycle.""",
+goroutine running both ends. Two objects of one type that are each made for a field of their own are
+told apart. A cycle that depends on a condition, or lies between two peers, draws a comment only
+where a change brings it. One through a call with several possible targets is a note, unless a loop
+calls them all. Where `lock_order` declares an order, the direction against it is reported, even
+without a cycle.""",
 )
 
 
@@ -104,7 +102,7 @@ def _out_of_reach(analysis: Analysis, held: str, taken: str) -> Iterator[Fault[C
         return
     if site := next((site for site in order.sites((held, taken)) if not site.doubt), None):
         fault = _fault(analysis, Cycle((site, partners[0])), [], is_rarer=True)
-        yield replace(fault, kind="distant", verdict=decide(grounds.LONG_ROUTE.at(*_place(site))))
+        yield replace(fault, kind="distant", verdict=decide(grounds.LONG_ROUTE.at(*place_of(site))))
 
 
 def _against_order(
@@ -114,9 +112,9 @@ def _against_order(
     closed = {fault.evidence.sites[0]: fault for fault in cycles if fault.verdict.is_comment}
     words = {"outer": class_name(taken), "inner": class_name(held)}
     for site in analysis.order.convincing((held, taken)):
-        place, route = _place(site), analysis.order.route(site)
+        place, route = place_of(site), analysis.order.route(site)
         evidence = grounds.DECLARED_ORDER.at(*place, **words)
-        against = _against_site(analysis, site)
+        against = against_site(analysis, site)
         if site.doubt:
             against.append(grounds.GUESSED_TARGET.at(*place))
         if route and route.forks > FORKS_IN_A_CYCLE:
@@ -144,9 +142,9 @@ def _against_order(
 
 def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> tuple[Cycle, list[Citation]]:
     """The best cycle through a site, and what speaks against its parts meeting."""
-    sites, against = [site], _against_site(analysis, site)
+    sites, against = [site], against_site(analysis, site)
     for candidates in back:
-        weighed = ((_keeps_apart(analysis, other, sites), other) for other in candidates)
+        weighed = ((keeps_apart(analysis, other, sites), other) for other in candidates)
         found, partner = next(weighed)
         for others, other in islice(weighed, PARTNERS_IN_A_CYCLE) if found else ():
             if not others:
@@ -156,105 +154,8 @@ def _close(analysis: Analysis, site: Site, back: list[list[Site]]) -> tuple[Cycl
         against += found
     for waiter, holder in zip(sites, sites[1:] + sites[:1], strict=True):
         if waiter.taken.read and holder.held.read:
-            against += _against_a_writer(analysis, waiter, holder)
+            against += against_a_writer(analysis, waiter, holder)
     return Cycle(tuple(sites)), against
-
-
-def _against_a_writer(analysis: Analysis, waiter: Site, holder: Site) -> Iterator[Citation]:
-    """One reader waits for another only while a writer is queued between them."""
-    cls, acquisitions = waiter.taken.cls, analysis.acquisitions
-    if not acquisitions.has_writer(cls):
-        yield grounds.NO_WRITER.at(*_place(waiter), lock=class_name(cls))
-    for site in (waiter, holder):
-        if outer := acquisitions.keeps_writers_out(cls, site.frame, site.event):
-            yield grounds.NO_WRITER_MEANWHILE.at(*_place(site), lock=class_name(outer))
-
-
-def _place(site: Site) -> tuple[Body, int]:
-    return site.frame.body, site.event.op.line
-
-
-def _against_site(analysis: Analysis, site: Site) -> list[Citation]:
-    body, holder = site.frame.body, site.held.lock.path[:-1]
-    if _is_only_given_new(analysis, body, holder, site.event.op, CALLS_TO_A_CONSTRUCTOR):
-        return [grounds.UNSHARED.at(*_place(site))]
-    route = analysis.order.route(site)
-    return list(against_route(analysis, route)) if route else []
-
-
-def _is_only_given_new(analysis: Analysis, body: Body, holder: Path, at: Op, depth: int) -> bool:
-    """Each caller passes it an object that nobody else has, and it has not shared that yet."""
-    frames, ownership = analysis.graph.frames_of[body].values(), analysis.ownership
-    calls = [edge for frame in frames for edge in frame.callers]
-    is_open = (
-        body.is_exported or body in analysis.graph.escapes or analysis.contexts.starts_of(body)
-    )
-    if len(holder) != 1 or is_open or not (depth and calls):
-        return False
-    given = (
-        (e.caller.body, analysis.identity.to_caller(holder, e.invocation), e.call) for e in calls
-    )
-    return ownership.of_variable(body, holder[0], at) == OWNED and all(
-        len(outer) == 1
-        and (
-            ownership.is_owned(caller, outer, call)
-            or _is_only_given_new(analysis, caller, outer, call, depth - 1)
-        )
-        for caller, outer, call in given
-    )
-
-
-def _keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Citation]:
-    for other in others:
-        if not site.frame.body.unit.source.is_built_with(other.frame.body.unit.source):
-            return [grounds.OTHER_BUILD.at(*_place(site))]
-        outer = (_held_once_shared(analysis, *pair) for pair in ((site, other), (other, site)))
-        if lock := analysis.entry.excluding(*outer):
-            return [grounds.COMMON_LOCK.at(*_place(site), lock=class_name(lock))]
-        root = analysis.contexts.sole_goroutine((site.frame.body, other.frame.body))
-        if root and not _are_of_two_runs(analysis, site, other):
-            return [grounds.ONE_GOROUTINE.at(*_place(site), root=root.name)]
-        if _take_turns(analysis, site, other):
-            return [grounds.ORDERED.at(*_place(site), signal=SIGNAL_NAMES["handshake"])]
-    return _against_site(analysis, site)
-
-
-def _take_turns(analysis: Analysis, *sites: Site) -> bool:
-    """Each waits for the other to end, as at a semaphore. An order one way holds for one call."""
-    one, other = (Point(site.frame.body, site.event.op) for site in sites)
-    orders = analysis.happens_before.orders
-    return orders(one, other) == "handshake" == orders(other, one)
-
-
-def _held_once_shared(analysis: Analysis, site: Site, other: Site) -> int:
-    """Its outer locks, with those of the other's that only its object's constructor lacks."""
-    entry, own = analysis.entry, analysis.order.outer_locks(site)
-    taken = site.frame.flow.acquires.get(site.event.op) if type(site.event.op) is LockOp else None
-    holders = [
-        hold.lock.path[:1] for hold in (site.held, taken) if hold and len(hold.lock.path) == 2
-    ]
-    lacking = analysis.order.outer_locks(other) & entry.may[site.frame] & ~own
-    for cls, holder in product(entry.classes(lacking), holders):
-        ways = analysis.guards.protections.entering(site.frame, holder, cls)
-        holds = [chain.hold for chain in ways.locked if chain.hold]
-        is_always = len(holds) == len(ways.locked) and not (ways.bare or ways.unknown)
-        if is_always and ways.constructed and holds and not site.event.drops(cls):
-            own |= entry.bit(cls) * (1 if any(hold.read for hold in holds) else 3)
-    return own
-
-
-def _are_of_two_runs(analysis: Analysis, *sites: Site) -> bool:
-    """Of one goroutine, which can both get at each of the locks."""
-    holds = [(site.frame.body, site.held) for site in sites]
-    for route in filter(None, map(analysis.order.route, sites)):
-        taken = (h for op, h in route.frame.flow.acquires.items() if op is route.event.op)
-        holds += ((route.frame.body, hold) for hold in taken)
-    crowds = analysis.crowds
-    return {site.held.lock.cls for site in sites} <= {
-        hold.lock.cls
-        for body, hold in holds
-        if crowds.share(body, hold.lock.path) or crowds.may_be_of_a_peer(body, hold.lock.path)
-    }
 
 
 def _fault(
@@ -273,7 +174,7 @@ def _fault(
         (grounds.MIXED_CLASS, bool(mixed)),
     )
     words = {"forks": forks, "lock": class_name(mixed[0]) if mixed else ""}
-    against += (ground.at(*_place(site), **words) for ground, holds in signs if holds)
+    against += (ground.at(*place_of(site), **words) for ground, holds in signs if holds)
     is_direct = not any(route.branches or route.doubt for route in routes)
     # Where two parties only read one of the locks, it takes a third to wait for writing.
     needs_a_writer = any(
@@ -291,7 +192,7 @@ def _fault(
         kind="order",
         target=site.taken.cls,
         cause=frozenset(part.taken.cls for part in sites),
-        verdict=decide(evidence.at(*_place(sites[1])), against),
+        verdict=decide(evidence.at(*place_of(sites[1])), against),
         evidence=cycle,
         describe=partial(_describe, analysis),
         through=routes[0].bodies if routes else (),

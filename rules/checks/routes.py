@@ -17,6 +17,8 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
         yield grounds.INFEASIBLE.at(*dead)
     if double := next((body for body in route.bodies if body.is_test_support), None):
         yield grounds.TEST_DOUBLE.at(double, double.line)
+    if edge := analysis.slots.runs_anothers_callback(route.edges):
+        yield grounds.OTHERS_CALLBACK.at(edge.caller.body, edge.call.line)
     if done := _earlier_first_time(analysis, route):
         yield grounds.ALREADY_DONE.at(
             done.caller.body, done.call.line, helper=done.callee.body.name

@@ -140,7 +140,7 @@ class Identity:
 
     def _rewrite(self, unit: Unit, path: Path, depth: int) -> Path:
         root = path[0]
-        if root in unit.results:
+        if root in unit.results and unit.results[root][0].dispatch != "foreign":
             call, position = unit.results[root]
             targets = self.targets(call)
             if len(targets) != 1 or not depth:

@@ -164,7 +164,7 @@ class ValueFlow:
         return [
             (max(n - bound, 0), None if n == last else n - bound + 1, f"{body.unit.key}|{name}")
             for n, (name, type_) in enumerate(zip(body.params, body.param_types, strict=True))
-            if self.types.carries(type_) and type_.args[:1] != (_ANY,)
+            if self.types.carries(type_) and (type_.kind == "func" or type_.args[:1] != (_ANY,))
         ]
 
     def _carrying_results(self, body: Body) -> list[tuple[int, str]]:

@@ -20,6 +20,7 @@ GAPS = {
     "extract_critical_sections": {
         "annotation_names_one_lock": "unguarded-access",
         "blocking_under_lock": "blocking-under-lock",
+        "double_lock_by_a_longer_way": "double-lock",
         "lock_contract": "lock-contract",
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",

@@ -1,0 +1,238 @@
+"""Finds whether those who end a wait need a lock on their way there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from rules.blocking.signals import Signal, Signals, deferring, only_cancels
+from rules.blocking.waits import Wait
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import (
+    Body,
+    Call,
+    ChannelOp,
+    Op,
+    Path,
+    Return,
+    Select,
+    Value,
+    communications,
+)
+from rules.locksets.acquisitions import Acquisitions, Taken
+from rules.locksets.call_graph import Frame
+from rules.locksets.effects import Effects
+from rules.locksets.reach import Route
+from rules.locksets.state import Event
+
+_MOST_CALLERS_UP = 3
+_MOST_SIGNALS = 24
+
+
+class Standoff(NamedTuple):
+    """Whoever would give `signal` first goes along `route` to the lock."""
+
+    signal: Signal
+    route: Route
+    gives_up: bool = False
+    """It goes there after it has stopped listening."""
+
+
+class Standoffs:
+    def __init__(self, signals: Signals, effects: Effects, acquisitions: Acquisitions) -> None:
+        self._signals, self._acquisitions = signals, acquisitions
+        self._values, self._control = effects.values, effects.control
+        self.of = cache(self._standoff)
+        self._before_callees_join = cache(self._ops_before_callees_join)
+        self._needs = cache(self._route_to_lock)
+
+    def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
+        """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
+        if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):
+            return None
+        found, admissions = None, self._signals.admissions(wait, cls)
+        for action, value in wait.on:
+            signals = self._signals.enders(wait, action, value)
+            signals = [signal for signal in signals if signal.frame.body is not wait.body]
+            if action == "send" and not signals and len(wait.on) == 1:
+                closers = self._signals.enders(wait, "receive", value)
+                signals = [signal for signal in closers if only_cancels([signal])]
+            if len(signals) > _MOST_SIGNALS:
+                continue
+            signals = [s for s in signals if not self._comes_too_late(wait, s, signals)]
+            by_function: dict[str, Standoff | None] = {}
+            for signal in signals:
+                is_own = wait.body.parent is signal.frame.body
+                # A closure can't be waiting before it has been made.
+                earlier = (op for op in signal.frame.body.ops() if op.line <= wait.body.end)
+                harmless = admissions.union(earlier) if is_own else admissions
+                outside = self._before_joining(wait, signal) if action == "group" else None
+                harmless |= self._before_callees_join(wait)
+                harmless |= self._once_cancelled(wait, signal.frame.body)
+                is_deferred_closure = deferring(signal) is not signal
+                up = _MOST_CALLERS_UP if outside is None else int(is_deferred_closure)
+                route = self._needs(
+                    signal.frame, signal.event, cls, harmless.union(outside or ()), up
+                )
+                is_too_early = not is_own and self._signals.hands_over_later(signal, value)
+                if route and (not route.is_convincing or is_too_early):
+                    route = None
+                leaving = (
+                    self._after_giving_up(wait, signal, cls) if route or is_too_early else None
+                )
+                route = leaving or route
+                key = signal.frame.body.key
+                if not by_function.get(key):
+                    by_function[key] = Standoff(signal, route, bool(leaving)) if route else None
+            blocked = [standoff for standoff in by_function.values() if standoff]
+            if blocked and (action == "group" or len(blocked) == len(by_function)):
+                found = found or blocked[0]
+            elif action == "receive" and (
+                any(map(_is_timed, signals)) or not only_cancels(signals)
+            ):
+                return None
+        return None if found and self._is_cancelled_first(wait, found.route) else found
+
+    def _comes_too_late(self, wait: Wait, signal: Signal, signals: list[Signal]) -> bool:
+        """The waiter's own goroutine is of another round, or has sent the one value by then."""
+        frame, starts = signal.frame, signal.frame.started_by
+        if not starts or any(go.caller.body is not wait.body for go in starts):
+            return False
+        control = self._control(wait.body)
+        if wait.kind == "group" and wait.on[0][1].path[0] in wait.body.locals:
+            waits = (call for call in wait.body.calls if call.name == getattr(wait.op, "name", ""))
+            others = {c for c in waits if c.args[0].path == wait.on[0][1].path} - {wait.op}
+            later = (op for go in starts for op in control.between(go.call, others))
+            return not is_deferred(wait.op) and wait.op not in later
+        if wait.kind != "receive" or not (signal.event and only_cancels([signal])):
+            return False
+        reads = [op for op in wait.body.ops() if ("receive", wait.on[0][1].path) in _directions(op)]
+        is_one = len(reads) == 1 and not control.leads_to(wait.op, wait.op)
+        sends = (s.event for s in signals if s.frame is frame and s.event and s is not signal)
+        return is_one and any(not (send.block.tests or send.block.loop) for send in sends)
+
+    def _after_giving_up(self, wait: Wait, signal: Signal, cls: str) -> Route | None:
+        """The receiver can leave its `select` by another case, and then needs the lock."""
+        frame, select = signal.frame, signal.event and signal.event.op
+        is_bound = wait.kind == "send" and self._values.capacity(wait.on[0][1]) == 0
+        if not (is_bound and type(select) is Select and type(wait.op) is ChannelOp):
+            return None
+        control, unit = self._control(frame.body), frame.body.unit
+        sent_on = self._values.identity(wait.on[0][1], wait.body.unit)
+        later: set[Op] = set()
+        for arm, case in control.chosen.items():
+            if case in select.cases and sent_on.isdisjoint(
+                self._values.identity(case.channel, unit)
+            ):
+                later.update(arm.ops[:1], control.between(arm.ops[0], [select]) if arm.ops else ())
+        if any(type(op) is Return for op in later):
+            later.update(
+                op for op in frame.body.ops() if is_deferred(op) and control.leads_to(op, select)
+            )
+        later -= self._once_cancelled(wait, frame.body)
+        route = self._needs(frame, None, cls, frozenset(frame.body.ops()) - later, 0)
+        return route if route and route.is_convincing else None
+
+    def _once_cancelled(self, wait: Wait, ender: Body) -> frozenset[Op]:
+        """What the ender does only after a cancellation that also ends the wait."""
+        ways_out = {
+            name
+            for action, channel in wait.on
+            if action == "receive" and wait.kind == "select"
+            for name in self._cancellations(wait.body, channel)
+        }
+        control = self._control(ender)
+        gates = [
+            op
+            for op in (control.place if ways_out else ())
+            if type(op) is ChannelOp and op.action == "receive"
+            if ways_out & self._cancellations(ender, op.channel)
+        ]
+        ops = (op for op in ender.ops() if gates)
+        return frozenset(op for op in ops if any(control.always_passes(g, op) for g in gates))
+
+    def _cancellations(self, body: Body, channel: Value) -> frozenset[str]:
+        """Names for a context that is kept in a field, or for a channel that is only closed."""
+        getter, _ = body.unit.results.get("".join(channel.path), (None, 0))
+        if getter and getter.name == "context:Context.Done":
+            return frozenset(getter.args[0].path[1:][-1:])
+        names = self._values.identity(channel, body.unit)
+        enders, _ = self._signals.given("receive", names)
+        return names if enders and only_cancels(enders) else frozenset()
+
+    def _is_cancelled_first(self, wait: Wait, route: Route) -> bool:
+        """On its way to the lock, the ender closes another of the channels that are awaited."""
+        frame, event = route.first
+        enders = (
+            s for on in wait.on if on[0] == "receive" for s in self._signals.enders(wait, *on)
+        )
+        closes = (s.event.op for s in enders if s.frame is frame and s.event and only_cancels([s]))
+        control = self._control(frame.body)
+        return any(not is_deferred(op) and control.always_passes(op, event.op) for op in closes)
+
+    def _before_joining(self, wait: Wait, done: Signal) -> list[Op] | None:
+        """If the function adds itself to the group: what it does while it is no member."""
+        done = deferring(done)
+        body, control = done.frame.body, self._control(done.frame.body)
+        joins = self._signals.enders(wait, "admission", wait.on[0][1])
+        adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
+        if not done.event or not any(control.always_passes(add, done.event.op) for add in adds):
+            return None
+        inside = {op for add in adds for op in control.between(add, [done.event.op])}
+        return (
+            self._not_after(body, adds)
+            if is_deferred(done.event.op)
+            else [op for op in body.ops() if op not in inside]
+        )
+
+    def _ops_before_callees_join(self, wait: Wait) -> frozenset[Op]:
+        """What functions do before they call a helper that adds them to the group."""
+        calls: dict[Body, list[Call]] = {}
+        joins = self._signals.own_joins(wait)
+        for edge in (edge for join in joins for edge in join.frame.callers_past_forwarders()):
+            calls.setdefault(edge.caller.body, []).append(edge.call)
+        return frozenset(
+            op
+            for body, joining in calls.items()
+            for op in self._not_after(body, joining)
+            if any(self._control(body).can_follow(op, call) for call in joining)
+        )
+
+    def _not_after(self, body: Body, firsts: Sequence[Op]) -> list[Op]:
+        control = self._control(body)
+        return [op for op in body.ops() if not any(control.can_follow(f, op) for f in firsts)]
+
+    def _ops_before(self, frame: Frame, signal: Event | None) -> set[Op]:
+        control = self._control(frame.body)
+        return {op for op in frame.body.ops() if not signal or control.can_follow(op, signal.op)}
+
+    def _route_to_lock(
+        self, frame: Frame, signal: Event | None, cls: str, harmless: frozenset[Op], up: int
+    ) -> Route | None:
+        reach = self._acquisitions.reach
+        before = self._ops_before(frame, signal) - harmless
+        for event, taken in reach.own.get(frame, ()):
+            if taken.cls == cls and event.op in before:
+                return Route((), frame, event)
+        for doubt in (0, 1, 2):
+            for edge in frame.calls:
+                if edge.event.op not in before:
+                    continue
+                for taken in (Taken(cls, False), Taken(cls, True)):
+                    if reach.through(edge, cls, doubt) & reach.mask([taken]):
+                        route = reach.route(edge, cls, taken, doubt)
+                        if route is None or route.event.op not in harmless:
+                            return route
+        if not up or frame.started_by or not frame.callers or len(frame.callers) > _MOST_SIGNALS:
+            return None
+        routes = [self._needs(e.caller, e.event, cls, harmless, up - 1) for e in frame.callers]
+        return routes[0] if all(routes) else None
+
+
+def _directions(op: Op) -> list[tuple[str, Path]]:
+    return [(case.action, case.channel.path) for case in communications(op)]
+
+
+def _is_timed(signal: Signal) -> bool:
+    return any(go.call.name == "time:AfterFunc" for go in signal.frame.started_by)
