@@ -10,7 +10,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
 from rules.checks.routes import against_route, guesses, is_callback
 from rules.concurrency.slots import are_apart
-from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Value
+from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Path, Value
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import Route
 from rules.pointers.identity import is_field, source_name
@@ -101,29 +101,38 @@ def _awaits_another_object(
 ) -> bool:
     """The goroutine that needs the lock works for another group, or another pool of this type."""
     slots, (frame, event), awaited = analysis.slots, standoff.signal, stall.wait.on[0][1].path
-    is_in_an_object = len(awaited) > 1
-    ours = slots.of(route.frame, awaited[:-1] if is_in_an_object else awaited, route.edges)
-    op = event and event.op
-    signalled = (
-        op.args[0].path if type(op) is Call else op.channel.path if type(op) is ChannelOp else ()
-    )
-    theirs = slots.of(frame, signalled[:-1] if is_in_an_object else signalled)
-    if len(stall.wait.on) > 1 or (event and (len(signalled) > 1) != is_in_an_object):
+    if len(stall.wait.on) > 1 or not awaited:
         return False
+    op, signalled = event and event.op, Path()
+    if type(op) is ChannelOp:
+        signalled = op.channel.path
+    elif type(op) is Call and op.name.startswith("sync:"):
+        signalled = op.args[0].path
+    if len(awaited) == 1:
+        return are_apart(slots.of(route.frame, awaited, route.edges), slots.of(frame, signalled))
+    if not slots.is_its_holders_own(awaited[-1]):
+        return False
+    theirs = slots.of(frame, signalled[:-1]) if signalled[-1:] == awaited[-1:] else None
     callbacks = [edge.callee.body for edge in standoff.route.edges if is_callback(edge)]
-    for callback in ([frame.body] * (not event) + callbacks)[:1] if is_in_an_object else ():
+    for callback in ([frame.body] * (not event) + callbacks)[:1]:
         theirs = slots.keeping(callback, owner(awaited[-1])) or theirs
-    return are_apart(ours, theirs)
+    return are_apart(slots.of(route.frame, awaited[:-1], route.edges), theirs)
 
 
 def _has_seen_it_closed(analysis: Analysis, stall: Stall, route: Route) -> bool:
-    """Within the hold, it has asked a helper whether the channel is closed."""
+    """Within the hold, it has asked the channel's object whether that is closed."""
     (frame, event), flags = route.first, analysis.happens_before.flags
     tested = {test for test, truth in event.block.tests if truth and test.line > stall.hold.op.line}
     blocks = (block for block in frame.body.blocks if block.ops and block.ops[-1] in tested)
     polls = (flags.polled(block, key) for block in blocks for _, key, _ in block.exits[:1])
-    awaited = {channel.path[-1:] for action, channel in stall.wait.on if action == "receive"}
-    return any(poll[2].path[-1:] in awaited for poll in polls if poll)
+    awaited = {channel.path for action, channel in stall.wait.on if action == "receive"}
+    for edge in reversed(route.edges):
+        awaited = {analysis.identity.to_caller(path, edge.invocation) for path in awaited if path}
+    return any(
+        call.args[0].path + channel.path[1:] in awaited - {()}
+        for call, _, channel in filter(None, polls)
+        if call.args
+    )
 
 
 def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:

@@ -150,7 +150,7 @@ def _is_a_barrier(analysis: Analysis, wait: Wait, waiter: Body, event: Event) ->
 
     def counts(event: Event) -> set[str]:
         tests = (test for test, _ in event.block.tests[-1:] if test.key.startswith("( "))
-        return {use.path[-1] for test in tests for use in test.uses if type(use) is MemoryOp}
+        return {word for test in tests for word in test.key.split() if word[0] in ".#"}
 
     follows, awaited = analysis.effects.control(waiter).leads_to, counts(event)
     later = (op for op in waiter.ops() if follows(event.op, op))
@@ -161,7 +161,7 @@ def _is_a_barrier(analysis: Analysis, wait: Wait, waiter: Body, event: Event) ->
         and all(
             waker
             and getattr(waker.op, "name", "") == "sync:Cond.Broadcast"
-            and awaited & counts(waker)
+            and counts(waker) == awaited != set()
             for waker in wakers
         )
     )

@@ -28,8 +28,9 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
             for hold in edge.event.holds:
                 own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
                 given = [*_given_keys((edge,), own, filed_by)] if own else []
+                table = "" if given else _table(frame.body, own)
                 for edges, keys in given or _with_the_same_key(edge, own):
-                    for route in _follow(analysis, hold, edges, keys, set()):
+                    for route in _follow(analysis, hold, edges, keys, set(), table):
                         assert type(route.event.op) is LockOp
                         yield Nesting(hold, hold.lock, route.event.op.read, route)
 
@@ -93,7 +94,9 @@ def _follow(
     edges: tuple[Edge, ...],
     positions: set[int],
     seen: set[tuple[Frame, frozenset[int]]],
+    table: str,
 ) -> Iterator[Route]:
+    """With a `table`, only a lookup in that one counts."""
     edge, reach, cls = edges[-1], analysis.acquisitions.reach, hold.lock.cls
     if (visit := (edge.callee, frozenset(positions))) in seen or not _can_take(analysis, edge, cls):
         return
@@ -102,17 +105,25 @@ def _follow(
     keys = {params[n] for n in positions if n < len(params)} - frame.body.unit.reassigned
     for event, taken in reach.own.get(frame, ()):
         holder = event.op.lock.path[:-1] if type(event.op) is LockOp else ()
-        if taken.cls == cls and _is_found_by(frame.body, holder, keys):
+        if taken.cls == cls and _is_found_by(frame.body, holder, keys, table):
             yield Route(edges, frame, event)
     for call in frame.calls if len(edges) < _MOST_CALLS else ():
         args = call.call.args
-        if call.call.has_receiver and _is_found_by(frame.body, args[0].path, keys):
+        if call.call.has_receiver and _is_found_by(frame.body, args[0].path, keys, table):
             yield from _on_receiver(analysis, (*edges, call), cls)
         elif passed := {n for n, arg in enumerate(args) if arg.variable in keys}:
-            yield from _follow(analysis, hold, (*edges, call), passed, seen)
+            yield from _follow(analysis, hold, (*edges, call), passed, seen, table)
 
 
-def _is_found_by(body: Body, path: Path, keys: set[str]) -> bool:
+def _table(body: Body, found: Path) -> str:
+    """The getter that has returned an object, or the field of which it is an element."""
+    getter, _ = body.unit.results.get("".join(found), (None, 0))
+    return getter.name if getter else "".join(found[-2:-1])
+
+
+def _is_found_by(body: Body, path: Path, keys: set[str], table: str) -> bool:
+    if table not in ("", _table(body, path)):
+        return False
     if len(path) == 1 and path[0] in body.unit.results:
         call, _ = body.unit.results[path[0]]
         args = call.args[call.has_receiver :]

@@ -49,7 +49,12 @@ class Wirings:
         steps = [step for step in taken[len(held) - 1 :] if is_field(step)]
         is_of_a_part = len(held) > 1 and taken[: len(held) - 1] == held[:-1] and len(steps) == 2
         tokens = self._identity.values.objects(taken[-1]) if is_of_a_part else ()
-        return tokens == {ADDRESS_TOKEN + held[-1]} and owner(taken[-1]) != owner(held[-1])
+        if tokens != {ADDRESS_TOKEN + held[-1]} or owner(taken[-1]) == owner(held[-1]):
+            return False
+        fillers = self._stores.get(steps[0], ())
+        return bool(fillers) and not any(
+            _has_another(b, path[0], owner(held[-1])) for b, path, _ in fillers
+        )
 
     def _first(self, field: str, kept_in: str) -> Wiring | None:
         """Where whatever has this field is given to the very object that the field points at."""
@@ -108,6 +113,11 @@ class Wirings:
             for path, value in body.unit.stores if body.parent is None else ():
                 found[path[-1]].append((body, path, value.path))
         return found
+
+
+def _has_another(body: Body, root: str, struct: str) -> bool:
+    given = zip(body.params, body.param_types, strict=True)
+    return any(pointee(type_).name == struct for name, type_ in given if name != root)
 
 
 def _only_makes(call: Call) -> bool:

@@ -12,7 +12,7 @@ from rules.concurrency.happens_before import Point
 from rules.concurrency.ownership import OWNED
 from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.concurrency.slots import are_apart, keeper_of, makes_its_entries
-from rules.ir.ops import Assign, Body, LockOp, Op, Path, communications
+from rules.ir.ops import Assign, Body, Call, LockOp, Op, Path, communications
 from rules.locksets.lock_order import Site
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name, returned_values
@@ -55,7 +55,7 @@ def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) 
     for body, at, path in () if site.held.read else stops:
         start = site.held.op.line if body is site.frame.body else 0
         earlier = [op for op in body.ops() if start < op.line <= at.line and op is not at]
-        if any(map(_tells_another_goroutine, earlier)):
+        if any(_tells_another_goroutine(analysis, op) for op in earlier):
             return False
         if len(path) == 2 and _is_made_by(analysis, body, path[0], earlier):
             return True
@@ -71,13 +71,17 @@ def _is_made_by(analysis: Analysis, body: Body, root: str, ops: list[Op]) -> boo
     return bool(made) and all(
         len(path) == 1
         and analysis.ownership.is_new(maker, path[0])
-        and not any(map(_tells_another_goroutine, maker.ops()))
+        and not any(_tells_another_goroutine(analysis, op) for op in maker.ops())
         for maker, path in made
     )
 
 
-def _tells_another_goroutine(op: Op) -> bool:
-    return getattr(op, "mode", "") == "go" or bool(communications(op))
+def _tells_another_goroutine(analysis: Analysis, op: Op) -> bool:
+    if type(op) is not Call:
+        return bool(communications(op))
+    contexts, callees = analysis.contexts, (t.body for t in analysis.identity.targets(op))
+    starts = any(contexts.reached_from(body) != contexts.called_from(body) for body in callees)
+    return op.mode == "go" or starts or any(arg.type.kind == "func" for arg in op.args)
 
 
 def _lock_taken(route: Route) -> Path:
@@ -121,7 +125,7 @@ def keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cita
             _are_of_two(analysis, site, other) or _are_of_two(analysis, other, site)
         ):
             return [grounds.OTHER_OBJECT.at(*place_of(site))]
-        if _passes_it_on(site) and _passes_it_on(other):
+        if _passed_on(site) == _passed_on(other) != "":
             return [grounds.DELEGATION.at(*place_of(site))]
         if _take_turns(analysis, site, other):
             return [grounds.ORDERED.at(*place_of(site), signal=SIGNAL_NAMES["handshake"])]
@@ -144,11 +148,14 @@ def _are_of_two(analysis: Analysis, taker: Site, holder: Site) -> bool:
     return are_apart(held, slots.of(way.frame, wanted, way.edges))
 
 
-def _passes_it_on(site: Site) -> bool:
-    """A wrapper calls its own method on what it wraps. Such wrappers stack, and never loop."""
-    call, name = site.edge and site.edge.call, site.frame.body.name.rpartition(".")[2]
-    wrapped = call.args[0].path[:-1] if call and call.dispatch == "method" else None
-    return bool(call and call.name.endswith(f".{name}")) and wrapped == site.held.lock.path[:-1]
+def _passed_on(site: Site) -> str:
+    """The method, if a wrapper hands its arguments on to the same one of what it wraps."""
+    body, call = site.frame.body, site.edge and site.edge.call
+    if not (call and call.dispatch == "method"):
+        return ""
+    name = body.name.rpartition(".")[2]
+    is_wrapped = call.args[0].path[:-1] == site.held.lock.path[:-1]
+    return name * (is_wrapped and call.name.endswith(f".{name}") and len(call.args) > 1)
 
 
 def _take_turns(analysis: Analysis, *sites: Site) -> bool:

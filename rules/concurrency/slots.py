@@ -6,12 +6,14 @@ class and callbacks by their field, which would otherwise make all such objects 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from rules.concurrency.ownership import Ownership
 from rules.ir.ops import (
     FUNCTION_TOKEN,
+    MADE_TOKEN,
     METHOD_TOKEN,
     Assign,
     Body,
@@ -22,7 +24,7 @@ from rules.ir.ops import (
     communications,
 )
 from rules.locksets.call_graph import CallGraph, Edge, Frame
-from rules.pointers.identity import Identity, is_field
+from rules.pointers.identity import Identity, is_field, returned_values
 from rules.symbols.types import owner, pointee
 from rules.thresholds import WAYS_TOLD_APART
 
@@ -50,6 +52,7 @@ class Slots:
         self._graph, self._ownership = graph, ownership
         self._is_exclusive = cache(self._has_an_object_of_its_own)
         self._above = cache(self._in_callers)
+        self._times_stored = cache(lambda unit: Counter(value.path for _, value in unit.stores))
         self.keeping = cache(self._keeping)
 
     def of(self, frame: Frame, holder: Path, edges: Sequence[Edge] = ()) -> Places:
@@ -68,7 +71,11 @@ class Slots:
                 continue
             edges = (*frame.callers, *frame.started_by)
             outer = [(e.caller, self._identity.to_caller(holder, e.invocation)) for e in edges]
-            if len(holder) > 1 or not edges or not all(path for _, path in outer):
+            if (
+                len(holder) > 1
+                or not 0 < len(edges) <= WAYS_TOLD_APART
+                or not all(path for _, path in outer)
+            ):
                 return None
             ways += (way for way in dict.fromkeys(outer) if way not in ways)
             if len(ways) > WAYS_TOLD_APART:
@@ -84,20 +91,39 @@ class Slots:
         return last if is_field(last) and self._is_exclusive(last) else ""
 
     def _has_an_object_of_its_own(self, name: str) -> bool:
-        """It holds a struct, or only ever points at what was made for it."""
-        if self._types.declared_type(name).kind != "pointer":
-            is_struct = self._types.shape(self._types.declared_type(name)) == "struct"
-            return is_struct and not self._is_embedded(name)
-        stores = self._stores.get(name, ())
-        return bool(stores) and all(self._is_made_for_it(*store) for store in stores)
+        """It is only ever given what was made for it. A struct may also stay as it was declared."""
+        type_, stores = self._types.declared_type(name), self._stores.get(name, ())
+        is_struct = self._types.shape(type_) == "struct" and not self._is_embedded(name)
+        is_filled = is_struct or (type_.kind == "pointer" and bool(stores))
+        return is_filled and all(self._is_made_for_it(*store) for store in stores)
 
     def _is_embedded(self, name: str) -> bool:
         fields = self._types.program.fields(owner(name))
         return any(field.embedded and name.endswith(f".{field.name}") for field, _ in fields)
 
     def _is_made_for_it(self, unit: Unit, value: Path) -> bool:
-        is_alone = sum(other.path == value for _, other in unit.stores) == 1
-        return len(value) == 1 and is_alone and self._ownership.is_made_in(unit, value[0])
+        if len(value) > 1 or self._times_stored(unit)[value] > 1:
+            return False
+        call, position = unit.results.get(value[0], (None, 0))
+        makers = [target.body for target in self._identity.targets(call)] if call else []
+        results = ((m.unit, v.path) for m in makers for v in returned_values(m, position))
+        is_kept_by_its_maker = any(self._times_stored(other)[path] for other, path in results)
+        is_copy = value[0][0] != "%" and any(_is_copy(body, value) for body in unit.bodies)
+        return self._ownership.is_made_in(unit, value[0]) and not (is_kept_by_its_maker or is_copy)
+
+    def is_its_holders_own(self, field: str) -> bool:
+        """A group that its struct contains, or a channel that is made for that field alone."""
+        if self._types.shape(self._types.declared_type(field)) != "chan":
+            return self._types.declared_type(field).kind == "named"
+        return field not in self._given_shared_values
+
+    @cached_property
+    def _given_shared_values(self) -> set[str]:
+        found: set[str] = set()
+        for unit in (body.unit for body in self._graph.frames_of if body.parent is None):
+            uses = Counter(source for source, _ in unit.flows)
+            found.update(n for s, n in unit.flows if s[:2] != MADE_TOKEN or uses[s] > 1)
+        return found
 
     @cached_property
     def _stores(self) -> dict[str, list[tuple[Unit, Path]]]:
@@ -166,17 +192,19 @@ def _callbacks_in(body: Body) -> Iterator[tuple[str, Call | MemoryOp]]:
             yield op.value.source, op
 
 
+def _is_copy(body: Body, variable: Path) -> bool:
+    assigns = (op for op in body.ops() if type(op) is Assign and op.rebinds)
+    sources = (op.value for op in assigns if (op.variable,) == variable)
+    return any(v.truth is not False and "".join(v.path) not in body.unit.made for v in sources)
+
+
 def _stays_in_its_variable(body: Body, path: Path) -> bool:
     """It is no copy, and is not stored, sent or returned."""
-    ops, unit = list(body.ops()), body.unit
-    sources = (
-        op.value for op in ops if type(op) is Assign and op.rebinds and (op.variable,) == path
-    )
-    is_copy = any(v.truth is not False and "".join(v.path) not in unit.made for v in sources)
+    ops, unit = body.ops(), body.unit
     given = [value for _, value in unit.stores]
     given += (case.value for op in ops for case in communications(op) if case.value)
     given += (value for end in body.returns for value in end.values)
-    return not is_copy and all(value.path != path for value in given)
+    return not _is_copy(body, path) and all(value.path != path for value in given)
 
 
 def makes_its_entries(body: Body, struct: str) -> bool:
