@@ -87,6 +87,7 @@ class Slots:
         last = holder[-1]
         if len(holder) == 1 and ":" not in last:
             is_own = self._ownership.is_new(body, last) and _stays_in_its_variable(body, holder)
+            is_own = is_own and not self._is_kept_by_its_maker(body.unit, last)
             return body.unit.node(holder) if is_own else ""
         return last if is_field(last) and self._is_exclusive(last) else ""
 
@@ -104,12 +105,16 @@ class Slots:
     def _is_made_for_it(self, unit: Unit, value: Path) -> bool:
         if len(value) > 1 or self._times_stored(unit)[value] > 1:
             return False
-        call, position = unit.results.get(value[0], (None, 0))
+        is_copy = value[0][0] != "%" and any(_is_copy(body, value) for body in unit.bodies)
+        is_returned = any(v.path == value for end in unit.bodies[0].returns for v in end.values)
+        is_elsewhere = is_copy or is_returned or self._is_kept_by_its_maker(unit, value[0])
+        return self._ownership.is_made_in(unit, value[0]) and not is_elsewhere
+
+    def _is_kept_by_its_maker(self, unit: Unit, root: str) -> bool:
+        call, position = unit.results.get(root, (None, 0))
         makers = [target.body for target in self._identity.targets(call)] if call else []
         results = ((m.unit, v.path) for m in makers for v in returned_values(m, position))
-        is_kept_by_its_maker = any(self._times_stored(other)[path] for other, path in results)
-        is_copy = value[0][0] != "%" and any(_is_copy(body, value) for body in unit.bodies)
-        return self._ownership.is_made_in(unit, value[0]) and not (is_kept_by_its_maker or is_copy)
+        return any(self._times_stored(other)[path] for other, path in results)
 
     def is_its_holders_own(self, field: str) -> bool:
         """A group that its struct contains, or a channel that is made for that field alone."""
