@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from bot.cli.output import warn
+from bot.cli.output import warn, warn_of_skipped
 from bot.cli.scope import Scope
 from bot.review.baseline import Comparison, Entry, read_baseline, subtract, write_baseline
 from bot.review.result import Result
@@ -23,8 +23,7 @@ def save_baseline(file: Path, report: Report, scope: Scope) -> None:
     kept = [entry for entry in earlier if not scope.holds(entry.path, scope.top)]
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(write_baseline([*kept, *map(Entry.of, report.findings)]))
-    for skipped in report.skipped:
-        warn(f"not analysed: {skipped.path}: {skipped.reason}")
+    warn_of_skipped(report.skipped)
     warn(f"Wrote {counted(len(report.findings), 'finding')} to {file}.")
 
 

@@ -10,7 +10,7 @@ import click
 
 from bot.cli.locks_drawing import Drawing, as_dot, as_mermaid
 from bot.cli.locks_text import render_locks, render_overview
-from bot.cli.output import say, warn
+from bot.cli.output import say, warn, warn_of_skipped
 from bot.cli.questioning import analysing, options_for, tree_options
 from bot.cli.relocating import relocated
 from bot.cli.scope import Scope
@@ -67,8 +67,7 @@ def locks(
     if output_format == "json":
         click.echo(dump_json({"schema": SCHEMA_VERSION, **asdict(found)}))
         return
-    for skipped in found.skipped:
-        warn(f"not analysed: {skipped.path}: {skipped.reason}")
+    warn_of_skipped(found.skipped)
     if output_format == "text":
         say((render_overview if name is None else render_locks)(found, everything=everything))
     else:

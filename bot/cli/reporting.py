@@ -16,7 +16,7 @@ from bot.cli.configuring import read_config
 from bot.cli.explain import find_rule
 from bot.cli.mending import Mends
 from bot.cli.options import analysis_options
-from bot.cli.output import say, warn
+from bot.cli.output import say, warn, warn_of_skipped
 from bot.cli.relocating import RelocatedTree, relocated
 from bot.cli.terminal import render_text
 from bot.config import Config, ConfigFile, load_config
@@ -125,8 +125,7 @@ class Reporting:
         if self.diff:
             with sources() as analysed:
                 Mends(result.report, analysed).print_diff()
-            for skipped in result.report.skipped:
-                warn(f"not analysed: {skipped.path}: {skipped.reason}")
+            warn_of_skipped(result.report.skipped)
             sys.exit(self.status(result))
         old = top or Path.cwd()
         new = self._start_of_paths(old, folder or old)
@@ -164,6 +163,5 @@ class Reporting:
             return
         if tree:
             say(render_concise(result.report, tree))
-        for skipped in result.report.skipped:
-            warn(f"not analysed: {skipped.path}: {skipped.reason}")
+        warn_of_skipped(result.report.skipped)
         warn(verdict(result.report, result.baseline))

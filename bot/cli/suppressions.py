@@ -8,7 +8,7 @@ from dataclasses import asdict
 import click
 
 from bot.cli.linking import local_tracker, warn_of_trouble
-from bot.cli.output import say, warn
+from bot.cli.output import say, warn_of_skipped
 from bot.config import Config
 from bot.deadline import Deadline
 from bot.folders import cache_dir
@@ -48,8 +48,7 @@ def list_suppressions(report: Report, config: Config, output_format: str, *, ref
     else:
         blocks = _as_text(ledger) if output_format == "text" else _as_markdown(ledger)
         say("\n\n".join([*blocks, _tally(ledger, has_tracker)]))
-        for skipped in report.skipped:
-            warn(f"not analysed: {skipped.path}: {skipped.reason}")
+        warn_of_skipped(report.skipped)
     return int(any(_state(tickets) in ("resolved", "missing") for tickets in ledger.values()))
 
 

@@ -11,7 +11,7 @@ import click
 
 from bot.review.result import IssueLink, Result
 from bot.review.text.escape import printable
-from bot.review.text.summary import verdict
+from bot.review.text.summary import skipped_lines, verdict
 from rules import Finding, Severity, SourceTree
 
 SEVERITY_COLOURS: dict[Severity, str] = {"error": "red", "warning": "yellow", "note": "blue"}
@@ -22,7 +22,7 @@ def render_text(result: Result, sources: SourceTree | None) -> str:
     report = result.report
     blocks = [_finding(finding, result, sources) for finding in report.findings]
     if report.skipped:
-        lines = (printable(f"not analysed: {s.path}: {s.reason}") for s in report.skipped)
+        lines = map(printable, skipped_lines(report.skipped))
         blocks.append(click.style("\n".join(lines), dim=True))
     blocks.append(click.style(verdict(report, result.baseline), bold=True))
     text = "\n\n".join(blocks)

@@ -19,6 +19,7 @@ from bot.review.excerpts import excerpts_of
 from bot.review.isolated import Limits, Task, review_fetched, run_isolated
 from bot.review.links.pull import link_pull
 from bot.review.result import Result
+from bot.review.text.summary import one_per_file
 from bot.store.cache import AnalysisCache
 from rules import Mending, Report, is_source
 
@@ -65,7 +66,7 @@ class Reviewer:
             "review.analysed",
             head=change.head,
             findings=len(report.findings),
-            skipped=[asdict(skipped) for skipped in report.skipped[:_MAX_SKIPPED_AUDITED]],
+            skipped=[asdict(file) for file in one_per_file(report.skipped)[:_MAX_SKIPPED_AUDITED]],
         )
         folder, refresh = self.lasting_cache_dir or self.cache_dir, bool(self.lasting_cache_dir)
         result = link_pull(report, repository, pull, change, config, self.tracker, folder, refresh)

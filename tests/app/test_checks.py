@@ -6,7 +6,7 @@ import pytest
 
 from bot.config import CONFIG_PATH, CONFIG_PATHS
 from bot.demo.github.interception import failure
-from bot.demo.github.webhooks import merge_group_event, rerun_event
+from bot.demo.github.webhooks import merge_group_event, pull_request_event, rerun_event
 from bot.demo.github.world import CheckRun
 from bot.github.pulls import MAX_LISTED_FILES, PullFile, may_touch
 from bot.store.audit import AuditTrail, Subject
@@ -143,3 +143,12 @@ def test_a_huge_repository_is_refused_unfetched(server, visitor, repo):
     check = visitor.review(open_pull(repo, GATE, {"box.go": SLEEPY_GO}))
     assert (check.conclusion, "larger than 10 GiB" in check.summary) == ("failure", True)
     assert server.github.traffic.matching(f"{repo.full_name}.git") == []
+
+
+def test_a_badly_broken_file_crowds_no_other_off_the_lists(server, repo):
+    wreck = "package box\n" + "".join(f"\nfunc f{n}() {{ x := }}\n" for n in range(150))
+    pull = open_pull(repo, GATE, {"a.go": wreck, "z.go": "package box\n\nfunc z() { x := }\n"})
+    server.deliver(pull_request_event(pull, "opened"))
+    listed = re.findall(r"^- `(\w\.go)`: .* ID ", repo.check_runs[-1].summary, re.MULTILINE)
+    (analysed,) = server.audit_entries(repo_id=repo.id, action="review.analysed")
+    assert listed == [each["path"] for each in analysed["details"]["skipped"]] == ["a.go", "z.go"]

@@ -136,3 +136,31 @@ def test_every_way_to_name_a_module_links_its_packages(work_tree, manifest):
     calling = CLEAN_GO.replace("\tb.n++", "\tslow.Wait()\n\tb.n++")
     work_tree.commit({"box.go": calling.replace('"sync"', '"example.com/m/slow"\n\t"sync"')})
     assert reviewed(work_tree) == (["box.go"], {})
+
+
+WRECKS = {
+    "a.go": "package box\n" + "".join(f"\nfunc f{n}() {{ x := }}\n" for n in range(150)),
+    "z.go": "package box\n\nfunc z() { x := }\n",
+}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(("scan", "--format", each) for each in ("text", "concise", "markdown", "github")),
+        ("scan", "--diff"),
+        ("scan", "--suppressions"),
+        ("locks",),
+    ],
+    ids=" ".join,
+)
+def test_a_badly_broken_file_is_listed_once(work_tree, command):
+    work_tree.write(WRECKS)
+    output = run_cli(*command, work_tree.root).output
+    assert [output.count(name) for name in WRECKS] == [1, 1]
+    assert "line 5 does not parse; and 148 more" in output
+
+
+def test_json_keeps_every_part_that_was_not_analysed(work_tree):
+    work_tree.write(WRECKS)
+    assert len(json.loads(run_cli("scan", work_tree.root, "--format=json").stdout)["skipped"]) > 150

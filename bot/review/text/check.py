@@ -11,7 +11,7 @@ from bot.review.comments.reconcile import Discussion
 from bot.review.text.comment import place, reason_lines, render_finding
 from bot.review.text.escape import code, link, plain, printable, prose, shortened
 from bot.review.text.posts import short_id
-from bot.review.text.summary import counted, describe_unmatched, tally
+from bot.review.text.summary import counted, describe_unmatched, one_per_file, tally
 from bot.review.verdict import Verdict
 from rules import Finding
 
@@ -168,7 +168,10 @@ def _other_lists(verdict: Verdict, discussion: Discussion) -> list[str]:
         ),
     ]
     ids = {gap.path: f" · ID {code(short_id(gap))}" for gap in verdict.unchecked}
-    skipped = (f"{code(s.path)}: {_brief(s.reason)}{ids.get(s.path, '')}" for s in report.skipped)
+    skipped = (
+        f"{code(s.path)}: {_brief(s.reason)}{ids.get(s.path, '')}"
+        for s in one_per_file(report.skipped)
+    )
     regions = (
         f"{place(each.path, each.line, links)} {code(each.lock)} in {code(each.function)}: "
         f"{plain(each.change)}"

@@ -14,6 +14,7 @@ from bot.review.text.escape import code, prose, shortened
 from rules import SEVERITY_RANK, Finding, Report, Skipped, Unmatched
 
 _MAX_SKIPPED_LISTED = 20
+_MAX_REASONS_OF_A_FILE = 2
 _MAX_NAME = 200
 _DIVIDER = "\n\n---\n\n"
 
@@ -68,8 +69,26 @@ def render_markdown(result: Result, max_bytes: float = math.inf) -> str:
     return _DIVIDER.join(section for section in sections if section)
 
 
-def render_skipped(skipped: Sequence[Skipped]) -> str:
-    if not skipped:
+def one_per_file(skipped: Iterable[Skipped]) -> list[Skipped]:
+    """A broken file has a reason for each declaration, which would crowd other files off a list."""
+    reasons: dict[str, dict[str, None]] = {}
+    for each in skipped:
+        reasons.setdefault(each.path, {})[each.reason] = None
+    files = []
+    for path, distinct in reasons.items():
+        shown = [*distinct][:_MAX_REASONS_OF_A_FILE]
+        if surplus := len(distinct) - len(shown):
+            shown.append(f"and {surplus} more")
+        files.append(Skipped(path, "; ".join(shown)))
+    return files
+
+
+def skipped_lines(skipped: Iterable[Skipped]) -> list[str]:
+    return [f"not analysed: {each.path}: {each.reason}" for each in one_per_file(skipped)]
+
+
+def render_skipped(parts: Sequence[Skipped]) -> str:
+    if not (skipped := one_per_file(parts)):
         return ""
     lines = [f"- {code(s.path)}: {prose(s.reason[:300])}" for s in skipped[:_MAX_SKIPPED_LISTED]]
     if len(skipped) > len(lines):

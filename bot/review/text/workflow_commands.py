@@ -6,7 +6,7 @@ import re
 
 from bot.review.result import Result
 from bot.review.text.escape import printable
-from bot.review.text.summary import verdict
+from bot.review.text.summary import one_per_file, verdict
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_PROPERTY = str.maketrans({":": "%3A", ",": "%2C"})
@@ -39,7 +39,7 @@ def render_workflow_commands(result: Result) -> str:
     ]
     lines += (
         workflow_command("notice", [skipped.reason], file=skipped.path, title="Not analysed")
-        for skipped in result.report.skipped
+        for skipped in one_per_file(result.report.skipped)
     )
     return "\n".join([*lines, verdict(result.report, result.baseline)])
 
