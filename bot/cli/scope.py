@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bot.cli.output import warn
 from bot.errors import LocksightError
-from bot.git.process import GitError, split_names
+from bot.git.process import GitError, GitMissing, split_names
 from bot.git.repository import Repository
 from bot.git.trees import FolderTree, RevisionTree, Tree
 from bot.review.analysis import head_tree
@@ -66,7 +67,11 @@ class Scope:
             return RevisionTree(self.repository, f"{self.commit}{below}")
         if not (self.root / ".git").exists() or not (self.repository or self.root == self.target):
             return FolderTree(self.root)
-        tree = head_tree(Repository.containing(self.root), None)
+        try:
+            tree = head_tree(Repository.containing(self.root), None)
+        except GitMissing as error:
+            warn(f"{error} So files that it would ignore are read too.")
+            return FolderTree(self.root)
         if self.target != self.root:
             # What is asked for by name is wanted even if git ignores it.
             named = None if self.target == self.folder else [self.target.name]

@@ -38,6 +38,11 @@ class GitError(LocksightError):
     pass
 
 
+class GitMissing(GitError):
+    def __init__(self) -> None:
+        super().__init__("git is not installed, or not on PATH.")
+
+
 class DiskFull(TemporaryError):
     def __init__(self) -> None:
         super().__init__("The disk of Locksight's cache is full.")
@@ -67,7 +72,7 @@ def start_git(
             env={**inherited, **_READ_ONLY_AND_QUIET, **(env or {})},
         )
     except FileNotFoundError:
-        raise GitError("git is not installed, or not on PATH.") from None
+        raise GitMissing from None
 
 
 def run_git(
