@@ -21,7 +21,7 @@ from bot.errors import LocksightError
 from bot.folders import cache_dir
 from bot.git.clones import Clones
 from bot.git.trees import RevisionTree
-from bot.github.api import GitHubError
+from bot.github.api import GitHubError, TokenRefused
 from bot.github.app import RepositoryAccess
 from bot.github.pulls import PullFile, PullRequest, get_pull, list_files
 from bot.github.with_token import token_access
@@ -32,7 +32,7 @@ from bot.review.configuring import config_of_pull
 from bot.review.pipeline import Reviewer
 from bot.review.text.summary import counted
 from bot.review.verdict import Verdict
-from bot.settings import api_root, web_root
+from bot.settings import api_root, web_address, web_root
 
 _PULL_PATH = re.compile(r"/([\w-]+/(?!\.\.?/)[\w.-]+)/pull/(\d{1,9})(?:/.*)?", re.ASCII)
 
@@ -72,7 +72,11 @@ def review_pull_request(url: str, reporting: Reporting, *, post: bool) -> NoRetu
 
 
 def token() -> str:
-    return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    name = "GITHUB_TOKEN" if os.environ.get("GITHUB_TOKEN") else "GH_TOKEN"
+    value = os.environ.get(name, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise LocksightError(f"{name} holds a character that no token has. Copy it again.")
+    return value
 
 
 def local_reviewer(folder: Path) -> Reviewer:
@@ -88,11 +92,18 @@ def local_reviewer(folder: Path) -> Reviewer:
 
 def github_roots() -> tuple[str, str]:
     """The environment names the host, never the address given, or a link could steal the token."""
-    web, api = (os.environ.get(f"LOCKSIGHT_GITHUB_{n}", "").rstrip("/") for n in ("URL", "API_URL"))
+    web, api = _address("LOCKSIGHT_GITHUB_URL"), _address("LOCKSIGHT_GITHUB_API_URL")
     if not (web or api):
-        web = os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
+        web = _address("GITHUB_SERVER_URL")
     web = web or web_root(api)
     return web, api or api_root(web)
+
+
+def _address(variable: str) -> str:
+    try:
+        return web_address(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise LocksightError(f"{variable} {error}.") from None
 
 
 def _parse(url: str, web_url: str) -> tuple[str, int]:
@@ -100,7 +111,8 @@ def _parse(url: str, web_url: str) -> tuple[str, int]:
     given = re.fullmatch(r"(?:https?://)?(?:www\.)?([^/?#]*)([^?#]*).*", url.strip(), re.DOTALL)
     if not (given and (found := _PULL_PATH.fullmatch(given[2]))):
         raise LocksightError(
-            f"{url!r} is not like {web_url}/OWNER/NAME/pull/NUMBER. For a folder, use --repo."
+            f"{url!r} is not like {web_url}/OWNER/NAME/pull/NUMBER. "
+            "For a folder, use --repo; for a branch or a commit, --base or --head."
         )
     if given[1].lower() != host:
         raise LocksightError(
@@ -113,6 +125,10 @@ def _parse(url: str, web_url: str) -> tuple[str, int]:
 def _hinting_at_the_token() -> Iterator[None]:
     try:
         yield
+    except TokenRefused as error:
+        raise LocksightError(
+            f"{error}. Set GITHUB_TOKEN to a token that is valid and has not expired."
+        ) from None
     except GitHubError as error:
         if error.status not in (403, 404):
             raise

@@ -30,6 +30,10 @@ class GitHubError(LocksightError):
         self.may_be_lag = may_be_lag
 
 
+class TokenRefused(TemporaryError):
+    """The App's next attempt takes a new token, which cures this for one that expired."""
+
+
 class Resource(BaseModel):
     """The fields of a GitHub object that Locksight uses."""
 
@@ -141,8 +145,9 @@ def _translate(error: GithubException, request: str) -> LocksightError:
         or (error.status == 403 and _asks_for_a_pause(headers))
     ):
         return TemporaryError(message, retry_after=_rate_limit_wait(headers))
-    # The next attempt takes a new token, which cures a 401 for one that expired.
-    if error.status >= 500 or error.status == 401 or _HICCUP.search(reasons):
+    if error.status == 401:
+        return TokenRefused(message)
+    if error.status >= 500 or _HICCUP.search(reasons):
         return TemporaryError(message)
     is_unknown = error.status == 404 and "/repos" in request
     return GitHubError(

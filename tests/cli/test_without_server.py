@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import pytest
 
@@ -55,6 +56,21 @@ def test_a_wrong_address_is_named_and_the_token_stays_home(stage, pull):
         result = run_cli("review", url)
         assert (result.exit_code, complaint in result.stderr) == (2, True)
     assert len(stage.jira.requests) == earlier
+
+
+@pytest.mark.parametrize(
+    ("variable", "spoil", "complaint"),
+    [
+        ("LOCKSIGHT_GITHUB_URL", lambda url: url.removeprefix("http://"), "must start with"),
+        ("GITHUB_TOKEN", "\u201c{}\u201d".format, "a character that no token has"),
+        ("GITHUB_TOKEN", "{}-expired".format, "has not expired"),
+    ],
+)
+def test_a_wrong_variable_is_named(pull, monkeypatch, variable, spoil, complaint):
+    monkeypatch.setenv(variable, spoil(os.environ[variable]))
+    result = run_cli("review", pull.web_url)
+    assert (result.exit_code, variable in result.stderr) == (2, True)
+    assert complaint in result.stderr
 
 
 def test_sarif_holds_the_flow_and_what_was_skipped():
