@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import os
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -47,6 +49,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(_MODULE_OF_COMMAND[cmd_name]), cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Click suggests only commands that are already loaded."""
+        is_unknown = args[0] not in _MODULE_OF_COMMAND and not ctx.resilient_parsing
+        if is_unknown and (close := get_close_matches(args[0].lower(), _MODULE_OF_COMMAND, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -54,9 +65,16 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(2)
         except (LocksightError, OSError, TooLarge) as error:
-            raise _Failure(inert(str(error))) from error
+            raise _Failure(inert(_described(error))) from error
         except KeyboardInterrupt:
             sys.exit(130)
+
+
+def _described(error: Exception) -> str:
+    """Python's own text for an `OSError` starts with its number."""
+    if not (isinstance(error, OSError) and error.strerror):
+        return str(error)
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -70,6 +88,9 @@ def main() -> None:
         # There a pipe's encoding is a code page, which lacks most of what source code may hold.
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(encoding="utf-8")
+    elif isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        # A locale such as Latin-1 has no arrows, and need not have the letters of the source.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:2] in (["review"], ["scan"], ["locks"], ["why"], ["diagnose"], ["action"]):
         # Collecting an analysis's millions of objects, just before the exit, takes half a second.
         gc.disable()

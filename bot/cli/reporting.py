@@ -99,8 +99,8 @@ class Reporting:
         return self.switched(in_repository().load())
 
     def switched(self, config: Config) -> Config:
-        enabled = {find_rule(name).id for name in self.enable}
-        disabled = {find_rule(name).id for name in self.disable}
+        enabled = {find_rule(name).id for name in _split(self.enable)}
+        disabled = {find_rule(name).id for name in _split(self.disable)}
         if both := enabled & disabled:
             raise LocksightError(f"{min(both)} is named by both --enable and --disable.")
         kept = {r: level for r, level in config.rules.items() if level != "off" or r not in enabled}
@@ -165,3 +165,8 @@ class Reporting:
             say(render_concise(result.report, tree))
         warn_of_skipped(result.report.skipped)
         warn(verdict(result.report, result.baseline))
+
+
+def _split(lists: tuple[str, ...]) -> list[str]:
+    """Rules may be separated by commas, as in an ignore marker."""
+    return [name.strip() for each in lists for name in each.split(",")]

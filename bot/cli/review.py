@@ -69,7 +69,12 @@ def review(
         raise LocksightError(f"{repository.root} has no working tree; name a commit with --head.")
     if staged:
         review_staged(repository, base, reporting)
-    tip = repository.commit("HEAD" if head is None else head)
+    tip = repository.find_commit("HEAD") if head is None else repository.commit(head)
+    if tip is None:
+        raise LocksightError(
+            f"{repository.root} has no commit to compare with yet. "
+            "Use `locksight review --staged` or `locksight scan`."
+        )
     target = repository.commit(repository.default_branch() if base is None else base)
     merge_base = repository.merge_base(target, tip)
     commit = None if head is None else tip

@@ -43,7 +43,7 @@ def why(
     config_file: Path | None,
     no_cache: bool,
 ) -> None:
-    """Tell what is held at a line, and why it does or does not draw a finding.
+    """Tell what is held at a line, and why it has a finding or none.
 
     The end of PATH is enough if only one file has it, as in task.go:377.
     """

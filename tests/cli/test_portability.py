@@ -1,4 +1,4 @@
-"""The commands, in a Python that lacks what Windows lacks."""
+"""The commands, on a machine that lacks something: what Windows lacks, git, or UTF-8."""
 
 import math
 import os
@@ -34,6 +34,19 @@ def test_local_commands(work_tree):
     assert_finds_the_sleep("scan", work_tree.root)
     assert_finds_the_sleep("review", "--repo", work_tree.root)
     assert_finds_the_sleep("review", "--repo", work_tree.root, "--staged")
+
+
+def test_a_checkout_is_scanned_without_git(work_tree, tmp_path):
+    work_tree.commit({"box.go": SLEEPY_GO})
+    assert_finds_the_sleep("scan", work_tree.root, PATH=str(tmp_path))
+
+
+def test_a_letter_that_the_terminal_lacks_is_escaped(work_tree):
+    work_tree.write({"box.go": SLEEPY_GO.replace("b.n++", "b.n++ // \u2192")})
+    command = [sys.executable, "-m", "bot", "scan", work_tree.root]
+    latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    done = subprocess.run(command, env=latin, capture_output=True)
+    assert (done.returncode, rb"b.n++ // \u2192" in done.stdout) == (1, True)
 
 
 def test_a_pull_request(stage, repo):

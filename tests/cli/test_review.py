@@ -113,6 +113,7 @@ def test_a_file_missing_from_the_base_is_disclosed_not_blamed(work_tree):
         (["--head=--output=x"], "has no commit named '--output=x'"),
         (["--disable", "lock-remove"], "Did you mean lock-removed?"),
         (["--enable", "lock-leak", "--disable", "lock-leak"], "both --enable and --disable"),
+        (["--enable", "lock-leak", "--disable", "lock-copy, lock-leak"], "lock-leak is named by"),
         (["--repo", "absent"], "absent is not a folder"),
         (["--repo", ".."], "is not in a git repository"),
     ],
@@ -123,6 +124,22 @@ def test_a_mistake_gets_one_message_and_status_2(project, monkeypatch, args, com
     result = run_cli("review", *args)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert complaint in result.stderr
+
+
+def test_before_the_first_commit_it_names_what_works(work_tree):
+    result = run_cli("review", "--repo", work_tree.root)
+    assert (result.exit_code, "`locksight review --staged`" in result.stderr) == (2, True)
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    result = run_cli("reveiw")
+    assert (result.exit_code, "Did you mean 'review'?" in result.stderr) == (2, True)
+
+
+def test_a_failure_of_the_system_is_told_without_its_number(work_tree):
+    work_tree.write({"box.go": CLEAN_GO})
+    result = run_cli("scan", work_tree.root, "--write-baseline", work_tree.root / "box.go/a/b")
+    assert result.stderr == f"Error: {work_tree.root / 'box.go/a'}: Not a directory.\n"
 
 
 def test_review_and_scan_load_none_of_the_servers_libraries(project):
