@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import zlib
 
@@ -48,6 +49,8 @@ def lower(source: bytes) -> go.File:
 def _refusal(source: bytes) -> str:
     if len(source) > MAX_FILE_BYTES:
         return f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "the file is saved as UTF-16, and Go source must be UTF-8"
     if sum(map(source.count, b"\n,;([{")) > MAX_FILE_PARTS:
         return f"the file has more than {MAX_FILE_PARTS:,} lines, commas and brackets"
     return ""

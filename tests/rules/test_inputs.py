@@ -128,6 +128,11 @@ def test_a_broken_declaration_costs_only_itself(declaration):
     assert {skipped.path for skipped in report.skipped} == {"a.go"}
 
 
+def test_a_file_in_utf16_is_refused_by_its_encoding():
+    [skipped] = scan({"a.go": SLEEPY.encode("utf-16")}).skipped
+    assert "UTF-16" in skipped.reason
+
+
 @pytest.mark.parametrize("name", REFUSED | SURVIVED)
 def test_absurd_input(name):
     absurd = 'package app\nimport ("sync"; "time")\n' + (REFUSED | SURVIVED)[name]()
