@@ -33,6 +33,7 @@ TIMERS = frozenset({"time:After", "time:Tick", "time:Timer.C", "time:Ticker.C"})
 """The types of the channels that the clock sends on."""
 ONCE_ONLY = "sync:OnceFunc.Call"
 """The call that the result of `sync.OnceFunc`, `OnceValue` or `OnceValues` makes at most once."""
+READ_SIDE = "sync:RWMutex.RLocker"
 _OPS = attrgetter("ops")
 
 
@@ -69,6 +70,8 @@ class MemoryOp(Op):
     atomic: bool = False
     counts: bool = False
     """It reads only how many elements there are."""
+    step: int = 0
+    """1 if it raises a number or lengthens a slice, and -1 if it does the opposite."""
 
 
 class Call(Op):

@@ -8,7 +8,7 @@ from functools import cache, cached_property, reduce
 from msgspec import Struct
 
 from rules.ir.builder import sources
-from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, Value
+from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, READ_SIDE, Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
@@ -87,6 +87,8 @@ class CallGraph:
         self._bindable = cache(self._bindable_params)
         self._done = 0
         self.wide_calls: list[WideCall] = []
+        self.lifted_holds: list[Hold] = []
+        """Those that a helper takes on a lock that it is given, as its caller sees them."""
         bodies = list(self._values.bodies.values())
         for body in bodies:
             if not self._bindable(body) and body.parent is None:
@@ -179,10 +181,15 @@ class CallGraph:
         """In `withLock(&s.mu, work)` only the caller knows the lock, so it calls `work` itself."""
         given = {name: arg for name, _, arg in self._given(helper.target, helper.call)}
         for name, hold in _callbacks_under_given_lock(self._effects.flows[helper.target.body]):
-            lock = self._effects.identity.lock_to_caller(hold.lock, helper)
+            identity, unit = self._effects.identity, frame.body.unit
+            lock, read = identity.lock_to_caller(hold.lock, helper), hold.read
             if lock.path[0] == UNKNOWN_ROOT or name not in given:
                 continue
-            holds = (*event.holds, Hold(lock, hold.read, helper.call))
+            maker, _ = unit.results.get(lock.path[0], (None, 0))
+            if maker and maker.name == READ_SIDE and maker.args[0].path:
+                lock, read = identity.lock(unit, maker.args[0])[0], True
+            holds = (*event.holds, Hold(lock, read, helper.call))
+            self.lifted_holds.append(holds[-1])
             locked = Event(event.op, event.block, holds, event.dropped, event.conditions)
             targets = self._values.functions(bound.get(name, ()))
             for target in targets:
