@@ -24,6 +24,7 @@ from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Reach
 from rules.locksets.state import Event
+from rules.pointers.identity import is_field
 from rules.symbols.types import owner
 
 _ENDS = {"send": "receive", "close": "receive", "receive": "send"}
@@ -68,6 +69,8 @@ class Signals:
         others, ops = self.given(action, frozenset(self._values.identity(value, wait.body.unit)))
         if wait.op in ops:
             others = [s for s in others if s.event is None or s.event.op is not wait.op]
+        if action == "cond":
+            return [signal for signal in others if not _is_on_another_cond(signal, value)]
         getter, _ = wait.body.unit.results.get(value.path[0] if value.path else "", (None, 0))
         if getter and getter.dispatch == "static" and getter.has_receiver and len(value.path) == 1:
             return [lifted for s in others for lifted in _on_same_latch(s, getter, wait.body.unit)]
@@ -180,6 +183,15 @@ def deferring(signal: Signal) -> Signal:
     is_here = len(callers) == 1 and callers[0].caller.body is signal.frame.body.parent
     is_put_off = is_here and is_deferred(callers[0].call) and signal.event
     return Signal(callers[0].caller, callers[0].event) if is_put_off else signal
+
+
+def _is_on_another_cond(signal: Signal, cond: Value) -> bool:
+    """A Cond goes by its lock, which several fields of one struct may share."""
+    call = signal.event and signal.event.op
+    if type(call) is not Call or len(cond.path) < 2 or len(call.args[0].path) < 2:
+        return False
+    ours, theirs = cond.path[-1], call.args[0].path[-1]
+    return ours != theirs and is_field(ours) and is_field(theirs) and owner(ours) == owner(theirs)
 
 
 def _on_same_latch(signal: Signal, getter: Call, unit: Unit) -> list[Signal]:

@@ -37,6 +37,8 @@ class Standoff(NamedTuple):
     route: Route
     gives_up: bool = False
     """It goes there after it has stopped listening."""
+    awaits: str = ""
+    """Unless it is another goroutine's signal: `stop`, `peer`, `state` or `itself`."""
 
 
 class Standoffs:
@@ -46,6 +48,11 @@ class Standoffs:
         self.of = cache(self._standoff)
         self._before_callees_join = cache(self._ops_before_callees_join)
         self._needs = cache(self._route_to_lock)
+
+    def on_the_way_to(self, signal: Signal, cls: str) -> Route | None:
+        """Where the lock is taken before the signal can be given."""
+        route = self._needs(signal.frame, signal.event, cls, frozenset(), _MOST_CALLERS_UP)
+        return route if route and route.is_convincing else None
 
     def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
         """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""

@@ -11,6 +11,7 @@ from typing import Any
 from rules.catalog.patterns import Table, configured
 
 _TRAITS = (
+    "keyed_locks",
     "uncopyable",
     "never_returns",
     "makes_error",

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from rules.blocking.signals import Signals
 from rules.blocking.standoffs import Standoffs
+from rules.blocking.stops import Stops
 from rules.blocking.victims import Victims
 from rules.blocking.waits import Wait, Waits
 from rules.concurrency.contexts import Contexts
@@ -131,6 +132,10 @@ class Analysis:
     @cached_property
     def standoffs(self) -> Standoffs:
         return Standoffs(self.signals, self.effects, self.acquisitions)
+
+    @cached_property
+    def stops(self) -> Stops:
+        return Stops(self.graph, self.effects, self.signals)
 
     @cached_property
     def accesses(self) -> Accesses:

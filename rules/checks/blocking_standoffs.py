@@ -9,6 +9,7 @@ from rules.blocking.standoffs import Standoff
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
 from rules.checks.routes import against_route, guesses, is_callback
+from rules.concurrency.lifecycle import is_on_own_object
 from rules.concurrency.slots import are_apart
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Path, Value
 from rules.locksets.call_graph import Edge, Frame
@@ -27,7 +28,7 @@ def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
         return None
     # An ender that runs the holder's own function is a shared helper, serving another object.
     if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
-        return None
+        return found._replace(awaits="itself") if _stops_itself(analysis, stall, found) else None
     # So is a type that only wraps a WaitGroup, and runs whatever it is given.
     _, awaited = stall.wait.on[0]
     is_wrapped = len(awaited.path) > 2 and awaited.path[-1].endswith(".WaitGroup")
@@ -36,6 +37,22 @@ def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
     # A buffer of one fills only if it is sent to again and again.
     is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
     return None if is_one_shot else found
+
+
+def _stops_itself(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
+    """An object's goroutine calls the method of that same object that waits for it."""
+    route, awaited = standoff.route, stall.wait.on[0][1].path
+    is_beside = (
+        stall.wait.kind != "send"
+        and len(awaited) == 2
+        and owner(awaited[-1]) == owner(stall.hold.lock.cls)
+    )
+    way_down = stall.route(analysis)
+    edges = (*route.edges, *(way_down.edges if way_down else ()))
+    is_own = all(
+        is_on_own_object(e.caller.body.unit.bodies[0], e.call) and not e.doubt for e in edges
+    )
+    return is_beside and is_own and bool(analysis.contexts.goroutine_above(route.first[0].body))
 
 
 def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Verdict:

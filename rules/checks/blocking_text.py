@@ -11,6 +11,7 @@ from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
 from rules.checks import wording
 from rules.checks.advice.waits import on_stalls
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_dead_ends import polled
 from rules.checks.blocking_stall import Stall
 from rules.checks.fault import Fault
 from rules.checks.wording import count, duration, lines, listed, names
@@ -59,7 +60,8 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     others = analysis.victims.waiters(first.hold.lock.cls, first.frame, first.hold.read)
     trace = _trace(analysis, [*alike, *everything])
     if first.standoff:
-        message, cause = _deadlock(first, first.standoff, lock)
+        words = _dead_end if first.standoff.awaits else _deadlock
+        message, cause = words(analysis, first, first.standoff, lock)
         trace += wording.route(first.standoff.route, f"needs `{lock}` here")
         signal = first.standoff.signal
         trace.append(Step(signal.frame.body.file, signal.line, "only then does it get here"))
@@ -120,7 +122,8 @@ def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
     callee = first.edge and first.edge.callee.body
     same = (stall for stall in alike if (stall.edge and stall.edge.callee.body) is callee)
     places = lines(stall.event.op.line for stall in same)
-    action = f"{_CHANNEL_VERBS.get(wait.kind, 'calls')} `{wait.text}`"
+    verb = "calls" if isinstance(wait.op, Call) else _CHANNEL_VERBS.get(wait.kind, "waits for")
+    action = f"{verb} `{wait.text}`"
     if route and route.edges:
         text = f"From {places}, {wording.via(route)} {action}"
     elif wait.sleeps and wait.duration:
@@ -198,7 +201,35 @@ def _other_holders(first: Stall, stalls: list[Stall]) -> str:
     return f"The same wait is also reached under a lock in {names(others)}." if others else ""
 
 
-def _deadlock(first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
+def _dead_end(analysis: Analysis, first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
+    ender, route = wording.function(standoff.route.first[0].body), first.route(analysis)
+    way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
+    if standoff.awaits == "state" and route:
+        state = names(read.text for read in polled(analysis, route))
+        return (
+            f"`{lock}` is held while a loop waits for {state} to change, which needs that lock.",
+            f"The change is made in {ender}, which can't get the lock until the loop ends.",
+        )
+    if standoff.awaits == "itself":
+        return (
+            f"This can deadlock: `{lock}` is held through a wait for a goroutine that can itself "
+            "get here.",
+            f"The wait is for {ender}, which can call {wording.via(standoff.route)} before it "
+            "ends. It then waits for the lock, or for itself.",
+        )
+    if standoff.awaits == "peer":
+        return (
+            f"`{lock}` is held through a wait for a peer, and cutting that short needs the lock.",
+            f"For as long as the peer is idle, {ender} hangs: it takes the same lock first{way}.",
+        )
+    return (
+        f"This can deadlock: `{lock}` is held through a wait that lasts until it is stopped, and "
+        "stopping it needs that lock.",
+        f"It is {ender} that stops it, but that takes the same lock first{way}.",
+    )
+
+
+def _deadlock(_: Analysis, first: Stall, standoff: Standoff, lock: str) -> tuple[str, str]:
     ender = wording.function(standoff.route.first[0].body)
     way = f", through {wording.via(standoff.route)}" if standoff.route.edges else ""
     queued = " A waiting writer blocks new readers too." if first.hold.read else ""

@@ -11,6 +11,7 @@ from rules.blocking.durations import once, total_seconds
 from rules.blocking.standoffs import Standoff
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_dead_ends import evidence_of_dead_end, find_dead_end
 from rules.checks.blocking_stall import Stall
 from rules.checks.blocking_standoffs import find_standoff, judge_standoff
 from rules.checks.blocking_text import describe
@@ -35,7 +36,9 @@ RULE = Rule(
     summary="Something slow is reached while a lock is held.",
     harm="""Everyone who needs the lock waits for as long as the sleep, retry loop, channel
 operation, WaitGroup, network or database call, fsync or subprocess takes. It is an error when the
-goroutine that would end the wait needs that same lock, because then it can last for ever.""",
+goroutine that would end the wait needs that same lock, because then it can last for ever. The same
+goes for a loop that polls guarded state. An accept loop or a `select` loop keeps out the `Close` or
+the cancellation that would end it.""",
     bad="""func (s *Store) Size() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,6 +143,9 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
     if stall.standoff:
         return judge_standoff(analysis, stall, stall.standoff, route)
+    if dead_end := find_dead_end(analysis, stall, route):
+        stall.standoff = dead_end
+        return decide(evidence_of_dead_end(stall, dead_end), against_route(analysis, route))
     has_result = wait.kind != "sleep" and not _finishes_an_exchange(analysis, stall, route)
     stall.victim = analysis.victims.of(hold, route, has_result=has_result)
     verdict = decide(_evidence(analysis, stall, route), _objections(analysis, stall, route))

@@ -3,12 +3,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rules import grounds
 from rules.blocking.waits import Wait
 from rules.checks import wording
 from rules.checks.advice.holding import can_lock_around, lock_name
 from rules.checks.analysis import Analysis
+from rules.checks.cond_misuse_silence import missing_wake_ups
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
 from rules.checks.fault import Check, Fault
 from rules.concurrency.flags import Flag
@@ -24,7 +26,7 @@ RULE = Rule(
     id="cond-misuse",
     severity="error",
     summary="`Cond.Wait` is called without its lock, its condition is not checked again, or its "
-    "wake-up can be lost.",
+    "wake-up is missing or can be lost.",
     harm="""`Wait` unlocks first, which is fatal unless the write lock is held. And between the
 signal and the wake-up another goroutine can make the condition false again.""",
     bad="""func (s *Store) Take() {
@@ -45,12 +47,14 @@ signal and the wake-up another goroutine can make the condition false again.""",
 }""",
     limits="""Any loop around the wait, in the function or in a caller, counts as a second look. A
 wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation, and
-is not repeated on a timer. A single test is only a note if it is of a flag that every waker sets
+is not repeated on a timer. It counts as missing if a function sets a flag, or moves a count or a
+length, in the way that a waiter's loop needs, and no wake-up lies in it, below it or in its caller.
+A single test is only a note if it is of a flag that every waker sets
 and nothing clears.""",
 )
 
 
-def find(analysis: Analysis) -> Iterator[Fault[Call]]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     found = partial(_fault, analysis)
     for frame, waits in analysis.waiting.own.items():
         for op, wait in {event.op: wait for event, wait in waits if wait.frees}.items():
@@ -72,6 +76,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Call]]:
             else:
                 for waker, call in lost_wake_ups(analysis, wait, cls):
                     yield found(cls, waker, call, "lost", grounds.LOST_WAKE_UP, (body, op.line))
+                yield from missing_wake_ups(analysis, RULE, wait, events[0])
 
 
 def _fault(

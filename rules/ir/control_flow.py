@@ -84,6 +84,11 @@ class ControlFlow:
                 seen.update(following)
                 pending += ((target, target.ops) for target in following)
 
+    def cycle_through(self, block: Block) -> set[Block]:
+        """The blocks that can run between one run of it and the next."""
+        after = self._reachable[block.index]
+        return {before for before in self.blocks_before(block) if after >> before.index & 1}
+
     def blocks_before(self, end: Block, barrier: Block | None = None) -> Iterator[Block]:
         pending, seen = [end], {barrier}
         for block in pending:

@@ -48,6 +48,7 @@ func (s *Store) Put(key, url string) {
 	s.count++
 	s.url, s.reply = url, nil
 	s.items[key] = true
+	s.ready.Broadcast()
 }
 """
 BASES = {

@@ -33,6 +33,8 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
         return "Don't just unlock first: the send could then meet a closed channel."
     if runs_as_callback(route):
         return "The callback runs under its caller's lock, and must not release it."
+    if first.standoff and first.standoff.awaits:
+        return _on_a_dead_end(analysis, first, route)
     if wait.kind == "socket" or wait.kind in SIGNALLED_KINDS:
         is_one_wait = len({stall.event.op for stall in own}) == 1
         return _on_signalled(analysis, first, route) * is_one_wait
@@ -52,6 +54,15 @@ def _is_for_the_wait(analysis: Analysis, stall: Stall) -> bool:
     workers = {go.callee for go in stall.frame.starts if stall.hold in go.event.holds}
     has_workers = bool(workers - {stall.standoff and stall.standoff.route.first[0]})
     return takes_turns or has_workers or analysis.signals.is_joined_at_will(stall.wait)
+
+
+def _on_a_dead_end(analysis: Analysis, stall: Stall, route: Route) -> str:
+    """A connection's lock may be there to keep its readers in turn."""
+    awaits = stall.standoff and stall.standoff.awaits
+    if awaits == "state":
+        return "Release the lock around the sleep, and test again after it." * (not route.edges)
+    is_done = not _used_later(analysis, stall, route)
+    return "Unlock before the wait begins." * (awaits == "stop" and is_done)
 
 
 def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:

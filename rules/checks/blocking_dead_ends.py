@@ -1,0 +1,124 @@
+"""The part of `blocking-under-lock` about a wait for a stop or a change that the lock rules out."""
+
+from __future__ import annotations
+
+from rules import grounds
+from rules.blocking.signals import Signal
+from rules.blocking.standoffs import Standoff
+from rules.blocking.stops import is_a_read
+from rules.checks.analysis import Analysis
+from rules.checks.blocking_stall import Stall
+from rules.concurrency.awaited import awaited_at
+from rules.ir.ops import Call, ChannelOp, LockOp, Op, Select
+from rules.locksets.reach import Route
+from rules.pointers.identity import source_name
+from rules.races.accesses import Access
+from rules.symbols.types import owner
+from rules.verdicts import Citation
+
+_GROUNDS = {"stop": grounds.NO_WAY_OUT, "peer": grounds.IDLE_PEER, "state": grounds.FROZEN_STATE}
+
+
+def find_dead_end(analysis: Analysis, stall: Stall, route: Route) -> Standoff | None:
+    if route.doubt or stall.hold.is_of_a_once:
+        return None
+    is_a_pause = stall.wait.kind == "sleep" and type(stall.wait.op) is not Select
+    return (_on_frozen_state if is_a_pause else _on_a_blocked_stop)(analysis, stall, route)
+
+
+def evidence_of_dead_end(stall: Stall, standoff: Standoff) -> Citation:
+    names = {"ender": standoff.signal.frame.body.name, "lock": source_name(stall.hold.lock.cls)}
+    place = standoff.route.frame.body, standoff.route.event.op.line
+    return _GROUNDS[standoff.awaits].at(*place, **names)
+
+
+def _on_a_blocked_stop(analysis: Analysis, stall: Stall, route: Route) -> Standoff | None:
+    wait, own = stall.wait, {body.unit for body in route.bodies}
+    is_for_a_peer = type(wait.op) is Call and wait.kind != "serve"
+    if wait.kind == "dial" and _only_fails_out(analysis, stall, route):
+        is_for_a_peer = False
+    for field, signals in analysis.stops.of(wait):
+        if owner(field) != owner(stall.hold.lock.cls) or not _is_on_held_object(
+            analysis, stall, route
+        ):
+            continue
+        others = (signal for signal in signals if signal.frame.body.unit not in own)
+        blocked = [_blocked(analysis, stall, signal) for signal in others]
+        if blocked and blocked[0] and all(blocked):
+            is_awaited = is_a_read(wait) and _has_asked(analysis, stall)
+            return (
+                None
+                if is_awaited
+                else blocked[0]._replace(awaits="peer" if is_for_a_peer else "stop")
+            )
+    return None
+
+
+def _is_on_held_object(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """The holder waits itself, or in a method of the object that it has locked."""
+    receiver = tuple(route.frame.body.unit.bodies[0].params[:1])
+    for edge in reversed(route.edges):
+        receiver = receiver and analysis.identity.to_caller(receiver, edge.invocation)
+    return receiver == stall.hold.lock.path[:-1]
+
+
+def _only_fails_out(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    """It comes round to accept the next connection, and keeps the lock meanwhile."""
+    cycle = analysis.effects.control(route.frame.body).cycle_through(route.event.block)
+    return bool(cycle) and not any(type(op) is LockOp for block in cycle for op in block.ops)
+
+
+def _has_asked(analysis: Analysis, stall: Stall) -> bool:
+    """The same hold writes to a connection, so the read is of an answer."""
+    frame, waiting, cls = stall.frame, analysis.waiting, stall.hold.lock.cls
+    waits = [wait for event, wait in waiting.own.get(frame, ()) if stall.hold in event.holds]
+    calls = (edge for edge in frame.calls if stall.hold in edge.event.holds)
+    waits += (wait for edge in calls for wait, _ in waiting.below(edge, cls))
+    return any(wait.kind == "socket" and not is_a_read(wait) for wait in waits)
+
+
+def _blocked(analysis: Analysis, stall: Stall, signal: Signal) -> Standoff | None:
+    route = analysis.standoffs.on_the_way_to(signal, stall.hold.lock.cls)
+    if not route or route.doubt or (stall.hold.read and getattr(route.event.op, "read", True)):
+        return None
+    return Standoff(signal, route)
+
+
+def _on_frozen_state(analysis: Analysis, stall: Stall, route: Route) -> Standoff | None:
+    """The loop only sleeps, and looks at state that nobody changes without this lock."""
+    body, cls, guards = route.frame.body, stall.hold.lock.cls, analysis.guards
+    reads = polled(analysis, route)
+    if not reads or not all(guards.protection(read, cls).locked for read in reads):
+        return None
+    cycle = analysis.effects.control(body).cycle_through(route.event.block)
+    ops = (op for block in cycle for op in block.ops if op is not route.event.op)
+    if not all(_is_idle(analysis, op) for op in ops):
+        return None
+    writes = [write for read in reads for write in _writes(analysis, read)]
+    ways = (guards.protection(write, cls) for write in writes)
+    if any(way.bare or way.unknown for way in ways) or any(w.body is body for w in writes):
+        return None
+    wanted = [*awaited_at(analysis.effects.control(body), route.event)]
+    writes.sort(key=lambda write: not any(each.is_made_by(write.op) for each in wanted))
+    frame = next(iter(analysis.graph.frames_of[writes[0].body].values()))
+    found = _blocked(analysis, stall, Signal(frame, writes[0].events[0]))
+    return found and found._replace(awaits="state")
+
+
+def polled(analysis: Analysis, route: Route) -> list[Access]:
+    """The loop's tests of state that others change."""
+    body = route.frame.body
+    tested = {each.read for each in awaited_at(analysis.effects.control(body), route.event)}
+    reads = (read for read in analysis.accesses.in_body.get(body, ()) if read.op in tested)
+    return [read for read in reads if _writes(analysis, read)] if tested else []
+
+
+def _writes(analysis: Analysis, read: Access) -> list[Access]:
+    return analysis.guards.live_writes(read.location)
+
+
+def _is_idle(analysis: Analysis, op: Op) -> bool:
+    """At most it asks the clock, or logs."""
+    if type(op) is Call:
+        return op.name.startswith("time:") or "formats" in analysis.types.catalog[op.name].traits
+    return type(op) not in (LockOp, ChannelOp, Select)
