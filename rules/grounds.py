@@ -86,7 +86,7 @@ SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it
 STANDOFF = G("standoff", "proof", "error", "`{ender}` would end the wait, but can need `{lock}` first.")
 LIKELY_STANDOFF = G("likely-standoff", "statistic", "warning", "`{ender}` would end the wait, but may need `{lock}` first.", only_if_new=True)
 NO_WAY_OUT = G("no-way-out", "statistic", "warning", "Only a stop ends the wait, and `{ender}` needs `{lock}` before it can give one.")
-IDLE_PEER = G("idle-peer", "statistic", "warning", "`{ender}` needs `{lock}` before it can cut the wait short, and nothing sets a deadline.", only_if_new=True)
+IDLE_PEER = G("idle-peer", "statistic", "warning", "`{ender}` needs `{lock}` before it can cut the wait short, and the package sets no deadline.", only_if_new=True)
 FROZEN_STATE = G("frozen-state", "proof", "error", "Every write of what the loop tests holds `{lock}`.")
 PLAIN_STALL = G("plain-stall", "statistic", "warning", "Every call waits here, and `{victim}` needs the lock meanwhile.")
 TIMED_WAIT = G("timed-wait", "statistic", "warning", "`{victim}` needs the lock meanwhile, and has no part in the wait.", only_if_new=True)
@@ -135,7 +135,8 @@ WAIT_WITHOUT_LOCK = G("wait-without-lock", "proof", "error", "Nothing holds a lo
 WAIT_UNDER_READ_LOCK = G("wait-under-read-lock", "proof", "error", "The Cond was made with the write side of `{lock}`.")
 WAIT_WITHOUT_LOOP = G("wait-without-loop", "statistic", "warning", "Nothing tests the condition after the wait.")
 LOST_WAKE_UP = G("lost-wake-up", "proof", "warning", "Neither the change of the condition nor the wake-up holds `{lock}`.")
-NO_WAKE_UP = G("no-wake-up", "statistic", "warning", "Neither this function, nor what it calls, nor its caller wakes the waiter.")
+NO_WAKE_UP = G("no-wake-up", "statistic", "warning", "The flag never goes back, and neither this function nor its caller wakes the waiter.")
+WAKE_UP_REMOVED = G("wake-up-removed", "statistic", "warning", "Before this change the function woke the waiter.")
 COPY = G("copy", "proof", "warning", "The type contains a lock.")
 
 # Against a deadlock.

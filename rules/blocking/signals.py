@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -156,6 +156,14 @@ class Signals:
         return not is_kept or any(control.can_follow(store, close) for store in stores)
 
 
+def woken_by(unit: Unit, bodies: Mapping[str, Body]) -> set[str]:
+    """The fields whose Cond a function, or a helper that it names, wakes."""
+    calls = [call for body in unit.bodies for call in body.calls]
+    calls += [inner for call in calls if call.name in bodies for inner in bodies[call.name].calls]
+    wake_ups = (call for call in calls if _SIGNALLING_CALLS.get(call.name) == "cond")
+    return {step for call in wake_ups for step in call.args[0].path[1:][-1:]}
+
+
 def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
     for event in frame.events:
         op = event.op
@@ -188,7 +196,9 @@ def deferring(signal: Signal) -> Signal:
 def _is_on_another_cond(signal: Signal, cond: Value) -> bool:
     """A Cond goes by its lock, which several fields of one struct may share."""
     call = signal.event and signal.event.op
-    if type(call) is not Call or len(cond.path) < 2 or len(call.args[0].path) < 2:
+    if type(call) is not Call or call.name not in _SIGNALLING_CALLS:
+        return False
+    if len(cond.path) < 2 or len(call.args[0].path) < 2:
         return False
     ours, theirs = cond.path[-1], call.args[0].path[-1]
     return ours != theirs and is_field(ours) and is_field(theirs) and owner(ours) == owner(theirs)

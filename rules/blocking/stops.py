@@ -31,7 +31,7 @@ from rules.locksets.effects import Effects
 from rules.pointers.identity import is_field
 
 _CLOSERS = ("Close", "Shutdown", "Stop", "GracefulStop")
-_DEADLINES = ("SetDeadline", "SetReadDeadline")
+_DEADLINES = (".SetDeadline", ".SetReadDeadline")
 
 
 class Stop(NamedTuple):
@@ -48,7 +48,7 @@ class Stops:
     def of(self, wait: Wait) -> list[Stop]:
         if type(wait.op) is Call:
             fields = _streams(wait, wait.op)
-            is_bounded = any(self._stop(field, _DEADLINES).signals for field in fields)
+            is_bounded = fields and wait.body.unit.source.package in self._with_deadlines
             return [] if is_bounded else [self._stop(field, _CLOSERS) for field in fields]
         cases = self._ways_out(wait)
         is_a_loop = len(cases) < len(communications(wait.op))
@@ -104,6 +104,12 @@ class Stops:
         return found
 
     @cached_property
+    def _with_deadlines(self) -> set[str]:
+        """The packages that set one on any connection."""
+        calls = ((body, call) for body in self._bodies.values() for call in body.calls)
+        return {body.unit.source.package for body, call in calls if call.name.endswith(_DEADLINES)}
+
+    @cached_property
     def _calls(self) -> dict[tuple[str, str], list[Signal]]:
         """By field and method; a call of the field itself has no method."""
         found = defaultdict(list)
@@ -113,7 +119,7 @@ class Stops:
                     continue
                 if call.callee:
                     subject, verb = call.callee.path, ""
-                elif (verb := call.name.rpartition(".")[2]) in _CLOSERS + _DEADLINES and call.args:
+                elif (verb := call.name.rpartition(".")[2]) in _CLOSERS and call.args:
                     subject = call.args[0].path
                 else:
                     continue

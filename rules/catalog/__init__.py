@@ -11,7 +11,6 @@ from typing import Any
 from rules.catalog.patterns import Table, configured
 
 _TRAITS = (
-    "keyed_locks",
     "uncopyable",
     "never_returns",
     "makes_error",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Self
 
+from rules.blocking.signals import woken_by
 from rules.changes.baselines import Baseline, Baselines
 from rules.changes.findings import finish
 from rules.changes.grouping import without_consequences
@@ -52,7 +53,15 @@ class Base:
     def precedent(self) -> Precedent:
         holdings = {unit.key: self._holdings().get(unit.key, {}) for unit in self._altered}
         guards, unguarded = self._recalled.guarding if self._recalled else self._guarding()
-        return Precedent(holdings, self.altered, dict(guards), set(unguarded))
+        return Precedent(holdings, self.altered, dict(guards), set(unguarded), self._wakers())
+
+    def _wakers(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        bodies = {unit.key: unit.bodies[0] for unit in self._revision.units}
+        for unit in self._altered:
+            for cond in woken_by(unit, bodies):
+                found.setdefault(cond, []).append(unit.key)
+        return found
 
     def records(self) -> list[FaultRecord]:
         """They are cached too, if they had to be worked out."""

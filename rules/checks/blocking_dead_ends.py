@@ -8,8 +8,7 @@ from rules.blocking.standoffs import Standoff
 from rules.blocking.stops import is_a_read
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
-from rules.concurrency.awaited import awaited_at
-from rules.ir.ops import Call, ChannelOp, LockOp, Op, Select
+from rules.ir.ops import Call, Jump, LockOp, MemoryOp, Op, Select, Test
 from rules.locksets.reach import Route
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access
@@ -42,7 +41,7 @@ def _on_a_blocked_stop(analysis: Analysis, stall: Stall, route: Route) -> Stando
             analysis, stall, route
         ):
             continue
-        others = (signal for signal in signals if signal.frame.body.unit not in own)
+        others = (s for s in signals if s.frame.started_by or s.frame.body.unit not in own)
         blocked = [_blocked(analysis, stall, signal) for signal in others]
         if blocked and blocked[0] and all(blocked):
             is_awaited = is_a_read(wait) and _has_asked(analysis, stall)
@@ -86,39 +85,37 @@ def _blocked(analysis: Analysis, stall: Stall, signal: Signal) -> Standoff | Non
 
 def _on_frozen_state(analysis: Analysis, stall: Stall, route: Route) -> Standoff | None:
     """The loop only sleeps, and looks at state that nobody changes without this lock."""
-    body, cls, guards = route.frame.body, stall.hold.lock.cls, analysis.guards
-    reads = polled(analysis, route)
+    cls, guards, reads = stall.hold.lock.cls, analysis.guards, polled(analysis, route)
     if not reads or not all(guards.protection(read, cls).locked for read in reads):
         return None
-    cycle = analysis.effects.control(body).cycle_through(route.event.block)
-    ops = (op for block in cycle for op in block.ops if op is not route.event.op)
-    if not all(_is_idle(analysis, op) for op in ops):
-        return None
-    writes = [write for read in reads for write in _writes(analysis, read)]
+    writes = [write for read in reads for write in guards.live_writes(read.location)]
     ways = (guards.protection(write, cls) for write in writes)
-    if any(way.bare or way.unknown for way in ways) or any(w.body is body for w in writes):
+    others = [write for write in writes if write.body is not route.frame.body]
+    if not others or any(way.bare or way.unknown for way in ways):
         return None
-    wanted = [*awaited_at(analysis.effects.control(body), route.event)]
-    writes.sort(key=lambda write: not any(each.is_made_by(write.op) for each in wanted))
-    frame = next(iter(analysis.graph.frames_of[writes[0].body].values()))
-    found = _blocked(analysis, stall, Signal(frame, writes[0].events[0]))
+    frame = next(iter(analysis.graph.frames_of[others[-1].body].values()))
+    found = _blocked(analysis, stall, Signal(frame, others[-1].events[0]))
     return found and found._replace(awaits="state")
 
 
 def polled(analysis: Analysis, route: Route) -> list[Access]:
-    """The loop's tests of state that others change."""
-    body = route.frame.body
-    tested = {each.read for each in awaited_at(analysis.effects.control(body), route.event)}
-    reads = (read for read in analysis.accesses.in_body.get(body, ()) if read.op in tested)
-    return [read for read in reads if _writes(analysis, read)] if tested else []
-
-
-def _writes(analysis: Analysis, read: Access) -> list[Access]:
-    return analysis.guards.live_writes(read.location)
+    """The changing state that a loop reads, if nothing else can end it."""
+    body, pause = route.frame.body, route.event
+    cycle = analysis.effects.control(body).cycle_through(pause.block)
+    ops = {op for block in cycle for op in block.ops if op is not pause.op}
+    forks = (block for block in cycle if len(block.exits) > 1)
+    is_tested = all(block.ops and type(block.ops[-1]) is Test for block in forks)
+    if not (ops and is_tested and all(_is_idle(analysis, op) for op in ops)):
+        return []
+    tested = {use for op in ops if type(op) is Test for use in op.uses}
+    reads = [read for read in analysis.accesses.in_body.get(body, ()) if read.op in tested]
+    shared = {use for use in tested if type(use) is MemoryOp}
+    is_all_seen = shared == {read.op for read in reads} and not any(r.is_atomic for r in reads)
+    return [read for read in reads if analysis.guards.live_writes(read.location)] * is_all_seen
 
 
 def _is_idle(analysis: Analysis, op: Op) -> bool:
-    """At most it asks the clock, or logs."""
+    """It reads, tests or logs."""
     if type(op) is Call:
-        return op.name.startswith("time:") or "formats" in analysis.types.catalog[op.name].traits
-    return type(op) not in (LockOp, ChannelOp, Select)
+        return "formats" in analysis.types.catalog[op.name].traits
+    return type(op) in (Test, Jump) or (type(op) is MemoryOp and not op.write)

@@ -52,6 +52,8 @@ def _stops_itself(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
     is_own = all(
         is_on_own_object(e.caller.body.unit.bodies[0], e.call) and not e.doubt for e in edges
     )
+    is_own &= any(edge.callee is stall.frame for edge in route.edges)
+    is_own &= not route.event.block.tests  # Else a flag may keep all but the first call out.
     return is_beside and is_own and bool(analysis.contexts.goroutine_above(route.first[0].body))
 
 

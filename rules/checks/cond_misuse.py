@@ -47,10 +47,10 @@ signal and the wake-up another goroutine can make the condition false again.""",
 }""",
     limits="""Any loop around the wait, in the function or in a caller, counts as a second look. A
 wake-up counts as lost only if it follows a change that takes no lock, such as a cancellation, and
-is not repeated on a timer. It counts as missing if a function sets a flag, or moves a count or a
-length, in the way that a waiter's loop needs, and no wake-up lies in it, below it or in its caller.
-A single test is only a note if it is of a flag that every waker sets
-and nothing clears.""",
+is not repeated on a timer. It counts as missing if a function sets for good a flag that the waiter
+tests, and there is no wake-up in that function, in what it calls or in its callers. In a review it
+is also missing if a function stops waking, and still changes what the waiter looks at. A single
+test is only a note if it is of a flag that every waker sets and nothing clears.""",
 )
 
 
@@ -221,4 +221,4 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
     )
 
 
-CHECK = Check(RULE, find)
+CHECK = Check(RULE, find, asks_base=True)

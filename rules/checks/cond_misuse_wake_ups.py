@@ -38,7 +38,7 @@ def _follows_a_bare_change(
     analysis: Analysis, frame: Frame, event: Event, watched: set[str], cls: str
 ) -> bool:
     """`event` is the wake-up, or the call of a helper that gives it."""
-    if _is_repeated_by_the_clock(analysis, frame, event):
+    if is_repeated_by_the_clock(analysis, frame, event):
         return False
     control = analysis.effects.control(frame.body)
     before = [e for e in frame.events if control.can_follow(e.op, event.op)]
@@ -50,7 +50,7 @@ def _follows_a_bare_change(
     return not any(_takes(analysis, frame, e, cls) for e in since)
 
 
-def _is_repeated_by_the_clock(analysis: Analysis, frame: Frame, wake_up: Event) -> bool:
+def is_repeated_by_the_clock(analysis: Analysis, frame: Frame, wake_up: Event) -> bool:
     """The next turn of its loop makes up for one that is lost."""
     loop, waits = wake_up.block.loop, analysis.waiting.own.get(frame, ())
     pauses = (event for event, wait in waits if wait.kind == "sleep" or wait.has_timeout)

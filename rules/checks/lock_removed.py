@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rules import grounds
-from rules.checks import unguarded_access, wording, write_under_read_lock
+from rules.checks import stale_check, unguarded_access, wording, write_under_read_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
-from rules.ir.ops import Body, Call, MemoryOp, Test, Unit
+from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Test, Unit
 from rules.locksets.state import Event
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access
@@ -50,7 +50,9 @@ func (s *Store) Sync() {
 }""",
     limits="""It compares two revisions, so `scan` never reports it. Any test of guarded state
 after the gap counts as checking the state again. It is a note if the function first sets an
-in-progress flag or files a placeholder. Newly written code is left to the other rules.""",
+in-progress flag or files a placeholder. A hold that is split between a test and a write is reported
+if passing the test wins something: a result, or more work. Newly written code is left to the other
+rules.""",
 )
 
 
@@ -79,6 +81,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Hazard]]:
                 *_blind_write_back(analysis, old, new, cls, freed),
                 *_early_start(old, new, cls),
             ]
+            hazards = hazards or [*_parted_from_its_test(analysis, old, new, cls)]
             for kind, body, line, hazard in hazards:
                 yield Fault(
                     rule=RULE,
@@ -155,6 +158,33 @@ def _blind_write_back(
             )
             yield "write-back", body, line, hazard
             return
+
+
+def _parted_from_its_test(analysis: Analysis, old: Holding, new: Regions, cls: str) -> Found:
+    """One hold has become two, and only the caller that passes the test was meant to go on."""
+    body = new.unit.bodies[0]
+    is_split = old.regions == old.write_regions == 1 < new.holding(cls).regions
+    for fault in stale_check.between_holds(analysis, analysis.flows[body]) if is_split else ():
+        codes = [reason.code for reason in fault.verdict.reasons]
+        was_one_step = fault.cls == cls and fault.target in old.written
+        is_own = fault.kind == "check" and fault.evidence.helpers == (body,)
+        is_only_noted = codes == [grounds.LAST_WRITER_WINS.code]
+        if was_one_step and is_own and is_only_noted and _wins_something(body, fault.line):
+            told = fault.describe([fault])
+            headline = told.message.replace(" is ", " is now ", 1)
+            yield (
+                "split",
+                body,
+                fault.line,
+                Hazard(headline, told.detail, stale_check.CHECK_AGAIN, [*told.trace]),
+            )
+
+
+def _wins_something(body: Body, line: int) -> bool:
+    """After the write it does more, or it tells its caller that the test was passed."""
+    later = (op for op in body.ops() if op.line >= line)
+    answers = {value.truth for end in body.returns for value in end.values[-1:]}
+    return len(answers) > 1 or any(type(op) in (Call, ChannelOp) for op in later)
 
 
 def _against_write_back(

@@ -71,16 +71,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
     near_a_drop = {caller for body in releasers for caller in analysis.effects.callers[body]}
     for body, flow in analysis.flows.items():
         if flow.acquires or len(body.calls) > 1:
-            readers: dict[tuple[str, ...], list[Section]] = {}
-            for section in analysis.sections.of(body):
-                earlier = readers.setdefault(section.object, [])
-                others = [first for first in earlier if first.op is not section.op]
-                if others and not section.is_call:
-                    yield from _uses(analysis, flow, others[-1], section)
-                if not any(access.write for access in section.accesses):
-                    earlier.append(section)
-                elif others:
-                    yield from _between(analysis, flow, others, section)
+            yield from between_holds(analysis, flow)
         for gap, first, later in after_a_shutdown(analysis, flow) if flow.acquires else ():
             yield _shut_meanwhile(analysis, body, gap, first, later)
         if flow.acquires and body in near_a_drop:
@@ -90,6 +81,19 @@ def find(analysis: Analysis) -> Iterator[Fault[Gap]]:
         yield from (_fault(body, gap, grounds.TWO_OBJECTS) for gap in in_sync_map(analysis, flow))
     for body, gap, against in sends_after_the_hold(analysis):
         yield _fault(body, gap, grounds.CLOSED_MEANWHILE, *against)
+
+
+def between_holds(analysis: Analysis, flow: Flow) -> Iterator[Fault[Gap]]:
+    readers: dict[tuple[str, ...], list[Section]] = {}
+    for section in analysis.sections.of(flow.body):
+        earlier = readers.setdefault(section.object, [])
+        others = [first for first in earlier if first.op is not section.op]
+        if others and not section.is_call:
+            yield from _uses(analysis, flow, others[-1], section)
+        if not any(access.write for access in section.accesses):
+            earlier.append(section)
+        elif others:
+            yield from _between(analysis, flow, others, section)
 
 
 def _fault(body: Body, gap: Gap, ground: Ground, *against: Citation) -> Fault[Gap]:
@@ -326,7 +330,7 @@ def _is_passed_up(test: Test, end: Return) -> bool:
     return test.nil_check and test.key in end.uses
 
 
-_CHECK_AGAIN = "Check again in the second hold, before acting."
+CHECK_AGAIN = "Check again in the second hold, before acting."
 _WORDS = {
     "load": (
         "`{0}` is filled with `Load` and then `Store`, so two callers can get different values.",
@@ -341,17 +345,17 @@ _WORDS = {
     "check": (
         "`{}` is checked in one hold of `{}` and written in another.",
         "Two goroutines can both pass the check, and both act on it.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "amount": (
         "`{}` is checked in one hold of `{}` and changed in another.",
         "Two goroutines can both pass the check, and together go past the limit.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "entry": (
         "An entry of `{}` is used on the strength of a check from an earlier hold of `{}`.",
         "Another goroutine can remove it in between, and then this panics.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "send": (
         "`{}` is sent on after the hold of `{}` in which it was found to be open.",
@@ -361,17 +365,17 @@ _WORDS = {
     "shut map": (
         "`{}` is added to on the strength of a check from an earlier hold of `{}`.",
         "`{closer}` can set the map to nil in between, and then this panics.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "shut field": (
         "`{}` is used on the strength of a check from an earlier hold of `{}`.",
         "`{closer}` can set it to nil in between, and then this panics.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "shut state": (
         "`{}` is checked in one hold of `{}` and overwritten in another.",
         "`{closer}` can set its final value in between, which this then undoes.",
-        _CHECK_AGAIN,
+        CHECK_AGAIN,
     ),
     "drop": (
         "`{}` is used on the strength of a nil check from an earlier hold of `{}`.",

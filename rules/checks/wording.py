@@ -71,8 +71,7 @@ def lock_text(body: Body, hold: Hold) -> str:
     path = hold.lock.path
     if isinstance(hold.op, LockOp):
         own = hold.op.lock.path[-1].rpartition(".")[2]
-        is_embedded = len(hold.op.lock.path) > 1 and hold.op.lock.path[-1][0] != "["
-        is_embedded &= not hold.op.text.endswith((own, "]"))
+        is_embedded = len(hold.op.lock.path) > 1 and not hold.op.text.endswith((own, "]"))
         return f"{hold.op.text}.{own}" if is_embedded else hold.op.text
     receiver, _, method = hold.op.text.rpartition(".")
     if hold.op.dispatch == "method" and method in LOCK_METHODS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import cache, cached_property, reduce
 from operator import and_
 from typing import NamedTuple
@@ -144,24 +145,35 @@ class Flags:
         """Once a field is in this state, nothing takes it out again."""
         return flag.opposite not in self._ever_stored
 
+    def stores(self, flag: Flag) -> list[tuple[Body, Op]]:
+        """Where a field is put into this state, by a constant."""
+        found = self._ever_stored.get(flag, ())
+        return [(body, op) for body, op in found if type(op) is Call or _is_constant(op)]
+
     @cached_property
-    def _ever_stored(self) -> set[Flag | None]:
-        found: set[Flag | None] = set()
+    def _ever_stored(self) -> dict[Flag | None, list[tuple[Body, Op]]]:
+        """A flag without places may be stored by a write of some unknown value."""
+        found: defaultdict[Flag | None, list[tuple[Body, Op]]] = defaultdict(list)
         for body in self._effects.flows:
             for op in body.ops():
                 if type(op) is MemoryOp:
                     if not op.write or op.atomic or op.path[0] in body.unit.made:
                         continue
-                    found.update((flag := _stored(op), Flag(op.path[-1], False, True)))
-                    if flag is None:
-                        found.update((Flag(op.path[-1], True), Flag(op.path[-1], False)))
+                    found[flag := _stored(op)].append((body, op))
+                    found.setdefault(Flag(op.path[-1], False, True), [])
+                    for is_up in (True, False) if flag is None else ():
+                        found.setdefault(Flag(op.path[-1], is_up), [])
                 elif type(op) is ChannelOp or (type(op) is Call and op.dispatch != "static"):
-                    found.add(flag := _stored(op))
-                    if flag is None and (
-                        call := atomic_call(op, ("Add", "Store", "Swap", "Compare"))
-                    ):
-                        found.update(Flag(call.args[0].path[-1], up) for up in (True, False))
-        return found
+                    if flag := _stored(op):
+                        found[flag].append((body, op))
+                    elif call := atomic_call(op, ("Add", "Store", "Swap", "Compare")):
+                        for is_up in (True, False):
+                            found.setdefault(Flag(call.args[0].path[-1], is_up), [])
+        return dict(found)
+
+
+def _is_constant(write: Op) -> bool:
+    return type(write) is MemoryOp and write.value is not None and write.value.truth is not None
 
 
 def copied_into_variables(body: Body) -> dict[str, Op | None]:

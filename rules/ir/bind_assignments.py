@@ -58,8 +58,6 @@ class AssignmentBinder(CallBinder, ABC):
         for target, (value, uses) in zip(targets, assigned, strict=False):
             self._note_wrapping(target, exprs[0])
             self.store(target, value, uses, declared, updates=statement.updates)
-        if len(targets) == 1 and self.block.ops and type(last := self.block.ops[-1]) is MemoryOp:
-            last.step = _step(statement, last) * last.write
         if len(targets) == 1 and type(targets[0]) is go.Local and not statement.updates:
             self._note_condition(targets[0].name, exprs[0], assigned[0][0])
 
@@ -208,14 +206,3 @@ class AssignmentBinder(CallBinder, ABC):
             return False
         last = next((step for step in reversed(path) if ":" in step and step[0] != "["), "")
         return short(last).rpartition(".")[2] not in self.stored
-
-
-def _step(statement: go.Assign, write: MemoryOp) -> int:
-    """What a variable adds to a number may be of either sign."""
-    given, value = statement.values[0], write.value or NO_VALUE
-    if statement.updates:
-        return statement.step * (type(given) is go.Literal)
-    if type(given) is go.Slice:
-        return -(value.path == write.path)
-    is_appended = type(given) is go.Call and given.args and type(given.args[0]) is not go.Slice
-    return int(bool(is_appended) and value.backed_by == write.path)

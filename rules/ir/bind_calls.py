@@ -8,7 +8,7 @@ from sys import intern
 from rules.ir.bind_expressions import BASIC
 from rules.ir.bind_implicit import ImplicitCallBinder
 from rules.ir.builder import NO_VALUE, extend
-from rules.ir.constants import amount, expression_key
+from rules.ir.constants import amount
 from rules.ir.ops import (
     ADDRESS_TOKEN,
     FUNCTION_TOKEN,
@@ -140,8 +140,6 @@ class CallBinder(ImplicitCallBinder, ABC):
             return self._lock(call, function.name, receiver, spell(function.base), mode)
         if member.kind == "method" and (done := self._by_wrapper(call, member, receiver, mode)):
             return done
-        if function.name in LOCK_METHODS and (done := self._by_key(call, member, receiver, mode)):
-            return done
         if member.kind == "field":
             callee = self.member_value(function, receiver, member)
             self.read(callee.path, call.line, callee.aliased)
@@ -192,18 +190,6 @@ class CallBinder(ImplicitCallBinder, ABC):
         for name in (*embedded, *wrapper.hands_back):
             base = go.Selector(base, name, call.line)
         return [self.value(base)] if wrapper.hands_back else results
-
-    def _by_key(self, call: go.Call, method: Member, table: Value, mode: str) -> list[Value]:
-        """`s.locks.Lock(id)` is the same as `s.locks[id].Lock()`."""
-        holder, _, name = method.name.rpartition(".")
-        key = expression_key(call.args[0]) if len(call.args) == 1 else ""
-        path = extend(table.path, f"[{key}]")
-        if not (key and path and self.types.is_keyed_lock(holder)):
-            return []
-        assert isinstance(call.function, go.Selector)
-        self.value(call.args[0])
-        lock = Value(UNKNOWN, path, unread=True, aliased=table.aliased)
-        return self._lock(call, name, lock, spell(call.function.base), mode)
 
     def _lock(self, call: go.Call, name: str, lock: Value, text: str, mode: str) -> list[Value]:
         action = "try" if name.startswith("Try") else "unlock" if "Unlock" in name else "lock"

@@ -70,8 +70,6 @@ class MemoryOp(Op):
     atomic: bool = False
     counts: bool = False
     """It reads only how many elements there are."""
-    step: int = 0
-    """1 if it raises a number or lengthens a slice, and -1 if it does the opposite."""
 
 
 class Call(Op):

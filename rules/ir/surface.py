@@ -107,7 +107,6 @@ class Surface:
             [f.name for f, _ in fields if f.embedded or f.name in self._implicit_methods],
             types.own_locks.get(name),
             types.is_lock(named),
-            types.is_keyed_lock(name),
             types.lock_inside(named),
             bool(fields),
             bool(types.method_names(name)),

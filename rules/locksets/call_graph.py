@@ -8,7 +8,7 @@ from functools import cache, cached_property, reduce
 from msgspec import Struct
 
 from rules.ir.builder import sources
-from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, READ_SIDE, Body, Call, Value
+from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, Value
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
@@ -181,14 +181,12 @@ class CallGraph:
         """In `withLock(&s.mu, work)` only the caller knows the lock, so it calls `work` itself."""
         given = {name: arg for name, _, arg in self._given(helper.target, helper.call)}
         for name, hold in _callbacks_under_given_lock(self._effects.flows[helper.target.body]):
-            identity, unit = self._effects.identity, frame.body.unit
-            lock, read = identity.lock_to_caller(hold.lock, helper), hold.read
+            identity = self._effects.identity
+            lock = identity.lock_to_caller(hold.lock, helper)
             if lock.path[0] == UNKNOWN_ROOT or name not in given:
                 continue
-            maker, _ = unit.results.get(lock.path[0], (None, 0))
-            if maker and maker.name == READ_SIDE and maker.args[0].path:
-                lock, read = identity.lock(unit, maker.args[0])[0], True
-            holds = (*event.holds, Hold(lock, read, helper.call))
+            lock, read = identity.behind_a_locker(frame.body.unit, lock)
+            holds = (*event.holds, Hold(lock, hold.read or read, helper.call))
             self.lifted_holds.append(holds[-1])
             locked = Event(event.op, event.block, holds, event.dropped, event.conditions)
             targets = self._values.functions(bound.get(name, ()))

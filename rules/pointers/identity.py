@@ -8,7 +8,17 @@ from itertools import chain
 
 from msgspec import Struct
 
-from rules.ir.ops import ADDRESS_TOKEN, READER_TOKEN, Body, Call, MemoryOp, Path, Unit, Value
+from rules.ir.ops import (
+    ADDRESS_TOKEN,
+    READ_SIDE,
+    READER_TOKEN,
+    Body,
+    Call,
+    MemoryOp,
+    Path,
+    Unit,
+    Value,
+)
 from rules.limits import MAX_PATH_STEPS
 from rules.pointers.fields import assigned_fields
 from rules.pointers.forwarders import Forwarders
@@ -111,6 +121,16 @@ class Identity:
         return Lock(
             canonical if unit.node(canonical) == unit.node(path) or len(path) == 1 else path, cls
         ), read
+
+    def behind_a_locker(self, unit: Unit, locker: Lock) -> tuple[Lock, bool]:
+        """The one mutex that a variable is given, and whether it is always its read side."""
+        sides: list[tuple[Lock, bool]] = []
+        for path in unit.assigned.get("".join(locker.path), [locker.path]):
+            maker, _ = unit.results.get("".join(path), (None, 0))
+            read_side = maker.args[0].path if maker and maker.name == READ_SIDE else ()
+            sides.append((self.lock(unit, Value(path=read_side or path))[0], bool(read_side)))
+        is_known = len({lock for lock, _ in sides}) == 1 and any(read for _, read in sides)
+        return (sides[0][0], all(read for _, read in sides)) if is_known else (locker, False)
 
     def _field_holding(self, tokens: set[str], beside: str) -> str | None:
         own_locks = self.types.own_locks

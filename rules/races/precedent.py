@@ -70,6 +70,8 @@ class Precedent(NamedTuple):
     """The functions that the change alters or adds."""
     guards: dict[Location, EarlierGuard]
     unguarded: set[Location]
+    wakers: dict[str, list[str]]
+    """For each Cond's field, the altered functions that woke it."""
 
     def changes(self, body: Body) -> bool:
         return body.unit.key in self.altered

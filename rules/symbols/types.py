@@ -266,22 +266,6 @@ class Types:
             return True  # It overrides `Lock` to time or check it.
         return bool(locks) and bool(_LOCK_NAME.search(name)) and bool(own or len(fields) == 1)
 
-    def is_keyed_lock(self, name: str) -> bool:
-        """Its `Lock` and `Unlock` take a key, and it keeps something to wait on for each key."""
-        if name not in self.program.types:
-            return "keyed_locks" in self.catalog[name].traits
-        lock, unlock = (self.program.functions.get(f"{name}.{m}") for m in ("Lock", "Unlock"))
-        if not (lock and unlock and len(lock[0].params) == len(unlock[0].params) == 2):
-            return False
-        kept = (type_ for _, type_ in self.program.fields(name))
-        return not lock[0].results and any(map(self._has_a_lock_for_each, kept))
-
-    def _has_a_lock_for_each(self, collection: Type) -> bool:
-        element = self.element(collection)
-        inside = (type_ for _, type_ in self.program.fields(pointee(element).name))
-        waitable = (t for t in (element, *inside) if self.is_lock(t) or self.shape(t) == "chan")
-        return pointee(collection).name == "sync:Map" or any(waitable)
-
     @cached_property
     def borrowed_mutexes(self) -> list[str]:
         """Dependencies' types that are named so and kept by value, as no remote lock can be."""

@@ -17,9 +17,6 @@ def specs(declaration: Node) -> list[Node]:
     return parts(found[0]) if found and found[0].type.endswith("_list") else found
 
 
-_STEPS = {"+=": 1, "-=": -1, "inc_statement": 1, "dec_statement": -1}
-
-
 class StatementLowering(ExpressionLowering):
     def begin_declaration(self, owner: str) -> None:
         super().begin_declaration(owner)
@@ -85,15 +82,13 @@ class StatementLowering(ExpressionLowering):
                 values = self.expressions(field("right"))
                 out.append(go.Assign(self._define(field("left")), values, line(node)))
             case "assignment_statement":
-                values, sign = self.expressions(field("right")), text(field("operator"))
-                targets, step = self._targets(field("left")), _STEPS.get(sign, 0)
-                out.append(go.Assign(targets, values, line(node), sign != "=", None, step))
+                values, updates = self.expressions(field("right")), text(field("operator")) != "="
+                out.append(go.Assign(self._targets(field("left")), values, line(node), updates))
             case "return_statement":
                 returned = parts(node)
                 out.append(go.Return(self.expressions(returned[0]) if returned else [], line(node)))
             case "inc_statement" | "dec_statement":
-                targets, step = self._targets(node), _STEPS[kind]
-                out.append(go.Assign(targets, [go.Literal(1)], line(node), True, None, step))
+                out.append(go.Assign(self._targets(node), [go.Literal(1)], line(node), True))
             case "go_statement" | "defer_statement":
                 out.append(go.Evaluate(self.expression(parts(node)[0]), kind.partition("_")[0]))
             case "send_statement":

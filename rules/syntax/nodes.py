@@ -139,8 +139,6 @@ class Assign(Node):
     updates: bool = False
     """As in `x += 1`: the target is read too."""
     type: Type | None = None
-    step: int = 0
-    """1 for `++` and `+=`, and -1 for `--` and `-=`."""
 
 
 class Send(Node):

@@ -55,7 +55,7 @@ def measure(bench, seed, case):
         and not (FOR_TESTS.search(path) or rules.is_generated(source))
     }
     found = []
-    for groups in (slips.by_lock(own), slips.by_type(own)):
+    for groups in (slips.by_lock(own), slips.by_type(own), slips.of_design(own)):
         made = [*chosen(groups, random.Random(seed))]
         base, head = Tree(sources, None), Tree(with_slips(sources, made), None)
         findings = comments(rules.review(base, head, WITHOUT_MENDS))

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -28,8 +29,14 @@ RULES_FOR_SLIP = {
     "map read ahead of the lock": _RACE,
     "map read by a goroutine": _RACE,
     "map cleared by a reader": _RACE,
+    "wake-up left out": {"cond-misuse"},
+    "two locks swapped": {"lock-order"},
+    "value receiver": {"lock-copy"},
+    "lock let go after a test": {"stale-check", "lock-removed"},
+    "sleep beside a getter": {"blocking-under-lock"},
 }
 _WRITE = r"%s\.(\w+)(\[.*\])? [+-]?= "
+_WAKE_UP = re.compile(r"(defer )?[\w.]+\.(Signal|Broadcast)\(\)")
 _LATER = ("func_literal", "go_statement", "defer_statement")
 
 
@@ -73,6 +80,15 @@ def _in_a_statement(node, function):
 
 def by_type(sources):
     """Slips that depend on what a type's other methods do, by type."""
+    return [slips for methods in _types(sources) if (slips := [*_in_a_type(methods)])]
+
+
+def of_design(sources):
+    """Slips that leave each lock call with its partner, by type."""
+    return [slips for methods in _types(sources) if (slips := [*_in_a_design(methods)])]
+
+
+def _types(sources):
     types = defaultdict(list)
     for path, source in sources.items():
         for node in parts(parse(source)):
@@ -80,7 +96,7 @@ def by_type(sources):
             named = receiver and re.fullmatch(r"\((\w+) \*(\w+).*\)", text(receiver))
             if named and node.child_by_field_name("body"):
                 types[path.rpartition("/")[0], named[2]].append(_Method(path, node, named[1]))
-    return [slips for methods in types.values() if (slips := [*_in_a_type(methods)])]
+    return types.values()
 
 
 class _Method:
@@ -139,6 +155,52 @@ def _in_a_type(methods):
             yield from _in_added_code(method, sharers)
         else:
             yield from _in_its_region(method, sharers)
+
+
+def _in_a_design(methods):
+    orders = [(method, *pair) for method in methods for pair in _nested_locks(method)]
+    for method, first, second in orders:
+        alike = (
+            o for o in orders if o[0] is not method and _order(*o) == _order(method, first, second)
+        )
+        if any(alike):
+            yield method.slip("two locks swapped", (first, text(second)), (second, text(first)))
+    for method in methods:
+        statements = (node for node in below(method.node) if node.type.endswith("_statement"))
+        if edits := [(node, "") for node in statements if _WAKE_UP.fullmatch(text(node))]:
+            yield method.slip("wake-up left out", *edits)
+        if method.deferred:
+            others = (other for other in methods if other is not method and other.deferred)
+            yield from _in_its_design(method, [o for o in others if o.lock == method.lock])
+
+
+def _nested_locks(method):
+    """Two locks of the receiver, the second taken right after the first."""
+    rows = [s for s in method.statements if not text(s).startswith(("defer ", "//"))]
+    taking = re.compile(rf"{method.variable}(\.\w+)*\.Lock\(\)").fullmatch
+    return [pair for pair in pairwise(rows) if all(taking(text(row)) for row in pair)]
+
+
+def _order(method, *takings):
+    return [text(taking).removeprefix(method.variable) for taking in takings]
+
+
+def _in_its_design(method, sharers):
+    own, deferred = method.variable + method.lock, method.deferred
+    receiver = method.node.child_by_field_name("receiver")
+    if sharers and method.written():
+        yield method.slip("value receiver", (receiver, text(receiver).replace("*", "")))
+    if any(len(other.held) == 1 and text(other.held[0]).startswith("return") for other in sharers):
+        can_sleep = not method.is_read and '"time"' in text(method.node.parent)
+        sleep = f"{text(deferred)}; time.Sleep(time.Minute)"
+        yield from [method.slip("sleep beside a getter", (deferred, sleep))] * can_sleep
+    for test, then in pairwise(() if method.is_read else method.held):
+        written = re.match(_WRITE % method.variable, text(then))
+        head = text(test).partition("{")[0]
+        is_guard = head.startswith("if ") and "return" in text(test) and written
+        if is_guard and re.search(rf"\b{method.variable}\.{written[1]}\b", head):
+            gap = f"{own}Unlock(); {own}Lock(); {text(then)}"
+            yield method.slip("lock let go after a test", (then, gap))
 
 
 def _in_its_helpers(method, others):

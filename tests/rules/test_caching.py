@@ -172,19 +172,6 @@ def test_a_file_is_bound_again_when_a_lock_wrapper_elsewhere_changes(old, new):
     assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
 
 
-def test_a_file_is_bound_again_when_a_type_elsewhere_stops_keeping_locks():
-    caller = {"a.go": "package app\nfunc run(t *table) { t.Lock(1) }"}
-    table = """package app
-import "sync"
-type table struct { each map[int]*sync.Mutex }
-func (t *table) Lock(key int) {}
-func (t *table) Unlock(key int) {}
-"""
-    cache, edited = Memory(), caller | {"b.go": table.replace("*sync.Mutex", "bool")}
-    before = pack(bound(caller | {"b.go": table}, cache)[:1])
-    assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
-
-
 def test_an_unrelated_declaration_keeps_a_file_cached():
     cache = Memory()
     bound({"a.go": USER, "b.go": UNNAMED}, cache)
