@@ -12,6 +12,7 @@ def is_left_for_another(analysis: Analysis, flow: Flow, hold: Hold, line: int) -
     return (
         _is_kept_on_record(analysis, flow, hold)
         or _is_stored_for_release(analysis, flow, hold)
+        or _has_given_its_unlock_away(analysis, flow, hold, line)
         or _is_sent_on(flow, hold)
         or _is_listed_for_release(analysis, flow, hold)
         or _is_released_on_a_flag(analysis, flow, hold, line)
@@ -107,6 +108,26 @@ def _is_stored_for_release(analysis: Analysis, flow: Flow, hold: Hold) -> bool:
         if body.has_locks
         for paired in [_paired_releases(other)]
         for op in body.ops()
+    )
+
+
+def _has_given_its_unlock_away(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    """On every way to this return, a closure that unlocks is put into what is returned."""
+    values, control = analysis.values, analysis.effects.control(flow.body)
+
+    def unlocks(stored: Value) -> bool:
+        closures = (target.body for target in values.functions(values.tokens(stored.source)))
+        own = (closure for closure in closures if closure.parent is flow.body)
+        return any(hold.lock.cls in analysis.flows[closure].expects for closure in own)
+
+    ops = flow.body.ops()
+    stores = [op for op in ops if type(op) is MemoryOp and op.value and unlocks(op.value)]
+    return any(
+        value.path == store.path[:1] and control.always_passes(store, end)
+        for store in stores
+        for end in flow.body.returns
+        if end.line == line
+        for value in end.values
     )
 
 
