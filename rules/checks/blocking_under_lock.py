@@ -36,9 +36,9 @@ RULE = Rule(
     summary="Something slow is reached while a lock is held.",
     harm="""Everyone who needs the lock waits for as long as the sleep, retry loop, channel
 operation, WaitGroup, network or database call, fsync or subprocess takes. It is an error when the
-goroutine that would end the wait needs that same lock, because then it can last for ever. The same
-goes for a loop that polls guarded state. An accept loop or a `select` loop keeps out the `Close` or
-the cancellation that would end it.""",
+goroutine that would end the wait needs that same lock, because then it can last for ever. So is a
+loop that sleeps until guarded state changes. It is a warning when an accept loop or a `select` loop
+holds the lock that its own `Close` or cancellation needs.""",
     bad="""func (s *Store) Size() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
