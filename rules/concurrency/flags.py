@@ -147,19 +147,19 @@ class Flags:
 
     def stores(self, flag: Flag) -> list[tuple[Body, Op]]:
         """Where a field is put into this state, by a constant."""
-        found = self._ever_stored.get(flag, ())
-        return [(body, op) for body, op in found if type(op) is Call or _is_constant(op)]
+        return self._ever_stored.get(flag, [])
 
     @cached_property
-    def _ever_stored(self) -> dict[Flag | None, list[tuple[Body, Op]]]:
+    def _ever_stored(self) -> dict[Flag, list[tuple[Body, Op]]]:
         """A flag without places may be stored by a write of some unknown value."""
-        found: defaultdict[Flag | None, list[tuple[Body, Op]]] = defaultdict(list)
+        found: defaultdict[Flag, list[tuple[Body, Op]]] = defaultdict(list)
         for body in self._effects.flows:
             for op in body.ops():
                 if type(op) is MemoryOp:
                     if not op.write or op.atomic or op.path[0] in body.unit.made:
                         continue
-                    found[flag := _stored(op)].append((body, op))
+                    if flag := _stored(op):
+                        found[flag] += [(body, op)] * _is_constant(op)
                     found.setdefault(Flag(op.path[-1], False, True), [])
                     for is_up in (True, False) if flag is None else ():
                         found.setdefault(Flag(op.path[-1], is_up), [])
@@ -172,8 +172,8 @@ class Flags:
         return dict(found)
 
 
-def _is_constant(write: Op) -> bool:
-    return type(write) is MemoryOp and write.value is not None and write.value.truth is not None
+def _is_constant(write: MemoryOp) -> bool:
+    return write.value is not None and write.value.truth is not None
 
 
 def copied_into_variables(body: Body) -> dict[str, Op | None]:
