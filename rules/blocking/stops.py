@@ -144,7 +144,7 @@ def is_a_read(wait: Wait) -> bool:
 
 def _streams(wait: Wait, call: Call) -> list[str]:
     """The fields that hold the listener, the server or the connection."""
-    accepts = call.name.rpartition(".")[2].startswith("Accept")
+    accepts = wait.kind == "dial" and call.name.rpartition(".")[2].startswith("Accept")
     if not (wait.kind == "serve" or accepts or is_a_read(wait)):
         return []
     return [field for arg in call.args[:2] for field in _fields(wait.body, arg.path)]
