@@ -10,7 +10,7 @@ from bot.github.app import GitHubApp
 from bot.github.owners import Owners
 from bot.jira.tracker import Tracker
 from bot.settings import Settings
-from bot.store.database import Database
+from bot.store.database import Database, url_in
 from bot.store.owners import StoredOwners
 
 
@@ -31,7 +31,9 @@ class Services:
         """Connects to nothing yet."""
         return cls(
             settings=settings,
-            database=Database(settings.database_url.get_secret_value()),
+            database=Database(
+                settings.database_url.get_secret_value() or url_in(settings.data_dir)
+            ),
             github=GitHubApp(
                 settings.app_id,
                 settings.private_key.get_secret_value(),

@@ -98,8 +98,6 @@ class Settings(BaseSettings):
         # Either address implies the other, or one host's tokens would be sent to another.
         self.github_url = self.github_url or web_root(self.github_api_url)
         self.github_api_url = self.github_api_url or api_root(self.github_url)
-        if not self.database_url:
-            self.database_url = SecretStr(f"sqlite:///{self.data_dir / 'locksight.sqlite'}")
         return self
 
     def _read_private_key(self) -> str:
@@ -198,12 +196,6 @@ def _unquoted_environment() -> dict[str, Any]:
             with suppress(ValueError):
                 unquoted[name.removeprefix(_PREFIX).lower()] = json.loads(value, strict=False)
     return unquoted
-
-
-def load_database_url() -> str:
-    """For the commands that read the audit log, and need no credentials of the App."""
-    place = Preliminaries.load()
-    return place.database_url or f"sqlite:///{place.data_dir / 'locksight.sqlite'}"
 
 
 def _describe(problem: Any) -> str:

@@ -105,10 +105,11 @@ def verify(head: str | None) -> None:
 
 
 def _open_database() -> Database:
-    from bot.settings import load_database_url
-    from bot.store.database import Database
+    from bot.settings import Preliminaries
+    from bot.store.database import Database, url_in
 
-    database = Database(load_database_url())
+    place = Preliminaries.load()  # Reading the log needs no credentials of the App.
+    database = Database(place.database_url or url_in(place.data_dir))
     click.get_current_context().call_on_close(database.close)
     database.require_existing()
     return database

@@ -18,7 +18,7 @@ from bot.demo.github.webhooks import Delivery
 from bot.demo.jira import JiraStandIn
 from bot.errors import LocksightError
 from bot.store import audit
-from bot.store.database import Database
+from bot.store.database import Database, url_in
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 120
@@ -30,7 +30,7 @@ class Stage:
         self.folder = folder
         self.github = github
         self.jira = jira
-        self.database = Database(f"sqlite:///{folder / 'data' / 'locksight.sqlite'}")
+        self.database = Database(url_in(folder / "data"))
         self.processes: list[subprocess.Popen[bytes]] = []
         self.server_url = ""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ _DRIVERS = {
 }
 # The first with RETURNING, which the job queue uses.
 _OLDEST_SQLITE = (3, 35)
+_SQLITE_HEADER = b"SQLite format 3\0"
 _CHAIN = "audit chain"
 # A server that has vanished sends no error, and GitHub waits ten seconds for its answer.
 _POSTGRES_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "8000", "keepalives_idle": "20"}
@@ -125,6 +126,37 @@ class Database:
     def close(self) -> None:
         """Drop the open connections, as before a fork. Later use opens new ones."""
         self.engine.dispose()
+
+
+def url_in(data_dir: Path) -> str:
+    """Of the SQLite file that serves when no other database is named."""
+    file = data_dir / "locksight.sqlite"
+    try:
+        url = _url_of(file)
+    except UnicodeEncodeError:
+        raise LocksightError("LOCKSIGHT_DATA_DIR must be a path in UTF-8.") from None
+    # Earlier releases read the bare path as a URL, which ends at `?` and decodes `%41`.
+    former = Path(sa.make_url(f"sqlite:///{file}").database or file)
+    if former != file and _is_sqlite_file(former) and not _is_sqlite_file(file):
+        raise LocksightError(
+            f"An earlier release kept this LOCKSIGHT_DATA_DIR's database at {former}. Stop"
+            f" Locksight and move that file to {file}, and any {former.name}-wal and"
+            f" {former.name}-shm beside it to {file.name}-wal and {file.name}-shm. Or set"
+            f" LOCKSIGHT_DATABASE_URL={_url_of(former)} to use it where it is."
+        )
+    return url
+
+
+def _url_of(file: Path) -> str:
+    return sa.URL.create("sqlite", database=str(file)).render_as_string()
+
+
+def _is_sqlite_file(file: Path) -> bool:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return opened.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
 
 
 def lock(connection: Connection, name: str) -> None:

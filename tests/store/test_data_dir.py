@@ -1,0 +1,84 @@
+"""Where the SQLite file is, whatever the data folder is called."""
+
+import json
+import os
+import re
+from contextlib import closing
+
+import pytest
+
+from bot.errors import LocksightError
+from bot.jobs.queue import prepare_database
+from bot.services import Services
+from bot.settings import Settings
+from bot.store.audit import AuditTrail, Subject
+from bot.store.database import Database
+from tests.support import run_cli
+
+
+@pytest.fixture
+def configured(stage, monkeypatch):
+    """The server's database for a data folder, which `locksight audit` is also given."""
+
+    def database_in(folder):
+        monkeypatch.setenv("LOCKSIGHT_DATA_DIR", str(folder))
+        given = {k.removeprefix("LOCKSIGHT_").lower(): v for k, v in stage.environment().items()}
+        settings = Settings(**given | {"data_dir": folder, "database_url": ""})
+        return Services.configured_by(settings).database
+
+    return database_in
+
+
+def use(database, actor):
+    with closing(database):
+        prepare_database(database)
+        AuditTrail(database, Subject(actor=actor)).record("installation.created")
+
+
+def actors():
+    return sorted(e["actor"] for e in json.loads(run_cli("audit", "list", "--format=json").stdout))
+
+
+@pytest.mark.parametrize("name", ["what?/x", "q?mode=ro", "a#b", "a%41", "50%", "a b+c", "größe"])
+def test_the_log_and_the_queue_are_in_the_data_folder(configured, tmp_path, name):
+    use(configured(tmp_path / name), "dev")
+    files = {str(file).removesuffix("-wal").removesuffix("-shm") for file in tmp_path.rglob("*")}
+    assert {*filter(os.path.isfile, files)} == {f"{tmp_path}/{name}/locksight.sqlite"}
+    assert actors() == ["dev"]
+
+
+@pytest.mark.parametrize("remedy", ["move", "name"])
+@pytest.mark.parametrize(("name", "was"), [("what?/x", "what"), ("a%41", "aA/locksight.sqlite")])
+def test_a_misplaced_database_is_named_and_opens_whole(
+    configured, tmp_path, monkeypatch, name, was, remedy
+):
+    file, former = tmp_path / name / "locksight.sqlite", tmp_path / was
+    use(Database(f"sqlite:///{file}"), "before")
+    file.parent.mkdir(parents=True)
+    file.touch()  # As `sqlite3` leaves it after an attempt at a backup.
+    with pytest.raises(LocksightError, match=re.escape(f"at {former}. ")) as refusal:
+        configured(file.parent)
+    result = run_cli("audit", "list")
+    assert (result.exit_code, f"move that file to {file}," in result.stderr) == (2, True)
+    if remedy == "move":
+        for each in [*former.parent.glob(f"{former.name}*")]:
+            if each.is_file():
+                each.replace(f"{file}{each.name.removeprefix(former.name)}")
+        use(configured(file.parent), "after")
+    else:
+        [url] = re.findall(r"LOCKSIGHT_DATABASE_URL=(\S+)", str(refusal.value))
+        monkeypatch.setenv("LOCKSIGHT_DATABASE_URL", url)
+        use(Database(url), "after")
+    assert actors() == ["after", "before"]
+
+
+def test_another_file_at_the_former_place_is_left_alone(configured, tmp_path):
+    (tmp_path / "what").write_text("Notes.")
+    use(configured(tmp_path / "what?"), "dev")
+    assert (actors(), (tmp_path / "what").read_text()) == (["dev"], "Notes.")
+
+
+def test_a_path_that_no_url_can_hold_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCKSIGHT_DATA_DIR", str(tmp_path / os.fsdecode(b"caf\xe9")))
+    result = run_cli("audit", "list")
+    assert (result.exit_code, "must be a path in UTF-8" in result.stderr) == (2, True)
