@@ -77,6 +77,12 @@ class Mend:
     newline: str = "\n"
     """How the file ends its lines."""
 
+    @property
+    def is_text(self) -> bool:
+        """False if its lines hold bytes that are not UTF-8, which stand there as surrogates."""
+        rows = (row for edit in self.edits for row in (*edit.removed, *edit.added))
+        return not any("\udc80" <= character <= "\udcff" for row in rows for character in row)
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:

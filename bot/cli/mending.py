@@ -45,7 +45,7 @@ class Mends:
                     colour = None if os.environ.get("NO_COLOR") else _COLOURS.get(row[0])
                     click.echo(inert(click.style(printable(row.rstrip("\r")), fg=colour)))
                 else:
-                    click.echo(inert(row).encode())
+                    click.echo(inert(row).encode(errors="surrogateescape"))
         self._count("There are mends for", sum(map(len, self._mended.values())))
 
     def write(self, top: Path) -> bool:

@@ -32,6 +32,7 @@ from rules.syntax.loading import Loader
 _FUNCTIONS_WORTH_A_FORK = 300
 _FUNCTIONS_IN_ALL_TRIALS = 15_000
 _FEWEST_TRIALS, _MOST_TRIALS, _TRIALS_FOR_APPLYING = 2, 16, 48
+_NOT_TEXT = "The mend's lines are not valid UTF-8, so only `--fix` and `--diff` can apply it."
 _Outcome = list[Standing] | None
 Bound = dict[tuple[str, str], list[Unit]]
 
@@ -202,7 +203,8 @@ def _with_mend(finding: Finding, mend: Mend | None) -> Finding:
     edit, *others = mend.edits
     is_one_line = len(edit.removed) == 1 and bool(edit.added) and not others
     suggestion = Suggestion(edit.path, edit.line, "\n".join(edit.added)) if is_one_line else None
-    return replace(finding, mend=mend, suggestion=suggestion)
+    advice = finding.advice if mend.is_text else f"{finding.advice} {_NOT_TEXT}".strip()
+    return replace(finding, mend=mend, suggestion=suggestion, advice=advice)
 
 
 class _Overlay:

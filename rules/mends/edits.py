@@ -23,7 +23,7 @@ def apply_edits(source: bytes, edits: Iterable[Edit]) -> bytes:
     ordered = sorted(set(edits), reverse=True)
     if collide(ordered):
         raise ValueError("two edits change the same line")
-    rows = source.decode().split("\n")
+    rows = source.decode(errors="surrogateescape").split("\n")
     for edit in ordered:
         old = rows[edit.line - 1 : edit.end_line]
         if edit.line > len(rows) or tuple(row.removesuffix("\r") for row in old) != edit.removed:
@@ -36,4 +36,4 @@ def apply_edits(source: bytes, edits: Iterable[Edit]) -> bytes:
         if new and edit.end_line == len(rows):
             new[-1] = new[-1].removesuffix("\r")
         rows[edit.line - 1 : edit.end_line] = new
-    return "\n".join(rows).encode()
+    return "\n".join(rows).encode(errors="surrogateescape")

@@ -18,7 +18,8 @@ class NotMechanical(Exception):
 
 
 class GoSource:
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, content: bytes) -> None:
+        text = content.decode(errors="surrogateescape")
         self.path = path
         self.rows = [row.removesuffix("\r") for row in text.split("\n")]
         self.newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

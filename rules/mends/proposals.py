@@ -19,12 +19,12 @@ from rules.report import Mend
 class Proposer:
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
-        self._source = cache(lambda path: GoSource(path, tree.read(path).decode()))
+        self._source = cache(lambda path: GoSource(path, tree.read(path)))
 
     def mends(self, path: str, need: needs.Need) -> list[Mend]:
         found = []
         for way in self._ways(need):
-            with suppress(NotMechanical, UnicodeDecodeError, RecursionError):
+            with suppress(NotMechanical, RecursionError):
                 found.append(way(self._source(path)))
         return list(dict.fromkeys(found))
 

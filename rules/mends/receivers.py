@@ -44,7 +44,7 @@ def _mentions(tree: SourceTree, path: str, name: str) -> list[Element]:
         is_beside = posixpath.dirname(other) == posixpath.dirname(path)
         content = tree.read(other) if is_beside or name[0].isupper() else b""
         if (name if is_beside else f".{name}").encode() in content:
-            declarations = GoSource(other, content.decode(errors="replace")).syntax.declarations()
+            declarations = GoSource(other, content).syntax.declarations()
             for each in (each for declaration in declarations for each in declaration.walk()):
                 is_qualified = each.parent is not None and each.parent.kind == "qualified_type"
                 is_name = each.kind in ("type_identifier", "identifier")

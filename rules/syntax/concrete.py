@@ -70,7 +70,7 @@ class ConcreteFile:
 
     def __init__(self, rows: Sequence[str]) -> None:
         self._rows = [*rows, "", ""]
-        root = parse("\n".join(rows).encode())
+        root = parse(_encoded("\n".join(rows)))
         self._nodes = [node for node in root.named_children if not node.has_error]
         self._converted: dict[int, Element] = {}
 
@@ -105,4 +105,9 @@ class ConcreteFile:
     def _place(self, row: int, offset: int) -> tuple[int, int]:
         text = self._rows[row]
         is_plain = text.isascii()
-        return row + 1, offset if is_plain else len(text.encode()[:offset].decode(errors="ignore"))
+        return row + 1, offset if is_plain else len(_encoded(text)[:offset].decode(errors="ignore"))
+
+
+def _encoded(text: str) -> bytes:
+    """A byte that was not UTF-8 becomes `?`, and so stays one column."""
+    return text.encode(errors="replace")

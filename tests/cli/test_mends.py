@@ -46,6 +46,44 @@ def test_diff_prints_a_patch_that_git_applies(work_tree, name, saved):
     assert file.read_bytes().decode() == saved(MENDED)
 
 
+def latin_1(text, place):
+    return text.replace(place, f"/* déjà */ {place}").encode("latin-1")
+
+
+@pytest.mark.parametrize("place", ["package", "b.n++"])
+@pytest.mark.parametrize("command", [["scan"], ["review", "--repo"]], ids=" ".join)
+def test_bytes_that_are_not_utf_8_survive_a_mend(work_tree, command, place):
+    work_tree.commit({"go.mod": "module a\n"})
+    file = work_tree.root / "a.go"
+    file.write_bytes(latin_1(BROKEN, place))
+    patch = run_cli(*command, work_tree.root, "--diff").stdout_bytes
+    assert run_cli(*command, work_tree.root, "--fix").exit_code == 0
+    assert file.read_bytes() == latin_1(MENDED, place)
+    subprocess.run(["git", "apply", "--reverse"], cwd=work_tree.root, input=patch, check=True)
+    assert file.read_bytes() == latin_1(BROKEN, place)
+
+
+def test_a_mend_finds_its_column_behind_such_bytes(tmp_path):
+    def source(unlock):
+        body = method("b.mu.RLock()", f"defer /* é\udce9\udce2\udc82 */ b.mu.{unlock}()")
+        return (HEAD + body).encode(errors="surrogateescape")
+
+    (tmp_path / "a.go").write_bytes(source("Unlock"))
+    run_cli("scan", tmp_path, "--fix")
+    assert (tmp_path / "a.go").read_bytes() == source("RUnlock")
+
+
+@pytest.mark.parametrize(("place", "is_carried"), [("b.n++", True), ("RUnlock()", False)])
+def test_a_report_carries_a_mend_in_utf_8_or_says_why_not(tmp_path, place, is_carried):
+    (tmp_path / "a.go").write_bytes(BROKEN.replace(place, f"{place} // é").encode("latin-1"))
+    [finding] = json.loads(run_cli("scan", tmp_path, "--format=json").stdout)["findings"]
+    [result] = json.loads(run_cli("scan", tmp_path, "--format=sarif").stdout)["runs"][0]["results"]
+    assert (bool(finding["mend"]), "fixes" in result) == (is_carried, is_carried)
+    for text in (finding["advice"], result["message"]["text"]):
+        assert ("not valid UTF-8" not in text) == is_carried
+    assert "\n+\tb.mu.Lock()\n" in run_cli("scan", tmp_path, "--format=markdown").stdout
+
+
 def test_source_in_a_diff_is_no_workflow_command(tmp_path):
     save(tmp_path / "a.go", BROKEN.replace("b.n++", "b.n++ // ##[error]x"))
     assert "##\\[error]" in run_cli("scan", tmp_path, "--diff").stdout

@@ -15,4 +15,4 @@ def mended(sources):
     tree = Tree(sources)
     findings = rules.scan(tree, TOGETHER).findings
     edits = [edit for finding in findings if finding.mend for edit in finding.mend.edits]
-    return rules.apply_edits(tree.read("a.go"), edits).decode()
+    return rules.apply_edits(tree.read("a.go"), edits).decode(errors="surrogateescape")

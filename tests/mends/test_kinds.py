@@ -1,5 +1,6 @@
 """Each case is a source with its mends as a diff. What `// want`s a finding must get no mend."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,15 @@ def test_the_mends_of_a_case(case):
 def test_a_file_stays_as_it_was_saved(case, saved):
     before, after = sides(case.read_text(encoding="utf-8"))
     assert mended(module(saved(before))) == saved(after)
+
+
+@each_case
+def test_latin_1_in_every_comment_changes_no_mend(case):
+    before, after = (
+        re.sub(r"// (?!want|\+)", "// é", f"// é\n{side}").encode("latin-1")
+        for side in sides(case.read_text(encoding="utf-8"))
+    )
+    assert mended(module(before)).encode(errors="surrogateescape") == after
 
 
 def test_a_short_function_on_a_last_line_without_a_newline_is_mended():
@@ -141,9 +151,6 @@ def test_a_removed_lock_is_mended_in_a_review():
         pytest.param(
             method("b.mu.Lock()", "if b.n == 0 { return }", "b.mu.Unlock()").encode(),
             id="a return that shares its line",
-        ),
-        pytest.param(
-            method("b.mu.RLock()", "defer b.mu.Unlock() // é").encode("latin-1"), id="not UTF-8"
         ),
     ],
 )

@@ -63,6 +63,12 @@ def test_a_mend_of_several_lines_is_suggested_on_just_those(repo, pull, publish)
     assert "suggestion" not in comment.body
 
 
+def test_a_mend_with_a_byte_that_is_not_utf_8_is_a_diff_to_read(pull, publish):
+    publish(finding(mend=mend(10, 10, "// caf\udce9")))
+    (comment,) = pull.comments
+    assert "```diff\n@@ line 10 @@\n-old\n+// caf\ufffd\n```" in comment.body
+
+
 def test_a_mend_across_two_hunks_is_a_diff_to_read(pull, publish):
     publish(finding(mend=mend(10, 30, "one")))
     (comment,) = pull.comments

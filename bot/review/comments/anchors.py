@@ -21,7 +21,7 @@ class Anchor:
     @classmethod
     def of_mend(cls, finding: Finding) -> Anchor | None:
         """The lines that its suggestion replaces. A mend in several places makes none."""
-        edit, *others = finding.mend.edits if finding.mend else (None,)
+        edit, *others = finding.mend.edits if finding.mend and finding.mend.is_text else (None,)
         if edit is None or others or not edit.removed:
             return None
         return cls(edit.path, edit.end_line, edit.line if edit.line < edit.end_line else None)

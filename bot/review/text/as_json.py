@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from bot.review.result import Result
@@ -36,4 +36,6 @@ def dump_json(document: object) -> str:
 
 
 def finding_json(finding: Finding, result: Result) -> dict[str, Any]:
+    if finding.mend and not finding.mend.is_text:
+        finding = replace(finding, mend=None, suggestion=None)
     return asdict(finding) | {"issues": [asdict(issue) for issue in result.issues_of(finding)]}

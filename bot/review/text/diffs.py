@@ -26,7 +26,9 @@ def changed_rows(mend: Mend) -> list[str]:
 
 def patch_rows(path: str, old: bytes, new: bytes) -> Iterator[str]:
     """For `git apply` and `patch -p1`. A carriage return stays part of its row."""
-    before, after = (_LINE.findall(content.decode()) for content in (old, new))
+    before, after = (
+        _LINE.findall(content.decode(errors="surrogateescape")) for content in (old, new)
+    )
     for row in unified_diff(before, after, _quoted(f"a/{path}"), _quoted(f"b/{path}")):
         yield row.removesuffix("\n")
         if not row.endswith("\n"):

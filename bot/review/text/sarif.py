@@ -70,7 +70,7 @@ def _result(finding: Finding, result: Result) -> Json:
     if finding.trace:
         steps = [{"location": _location(step.path, step.line, step.note)} for step in finding.trace]
         entry["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
-    if finding.mend:
+    if finding.mend and finding.mend.is_text:
         entry["fixes"] = [_fix(finding.mend)]
     if issues := result.issues_of(finding):
         entry["workItemUris"] = list(dict.fromkeys(issue.url for issue in issues))
