@@ -7,10 +7,10 @@ from collections.abc import Container
 from rules.changes.findings import Draft, finish
 from rules.changes.grouping import without_consequences
 from rules.changes.markers import Marker
+from rules.changes.near_locks import unmatched_locks
 from rules.changes.records import FaultRecord
 from rules.changes.runner import Runner
 from rules.changes.unmatched import unmatched
-from rules.checks.lock_names import unmatched_locks
 from rules.report import Report, Suppressed
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from rules.changes.near_locks import unmatched_locks
 from rules.changes.runs import opened
-from rules.checks.lock_names import unmatched_locks
 from rules.inputs import Cache, Options, Progress, SourceTree
 from rules.queries.answer import Answer
 from rules.queries.line import answer_for

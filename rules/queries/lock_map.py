@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from rules.checks.lock_names import locks_named, near_names
+from rules.changes.near_locks import near_locks
+from rules.checks.lock_names import locks_named
 from rules.report import Reason, Skipped, Step, Unmatched
 
 
@@ -121,4 +122,4 @@ class LockMap:
         return locks_named(name, {lock.name: lock.spellings for lock in self.locks})
 
     def near(self, name: str) -> list[str]:
-        return near_names(name, [lock.name for lock in self.locks])
+        return near_locks(name, {lock.name: lock.spellings for lock in self.locks})
