@@ -51,6 +51,8 @@ def _refusal(source: bytes) -> str:
         return f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"
     if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "the file is saved as UTF-16, and Go source must be UTF-8"
+    if b"\r" in (body := source.strip()) and b"\n" not in body:
+        return "the file's lines end in CR alone, and Go needs LF or CRLF"
     if sum(map(source.count, b"\n,;([{")) > MAX_FILE_PARTS:
         return f"the file has more than {MAX_FILE_PARTS:,} lines, commas and brackets"
     return ""

@@ -133,6 +133,12 @@ def test_a_file_in_utf16_is_refused_by_its_encoding():
     assert "UTF-16" in skipped.reason
 
 
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_file_with_bare_carriage_returns_is_not_taken_for_one_comment(end):
+    [skipped] = scan(f"// Package app naps.\n{SLEEPY}".replace("\n", "\r") + end).skipped
+    assert "CR alone" in skipped.reason
+
+
 @pytest.mark.parametrize("name", REFUSED | SURVIVED)
 def test_absurd_input(name):
     absurd = 'package app\nimport ("sync"; "time")\n' + (REFUSED | SURVIVED)[name]()
