@@ -65,6 +65,10 @@ def _within(analysis: Analysis, names: LockNames, body: Body, answer: Answer) ->
     gaps += unknown.about_calls(analysis, body, line, is_locked=bool(held))
     accesses = [a for a in analysis.accesses.in_body.get(body, ()) if a.line == line]
     uses = list(dict.fromkeys(u for access in accesses for u in _use(analysis, names, access)))
+    # `n++` under a read lock reads safely, but calling that guarded would hide the write.
+    written = {access.location.name for access in accesses if access.write}
+    written -= {use.field for use in uses if isinstance(use, GuardedUse) and use.write}
+    uses = [use for use in uses if not (isinstance(use, GuardedUse) and use.field in written)]
     if any(each.always for each in held):
         uses = [use for use in uses if not isinstance(use, Cleared)]
     unguarded = [use for use in uses if isinstance(use, str)]

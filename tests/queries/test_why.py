@@ -8,6 +8,7 @@ from bot.review.result import Permalinks
 from bot.review.text.answer import answer_lines, answer_markdown
 from tests.queries.shop import SHOP, line_of
 from tests.rules.harness import Tree
+from tests.rules.samples import HEAD, method
 from tests.support import run_cli
 
 
@@ -116,6 +117,12 @@ func (b *Box) Get() int {
     [cleared] = why("here", source).cleared
     assert (cleared.rule, cleared.suspicion) == ("unguarded-access", "`b.n` read without `Box.mu`")
     assert [(reason.code, reason.line) for reason in cleared.reasons] == [("common-lock", 5)]
+
+
+def test_an_increment_under_a_read_lock_is_not_called_a_guarded_read():
+    bump = method("b.mu.RLock()", "defer b.mu.RUnlock()", "b.n++ // here")
+    answer = why("here", HEAD + bump)
+    assert ([f.rule for f in answer.findings], answer.guarded) == (["write-under-read-lock"], ())
 
 
 def test_silence_that_people_asked_for_is_explained():
