@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
 from itertools import pairwise, product
 
 from rules.checks.analysis import Analysis
 from rules.pointers.identity import class_name
-from rules.report import Unmatched
-
-_MOST_SUGGESTIONS = 20
 
 
 class LockNames:
@@ -54,19 +50,6 @@ def _spellings(cls: str) -> Iterator[str]:
         yield f"{'/'.join(folders[start:])}.{name}"
 
 
-def near_names(name: str, known: list[str]) -> list[str]:
-    """Best first: the locks of the type that is named, misspellings, and then parts of a name."""
-    wanted = name.lower()
-    lowered = {each.lower(): each for each in reversed(known)}
-    owners = wanted, wanted.rpartition(".")[0]
-    found = [each for each in known if f".{wanted}".endswith(f".{each.lower()}")]
-    found += (each for each in known if each.lower().rpartition(".")[0] == wanted)
-    found += (lowered[each] for each in get_close_matches(wanted, lowered, cutoff=0.85))
-    found += (each for each in known if "." in each and each.lower().rpartition(".")[0] in owners)
-    found += (each for each in known if wanted in each.lower())
-    return list(dict.fromkeys(found)) or [lowered[n] for n in get_close_matches(wanted, lowered)]
-
-
 def declared_order(analysis: Analysis) -> set[tuple[str, str]]:
     """Each pair of classes that `lock_order` puts in order, the outer first."""
     chains = analysis.options.lock_order
@@ -87,15 +70,3 @@ def declared_order(analysis: Analysis) -> set[tuple[str, str]]:
             reached |= further
         pairs.update((outer, inner) for inner in reached if inner in names.spellings)
     return {(outer, inner) for outer, inner in pairs if (inner, outer) not in pairs}
-
-
-def unmatched_locks(analysis: Analysis) -> Iterator[Unmatched]:
-    given = dict.fromkeys(name for chain in analysis.options.lock_order for name in chain)
-    if not given:
-        return
-    names, taken = LockNames(analysis), analysis.acquisitions.of_class
-    busiest = sorted(names.spellings, key=lambda cls: -len(taken.get(cls, ())))
-    known = [names.of(cls) for cls in busiest]
-    for number, name in enumerate(name for name in given if not names.meant_by(name)):
-        near = near_names(name, known) if number < _MOST_SUGGESTIONS else []
-        yield Unmatched("lock_order", name, next(iter(near), None))
