@@ -22,6 +22,7 @@ from rules.ir.ops import (
 )
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
+from rules.locksets.launchers import GROUP_STARTS
 from rules.locksets.reach import Reach
 from rules.locksets.state import Event
 from rules.pointers.identity import is_field
@@ -34,7 +35,6 @@ _SIGNALLING_CALLS = {
     "sync:Cond.Signal": "cond",
     "sync:Cond.Broadcast": "cond",
 }
-_GROUP_STARTS = ("sync:WaitGroup.Go", "golang.org/x/sync/errgroup:Group.Go")
 
 
 class Signal(NamedTuple):
@@ -64,6 +64,11 @@ class Signals:
             for ends, value, signal in _signals_in(frame):
                 for name in sorted(self._values.identity(value, frame.body.unit)):
                     self._signals[ends, name].append(_where_deferred(signal))
+            for go in frame.starts:
+                own = [(frame.body, go.call.args[0])] if go.call.name in GROUP_STARTS else []
+                for body, group in go.groups or own:
+                    for name in sorted(self._values.identity(group, body.unit)):
+                        self._signals["group", name].append(Signal(go.callee, None))
 
     def enders(self, wait: Wait, action: str, value: Value) -> list[Signal]:
         others, ops = self.given(action, frozenset(self._values.identity(value, wait.body.unit)))
@@ -173,9 +178,6 @@ def _signals_in(frame: Frame) -> Iterator[tuple[str, Value, Signal]]:
             yield from ((_ENDS[c.action], c.channel, Signal(frame, event)) for c in op.cases)
         elif type(op) is Call and op.name in _SIGNALLING_CALLS:
             yield _SIGNALLING_CALLS[op.name], op.args[0], Signal(frame, event)
-    for edge in frame.starts:
-        if edge.call.name in _GROUP_STARTS:
-            yield "group", edge.call.args[0], Signal(edge.callee, None)
 
 
 def _where_deferred(signal: Signal) -> Signal:

@@ -8,11 +8,10 @@ from rules.blocking.standoffs import Standoff
 from rules.blocking.stops import is_a_read
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_stall import Stall
-from rules.ir.ops import Call, Jump, LockOp, MemoryOp, Op, Select, Test
+from rules.ir.ops import Call, Jump, LockOp, MemoryOp, Op, Select, Test, echoed_helpers
 from rules.locksets.reach import Route
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access
-from rules.symbols.types import owner
 from rules.verdicts import Citation
 
 _GROUNDS = {"stop": grounds.NO_WAY_OUT, "peer": grounds.IDLE_PEER, "state": grounds.FROZEN_STATE}
@@ -37,9 +36,8 @@ def _on_a_blocked_stop(analysis: Analysis, stall: Stall, route: Route) -> Stando
     if wait.kind == "dial" and _only_fails_out(analysis, stall, route):
         is_for_a_peer = False
     for field, signals in analysis.stops.of(wait):
-        if owner(field) != owner(stall.hold.lock.cls) or not _is_on_held_object(
-            analysis, stall, route
-        ):
+        is_beside = analysis.types.is_beside(field, stall.hold.lock.cls)
+        if not (is_beside and _is_on_held_object(analysis, stall, route)):
             continue
         others = (s for s in signals if s.frame.started_by or s.frame.body.unit not in own)
         blocked = [_blocked(analysis, stall, signal) for signal in others]
@@ -58,7 +56,7 @@ def _is_on_held_object(analysis: Analysis, stall: Stall, route: Route) -> bool:
     receiver = tuple(route.frame.body.unit.bodies[0].params[:1])
     for edge in reversed(route.edges):
         receiver = receiver and analysis.identity.to_caller(receiver, edge.invocation)
-    return receiver == stall.hold.lock.path[:-1]
+    return analysis.types.whole(receiver) == analysis.types.holder_of(stall.hold.lock.path)
 
 
 def _only_fails_out(analysis: Analysis, stall: Stall, route: Route) -> bool:
@@ -105,17 +103,22 @@ def polled(analysis: Analysis, route: Route) -> list[Access]:
     ops = {op for block in cycle for op in block.ops if op is not pause.op}
     forks = (block for block in cycle if len(block.exits) > 1)
     is_tested = all(block.ops and type(block.ops[-1]) is Test for block in forks)
-    if not (ops and is_tested and all(_is_idle(analysis, op) for op in ops)):
-        return []
     tested = {use for op in ops if type(op) is Test for use in op.uses}
-    reads = [read for read in analysis.accesses.in_body.get(body, ()) if read.op in tested]
-    shared = {use for use in tested if type(use) is MemoryOp}
+    asked = dict.fromkeys(sorted(key for use in tested for key in echoed_helpers(use)))
+    helpers = [analysis.values.bodies[key] for key in asked if key in analysis.values.bodies]
+    others = (op for op in ops if getattr(op, "name", "") not in asked)
+    if not (ops and is_tested and all(_is_idle(analysis, op) for op in others)):
+        return []
+    looks = (*tested, *(op for helper in helpers for op in helper.ops()))
+    shared = {use for use in looks if type(use) is MemoryOp and not use.is_echo}
+    uses = (use for each in (body, *helpers) for use in analysis.accesses.in_body.get(each, ()))
+    reads = [read for read in uses if read.op in shared]
     is_all_seen = shared == {read.op for read in reads} and not any(r.is_atomic for r in reads)
     return [read for read in reads if analysis.guards.live_writes(read.location)] * is_all_seen
 
 
 def _is_idle(analysis: Analysis, op: Op) -> bool:
-    """It reads, tests or logs."""
+    """It reads, tests, logs, or sets the timer of the pause."""
     if type(op) is Call:
-        return "formats" in analysis.types.catalog[op.name].traits
+        return op.name == "time:After" or "formats" in analysis.types.catalog[op.name].traits
     return type(op) in (Test, Jump) or (type(op) is MemoryOp and not op.write)

@@ -45,7 +45,7 @@ def _stops_itself(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
     is_beside = (
         stall.wait.kind != "send"
         and len(awaited) == 2
-        and owner(awaited[-1]) == owner(stall.hold.lock.cls)
+        and analysis.types.is_beside(awaited[-1], stall.hold.lock.cls)
     )
     way_down = stall.route(analysis)
     edges = (*route.edges, *(way_down.edges if way_down else ()))
@@ -96,7 +96,11 @@ def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route
     is_shown = all((size or 0) <= room for size in sizes)
     is_shown &= not (route.doubt or standoff.route.doubt)
     is_fed = stall.wait.kind == "send" and standoff.signal.is_consumer
-    most = FORKS_IN_A_SHOWN_DEADLOCK if is_fed or _is_about_one_object(stall, standoff) else 0
+    most = (
+        FORKS_IN_A_SHOWN_DEADLOCK
+        if is_fed or _is_about_one_object(analysis, stall, standoff)
+        else 0
+    )
     is_shown &= route.forks + standoff.route.forks <= most
     is_shown &= not _is_only_its_way_out(analysis, stall, standoff)
     ground = grounds.STANDOFF if is_shown else grounds.LIKELY_STANDOFF
@@ -202,10 +206,10 @@ def _may_mix_two_calls(stall: Stall, standoff: Standoff, route: Route) -> bool:
     return any(e.doubt and is_callback(e) and e.caller.body.unit in owners for e in edges)
 
 
-def _is_about_one_object(stall: Stall, standoff: Standoff) -> bool:
+def _is_about_one_object(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
     """What is awaited lies beside the lock, or is the holder's own, and the ender goes straight."""
-    wait, scope = stall.wait, owner(stall.hold.lock.cls)
-    is_beside = any(value.path and owner(value.path[-1]) == scope for _, value in wait.on)
+    wait, cls = stall.wait, stall.hold.lock.cls
+    is_beside = any(on.path and analysis.types.is_beside(on.path[-1], cls) for _, on in wait.on)
     is_own = wait.body.unit is stall.frame.body.unit
     is_straight = all(edge.call.dispatch != "value" for edge in standoff.route.edges)
     return (is_beside or is_own) and is_straight
@@ -246,7 +250,8 @@ def _is_passed_in(body: Body, function: Value) -> bool:
 def _lock_only_other_objects(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:
     """The waiter's own goroutines take only the locks of children, or of objects that it made."""
     waiter, identity, way_down = stall.wait.body, analysis.identity, stall.route(analysis)
-    held, starts = stall.hold.lock.path[:-1], standoff.route.first[0].started_by
+    holder_of, starts = analysis.types.holder_of, standoff.route.first[0].started_by
+    held = holder_of(stall.hold.lock.path)
     if not (held and way_down and starts and all(go.caller.body is waiter for go in starts)):
         return False
 
@@ -254,11 +259,11 @@ def _lock_only_other_objects(analysis: Analysis, stall: Stall, standoff: Standof
         lock = next(h.lock for op, h in route.frame.flow.acquires.items() if op is route.event.op)
         for edge in (*reversed(route.edges), go):
             lock = identity.lock_to_caller(lock, edge.invocation)
-        if len(lock.path) == 2 and analysis.ownership.is_new(waiter, lock.path[0]):
-            return bool(way_down.edges) or lock.path[:-1] != held
+        if len(holder_of(lock.path)) == 1 and analysis.ownership.is_new(waiter, lock.path[0]):
+            return bool(way_down.edges) or holder_of(lock.path) != held
         for edge in reversed(way_down.edges):
             lock = identity.lock_to_caller(lock, edge.invocation)
-        holder = lock.path[:-1]
+        holder = holder_of(lock.path)
         return holder[: len(held)] == held != holder and holder[-1][0] == "["
 
     goroutines, cls = way_down.frame.starts, stall.hold.lock.cls

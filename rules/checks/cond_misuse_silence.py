@@ -140,12 +140,18 @@ def _is_silent(frame: Frame, wakers: set[Frame], up: int) -> bool:
 
 def _tells_a_waker(analysis: Analysis, frame: Frame, signals: list[Signal]) -> bool:
     """It closes, cancels or sends something, and a goroutine that wakes may be waiting on that."""
+    frame = _with_its_maker(frame)
     bodies = (frame.body, *(edge.callee.body for edge in frame.calls))
     sends = (c for body in bodies for op in body.ops() for c in communications(op))
     is_heard = any(case.action != "receive" for case in sends)
     is_heard |= any(call.callee and len(call.callee.path) > 1 for call in frame.body.calls)
     is_heard |= bool(analysis.lifecycle.stop_requests(frame))
-    return is_heard and any(signal.frame.started_by for signal in signals)
+    return is_heard and any(_with_its_maker(signal.frame).started_by for signal in signals)
+
+
+def _with_its_maker(frame: Frame) -> Frame:
+    """A closure that is called on the spot is part of its function."""
+    return frame.callers[0].caller if frame.callers and frame.body.called_on_the_spot() else frame
 
 
 def _describe(faults: Sequence[Fault[Silence]]) -> Finding:

@@ -27,7 +27,7 @@ def lost_wake_ups(analysis: Analysis, wait: Wait, cls: str) -> Iterator[tuple[Bo
 
 def _bare_calls(analysis: Analysis, helper: Frame, wake_up: Event) -> list[tuple[Frame, Event]]:
     """Of a function that only gives the wake-up, by callers that hold no lock at all."""
-    if wake_up.block.loop or len(helper.body.calls) > 1 or helper.flow.acquires:
+    if wake_up.block.loop or len(analysis.identity.work(helper.body)) > 1 or helper.flow.acquires:
         return []
     entry, calls = analysis.entry, helper.callers_past_forwarders()
     bare = (e for e in calls if not (e.doubt or entry.at(e.event, entry.may[e.caller])))

@@ -139,7 +139,8 @@ def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     hangs_on_flag |= any(_hangs_on_an_option(analysis, *stop) for stop in stops[-2:])
     ways_in = zip(route.edges[-2:], stops[-2:], strict=True)
     hangs_on_flag |= any(
-        _locks_unless_told(edge, event) and not _is_on_the_holders_condition(nesting, event)
+        _locks_unless_told(analysis, edge, event)
+        and not _is_on_the_holders_condition(nesting, event)
         for edge, (_, event) in ways_in
     )
     only_read = nesting.read and nesting.held.read
@@ -180,12 +181,13 @@ def _may_be_released_by_then(analysis: Analysis, nesting: Nesting) -> bool:
     )
 
 
-def _locks_unless_told(edge: Edge, taking: Event) -> bool:
+def _locks_unless_told(analysis: Analysis, edge: Edge, taking: Event) -> bool:
     """The callee does the same work with the lock or without, as what it is given decides."""
     body, events = edge.callee.body, edge.callee.events
     work = [(e.op, any(h.op is taking.op for h in e.holds)) for e in events]
     under = {op for op, is_held in work if is_held and type(op) in (MemoryOp, Call)}
-    inside = (op for op in taking.block.ops if op in under and not is_deferred(op))
+    asides = {*body.calls}.difference(analysis.identity.work(body))
+    inside = (op for op in taking.block.ops if op in under - asides and not is_deferred(op))
     only_locks = taking.block.is_branch and all(
         type(op) is MemoryOp and not op.write for op in inside
     )

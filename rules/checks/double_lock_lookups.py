@@ -26,7 +26,7 @@ def looked_up_again(analysis: Analysis) -> Iterator[Nesting]:
     for frame in analysis.graph.frames:
         for edge in frame.calls if frame.flow.acquires else ():
             for hold in edge.event.holds:
-                own = hold.op.lock.path[:-1] if type(hold.op) is LockOp else ()
+                own = analysis.types.holder_of(hold.op.lock.path) if type(hold.op) is LockOp else ()
                 given = [*_given_keys((edge,), own, filed_by)] if own else []
                 table = "" if given else _table(frame.body, own)
                 for edges, keys in given or _with_the_same_key(edge, own):
@@ -104,7 +104,7 @@ def _follow(
     frame, params = edge.callee, edge.callee.body.params[edge.invocation.target.bound :]
     keys = {params[n] for n in positions if n < len(params)} - frame.body.unit.reassigned
     for event, taken in reach.own.get(frame, ()):
-        holder = event.op.lock.path[:-1] if type(event.op) is LockOp else ()
+        holder = analysis.types.holder_of(event.op.lock.path) if type(event.op) is LockOp else ()
         if taken.cls == cls and _is_found_by(frame.body, holder, keys, table):
             yield Route(edges, frame, event)
     for call in frame.calls if len(edges) < _MOST_CALLS else ():
@@ -141,7 +141,11 @@ def _on_receiver(analysis: Analysis, edges: tuple[Edge, ...], cls: str) -> Itera
         receiver = tuple(frame.body.params[:1])
         for event in frame.events:
             hold = frame.flow.acquires.get(event.op) if type(event.op) is LockOp else None
-            if hold and hold.lock.cls == cls and hold.lock.path[:-1] == receiver:
+            if (
+                hold
+                and hold.lock.cls == cls
+                and analysis.types.holder_of(hold.lock.path) == receiver
+            ):
                 yield Route(way, frame, event)
         for edge in frame.calls if len(way) < _MOST_CALLS else ():
             is_own = edge.call.has_receiver and edge.call.args[0].path == receiver

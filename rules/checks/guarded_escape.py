@@ -129,7 +129,7 @@ def _escapes(
         return
     if is_object and pointee(value.type).name in types.own_locks:
         return
-    if shape == "slice" and _is_known_to_be_empty(event, value):
+    if shape == "slice" and _is_known_to_be_empty(event, value, analysis.identity.work(body)):
         return
     paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
     if len(value.path) == 1 and value.path[0] in body.unit.results:
@@ -196,10 +196,10 @@ def _escapes(
             )
 
 
-def _is_known_to_be_empty(event: Event, value: Value) -> bool:
+def _is_known_to_be_empty(event: Event, value: Value, work: list[Call]) -> bool:
     """Unlike a map, a slice that is empty when it is handed out stays so."""
     tests = (t for t, truth in event.block.tests[-1:] if t.against_zero == ("==" if truth else ">"))
-    if any(type(op) is Call or getattr(op, "write", False) for op in event.block.ops):
+    if any(op in work or getattr(op, "write", False) for op in event.block.ops):
         return False
     lengths = (test for test in tests if test.key.startswith("( len ("))
     return any(getattr(use, "path", ()) == value.path for test in lengths for use in test.uses)

@@ -98,7 +98,8 @@ def _breach(analysis: Analysis, edge: Edge, contract: Contract) -> Chain | None:
         return None
     if not contract.held:
         is_same = hold and (not contract.root or hold.lock.path[: len(subject)] == subject)
-        is_same = is_same and hold and len(hold.lock.path) <= len(subject) + contract.depth
+        holder = analysis.types.holder_of(hold.lock.path) if hold else ()
+        is_same = is_same and len(holder) < len(subject) + contract.depth
         return Chain((), hold) if hold and is_same and not (contract.write and hold.read) else None
     if edge in edge.caller.starts:
         takes_it = any(h.lock.cls == cls for h in edge.callee.flow.acquires.values())

@@ -29,29 +29,32 @@ def _is_told_by_its_result(analysis: Analysis, flow: Flow, hold: Hold, line: int
     return (
         bool(kept and flow.body.result_types)
         and not (is_failure and any(way.results[-1:] == (True,) for way in kept))
-        and all(_may_differ(one.op, other.op) for one in kept for other in free)
+        and all(_may_differ(flow.body, one.op, other.op) for one in kept for other in free)
         and analysis.effects.is_taken_over(flow.body, hold.lock.cls)
     )
 
 
-def _may_differ(one: Return, other: Return) -> bool:
+def _may_differ(body: Body, one: Return, other: Return) -> bool:
     """In something other than a plain yes or no, which the flow analysis would have followed."""
     pairs = list(zip(one.values, other.values, strict=False))
     if any(a.type.name == "bool" and None not in (a.truth, b.truth) for a, b in pairs):
         return False
     return any(
-        (a.path, a.constant, a.truth) != (b.path, b.constant, b.truth) or not _is_named(a)
+        (a.path, a.constant, a.truth) != (b.path, b.constant, b.truth) or not _is_named(body, a)
         for a, b in pairs
     )
 
 
-def _is_named(value: Value) -> bool:
+def _is_named(body: Body, value: Value) -> bool:
+    if value.variable in body.unit.reassigned:
+        return False
     return bool(value.path) or value.constant is not None or value.truth is not None
 
 
 def _is_set_aside(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
     """The locked object goes into a local or a channel, and is unlocked when it comes out."""
-    body, holder = flow.body, (hold.op.lock if type(hold.op) is LockOp else hold.lock).path[:-1]
+    lock = hold.op.lock if type(hold.op) is LockOp else hold.lock
+    body, holder = flow.body, analysis.types.holder_of(lock.path)
     between = analysis.effects.control(body).between
     steps = (op for op in body.ops() if type(op) is Assign or communications(op))
     earlier = [op for op in steps if any(later.line == line for later in between(op, [hold.op]))]

@@ -138,8 +138,8 @@ class Unreleased:
 
     def _does_work(self, flow: Flow, hold: Hold) -> bool:
         accesses = self._analysis.accesses.in_body.get(flow.body, ())
-        struct = owner(hold.lock.cls)
-        beside = (t for t in accesses if owner(t.location.anchor) == struct or not t.holder)
+        is_beside, cls = self._analysis.types.is_beside, hold.lock.cls
+        beside = (t for t in accesses if is_beside(t.location.anchor, cls) or not t.holder)
         if any(hold in event.holds for access in beside for event in access.events):
             return True
         if any(step.kind == "carried" and step.hold == hold for step in flow.missteps):

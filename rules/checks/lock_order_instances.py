@@ -44,7 +44,7 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
             analysis, nesting
         ):
             continue
-        if direction := _direction(nesting.held.lock.path, taken):
+        if direction := _direction(*map(analysis.types.holder_of, (nesting.held.lock.path, taken))):
             directions.setdefault(nesting.taken.cls, {}).setdefault(direction, []).append(nesting)
         elif _are_unordered_peers(nesting):
             peers.append(nesting)
@@ -78,7 +78,7 @@ def _gates(analysis: Analysis, nesting: Nesting) -> bool:
 
 def _direction(held: Path, taken: Path) -> str | None:
     """Down is into a collection of children, and up is along a single pointer."""
-    for near, far, flipped in ((held[:-1], taken[:-1], False), (taken[:-1], held[:-1], True)):
+    for near, far, flipped in ((held, taken, False), (taken, held, True)):
         steps = far[len(near) :]
         if near and far[: len(near)] == near and 0 < len(steps) <= _MOST_STEPS_APART:
             return "down" if any(step[0] == "[" for step in steps) != flipped else "up"

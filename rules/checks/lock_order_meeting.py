@@ -36,7 +36,7 @@ def place_of(site: Site) -> tuple[Body, int]:
 
 
 def against_site(analysis: Analysis, site: Site) -> list[Citation]:
-    body, holder = site.frame.body, site.held.lock.path[:-1]
+    body, holder = site.frame.body, analysis.types.holder_of(site.held.lock.path)
     if _is_only_given_new(analysis, body, holder, site.event.op, CALLS_TO_A_CONSTRUCTOR):
         return [grounds.UNSHARED.at(*place_of(site))]
     route = analysis.order.route(site)
@@ -57,7 +57,9 @@ def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) 
         earlier = [op for op in body.ops() if start < op.line <= at.line and op is not at]
         if any(_tells_another_goroutine(analysis, op) for op in earlier):
             return False
-        if len(path) == 2 and _is_made_by(analysis, body, path[0], earlier):
+        if len(analysis.types.holder_of(path)) == 1 and _is_made_by(
+            analysis, body, path[0], earlier
+        ):
             return True
     return False
 
@@ -125,7 +127,7 @@ def keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cita
             _are_of_two(analysis, site, other) or _are_of_two(analysis, other, site)
         ):
             return [grounds.OTHER_OBJECT.at(*place_of(site))]
-        if _passed_on(site) == _passed_on(other) != "":
+        if _passed_on(analysis, site) == _passed_on(analysis, other) != "":
             return [grounds.DELEGATION.at(*place_of(site))]
         if _take_turns(analysis, site, other):
             return [grounds.ORDERED.at(*place_of(site), signal=SIGNAL_NAMES["handshake"])]
@@ -137,8 +139,8 @@ def _are_of_two(analysis: Analysis, taker: Site, holder: Site) -> bool:
     slots, way, back = analysis.slots, *map(analysis.order.route, (taker, holder))
     if not (way and back) or taker.taken.cls != holder.held.lock.cls:
         return False
-    own, struct = holder.held.lock.path[:-1], owner(taker.taken.cls)
-    wanted, body = _lock_taken(way)[:-1], holder.frame.body
+    own, struct = analysis.types.holder_of(holder.held.lock.path), owner(taker.taken.cls)
+    wanted, body = analysis.types.holder_of(_lock_taken(way)), holder.frame.body
     if body is way.frame.body and makes_its_entries(body, struct):
         own = wanted = (body.unit.bodies[0].params[0],)
     held = slots.of(holder.frame, own)
@@ -148,13 +150,13 @@ def _are_of_two(analysis: Analysis, taker: Site, holder: Site) -> bool:
     return are_apart(held, slots.of(way.frame, wanted, way.edges))
 
 
-def _passed_on(site: Site) -> str:
+def _passed_on(analysis: Analysis, site: Site) -> str:
     """The method, if a wrapper hands its arguments on to the same one of what it wraps."""
     body, call = site.frame.body, site.edge and site.edge.call
     if not (call and call.dispatch == "method"):
         return ""
     name = body.name.rpartition(".")[2]
-    is_wrapped = call.args[0].path[:-1] == site.held.lock.path[:-1]
+    is_wrapped = call.args[0].path[:-1] == analysis.types.holder_of(site.held.lock.path)
     return name * (is_wrapped and call.name.endswith(f".{name}") and len(call.args) > 1)
 
 

@@ -23,6 +23,8 @@ def altered_functions(head: Analysis) -> Iterator[tuple[dict[str, Holding], Regi
 
 def _work(event: Event) -> Work | None:
     op = event.op
+    if type(op) is MemoryOp and op.is_echo:
+        return None
     if type(op) is MemoryOp and len(op.path) + (":" in op.path[0]) > 1:
         field = next(step for step in reversed(op.path) if step[0] != "[")
         return "write" if op.write else "read", field

@@ -157,7 +157,7 @@ def _between(
         if not any(t.location == write.location for first in earlier for t in first.accesses):
             continue
         acting = later.event if later.is_call or write.body is not body else write.events[0]
-        own_write = write.body is body and not later.is_call
+        own_write = _is_own(body, write) and not (later.is_call and write.body is body)
         uses = write.op.uses if own_write else getattr(later.op, "uses", ())
         inputs = sections.origins(body, uses, acting.op.line)
         tests = [test for test, _ in acting.block.tests if test not in later.ops]
@@ -180,7 +180,7 @@ def _between(
                     write.line if own_write else later.op.line,
                     write.text,
                     Step(body.file, read.line, f"`{write.text}` is read here, under the lock"),
-                    Step(body.file, later.op.line, "the lock is taken again here"),
+                    Step(body.file, _taken_on(body, later, write), "the lock is taken again here"),
                     Step(write.body.file, write.line, "it is written here, with no second look"),
                     helpers=tuple({t.body: None for t in (*first.accesses, write)}),
                 )
@@ -192,6 +192,18 @@ def _between(
                     against.append(grounds.CHECKED_BY_CALLEE.at(body, gap.line))
                 yield _fault(body, gap, ground, *against)
             break
+
+
+def _is_own(body: Body, write: Access) -> bool:
+    return write.body is body or (
+        write.body.parent is body and bool(write.body.called_on_the_spot())
+    )
+
+
+def _taken_on(body: Body, later: Section, write: Access) -> int:
+    """The call of a closure has the line of its closing brace."""
+    holds = write.events[0].holds if write.body.parent is body else ()
+    return holds[-1].op.line if holds else later.op.line
 
 
 def _looks_for_itself(analysis: Analysis, body: Body, later: Section, write: Access) -> bool:
@@ -250,7 +262,7 @@ def _evidence(
     analysis: Analysis, flow: Flow, first: Section, later: Section, write: Access, kind: str
 ) -> Ground | None:
     """None if the write does not act on the earlier read at all."""
-    body, op = flow.body, write.op
+    body, op, is_own = flow.body, write.op, _is_own(flow.body, write)
     if analysis.guards.protections.is_construction(write):
         return None
     if not isinstance(op, MemoryOp) or (write.location.elements and not op.inserts):
@@ -260,24 +272,25 @@ def _evidence(
     if kind == "update":
         is_setter = op.value.variable in write.body.params
         is_setter &= len(later.accesses) <= ACCESSES_IN_A_SETTER and not later.is_deep
-        if write.body is body and not first.is_call and not _calls_between(flow, first, later):
+        if is_own and not first.is_call and not _calls_between(flow, first, later):
             return grounds.SPLIT_UPDATE
-        return grounds.LOST_UPDATE if write.body is body or is_setter else None
+        return grounds.LOST_UPDATE if is_own or is_setter else None
     if not op.inserts:
-        if write.body is body and op.value.truth and closes_a_channel(analysis, body, op):
+        if is_own and op.value.truth and closes_a_channel(analysis, write.body, op):
             return grounds.SECOND_CLOSE
-        claims = write.body is body and not first.is_call and op.value.truth
+        claims = is_own and not first.is_call and op.value.truth
         return grounds.DOUBLE_ACTION if claims else grounds.LAST_WRITER_WINS
     # Filling a cache twice with equal values does no harm; two live objects for one key do.
     is_object = op.value.type.kind == "pointer" and not later.is_deep
     if is_object and pointee(op.value.type).name in analysis.types.own_locks:
         return grounds.TWO_OBJECTS
-    is_handed_out = write.body is body and any(
+    is_handed_out = is_own and any(
         value.path == op.value.path for leaving in body.returns for value in leaving.values
     )
     root = op.value.path[0] if op.value.path else ""
     origins = (op.value.path, *write.body.unit.assigned.get(root, ()))
-    is_made_here = any(path and analysis.ownership.is_new(write.body, path[0]) for path in origins)
+    maker = body if is_own else write.body
+    is_made_here = any(path and analysis.ownership.is_new(maker, path[0]) for path in origins)
     is_blank = any(write.body.unit.made.get("".join(path)) == {} for path in origins)
     if (
         is_object

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rules.checks.analysis import Analysis
 from rules.checks.stale_check_uses import Gap
 from rules.concurrency.contexts import is_group_wait
-from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Select, Test
+from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Select, Test, echoed_helpers
 from rules.locksets.state import Flow
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access, Location
@@ -55,8 +55,10 @@ def _looks(
         reads = [a for a in plain if a.location.anchor not in looked_into or a.tests]
         for test, outcome, origins in passed:
             is_asked = first.is_call and first.op in origins
+            asked = {helper for op in origins & first.ops for helper in echoed_helpers(op)}
             for read in reads:
-                if read.op in origins or (is_asked and analysis.sections.answers_with(read)):
+                is_answer = is_asked or read.body.key in asked
+                if read.op in origins or (is_answer and analysis.sections.answers_with(read)):
                     yield Look(first, read, test, outcome)
 
 
@@ -129,7 +131,8 @@ def _is_awaited(look: Look, closer: Body) -> bool:
 
 def _gap(body: Body, kind: str, look: Look, later: Section, use: Access, closer: Access) -> Gap:
     text = body.unit.spell(use.state)
-    asked_at = look.section.op.line if look.section.is_call else look.read.line
+    asked_at = look.read.line if look.read.body is body else look.test.line
+    asked_at = look.section.op.line if look.section.is_call else asked_at
     return Gap(
         kind,
         later.lock.cls,

@@ -191,7 +191,7 @@ def _maps_loaded(analysis: Analysis, body: Body, call: Call) -> Iterator[Path]:
     if call.name == "sync:Map.Load":
         yield call.args[0].path
     for helper in analysis.effects.invocations(body, call) if call.dispatch == "static" else ():
-        inner = helper.target.body.calls
+        inner = analysis.identity.work(helper.target.body)
         if [other.name for other in inner] == ["sync:Map.Load"] and inner[0].args[0].path:
             yield analysis.identity.to_caller(inner[0].args[0].path, helper)
 

@@ -48,7 +48,7 @@ def _is_private(analysis: Analysis, body: Body, taking: Op) -> bool:
     if not (is_mutex and is_made) or path[0] in body.params:
         return False
     deferred = {call.callee.source[2:] for call in body.calls if call.callee and is_deferred(call)}
-    closures = (b for b in unit.bodies if b.key not in deferred or b.calls)
+    closures = (b for b in unit.bodies if b.key not in deferred or analysis.identity.work(b))
     is_captured = any(path[0] in analysis.ownership.captures(other) for other in closures)
     is_kept = any(path in fields.values() for fields in unit.made.values())
     own, source = unit.node((taking.lock.variable or path[0],)), taking.lock.source

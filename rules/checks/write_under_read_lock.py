@@ -133,6 +133,9 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
     is_inside_element = through and any(step[0] == "[" for step in access.path[:-1])
     # Nor need the lock of an object that many others embed by pointer.
     is_borrowed = bool(access.holder) and owner(cls) != owner(location.anchor)
+    is_borrowed &= not chain.hold or len(analysis.types.holder_of(chain.hold.lock.path)) != len(
+        access.holder
+    )
     is_never_locked = (is_inside_element or is_borrowed) and not any(
         guards.is_write_locked(write, cls) for write in guards.live_writes(location)
     )

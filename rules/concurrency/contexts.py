@@ -174,12 +174,24 @@ class Contexts:
 
         `shared` names that object in the goroutine's terms; by default it is the receiver.
         """
-        if go.event.block.loop and (
-            shared or (go.call.has_receiver and not go.invocation.indirect)
-        ):
-            outer = self._identity.to_caller(shared or (go.callee.body.params[0],), go.invocation)
+        if go.event.block.loop and (shared := shared or self._receiver(go)):
+            outer = self._identity.to_caller(shared, go.invocation)
             return bool(outer) and self.repeats(go, outer)
         return self.repeats(go, ())
+
+    def _receiver(self, go: Edge) -> Path:
+        if go.call.has_receiver and not go.invocation.indirect:
+            return (go.callee.body.params[0],)
+        call = self.wrapped_by(go.callee.body)
+        return call.args[0].path if call and len(call.args[0].path) == 1 else ()
+
+    def wrapped_by(self, closure: Body) -> Call | None:
+        """The method call in `go func() { defer wg.Done(); conn.serve() }()`."""
+        calls = self._identity.work(closure) if closure.parent and not closure.has_locks else ()
+        match [call for call in calls if call.name != "sync:WaitGroup.Done"]:
+            case [Call(dispatch="static", has_receiver=True, mode="now") as call]:
+                return call if len(closure.blocks) == 1 else None
+        return None
 
     def repeats(self, edge: Edge, same: Path) -> bool:
         """A loop makes the call at each turn, waits for nothing, and leaves `same` as it is."""
@@ -190,7 +202,17 @@ class Contexts:
             return False
         blocks = [block for block in caller.blocks if _is_inside(block.loop, loop)]
         goes_on = any(target in blocks for target, _, _ in edge.event.block.exits)
-        return goes_on and not any(_joins(op, edge) for block in blocks for op in block.ops)
+        return goes_on and not any(self._joins(op, edge) for b in blocks for op in b.ops)
+
+    def _joins(self, op: Op, go: Edge) -> bool:
+        """It waits for the goroutine, or for the only slot, which the last one gives back."""
+        capacity = self._identity.values.capacity
+        return is_group_wait(op) or any(
+            (capacity(case.channel) or 0) <= 1
+            if case.action == "send"
+            else case.action == "receive" and op.line > go.call.line
+            for case in communications(op)
+        )
 
     def shares_local(self, go: Edge, variable: str) -> bool:
         """A loop starts it again and again, and declares the variable outside."""
@@ -236,7 +258,7 @@ def _ordinary_callers(frame: Frame) -> list[Frame]:
 
 def is_handler(go: Edge) -> bool:
     """A library runs it whenever something happens, unlike a group's `Go`."""
-    return go.invocation.indirect and go.call.mode != "go" and "Group." not in go.call.name
+    return go.invocation.indirect and not go.is_go and "Group." not in go.call.name
 
 
 def is_route(go: Edge) -> bool:
@@ -259,7 +281,9 @@ def loops_for_events(body: Body) -> bool:
 def _conditions(body: Body) -> Iterator[Call]:
     """The calls that say whether an outermost loop goes on, as in `for scanner.Scan()`."""
     for test in (head.ops[-1] for loop, head in _loop_heads(body) if head.ops and not loop.outer):
-        if type(test) is Test and test.uses and type(call := test.uses[-1]) is Call:
+        uses = test.uses if type(test) is Test else ()
+        yield from (asked for asked in uses[:1] if type(asked) is Call and asked.has_receiver)
+        if type(test) is Test and uses and type(call := uses[-1]) is Call:
             is_atomic = call.name.startswith("sync/atomic:")
             yield from [call] * (is_atomic or not test.key.startswith("( "))
 
@@ -282,11 +306,3 @@ def _is_set_in(loop: Loop, body: Body, root: str) -> bool:
         or (root[0] == "%" and getattr(getattr(op, "value", None), "path", ()) == (root,))
         for op in ops
     )
-
-
-def _joins(op: Op, go: Edge) -> bool:
-    """It waits for the goroutine, or for a slot that the last one gives back."""
-    cases = communications(op)
-    is_later = op.line > go.call.line
-    waits = (case.action == "send" or (case.action == "receive" and is_later) for case in cases)
-    return is_group_wait(op) or any(waits)

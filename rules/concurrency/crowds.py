@@ -47,6 +47,10 @@ class Crowds:
         for frame, path in reachable(ways, self._in_callers):
             fixed = tuple(takewhile(is_field, path))
             is_many = any(self._is_one_of_many(go, fixed) for go in frame.started_by)
+            is_many |= self._is_kept_in_a_collection(fixed) and any(
+                e.caller.started_by and self._contexts.wrapped_by(e.caller.body) is e.call
+                for e in frame.callers
+            )
             if is_many or _serves_requests_with(frame.body, fixed):
                 found.add(fixed != path)
         return found

@@ -150,8 +150,9 @@ class HappensBefore:
         is_start = edge in edge.callee.started_by
         if is_start and not taking:
             is_member = edge.invocation.indirect and call.has_receiver and "Group." in call.name
-            group = self._ends.named("group", caller, call.args[0]) if is_member else NO_SIGNALS
-            return frozenset([group | self._once_run_by(edge)])
+            groups = edge.groups or ([(caller, call.args[0])] if is_member else [])
+            left = (self._ends.named("group", *group) for group in groups)
+            return frozenset([self._once_run_by(edge).union(*left)])
         own = self._near(caller, call, taking) | (
             {Signal("start", call)} if is_start else NO_SIGNALS
         )

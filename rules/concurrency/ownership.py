@@ -272,6 +272,9 @@ class Ownership:
         if call.mode == "go" or is_later:
             handed = self._effects.handed_over(body, call)
             return frozenset(i.target.body for i in (*invocations, *handed))
+        is_launch = len(invocations) == 1 and self._effects.launched_by(invocations[0].target.body)
+        if is_launch and (handed := self._effects.handed_over(body, call)):
+            return frozenset(i.target.body for i in handed)
         if len(invocations) != 1 or is_library or not depth:
             return OWNED
         return joined(self._given_on(invocations[0], arg, holders, depth - 1) for arg in given)

@@ -132,7 +132,7 @@ def _touches(analysis: Analysis, side: Side, is_of_map: bool) -> Iterator[_Touch
         for op in site.body.ops() if not up else ():
             if op.line != site.line or op in located:
                 continue
-            if type(op) is MemoryOp:
+            if type(op) is MemoryOp and not op.is_echo:
                 step = next((s for s in reversed(op.path) if is_field(s)), op.path[0])
                 name = class_name(step) if ":" in step else site.body.unit.spell(op.path[:1])
                 yield _Touch(name, None, 1 + cost(op.write, op.path[-1][0] == "["))

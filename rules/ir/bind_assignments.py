@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from rules.ir.bind_calls import CallBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import (
-    COMPARISONS,
     are_variables,
     condition_key,
     expression_key,
@@ -22,6 +21,7 @@ from rules.symbols.program import short
 from rules.symbols.types import pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
+from rules.syntax.plain_forms import COMPARISONS
 
 _COPIED_SHAPES = ("basic", "struct", "array")
 _WRAPPED_SHAPES = ("func", "interface", "foreign")

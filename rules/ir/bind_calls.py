@@ -265,7 +265,7 @@ class CallBinder(ImplicitCallBinder, ABC):
                 self.write(address.path, op.line, address.aliased)
         elif op.name.startswith("sync/atomic:") and not op.has_receiver and args and args[0].path:
             path, write = extend(args[0].path, POINTEE), not op.name.startswith("sync/atomic:Load")
-            if path:
+            if path and not self.echoing:
                 self.emit(MemoryOp(op.line, path, write, args[0].aliased, atomic=True))
         unread = args[0].path if args and "lazy" in entry.traits else ()
         if entry.generic and op.args and (result := self._generic_result(op, entry.generic)):

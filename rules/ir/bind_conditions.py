@@ -8,9 +8,11 @@ from rules.ir import ops
 from rules.ir.bind_assignments import AssignmentBinder
 from rules.ir.bind_expressions import BASIC
 from rules.ir.builder import NO_VALUE, new_block
-from rules.ir.constants import COMPARISONS, condition_key, oriented, plain_sign
+from rules.ir.constants import condition_key, oriented, plain_sign
 from rules.ir.ops import Block, Value
 from rules.syntax import nodes as go
+from rules.syntax.plain_forms import COMPARISONS
+from rules.syntax.predicates import as_asked, within, words_in
 
 Tests = tuple[tuple[ops.Test, bool], ...]
 
@@ -29,7 +31,13 @@ class ConditionBinder(AssignmentBinder, ABC):
             right = self.branch(condition.right, yes, no)
             self.tests = outer
             return left[0] + right[0], left[1] + right[1]
-        self.used = []
+        if asked := self._asked_by(condition):
+            self.used = []
+            self.value(condition)
+            self.echoing = self.take_uses()[-1:]
+            sides, self.echoing = self.branch(asked, yes, no), ()
+            return sides
+        self.used = [*self.echoing]
         call = _tested_call(oriented(condition))
         value = self.value(call or condition)
         condition = oriented(condition)
@@ -55,6 +63,42 @@ class ConditionBinder(AssignmentBinder, ABC):
             self.enter(matched)
             self.link(yes if truth else no, error, True)
         return ((test, truth),), ((test, not truth),)
+
+    def _asked_by(self, condition: go.Expr) -> go.Expr | None:
+        """`c.state == closed` for `c.isClosed()`."""
+        match condition:
+            case go.Call(go.Selector(base, name), [], line):
+                member = self.types.member(self._declared_type(base), name)
+            case _:
+                return None
+        if member is None or member.kind != "method" or member.steps:
+            return None
+        method, source = self.program.functions[member.name]
+        if method.asks is None or source.package != self.source.package:
+            return None
+        imports = {*source.imports, *self.source.imports}.intersection(words_in(method.asks))
+        if any(source.imports.get(name) != self.source.imports.get(name) for name in imports):
+            return None
+        asked = as_asked(method.asks, base, line)
+        calls = (each.function for each in within(asked) if type(each) is go.Call)
+        return asked if all(map(self._needs_no_summary, calls)) else None
+
+    def _needs_no_summary(self, function: go.Expr) -> bool:
+        """It is `len`, or one of `sync/atomic`."""
+        if type(function) is not go.Selector:
+            return self.program.declared("len", self.source) is None
+        member = self.types.member(self._declared_type(function.base), function.name)
+        name = self.imported(function) or (member.name if member else "")
+        return name.startswith("sync/atomic:")
+
+    def _declared_type(self, expr: go.Expr) -> go.Type:
+        match expr:
+            case go.Local(name):
+                return self.variables.get(name, NO_VALUE).type
+            case go.Selector(base, name):
+                member = self.types.member(self._declared_type(base), name)
+                return member.type if member and member.kind == "field" else go.UNKNOWN
+        return go.UNKNOWN
 
     def decided(self, condition: go.Expr) -> Value:
         """A condition as a value, where it matters which of its operands have run."""

@@ -54,6 +54,8 @@ class Builder:
         self.wrapped: dict[str, str] = {}
         """The later value-flow node of each variable that has been given a wrapper of itself."""
         self.used: list[str | MemoryOp | Call] = []
+        self.echoing: Uses = ()
+        """The call whose condition is being bound in its caller's terms."""
         self._temporaries = 0
         self.has_local_mutex = False
         """From then on, locals are state that a lock can guard."""
@@ -101,7 +103,7 @@ class Builder:
 
     def read(self, path: Path, line: int, aliased: int, *, counts: bool = False) -> None:
         if _is_memory(path):
-            access = MemoryOp(line, path, False, aliased, counts=counts)
+            access = MemoryOp(line, path, False, aliased, self.echoing, counts=counts)
             self.block.ops.append(access)
             self.used.append(access)
 
@@ -114,7 +116,7 @@ class Builder:
     def access_local(self, name: str, line: int, value: Value | None = None) -> None:
         """A read, or a write of `value`."""
         if self.has_local_mutex and name.partition("'")[0] != "_":
-            self.emit(MemoryOp(line, (name,), value is not None, 0, (), value))
+            self.emit(MemoryOp(line, (name,), value is not None, 0, self.echoing, value))
 
     def read_elements(self, container: Value, line: int) -> None:
         if container.path:

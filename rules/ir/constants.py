@@ -8,6 +8,7 @@ from typing import Any
 
 from rules.ir.ops import Constant
 from rules.syntax import nodes as go
+from rules.syntax.plain_forms import COMPARISONS, mirrored, root
 
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
@@ -20,8 +21,6 @@ _ORDERS: dict[str, Callable[[Any, Any], object]] = {
     ">": operator.gt,
 }
 _LARGEST = 2**64
-COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
-_MIRRORED = str.maketrans("<>", "><")
 _NEGATED = {"!=": "==", ">=": "<", "<=": ">"}
 
 
@@ -75,24 +74,16 @@ def plain_sign(operator: str) -> str:
 
 
 def oriented(condition: go.Expr) -> go.Expr:
-    """`b > a` as `a < b`, and `nil != p` as `p != nil`."""
+    """`b > a` as `a < b`."""
     if type(condition) is not go.Binary or condition.operator not in COMPARISONS:
         return condition
     left, right = condition.left, condition.right
     is_backwards = are_variables(left, right) and expression_key(left) > expression_key(right)
-    if type(left) is go.Literal or is_backwards:
-        return go.Binary(condition.operator.translate(_MIRRORED), right, left)
-    return condition
+    return mirrored(condition) if is_backwards else condition
 
 
 def are_variables(left: go.Expr, right: go.Expr) -> bool:
-    return _starts_from_a_local(left) and _starts_from_a_local(right)
-
-
-def _starts_from_a_local(expr: go.Expr) -> bool:
-    while isinstance(expr, go.Selector | go.Index):
-        expr = expr.base
-    return type(expr) is go.Local
+    return type(root(left)) is go.Local is type(root(right))
 
 
 def condition_key(condition: go.Expr) -> tuple[str, bool]:

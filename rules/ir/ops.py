@@ -71,6 +71,11 @@ class MemoryOp(Op):
     counts: bool = False
     """It reads only how many elements there are."""
 
+    @property
+    def is_echo(self) -> bool:
+        """It repeats a read that the call among its `uses` has made, so that a test can name it."""
+        return bool(self.uses) and not self.write
+
 
 class Call(Op):
     """`dispatch` is static, method (by the receiver's dynamic type), value or foreign."""
@@ -123,6 +128,12 @@ class Select(Op):
 def communications(op: Op) -> tuple[ChannelOp, ...]:
     """A channel operation itself, or the cases of a `select`."""
     return op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
+
+
+def echoed_helpers(op: Op | str) -> list[str]:
+    """The key of the method that has really made a read, if this only repeats that."""
+    uses = op.uses if type(op) is MemoryOp and op.is_echo else ()
+    return [use.name for use in uses if type(use) is Call]
 
 
 class Assign(Op):
@@ -296,6 +307,16 @@ class Body(Struct, eq=False):
         """It is a closure that its maker returns."""
         ends = self.parent.returns if self.parent else ()
         return any(value.source[2:] == self.key for end in ends for value in end.values)
+
+    def called_on_the_spot(self) -> list[Block]:
+        """Where its maker calls it, if it is the closure in `func() { … }()`."""
+        return [
+            block
+            for block in (self.parent.blocks if self.parent else ())
+            for op in block.ops
+            if type(op) is Call and (op.text, op.mode) == ("func", "now")
+            if op.callee and op.callee.source[2:] == self.key
+        ]
 
     def ops(self) -> Iterator[Op]:
         return chain.from_iterable(map(_OPS, self.blocks))

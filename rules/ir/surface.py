@@ -15,7 +15,9 @@ from itertools import repeat
 from rules.ir.bind import Binder
 from rules.ir.bind_implicit import IMPLICIT_METHODS
 from rules.symbols.program import Source
+from rules.syntax.lower_expressions import NOTHING
 from rules.syntax.nodes import Type, names_in
+from rules.syntax.predicates import as_asked, words_in
 
 
 def digest(text: str) -> str:
@@ -35,6 +37,8 @@ class Surface:
             self._imports[source.package] |= named & program.packages.keys()
         self._within_reach = cache(self._packages_within_reach)
         facts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        self._asked: defaultdict[str, set[str]] = defaultdict(set)
+        """By a method's name, the names in the condition that it stands for."""
         for name, (declaration, source) in program.types.items():
             bare, package = declaration.name.rpartition(".")[2], source.package
             facts[bare, package].append(told(Type("named", name)))
@@ -46,6 +50,12 @@ class Surface:
             manner = f"{told(types.signature(key))}{spread}{program.takes_value(key)}"
             if lock := types.wrapped_lock(key):
                 manner += f"{function.relays}{function.hands_back}{lock.steps}{told(lock.type)}"
+            if function.asks is not None:
+                words = words_in(function.asks)
+                manner += (
+                    f"{as_asked(function.asks, NOTHING, 0)}{[*map(source.imports.get, words)]}"
+                )
+                self._asked[function.name].update(words)
             facts[function.name, source.package].append(key + manner)
         for key, (variable, source) in program.globals.items():
             value = binder.package_variable(key)
@@ -62,7 +72,9 @@ class Surface:
         own = source.package, source.keys, source.imports, source.dot_imports
         foreign = [package in self._program.packages for package in source.dot_imports]
         declared = (f"{source.package}:{declared.name}" for declared in source.file.types)
-        names = filter(self._facts.__contains__, source.file.mentions.split())
+        mentions = source.file.mentions.split()
+        asked = (self._asked[name] for name in mentions if name in self._asked)
+        names = filter(self._facts.__contains__, (*mentions, *sorted(set[str]().union(*asked))))
         return digest(
             f"{self._types.catalog.extensions}{self._types.borrowed_mutexes}{own}{foreign}"
             + "".join(self._type(Type("named", name)) for name in declared)

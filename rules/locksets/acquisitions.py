@@ -40,7 +40,7 @@ class Acquisitions:
     ) -> None:
         self._entry, self._identity, self._is_owned = entry, identity, is_owned
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
-        self._written: set[str] = set()
+        self._written = {hold.lock.cls for hold in graph.lifted_holds if not hold.read}
         for frame in graph.frames:
             for event in frame.events if frame.flow.acquires else ():
                 op = event.op
@@ -51,8 +51,8 @@ class Acquisitions:
         self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
 
     def is_on_new_object(self, frame: Frame, hold: Hold, at: Op) -> bool:
-        path = hold.lock.path
-        return len(path) == 2 and self._is_owned(frame.body, path[:1], at)
+        holder = self._identity.types.holder_of(hold.lock.path)
+        return len(holder) == 1 and self._is_owned(frame.body, holder, at)
 
     def has_writer(self, cls: str) -> bool:
         return cls in self._written

@@ -10,6 +10,7 @@ from msgspec import Struct
 from rules.ir.builder import sources
 from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, Value
 from rules.locksets.effects import Effects
+from rules.locksets.launchers import Groups, as_given
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
 from rules.pointers.forwarders import is_forwarder
@@ -60,6 +61,13 @@ class Edge(Struct, eq=False, gc=False):
     invocation: Invocation
     doubt: int
     """1 if the call could as well go somewhere else; 2 among streams, which wrap each other."""
+    groups: Groups | None = None
+    """Not None if a helper of the tree starts the callee for the caller."""
+
+    @property
+    def is_go(self) -> bool:
+        """A `go` statement, or the call of a helper that stands for one."""
+        return self.call.mode == "go" or self.groups is not None
 
     @property
     def call(self) -> Call:
@@ -172,6 +180,7 @@ class CallGraph:
             flags, bound = self._context(frame, event, invocation)
             if bound and not later and not doubt:
                 self._lift_locked_callbacks(frame, event, invocation, bound)
+                self._lift_goroutines(frame, event, invocation, bound)
             callee = self._frame(invocation.target.body, flags, bound)
             _link(Edge(frame, callee, event, invocation, doubt), later=later)
 
@@ -195,6 +204,21 @@ class CallGraph:
                 callee = self._frame(target.body, *self._context(frame, event, lifted))
                 _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
             bound[name] = frozenset()
+
+    def _lift_goroutines(
+        self, frame: Frame, event: Event, helper: Invocation, bound: dict[str, Tokens]
+    ) -> None:
+        """In `safeGo(work)` it is the caller that starts `work`."""
+        launched = self._effects.launched_by(helper.target.body)
+        for name, _, arg in self._given(helper.target, helper.call) if launched else ():
+            targets = self._values.functions(bound.get(name, ())) if name in launched else ()
+            if 0 < len(targets) <= TARGETS_FOLLOWED:
+                for target in targets:
+                    lifted = Invocation(frame.body, helper.call, target, arg, indirect=True)
+                    callee = self._frame(target.body, *self._context(frame, event, lifted))
+                    doubt, groups = int(len(targets) > 1), as_given(launched[name], helper)
+                    _link(Edge(frame, callee, event, lifted, doubt, groups), later=True)
+                bound[name] = frozenset()
 
     def _invocations(self, frame: Frame, event: Event, call: Call) -> Sequence[Invocation]:
         usual = self._effects.invocations(frame.body, call)

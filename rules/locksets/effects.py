@@ -9,6 +9,7 @@ from functools import cache
 from rules.ir import ops
 from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Body, Call, LockOp, Unit, Value
+from rules.locksets.launchers import Launchers
 from rules.locksets.state import Flow, Hold, Outcome
 from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
 from rules.pointers.values import Target
@@ -31,6 +32,7 @@ class Effects:
         self.calling_unbalanced: set[Body] = set()
         self.unsettled: set[Body] = set()
         """Recursive functions whose effect on the locks was still changing at the last round."""
+        self.launched_by = Launchers(identity).of
         self.control = cache(ControlFlow)
         self.hold = cache(self._hold)
         self._invocations: dict[Call, Sequence[Invocation]] = {}
@@ -133,7 +135,7 @@ class Effects:
         return (
             callee is not None
             and any(arg.source.startswith(ops.FUNCTION_TOKEN) for arg in call.args)
-            and any(inner.mode == "go" for inner in callee.calls)
+            and (any(c.mode == "go" for c in callee.calls) or bool(self.launched_by(callee)))
         )
 
     def may_run_closure(self, call: Call) -> bool:
@@ -240,7 +242,7 @@ class Effects:
         returned = (value for end in body.returns for value in end.values if value.path == result)
         if any(self.values.types.shape(value.type) == "func" for value in returned):
             return True
-        if len(body.calls) <= _MOST_CALLS_IN_A_WRAPPER and len(body.blocks) <= 4:
+        if len(body.blocks) <= 4 and len(self.identity.work(body)) <= _MOST_CALLS_IN_A_WRAPPER:
             return True
         return self.releases(body, cls)
 

@@ -165,7 +165,9 @@ class Walk:
         if (
             value.path
             and value.type.kind == "pointer"
-            and any(h.lock.path[:-1] == value.path for h in state.holds)
+            and any(
+                self.effects.values.types.holder_of(h.lock.path) == value.path for h in state.holds
+            )
         ):
             truth = True  # It has just been locked.
         if name in facts and name not in self.body.locals:

@@ -78,5 +78,9 @@ def passes_its_address(unit: Unit, cls: str) -> bool:
     calls = (call for body in unit.bodies for call in body.calls)
     ends = (end for body in unit.bodies for end in body.returns)
     values = (*(a for call in calls for a in call.args), *(v for end in ends for v in end.values))
-    sources = {*(value.source for value in values), *(source for source, _ in unit.flows)}
+    aliases = {unit.node((name,)) for body in unit.bodies for name in body.locals}
+    aliases -= {unit.node((name,)) for name in (*unit.reassigned, *unit.assigned, *unit.made)}
+    aliases = {node for node in aliases if "|%" not in node}
+    stored = (source for source, node in unit.flows if node not in aliases)
+    sources = {*(value.source for value in values), *stored}
     return not sources.isdisjoint((ADDRESS_TOKEN + cls, READER_TOKEN + cls))

@@ -20,6 +20,7 @@ from rules.ir.ops import (
     Value,
 )
 from rules.limits import MAX_PATH_STEPS
+from rules.pointers.asides import Asides
 from rules.pointers.fields import assigned_fields
 from rules.pointers.forwarders import Forwarders
 from rules.pointers.owners import owner_pointers
@@ -86,6 +87,7 @@ class Identity:
         self.types = values.types
         self.targets = cache(values.targets)
         self.forwarders = Forwarders(values.bodies)
+        self.work = Asides(values.bodies, values.types).work
         # Each answer is kept by the depth that it had left, so none depends on who asked first.
         self._returned_path = cache(self._only_returned_path)
 
@@ -299,8 +301,8 @@ def _substitute(
             return ()
         # A function that an object keeps is taken to have captured that same object.
         kept = owner(rest[0]) if rest and is_field(rest[0]) else ""
-        keeper = next((owner(step) for step in reversed(function.path) if is_field(step)), "")
-        if kept and kept == keeper and _is_given_to_another(body, root):
+        keepers = [owner(step) for step in function.path if is_field(step)]
+        if kept and kept in keepers[-2:] and _is_given_to_another(body, root):
             kept = ""
         return (*function.path, f"^{root} {kept}", *rest)
     is_spread = body.variadic and root == body.params[-1]

@@ -25,7 +25,7 @@ def _at_root(analysis: Analysis, frame: Frame) -> Iterator[Runner]:
     own = body.name, body.file, body.line
     for go in frame.started_by:
         starter, once = go.caller.body, contexts.runs_once(frame)
-        if go.call.mode == "go":
+        if go.is_go:
             # The `go` of a closure has the line of its closing brace.
             line = body.line if body.parent is starter else go.call.line
             yield Runner("goroutine", body.name, starter.file, line, starter.name, once)

@@ -194,7 +194,7 @@ class Accesses:
             if op is previous:
                 for access in last:
                     access.events.append(event)
-            elif type(op) is MemoryOp:
+            elif type(op) is MemoryOp and not op.is_echo:
                 previous, last = op, self._direct(body, event, op)
                 yield from last
             elif type(op) is Call and op in self._footprints.calls:

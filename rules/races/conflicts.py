@@ -249,7 +249,7 @@ class Conflicts:
         control = self._guards.protections.control(frame.body)
         return bool(self._entry.surely_held(frame, event)) and any(
             access.location == slot
-            and _replaces_always(access)
+            and (_replaces(access) if access.body is frame.body else _replaces_always(access))
             and _is_made_there(access)
             and earlier.holds == event.holds
             and control.always_passes(earlier.op, event.op)
@@ -283,6 +283,9 @@ def _deletes(access: Access) -> bool:
     return access.write and is_direct and getattr(access.op, "value", None) is None
 
 
+def _replaces(access: Access) -> bool:
+    return access.write and access.stored is not None and access.stored.path[:1] != access.path[:1]
+
+
 def _replaces_always(access: Access) -> bool:
-    is_new = access.stored is not None and access.stored.path[:1] != access.path[:1]
-    return access.write and is_new and not access.events[0].block.tests
+    return _replaces(access) and not access.events[0].block.tests

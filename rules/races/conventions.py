@@ -120,7 +120,7 @@ class Conventions:
     ) -> bool:
         """It has won a flag of its object for good, which its rivals would have to win too."""
         won = self._order.flags_won(Point(access.body, access.op, chain.edges, chain.started))
-        won = {flag for flag in won if owner(flag.field) == owner(cls)}
+        won = {flag for flag in won if self._guards.types.is_beside(flag.field, cls)}
         is_crowded = chain.started is not None or len(self._contexts.starts_of(access.body)) > 0
         theirs = (Point(rival.body, rival.op) for rival in rivals if rival is not access)
         is_in_line = not (is_crowded or any(self._contexts.goroutine_above(r.body) for r in rivals))
@@ -142,7 +142,9 @@ class Conventions:
     def _has_only_idle_setters(self, access: Access, rivals: list[Access]) -> bool:
         writes = [access] if access.write else rivals
         return all(
-            stores_parameter(write) and not write.body.calls and self._witnesses.is_idle(write.body)
+            stores_parameter(write)
+            and not self._guards.work(write.body)
+            and self._witnesses.is_idle(write.body)
             for write in writes
         )
 

@@ -71,7 +71,7 @@ class Footprints:
         for body, flow in self._effects.flows.items():
             for event in flow.events:
                 op = event.op
-                if type(op) is MemoryOp:
+                if type(op) is MemoryOp and not op.is_echo:
                     if op.write:
                         self._note_change(self._entries.behind(body.unit, op.path) + op.path)
                     if op.path[0] in body.params and not event.holds and not op.atomic:

@@ -39,7 +39,7 @@ class Guards:
         """`declared` gives the lock that an annotation names for a field or a variable."""
         self.types = effects.values.types
         self.lent, self.releasers = effects.lent(), effects.releasers
-        self.forwarders = effects.identity.forwarders
+        self.forwarders, self.work = effects.identity.forwarders, effects.identity.work
         self.protections, self.protection = protections, protections.of
         self._accesses, self._declared = accesses, declared
         self.live = cache(self._live)

@@ -154,7 +154,8 @@ class Lapses:
             a.location.anchor == access.location.anchor for a in self.accesses.in_body[getter]
         )
         is_bare = access.write and not any(event.holds for event in access.events)
-        return is_bare and is_dedicated and not getter.calls and not access.location.is_local
+        is_dedicated &= not self.identity.work(getter)
+        return is_bare and is_dedicated and not access.location.is_local
 
     def keeps_writing(self, access: Access) -> bool:
         """An unlocked write that goes on while others read: it is atomic, or a goroutine's."""
@@ -195,7 +196,10 @@ class Lapses:
         return next(kept, None) if is_exposed else None
 
     def takes(self, body: Body, cls: str) -> bool:
-        return any(h.lock.cls == cls for h in self.guards.protections.flows[body].acquires.values())
+        flows = self.guards.protections.flows
+        inline = (b for b in body.unit.bodies if b.parent is body and b.has_locks)
+        own = (body, *filter(Body.called_on_the_spot, inline))
+        return any(hold.lock.cls == cls for each in own for hold in flows[each].acquires.values())
 
     def _blame(self, access: Access, cls: str) -> Iterator[tuple[list[Chain], Body, int]]:
         """The innermost function on each bare chain that no caller ever protects."""

@@ -9,6 +9,7 @@ from rules import grounds
 from rules.concurrency.contexts import Contexts, loops_for_events
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
+from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_field, source_name
 from rules.races.accesses import Access, Accesses
@@ -115,7 +116,7 @@ class Likelihood:
     def _outlives_the_hold(self, race: Race) -> bool:
         """A closure that is started under the lock, as if that covered it."""
         go, entry = race.chain.started, self.lapses.entry
-        is_in_place = go and go.call.mode == "go" and go.caller.body is race.access.body.parent
+        is_in_place = go and go.is_go and go.caller.body is race.access.body.parent
         return bool(
             go and is_in_place and entry.surely_held(go.caller, go.event) & entry.bit(race.cls)
         )
@@ -153,21 +154,23 @@ class Likelihood:
         access, body = race.access, race.access.body
         if not any(rival.body is body and rival.write for rival in race.rivals):
             return False
-        is_leaf = all(call.dispatch == "foreign" for call in body.calls)
         is_of_an_entry = access.write and len(access.holder) == 1 and body is race.body
         is_of_an_entry &= not any(
             self.lapses.entry.may[f] for f in self.graph.frames_of[body].values()
         )
         return (
-            not body.calls
-            or (is_leaf and self.lapses.takes(body, race.cls))
+            not self.lapses.identity.work(body)
+            or (self._is_a_leaf(body) and self.lapses.takes(body, race.cls))
             or (is_of_an_entry and self.ownership.is_found_or_filed(body, access.holder[0]))
         )
+
+    def _is_a_leaf(self, body: Body) -> bool:
+        return all(call.dispatch == "foreign" for call in self.lapses.identity.work(body))
 
     def _is_plain_omission(self, lapses: list[Race]) -> bool:
         """An accessor or a method does without the lock, and the state keeps changing."""
         body, accesses = lapses[0].body, [race.access for race in lapses]
-        is_accessor = not body.has_locks and all(c.dispatch == "foreign" for c in body.calls)
+        is_accessor = not body.has_locks and self._is_a_leaf(body)
         is_direct = all(map(self._is_direct, accesses))
         has_several = len({access.location.anchor for access in accesses}) > 1
         is_method = is_direct and (has_several or any(access.write for access in accesses))
@@ -190,7 +193,8 @@ class Likelihood:
         if not all(map(sets_up, writes)) or len({write.body for write in writes}) > 2:
             return True
         parties = race.access.body, race.rivals[0].body
-        is_offered = is_exported(parties[0]) and parties[0].is_importable and not parties[0].calls
+        is_offered = is_exported(parties[0]) and parties[0].is_importable
+        is_offered &= not self.lapses.identity.work(parties[0])
         is_concurrent = all(map(self.contexts.goroutine_above, parties[is_offered:]))
         # The object's maker, at most one call away, has given it to a goroutine.
         is_concurrent |= bool(race.chain.sharing) and len(race.chain.edges) <= 1

@@ -19,7 +19,7 @@ from rules.locksets.entry import EntryLocks
 from rules.locksets.state import Event, Hold
 from rules.pointers.identity import UNKNOWN_ROOT, is_field, is_visible_outside
 from rules.races.accesses import Access
-from rules.symbols.types import owner
+from rules.symbols.types import Types, owner
 from rules.thresholds import BARE_WAYS_WEIGHED, CALLERS_ASKED_FOR_A_LOCK, FRAMES_ASKED_FOR_A_LOCK
 
 NO_LOCK = ""
@@ -96,7 +96,7 @@ class Protections:
         if holds := access.events[0].holds:
             return holds
         edges = [e for frame in self._graph.frames_of[access.body].values() for e in frame.callers]
-        is_its_body = len(edges) == 1 and len(edges[0].caller.body.calls) == 1
+        is_its_body = len(edges) == 1 and len(self._identity.work(edges[0].caller.body)) == 1
         return edges[0].event.holds if is_its_body else ()
 
     def may_cover(self, access: Access, candidates: tuple[str, ...]) -> Sequence[str]:
@@ -138,13 +138,14 @@ class Protections:
 
     def has_let_go(self, access: Access, cls: str) -> bool:
         """Its function has taken and released the object's lock, so no caller can hold that."""
-        flow = self.flows[access.body]
+        flow, types = self.flows[access.body], self._identity.types
         if cls in flow.expects or any(event.holding(cls) for event in access.events):
             return False
         own = (
             op
             for op, hold in flow.acquires.items()
-            if (hold.lock.cls, hold.lock.path[:-1]) == (cls, access.holder)
+            if hold.lock.cls == cls
+            and types.holder_of(hold.lock.path) == types.whole(access.holder)
             if op.action == "lock" and not op.once and (access.write or not hold.read)
         )
         return any(self.control(access.body).always_passes(op, access.op) for op in own)
@@ -156,7 +157,10 @@ class Protections:
         holder = access.path[:1] if access.location.is_local else access.holder
         holds = {event: _right_hold(body, event, holder, cls) for event in access.events}
         if access.location.anchor in self._declared:
-            holds = {e: None if _is_anothers(access, e, cls) else h for e, h in holds.items()}
+            types = self._identity.types
+            holds = {
+                e: None if _is_anothers(types, access, e, cls) else h for e, h in holds.items()
+            }
         strongest = min(filter(None, holds.values()), key=lambda hold: hold.read, default=None)
         if strongest:
             found.locked.append(Chain((), strongest))
@@ -380,17 +384,19 @@ def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None
     return None
 
 
-def _is_anothers(access: Access, event: Event, cls: str) -> bool:
+def _is_anothers(types: Types, access: Access, event: Event, cls: str) -> bool:
     """An annotation means the object's own lock: not its parent's, nor another shard's."""
     takings = [hold.op for hold in event.holds if hold.lock.cls == cls]
-    is_beside = owner(cls) == owner(access.location.anchor)
+    is_beside = types.is_beside(access.location.anchor, cls)
     return (
         is_beside
         and bool(takings)
         and all(
             type(op) is LockOp
             and op.lock.type.kind == "named"
-            and _are_two(access.body.unit, op.lock.path[:-1], access.holder)
+            and _are_two(
+                access.body.unit, types.holder_of(op.lock.path), types.whole(access.holder)
+            )
             for op in takings
         )
     )

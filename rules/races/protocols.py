@@ -58,7 +58,9 @@ class Protocols:
         if is_a_promise(self._effects, [access, *rivals]):
             yield grounds.PROMISED
         elections = {path for *_, block in stops for path in _won_elections(block)}
-        if any(all(won in _won_elections(r.events[0].block) for r in rivals) for won in elections):
+        blocks = ([r.events[0].block, *r.body.called_on_the_spot()] for r in rivals)
+        theirs = ([won for block in each for won in _won_elections(block)] for each in blocks)
+        if elections.intersection(*theirs):
             yield grounds.ELECTED
         if access.holder and self._is_recycled(access, chain):
             yield grounds.RECYCLED

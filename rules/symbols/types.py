@@ -340,6 +340,25 @@ class Types:
                 found[source.package] = (*found.get(source.package, ()), name)
         return found
 
+    def is_beside(self, member: str, lock: str) -> bool:
+        """The type of a field or a method has this lock, perhaps by embedding it."""
+        return owner(member) == owner(lock) or lock in self.own_locks.get(owner(member), ())
+
+    def holder_of(self, lock: tuple[str, ...]) -> tuple[str, ...]:
+        """The path to the object that has a lock, perhaps by embedding it."""
+        return self.whole(lock[:-1])
+
+    def whole(self, path: tuple[str, ...]) -> tuple[str, ...]:
+        """An embedded struct is part of the object that embeds it."""
+        while len(path) > 1 and self._is_embedded_struct(path[-1]):
+            path = path[:-1]
+        return path
+
+    def _is_embedded_struct(self, field: str) -> bool:
+        embedded = self.program.field_index(owner(field))[1] if field[0] not in "[^" else ()
+        name = field.rpartition(".")[2]
+        return any(each == name and self.shape(type_) == "struct" for each, type_ in embedded)
+
     def is_shared_base(self, struct: str) -> bool:
         """Several types embed it, so its lock's class stands for locks of different ranks."""
         return self._embedders[struct] > 2

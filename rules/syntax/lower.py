@@ -16,6 +16,7 @@ from rules.syntax.lower_header import build_constraint, is_generated
 from rules.syntax.lower_relays import relayed_calls
 from rules.syntax.lower_statements import StatementLowering, specs
 from rules.syntax.parsing import declarations, end_line, line, parse, parts, text
+from rules.syntax.predicates import asked_condition
 
 # Generated client stubs are short and lead to real waits; the long functions are marshalling.
 _LONGEST_GENERATED_BODY = 24
@@ -89,8 +90,10 @@ class _FileLowering(StatementLowering):
         function.receiver = receiver
         function.relays, function.hands_back = relayed_calls(function)
         self._finish(function, node)
+        function.asks = asked_condition(function)
 
     def _finish(self, function: go.Function, node: Node) -> None:
+        self.make_plain()
         function.checksum = zlib.crc32(node.text or b"")
         function.reassigned = [name for name, count in self.assignments.items() if count > 1]
         function.stored = sorted(self.stored)

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from tree_sitter import Node
 
 from rules.syntax import nodes as go
+from rules.syntax import plain_forms
 from rules.syntax.lower_types import TypeLowering
 from rules.syntax.parsing import DISGUISED, line, parts, text
 
@@ -41,6 +42,7 @@ class ExpressionLowering(TypeLowering, ABC):
 
     def _name(self, name: str, node: Node) -> go.Expr:
         if unique := self.scope.get(name):
+            self.uses[unique] += 1
             return go.Local(unique)
         if name in self.local_types:
             return go.TypeName(self.local_types[name])
@@ -60,7 +62,7 @@ class ExpressionLowering(TypeLowering, ABC):
                 return go.Call(function, self.expressions(field("arguments")), at)
             case "binary_expression":
                 left, right = self.expression(field("left")), self.expression(field("right"))
-                return go.Binary(text(field("operator")), left, right)
+                return plain_forms.binary(text(field("operator")), left, right)
             case "true" | "false" | "nil":
                 return go.Literal(_KEYWORD_VALUES[kind])
             case "interpreted_string_literal" | "raw_string_literal" | "rune_literal":

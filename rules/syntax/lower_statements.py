@@ -5,10 +5,12 @@ from __future__ import annotations
 from tree_sitter import Node
 
 from rules.syntax import nodes as go
+from rules.syntax import plain_forms
 from rules.syntax.lower_expressions import ExpressionLowering
 from rules.syntax.parsing import end_line, line, parts, text
 
 _JUMPS = {"break_statement", "continue_statement", "goto_statement", "fallthrough_statement"}
+_MOST_NAMED_TESTS = 4
 
 
 def specs(declaration: Node) -> list[Node]:
@@ -22,6 +24,9 @@ class StatementLowering(ExpressionLowering):
         super().begin_declaration(owner)
         self.stored: set[str] = set()
         self.enclosing: dict[str, str] = {}
+        self.named_tests: list[plain_forms.NamedTests] = []
+        self.results: list[go.Variable] = []
+        self.deferred: list[go.Evaluate] = []
 
     def _open_scope(self) -> dict[str, str]:
         outer, self.enclosing = self.enclosing, self.scope
@@ -36,7 +41,9 @@ class StatementLowering(ExpressionLowering):
         field = node.child_by_field_name
         params = self.variables(field("receiver"), 1) + self.variables(field("parameters"), 1)
         results = self.variables(field("result"), 0)
+        around, self.results = self.results, results
         body = self._statements(field("body")) if with_body and field("body") else None
+        self.results = around
         self._close_scope(outer)
         variadic = any(p.type.startswith("variadic") for p in parts(field("parameters")))
         return go.Function(name, params, results, line(node), end_line(node), body, "", variadic)
@@ -82,15 +89,23 @@ class StatementLowering(ExpressionLowering):
                 values = self.expressions(field("right"))
                 out.append(go.Assign(self._define(field("left")), values, line(node)))
             case "assignment_statement":
-                values, updates = self.expressions(field("right")), text(field("operator")) != "="
-                out.append(go.Assign(self._targets(field("left")), values, line(node), updates))
+                values, targets = self.expressions(field("right")), self._targets(field("left"))
+                if text(field("operator")) == "=":
+                    out.append(plain_forms.assignment(targets, values, line(node)))
+                else:
+                    out.append(go.Assign(targets, values, line(node), True))
             case "return_statement":
                 returned = parts(node)
-                out.append(go.Return(self.expressions(returned[0]) if returned else [], line(node)))
+                values = self.expressions(returned[0]) if returned else []
+                values = values or plain_forms.take_back_results(out, self.results)
+                self._add_test(go.Return(values, line(node)), out)
             case "inc_statement" | "dec_statement":
                 out.append(go.Assign(self._targets(node), [go.Literal(1)], line(node), True))
             case "go_statement" | "defer_statement":
-                out.append(go.Evaluate(self.expression(parts(node)[0]), kind.partition("_")[0]))
+                out.append(
+                    later := go.Evaluate(self.expression(parts(node)[0]), kind.split("_")[0])
+                )
+                self.deferred += [later] * (later.mode == "defer")
             case "send_statement":
                 channel, value = self.expression(field("channel")), self.expression(field("value"))
                 out.append(go.Send(channel, value, line(node)))
@@ -109,7 +124,7 @@ class StatementLowering(ExpressionLowering):
                 out.append(go.Label(text(label)))
                 self.statement(labelled[0] if labelled else None, out)
                 if isinstance(out[-1], go.For | go.Range | go.Switch | go.Select):
-                    out[-1].label = text(label)
+                    out[-1].label = out[-1].label or text(label)
             case "comment":
                 pass
             case _ if kind in _JUMPS:
@@ -129,7 +144,7 @@ class StatementLowering(ExpressionLowering):
                 then = self.block(field("consequence"))
                 otherwise: list[go.Stmt] = []
                 self.statement(field("alternative"), otherwise)
-                out.append(go.If(condition, then, otherwise, line(node)))
+                self._add_test(go.If(condition, then, otherwise, line(node)), out)
             case "for_statement":
                 out.append(self._loop(node, out))
             case "expression_switch_statement":
@@ -144,7 +159,19 @@ class StatementLowering(ExpressionLowering):
             case "type_switch_statement":
                 self._type_switch(node, out)
             case "select_statement":
-                out.append(go.Select([self._communication(c) for c in _cases(node)], line(node)))
+                out += plain_forms.select(list(map(self._communication, _cases(node))), line(node))
+
+    def _add_test(self, user: go.If | go.Return, out: list[go.Stmt]) -> None:
+        if out and type(out[-1]) is go.Assign:
+            self.named_tests.append(plain_forms.NamedTests(out[-_MOST_NAMED_TESTS:], user))
+        out.append(user)
+
+    def make_plain(self) -> None:
+        """Only at the end of a declaration is it known how often each name is used and set."""
+        for defer in self.deferred:
+            plain_forms.undress(defer, lambda name: self.assignments[name] <= 1)
+        for tests in self.named_tests:
+            tests.resolve(lambda name: self.uses[name] == self.assignments[name] == 1)
 
     def _targets(self, node: Node | None) -> list[go.Expr]:
         targets = self.expressions(node)

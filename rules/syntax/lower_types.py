@@ -31,13 +31,14 @@ class TypeLowering:
         self.local_types: dict[str, Type] = {}
         self.declared: dict[str, int] = {}
         self.assignments: dict[str, int] = {}
+        self.uses: dict[str, int] = {}
 
     def declare(self, name: str, assignments: int) -> str:
         count = self.declared[name] = self.declared.get(name, 0) + 1
         unique = name if count == 1 else f"{name}'{count}"
         if name != "_":
             self.scope[name] = unique
-        self.assignments[unique] = assignments
+        self.assignments[unique], self.uses[unique] = assignments, 0
         return unique
 
     def type(self, node: Node | None, hint: str = "") -> Type:

@@ -243,6 +243,8 @@ class Function(Struct, array_like=True, gc=False):
     """`["mu", "Lock"]` for a method that takes nothing, and does nothing but `r.mu.Lock()`."""
     hands_back: list[str] = []
     """`["mu", "Unlock"]` if it then returns `r.mu.Unlock`, or a closure that only calls that."""
+    asks: Expr | None = None
+    """The condition that a method returns, if it only looks at fields and atomics."""
 
 
 class Field(Struct, array_like=True, gc=False):

@@ -7,7 +7,6 @@ from tests.rules.restructuring import Rewrite, below
 
 RESPELLINGS = {}
 _JUMPS = ("return_statement", "break_statement", "continue_statement", "goto_statement")
-_DECLARATIONS = ("short_var_declaration", "var_declaration", "labeled_statement")
 
 
 def respelling(*kinds, helper=""):
@@ -49,6 +48,10 @@ def statements(block):
     return parts(found[0]) if found and found[0].type == "statement_list" else found
 
 
+def whole_file(node):
+    return whole_file(node.parent) if node.parent else text(node)
+
+
 def has(node, kinds):
     """Outside its closures."""
     return node.type in kinds or (
@@ -59,7 +62,8 @@ def has(node, kinds):
 def plain_call(statement):
     """Its call, if it makes no difference when the operands are evaluated."""
     call = parts(statement)[0]
-    return call if re.fullmatch(r"\w+(\.\w+)?\((\w+(, \w+)*)?\)", text(call)) else None
+    is_plain = re.fullmatch(r"\w+(\.\w+)?\((\w+(, \w+)*)?\)", text(call))
+    return call if is_plain and not re.match(r"task\d", text(call)) else None
 
 
 def bare_closure(statement):
@@ -108,29 +112,6 @@ def defer_a_closure(defer):
         r"[\w.]+\.(R?Unlock|Done|Broadcast)\(\)|close\([\w.]+\)", text(parts(defer)[0])
     ):
         yield from around(parts(defer)[0], "func() { ", " }()")
-
-
-def _regions(block):
-    """Each `Lock` with its `Unlock`, where the statements between them could be a closure."""
-    rows = statements(block)
-    for first, opening in enumerate(rows):
-        if lock := re.fullmatch(r"([\w.]+\.R?)Lock\(\)", text(opening)):
-            later = (n for n in range(first, len(rows)) if text(rows[n]) == f"{lock[1]}Unlock()")
-            inside = rows[first + 1 : (last := next(later, first))]
-            if inside and not any(
-                row.type in _DECLARATIONS
-                or has(row, (*_JUMPS, "defer_statement"))
-                or "ock()" in text(row)
-                for row in inside
-            ):
-                yield opening, rows[last]
-
-
-@respelling("block")
-def hold_in_a_closure(block):
-    for lock, unlock in _regions(block):
-        yield instead(lock, f"func() {{ {text(lock)}; defer {text(unlock)}")
-        yield instead(unlock, "}()")
 
 
 @respelling("function_declaration", "method_declaration")
@@ -281,21 +262,10 @@ def put_the_rest_in_else(branch):
         yield rest[-1].end_byte, rest[-1].end_byte, "}"
 
 
-@respelling("function_declaration", "method_declaration", helper="var check func() error")
-def check_something_first(function):
-    body, name = field(function, "body"), text(field(function, "name"))
-    is_plain = body and not field(function, "result") and "\n\t" in text(body)
-    if is_plain and name[0].isupper() and not re.search("(?i)lock", name):
-        yield first_in(body, "if err := check(); err != nil { return }")
-
-
 @respelling("range_clause")
 def receive_by_hand(clause):
     found = re.fullmatch(r"(?:(\w+) := )?range ([\w.]*?(\w+))", text(clause))
-    root = clause
-    while root.parent:
-        root = root.parent
-    if found and re.search(rf"\b{found[3]}( +| :?= make\()(<-)?chan ", text(root)):
+    if found and re.search(rf"\b{found[3]}( +| :?= make\()(<-)?chan ", whole_file(clause)):
         is_open = f"isOpen{clause.start_byte}"
         receive = f"{found[1] or '_'}, {is_open} := <-{found[2]}; if !{is_open} {{ break }}"
         yield instead(clause, "")
@@ -306,7 +276,11 @@ def receive_by_hand(clause):
 def name_the_callback(statement):
     call = parts(statement)[0]
     args = parts(field(call, "arguments")) if call.type == "call_expression" else ()
-    if len(args) == 1 and args[0].type == "func_literal" and "\n" not in text(field(call, "function")):
+    if (
+        len(args) == 1
+        and args[0].type == "func_literal"
+        and "\n" not in text(field(call, "function"))
+    ):
         name = f"callback{statement.start_byte}"
         yield statement.start_byte, args[0].start_byte, f"{name} := "
         yield args[0].end_byte, statement.end_byte, f"; {text(field(call, 'function'))}({name})"
@@ -314,7 +288,8 @@ def name_the_callback(statement):
 
 @respelling("expression_statement")
 def lock_by_a_pointer(statement):
-    if found := re.fullmatch(r"(\w+\.mu)\.(R?Lock)\(\)", text(statement)):
+    found = re.fullmatch(r"(\w+\.mu)\.(R?Lock)\(\)", text(statement))
+    if found and not re.search(r"mu +\*sync|checklocks", whole_file(statement)):
         name = f"mutex{statement.start_byte}"
         yield instead(statement, f"{name} := &{found[1]}; {name}.{found[2]}()")
 
@@ -355,9 +330,72 @@ def start_beside_the_group(statement):
         yield closure.end_byte, statement.end_byte, "()"
 
 
-@respelling("field_declaration", helper="type registry[K comparable, V any] map[K]V")
+@respelling("field_declaration", helper="type keyed[K comparable, V any] map[K]V")
 def name_the_map_type(declaration):
     written = field(declaration, "type")
     if written.type == "map_type":
         key, value = text(field(written, "key")), text(field(written, "value"))
-        yield instead(written, f"registry[{key}, {value}]")
+        yield instead(written, f"keyed[{key}, {value}]")
+
+
+@respelling("function_declaration", "method_declaration", "package_clause")
+def time_every_function(function):
+    if function.type == "package_clause":
+        yield function.end_byte, function.end_byte, '; import gauges "example.org/metrics"'
+    elif (body := field(function, "body")) and "\n\t" in text(body):
+        yield first_in(body, "defer gauges.Start().End()")
+
+
+@respelling("statement_list", "package_clause")
+def log_before_every_statement(block):
+    if block.type == "package_clause":
+        yield block.end_byte, block.end_byte, '; import diary "log/slog"'
+    else:
+        for row in parts(block):
+            yield row.start_byte, row.start_byte, 'diary.Debug("here"); '
+
+
+@respelling("for_statement")
+def leave_by_a_label(loop):
+    body, is_last = field(loop, "body"), loop.next_named_sibling is None
+    function = loop.parent.parent.parent
+    is_whole = (
+        is_last and function.type.startswith(("func", "method")) and not field(function, "result")
+    )
+    if is_whole and (ends := list(_returns(body))):
+        yield loop.start_byte, loop.start_byte, f"loop{loop.start_byte}: "
+        yield from (instead(end, f"break loop{loop.start_byte}") for end in ends)
+
+
+def _returns(node):
+    for child in node.named_children:
+        if child.type == "return_statement":
+            yield child
+        elif child.type != "func_literal":
+            yield from _returns(child)
+
+
+@respelling("function_declaration", "method_declaration")
+def name_the_only_result(function):
+    result, body = field(function, "result"), field(function, "body")
+    if result and body and result.type != "parameter_list":
+        yield from around(result, "(outcome ", ")")
+        for end in _returns(body):
+            yield end.start_byte, parts(end)[0].start_byte, "outcome = "
+            yield end.end_byte, end.end_byte, "; return"
+
+
+@respelling("type_spec")
+def embed_the_lock_in_a_base(spec):
+    name, struct = text(field(spec, "name")), field(spec, "type")
+    rows = parts(parts(struct)[0]) if struct.type == "struct_type" else ()
+    is_plain = not re.search(rf"\b{name}\{{[^}}]*\bmu:", whole_file(spec))
+    if rows[1:] and is_plain and re.fullmatch(r"mu +sync\.\w+", text(rows[0])):
+        yield instead(rows[0], f"{name}Base")
+        yield spec.end_byte, spec.end_byte, f"; type {name}Base struct {{ {text(rows[0])} }}"
+
+
+@respelling("field_declaration")
+def keep_the_lock_in_a_struct(declaration):
+    if found := re.fullmatch(r"mu +(sync\.(RW)?Mutex)", text(declaration)):
+        yield instead(declaration, f"mu struct {{ {found[1]} }}")

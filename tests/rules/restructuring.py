@@ -61,7 +61,10 @@ class Rewrite:
                 yield Method(node, receiver[1], arguments)
 
     def replace(self, node, new):
-        self._edits.append((node.start_byte, node.end_byte, new))
+        self.edit(node.start_byte, node.end_byte, new)
+
+    def edit(self, start, end, new):
+        self._edits.append((start, end, new))
 
     def add_method(self, beside, name, rest):
         receiver = beside.part("receiver")
@@ -130,4 +133,33 @@ def return_the_unlock(source):
             rewrite.replace(region[0], f"defer {method.variable}.{name}()()")
             rewrite.replace(region[1], "_ = 0")
             rewrite.add_method(method, name, f"() func() {{\n{taking}\nreturn {unlock}\n}}")
+    return rewrite.result()
+
+
+def _mentions_only(node, method):
+    """Of the method's variables it uses the receiver and no other."""
+    declared = set(re.findall(r"\w+", method.part("parameters") + method.part("result")))
+    for each in below(method.node):
+        if each.type in ("short_var_declaration", "range_clause", "receive_statement"):
+            declared.update(re.findall(r"\w+", text(each.child_by_field_name("left"))))
+        elif each.type in ("var_spec", "parameter_declaration", "type_switch_statement"):
+            names = (*each.children_by_field_name("name"), each.child_by_field_name("alias"))
+            declared.update(map(text, names))
+    used = {text(each) for each in (node, *below(node)) if each.type == "identifier"}
+    is_plain = not re.search(r"ock\(|func|recover|\n", text(node))
+    return is_plain and used & (declared | {method.variable}) == {method.variable}
+
+
+def extract_conditions(source):
+    """`if s.isCase1() {` stands for a test of the receiver's fields."""
+    rewrite = Rewrite(source)
+    for method in rewrite.methods():
+        for node in below(method.node):
+            test = node.child_by_field_name("condition")
+            if node.type == "for_statement" and parts(node)[0].type.endswith("_expression"):
+                test = parts(node)[0]
+            if test and _mentions_only(test, method):
+                name = f"isCase{test.start_byte}"
+                rewrite.replace(test, f"{method.variable}.{name}()")
+                rewrite.add_method(method, name, f"() bool {{\nreturn {text(test)}\n}}")
     return rewrite.result()

@@ -249,3 +249,19 @@ def test_a_switch_is_bound_again_when_its_type_gets_another_constant():
     cache, edited = Memory(), {"a.go": user, "b.go": constants + "const slack tide = 2"}
     before = pack(bound({"a.go": user, "b.go": constants}, cache)[:1])
     assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
+
+
+@pytest.mark.parametrize(("old", "new"), [("== shut", "!= shut"), ("shut = 1", "shut = 2")])
+def test_a_caller_is_bound_again_when_the_condition_that_it_asks_for_changes(old, new):
+    files = {
+        "door.go": "package app\ntype Door struct{ state int }\n",
+        "states.go": "package app\nconst shut = 1\n",
+        "asks.go": "package app\nfunc (d *Door) isShut() bool { return d.state == shut }\n",
+        "knock.go": "package app\nfunc Knock(d *Door) { if d.isShut() { println() } }\n",
+    }
+    changed, cache = {path: source.replace(old, new) for path, source in files.items()}, Memory()
+
+    def caller(sources, cache=None):
+        return pack([unit for unit in bound(sources, cache) if unit.source.path == "knock.go"])
+
+    assert caller(files, cache) != caller(changed) == caller(changed, cache)

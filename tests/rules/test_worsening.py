@@ -68,11 +68,12 @@ import "sync"
 type Call struct {{
 	mu    sync.Mutex
 	rings int
+	onLog func(int)
 }}
 
 func (c *Call) Ring() {{ c.mu.Lock(); defer c.mu.Unlock(); c.rings++ }}
 func (c *Call) Rings() int {{ c.mu.Lock(); defer c.mu.Unlock(); return c.rings }}
-func (c *Call) log(int) {{}}
+func (c *Call) log(n int) {{ c.onLog(n) }}
 
 func (c *Call) Answer() {{
 	c.log(0)
