@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import chain, filterfalse
 from operator import attrgetter
@@ -11,7 +11,7 @@ from operator import attrgetter
 from rules.ir.ops import Block, Body, Call, ChannelOp, Loop, Op, Path, Select, Test, communications
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.traversal import reachable
-from rules.pointers.identity import Identity, is_field
+from rules.pointers.identity import Identity, is_field, is_visible_outside
 from rules.thresholds import CONTEXTS_TOLD_APART
 
 Roots = frozenset[Frame] | None
@@ -178,6 +178,19 @@ class Contexts:
             outer = self._identity.to_caller(shared, go.invocation)
             return bool(outer) and self.repeats(go, outer)
         return self.repeats(go, ())
+
+    def crowds_in_on(self, go: Edge, edges: Sequence[Edge], holder: Path) -> bool:
+        """A loop starts it again and again, and by these calls each run gets to one object."""
+        if not (holder and self.fans_out(go)):
+            return self.fans_out(go)
+        for edge in reversed(edges):
+            holder = holder and self._identity.to_caller(holder, edge.invocation)
+        if not holder or not is_visible_outside(go.callee.body, holder):
+            return False
+        keys = [step.strip("[]") for step in holder[-1:] if not is_field(step)]
+        return not any(
+            self.differs_by_turn(go, name) for name in keys or holder[:1] * (len(holder) == 1)
+        )
 
     def _receiver(self, go: Edge) -> Path:
         if go.call.has_receiver and not go.invocation.indirect:

@@ -212,7 +212,9 @@ class Conventions:
         self, access: Access, cls: str, chain: Chain, rivals: list[Access]
     ) -> bool:
         """One that locks for its own write expects to be called from several goroutines."""
-        is_crowded = access.is_atomic or (chain.started and self._contexts.fans_out(chain.started))
+        go = chain.started
+        is_crowded = go and self._contexts.crowds_in_on(go, chain.edges, access.holder)
+        is_crowded = is_crowded or access.is_atomic
         if chain.sharing or is_crowded or any(rival.body is access.body for rival in rivals):
             return False
         is_entry = access.body.is_exported and not chain.edges and not loops_for_events(access.body)

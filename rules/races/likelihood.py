@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts, loops_for_events
@@ -11,7 +11,7 @@ from rules.concurrency.ownership import Ownership
 from rules.concurrency.witnesses import Witnesses
 from rules.ir.ops import Body
 from rules.locksets.call_graph import CallGraph
-from rules.pointers.identity import is_field, source_name
+from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Accesses
 from rules.races.conventions import sets_up
 from rules.races.guards import Guards
@@ -139,11 +139,9 @@ class Likelihood:
         if chain.sharing:
             top = chain.top(race.access.body)
             return any(goroutine.unit is top.unit for goroutine in chain.sharing)
-        if chain.started is None or not self.contexts.fans_out(chain.started):
-            return False
-        holder = replace(race, body=chain.top(race.access.body)).holder(self.lapses.identity)
-        names = [step.strip("[]") for step in holder[-1:] if not is_field(step)]
-        return not any(self.contexts.differs_by_turn(chain.started, name) for name in names)
+        return chain.started is not None and self.contexts.crowds_in_on(
+            chain.started, chain.edges, race.access.holder
+        )
 
     def _contradicts_itself(self, race: Race) -> bool:
         is_mixed = bool(race.chain.sometimes) or race.access.is_atomic
