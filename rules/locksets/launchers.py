@@ -72,6 +72,10 @@ class Launchers:
         return None if groups is None else (*groups, *self._left_by(body))
 
     def _start(self, helper: Body, call: Call, function: Value, depth: int) -> Groups | None:
+        others = [other for other in self._work(helper) if other is not call]
+        later = helper.calls[helper.calls.index(call) :]
+        if not all(self._is_chore(c) for c in others if c in later or is_deferred(c)):
+            return None  # It may wait for the goroutine there.
         if function is call.callee:
             return () if call.mode == "go" and self._passes_no_object(call) else None
         if call.name in GROUP_STARTS:
@@ -91,19 +95,24 @@ class Launchers:
         return "struct" not in shapes
 
     def _is_all_it_does(self, closure: Body, call: Call) -> bool:
-        """Afterwards it only logs, recovers or leaves a group, so no signal of its own is lost."""
-        later = (c for c in self._work(closure) if c.line > call.line or is_deferred(c))
+        """Besides, it only logs, recovers or leaves a group, so no order that it keeps is lost."""
         return (
             self._passes_no_object(call)
             and not any(map(_is_seen_by_others, closure.ops()))
-            and all(self._only_tidies_up(other) for other in later)
+            and all(self._is_chore(other) for other in self._work(closure) if other is not call)
         )
 
-    def _only_tidies_up(self, call: Call) -> bool:
+    def _is_chore(self, call: Call) -> bool:
         if inner := self._bodies.get(call.callee.source[2:] if call.callee else call.name):
             is_quiet = not any(map(_is_seen_by_others, inner.ops()))
-            return is_quiet and all(map(_needs_no_look, self._work(inner)))
-        return _needs_no_look(call)
+            return is_quiet and all(map(self._needs_no_look, self._work(inner)))
+        return self._needs_no_look(call)
+
+    def _needs_no_look(self, call: Call) -> bool:
+        """It leaves a group, recovers, or is a dependency's function that doesn't wait."""
+        is_plain = call.dispatch == "foreign" and not call.name.startswith("sync")
+        is_plain = is_plain and not self._types.catalog[call.name].wait
+        return is_plain or call.name == _DONE or call.text == "recover"
 
     def _left_by(self, closure: Body) -> Iterator[Group]:
         deferred = (call for call in closure.calls if is_deferred(call))
@@ -144,10 +153,6 @@ def _only_use(helper: Body, function: str) -> tuple[Body, Call, Value] | None:
 def _operands(op: Op) -> Iterator[Value]:
     single = (getattr(op, name, None) for name in ("callee", "value"))
     return filter(None, (*single, *getattr(op, "args", ()), *getattr(op, "values", ())))
-
-
-def _needs_no_look(call: Call) -> bool:
-    return call.name == _DONE or call.text == "recover" or call.name.startswith("runtime")
 
 
 def _waits(op: Op) -> bool:

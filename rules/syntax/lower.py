@@ -95,7 +95,7 @@ class _FileLowering(StatementLowering):
     def _finish(self, function: go.Function, node: Node) -> None:
         self.make_plain()
         function.checksum = zlib.crc32(node.text or b"")
-        function.reassigned = [name for name, count in self.assignments.items() if count > 1]
+        function.reassigned = self.reassigned()
         function.stored = sorted(self.stored)
         self.file.functions.append(function)
 

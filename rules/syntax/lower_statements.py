@@ -166,10 +166,14 @@ class StatementLowering(ExpressionLowering):
             self.named_tests.append(plain_forms.NamedTests(out[-_MOST_NAMED_TESTS:], user))
         out.append(user)
 
+    def reassigned(self) -> list[str]:
+        return [name for name, count in self.assignments.items() if count > 1]
+
     def make_plain(self) -> None:
         """Only at the end of a declaration is it known how often each name is used and set."""
+        changing = {*self.reassigned(), *self.stored} if self.deferred else ()
         for defer in self.deferred:
-            plain_forms.undress(defer, lambda name: self.assignments[name] <= 1)
+            plain_forms.undress(defer, changing)
         for tests in self.named_tests:
             tests.resolve(lambda name: self.uses[name] == self.assignments[name] == 1)
 

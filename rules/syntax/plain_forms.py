@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from rules.syntax import nodes as go
@@ -32,11 +32,11 @@ def root(expr: go.Expr) -> go.Expr:
     return expr
 
 
-def undress(defer: go.Evaluate, is_steady: Callable[[str], bool]) -> None:
-    """`defer func() { s.mu.Unlock() }()` as `defer s.mu.Unlock()`, if `s` stays what it is."""
+def undress(defer: go.Evaluate, changing: Container[str]) -> None:
+    """`defer func() { s.mu.Unlock() }()` as `defer s.mu.Unlock()`, if `s.mu` stays what it is."""
     match defer.value:
-        case go.Call(go.Closure(go.Function(body=[go.Evaluate(go.Call() as call, "now")])), []):
-            pass
+        case go.Call(go.Closure(go.Function(body=[go.Evaluate(go.Call() as call, "now")])), [], at):
+            call = go.Call(call.function, call.args, at)
         case _:
             return
     match call:
@@ -46,9 +46,9 @@ def undress(defer: go.Evaluate, is_steady: Callable[[str], bool]) -> None:
             pass
         case _:
             return
-    while type(operand) is go.Selector:
+    while type(operand) is go.Selector and operand.name not in changing:
         operand = operand.base
-    if type(operand) is go.Name or (type(operand) is go.Local and is_steady(operand.name)):
+    if isinstance(operand, go.Name | go.Local) and operand.name not in changing:
         defer.value = call
 
 
@@ -79,6 +79,9 @@ def select(cases: list[go.Case], line: int) -> list[go.Stmt]:
     """A `select` of one case is that communication, unless something jumps out of it."""
     match cases:
         case [go.Case(first=go.Assign() | go.Send() as first, body=body)] if not _jumps(body):
+            for each in (first, *getattr(first, "values", ())):
+                if isinstance(each, go.Assign | go.Send | go.Unary):
+                    each.line = line  # That is where its finding and its ignore marker stand.
             return [first, *body]
     return [go.Select(cases, line)]
 
