@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 import msgspec
 
 from rules.ir.bind_statements import StatementBinder
@@ -24,7 +26,7 @@ class Binder:
         self._depth = 0
 
     def bind(self, source: Source) -> list[Unit]:
-        bodies = _BODIES.decode(source.file.bodies)
+        bodies = _BODIES.decode(zlib.decompress(source.file.bodies))
         return [
             self._unit(key, msgspec.structs.replace(function, body=body), source)
             for key, function, body in zip(source.keys, source.file.functions, bodies, strict=True)

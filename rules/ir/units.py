@@ -18,7 +18,7 @@ from rules.symbols.program import Source
 from rules.symbols.types import Types
 
 # In a very large tree, a second process would cost too much memory.
-_BYTES_WORTH_A_FORK = range(500_000, 32_000_000)
+_BYTES_WORTH_A_FORK = range(135_000, 8_600_000)
 Bound = tuple[str, list[Unit], bytes | None]
 """A file's path and functions, and those packed, if another process made them."""
 

@@ -41,7 +41,8 @@ def lower(source: bytes) -> go.File:
     file.assigned = sorted(set(file.assigned))
     file.comments = [] if file.generated else comments(root)
     file.mentions = " ".join(sorted(lowering.mentioned))
-    file.bodies = msgspec.msgpack.encode([function.body for function in file.functions])
+    bodies = [function.body for function in file.functions]
+    file.bodies = zlib.compress(msgspec.msgpack.encode(bodies), level=1)
     for function in file.functions:
         function.body = None
     return file

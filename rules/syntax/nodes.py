@@ -307,7 +307,7 @@ class File(Struct, array_like=True, gc=False):
     `{Name` stands for the order of a type's fields, on which a literal without keys relies.
     """
     bodies: bytes = b""
-    """One for each function, encoded, since only a file that has to be bound needs them."""
+    """One for each function, compressed, since only a file that has to be bound needs them."""
 
 
 def spell(expr: Expr) -> str:
