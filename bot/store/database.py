@@ -137,14 +137,7 @@ def url_in(data_dir: Path) -> str:
         raise LocksightError("LOCKSIGHT_DATA_DIR must be a path in UTF-8.") from None
     # Earlier releases read the bare path as a URL, which ends at `?` and decodes `%41`.
     former = Path(sa.make_url(f"sqlite:///{file}").database or file)
-    if former != file and _is_sqlite_file(former) and not _is_sqlite_file(file):
-        raise LocksightError(
-            f"An earlier release kept this LOCKSIGHT_DATA_DIR's database at {former}. Stop"
-            f" Locksight and move that file to {file}, and any {former.name}-wal and"
-            f" {former.name}-shm beside it to {file.name}-wal and {file.name}-shm. Or set"
-            f" LOCKSIGHT_DATABASE_URL={_url_of(former)} to use it where it is."
-        )
-    return url
+    return _url_of(former) if _is_sqlite_file(former) and not _is_sqlite_file(file) else url
 
 
 def _url_of(file: Path) -> str:

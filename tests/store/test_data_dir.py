@@ -2,12 +2,10 @@
 
 import json
 import os
-import re
 from contextlib import closing
 
 import pytest
 
-from bot.errors import LocksightError
 from bot.jobs.queue import prepare_database
 from bot.services import Services
 from bot.settings import Settings
@@ -47,29 +45,19 @@ def test_the_log_and_the_queue_are_in_the_data_folder(configured, tmp_path, name
     assert actors() == ["dev"]
 
 
-@pytest.mark.parametrize("remedy", ["move", "name"])
 @pytest.mark.parametrize(("name", "was"), [("what?/x", "what"), ("a%41", "aA/locksight.sqlite")])
-def test_a_misplaced_database_is_named_and_opens_whole(
-    configured, tmp_path, monkeypatch, name, was, remedy
-):
+def test_a_database_that_a_release_put_elsewhere_opens_whole(configured, tmp_path, name, was):
     file, former = tmp_path / name / "locksight.sqlite", tmp_path / was
     use(Database(f"sqlite:///{file}"), "before")
     file.parent.mkdir(parents=True)
     file.touch()  # As `sqlite3` leaves it after an attempt at a backup.
-    with pytest.raises(LocksightError, match=re.escape(f"at {former}. ")) as refusal:
-        configured(file.parent)
-    result = run_cli("audit", "list")
-    assert (result.exit_code, f"move that file to {file}," in result.stderr) == (2, True)
-    if remedy == "move":
-        for each in [*former.parent.glob(f"{former.name}*")]:
-            if each.is_file():
-                each.replace(f"{file}{each.name.removeprefix(former.name)}")
-        use(configured(file.parent), "after")
-    else:
-        [url] = re.findall(r"LOCKSIGHT_DATABASE_URL=(\S+)", str(refusal.value))
-        monkeypatch.setenv("LOCKSIGHT_DATABASE_URL", url)
-        use(Database(url), "after")
-    assert actors() == ["after", "before"]
+    use(configured(file.parent), "in place")
+    assert (actors(), file.stat().st_size) == (["before", "in place"], 0)
+
+    for each in filter(os.path.isfile, [*former.parent.glob(f"{former.name}*")]):
+        each.replace(f"{file}{each.name.removeprefix(former.name)}")
+    use(configured(file.parent), "moved")
+    assert actors() == ["before", "in place", "moved"]
 
 
 def test_another_file_at_the_former_place_is_left_alone(configured, tmp_path):
