@@ -358,8 +358,11 @@ class Protections:
     def _is_joined_under(self, go: Edge, cls: str) -> bool:
         """The starter, or each of its callers, keeps the lock until the goroutine has finished."""
         control = self.control(go.caller.body)
-        ops = (event.op for event in self.in_the_same_hold(go.caller, go.event, cls))
-        return any(is_group_wait(op) and control.can_follow(go.call, op) for op in ops)
+        events = self.in_the_same_hold(go.caller, go.event, cls)
+        helpers = (e for e in go.caller.calls if e.event in events and not e.doubt)
+        waits = [event.op for event in events if is_group_wait(event.op)]
+        waits += (e.call for e in helpers if any(map(is_group_wait, e.callee.body.calls)))
+        return any(control.can_follow(go.call, op) for op in waits)
 
     def in_the_same_hold(
         self, frame: Frame, event: Event, cls: str, *, write: bool = False
