@@ -11,6 +11,7 @@ from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Body, Call, LockOp, Unit, Value
 from rules.locksets.launchers import Launchers
 from rules.locksets.state import Flow, Hold, Outcome
+from rules.pointers.given_locks import GivenLocks
 from rules.pointers.identity import Identity, Invocation, Lock, is_visible_outside
 from rules.pointers.values import Target
 from rules.symbols.generics import SEQUENCES
@@ -32,6 +33,7 @@ class Effects:
         self.calling_unbalanced: set[Body] = set()
         self.unsettled: set[Body] = set()
         """Recursive functions whose effect on the locks was still changing at the last round."""
+        self.given_locks = GivenLocks(identity).classes
         self.launched_by = Launchers(identity).of
         self.control = cache(ControlFlow)
         self.hold = cache(self._hold)

@@ -89,8 +89,9 @@ class Reach(Generic[Item]):
         self._hidden = hidden_by and cache(lambda edge: self.mask(hidden_by(edge)))
         self._droppers: dict[str, list[Frame]] = {}
         for frame in graph.frames:
-            for cls in frame.flow.expects:
-                self._droppers.setdefault(cls, []).append(frame)
+            for release in frame.flow.expects.values():
+                for cls in (release.lock.cls, *release.known_as):
+                    self._droppers.setdefault(cls, []).append(frame)
         self._plain: Masks = [{} for _ in range(MOST_DOUBT + 1)]
         self._solve(list(self.own), None, self._plain)
         self._masks = cache(self._masks_holding)

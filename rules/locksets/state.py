@@ -18,6 +18,8 @@ class Hold(Struct, frozen=True, cache_hash=True, gc=False):
     read: bool
     op: LockOp | Call
     """What took the lock or, for a caller's lock, what released it."""
+    known_as: frozenset[str] = frozenset()
+    """For a caller's lock that is released through a parameter, the classes that it can be of."""
 
     @property
     def is_of_a_once(self) -> bool:
@@ -51,7 +53,9 @@ class Event(Struct, eq=False, gc=False):
         return None
 
     def drops(self, cls: str) -> bool:
-        return bool(self.dropped) and any(hold.lock.cls == cls for hold in self.dropped)
+        return bool(self.dropped) and any(
+            hold.lock.cls == cls or cls in hold.known_as for hold in self.dropped
+        )
 
 
 class Exit(Struct, frozen=True, gc=False):
