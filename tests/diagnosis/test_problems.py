@@ -139,3 +139,37 @@ def test_who_locks_through_a_wrapper_is_named_and_not_the_wrapper():
     [problem] = diagnosed(WRAPPED_DUMP, {"a.go": WRAPPED}).problems
     assert parties(problem) == {("store.Nap", None, "store.mu")}
     assert [each.function for each in problem.waiters] == ["store.Touch"]
+
+
+IN_A_HELPER = """goroutine 7 [sync.Mutex.Lock]:
+sync.(*Mutex).Lock(...)
+\t/go/src/sync/mutex.go:46
+example.com/depot/stock.locked(0x0?, 0x0?)
+\t/depot/stock/bins.go:47 +0x7b
+example.com/depot/stock.(*Account).Pay(...)
+\t/depot/stock/bins.go:53
+"""
+IN_A_HELPER_BY_GO_DEADLOCK = """POTENTIAL DEADLOCK: Recursive locking:
+current goroutine 1 lock 0x1de8a8fa6000
+stock/bins.go:61 stock.(*Account).Deposit { a.mu.Lock() } <<<<<
+stock/bins.go:56 stock.(*Account).Pay.func1 { to.Deposit(n) }
+stock/bins.go:49 stock.locked { work() }
+stock/bins.go:53 stock.(*Account).Pay { locked(&a.mu, func() { }
+
+Previous place where the lock was grabbed (same goroutine)
+stock/bins.go:47 stock.locked { mu.Lock() } <<<<<
+stock/bins.go:53 stock.(*Account).Pay { locked(&a.mu, func() { }
+
+"""
+
+
+def test_a_goroutine_inside_a_locking_helper_wants_the_lock_that_its_caller_names():
+    [problem] = diagnosed(f"{dump('accounts')}\n{IN_A_HELPER}").problems
+    assert [(each.function, each.wants) for each in problem.waiters] == [
+        ("Account.Pay", "Account.mu")
+    ]
+
+
+def test_go_deadlock_s_report_of_a_locking_helper_names_the_callers_lock():
+    [problem] = diagnosed(IN_A_HELPER_BY_GO_DEADLOCK).problems
+    assert parties(problem) == ACCOUNTS
