@@ -241,8 +241,7 @@ class Walk:
             if earlier.op is not release.op and lock.is_definite and is_direct:
                 self.flow.missteps[Misstep("twice", release.op, earlier)] = None
         elif self.effects.can_be_callers(self.body, lock):
-            if len(lock.path) == 1:
-                release = replace(release, known_as=self.effects.given_locks(self.body, lock))
+            release = replace(release, known_as=self.effects.given_locks(self.body, lock))
             self.flow.expects.setdefault(cls, release)
             state = replace(state, dropped=(*state.dropped, release))
         return state, facts

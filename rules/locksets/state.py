@@ -19,7 +19,7 @@ class Hold(Struct, frozen=True, cache_hash=True, gc=False):
     op: LockOp | Call
     """What took the lock or, for a caller's lock, what released it."""
     known_as: frozenset[str] = frozenset()
-    """For a caller's lock that is released through a parameter, the classes that it can be of."""
+    """For a caller's lock that is released through a pointer, its other possible classes."""
 
     @property
     def is_of_a_once(self) -> bool:

@@ -16,7 +16,7 @@ class GivenLocks:
         self.classes = cache(self._classes)
 
     def _classes(self, body: Body, lock: Lock) -> frozenset[str]:
-        """Those by which its callers know a parameter, through any that only pass it on."""
+        """Those by which its callers know a lock that it has as a parameter, or by a pointer."""
         tokens = self._values.objects(lock.cls)
         found = {t[2:] for t in tokens if t[:2] in (ADDRESS_TOKEN, READER_TOKEN)}
         pending = [(body, lock.path)]
@@ -31,7 +31,7 @@ class GivenLocks:
                     found.update((given.cls, *(promoted.steps[-1:] if promoted else ())))
                     if (caller, given.path) not in pending:
                         pending.append((caller, given.path))
-        return frozenset(found)
+        return frozenset(found - {lock.cls})
 
     @cached_property
     def _calls(self) -> dict[str, list[tuple[Body, Call]]]:
