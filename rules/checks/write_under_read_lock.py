@@ -51,7 +51,8 @@ class Write(NamedTuple):
 def find(analysis: Analysis) -> Iterator[Fault[Write]]:
     guards = analysis.guards
     holds = (hold for flow in analysis.flows.values() for hold in flow.acquires.values())
-    read_locked = {hold.lock.cls for hold in (*holds, *analysis.graph.lifted_holds) if hold.read}
+    lifted = (each.hold for each in analysis.graph.lifted_holds)
+    read_locked = {hold.lock.cls for hold in (*holds, *lifted) if hold.read}
     for location, accesses in analysis.accesses.at.items():
         for access in (access for access in accesses if access.write and not access.is_atomic):
             classes = guards.protections.may_cover(access, guards.candidates(location))

@@ -59,7 +59,7 @@ class Sites:
         if frames and frames[0].is_loose:
             return self._of_loose(frames)
         sites: list[Site] = []
-        callee = below_callee = _Callee()
+        callee = _Callee()
         for position, frame in enumerate(frames):
             if frame.is_wrapper or frame.file.startswith("<"):
                 continue
@@ -67,15 +67,8 @@ class Sites:
             if path is None:
                 callee = _Callee(frame, callee.site)
             elif site := self._site(frame, path, position, callee, state):
-                if (
-                    callee.site
-                    and self._is_bracket(callee.site)
-                    and not self._calls(site, callee.site)
-                ):
-                    sites.pop()
-                    site = self._site(frame, path, position, below_callee, state) or site
                 sites.append(site)
-                callee, below_callee = _Callee(frame, site, is_direct=True), callee
+                callee = _Callee(frame, site, is_direct=True)
             elif not frame.is_closure:
                 callee = _Callee(GAP, callee.site)
         return sites[::-1]
@@ -149,15 +142,6 @@ class Sites:
     def _reaches(self, body: Body, call: Call, callee: Body) -> bool:
         return any(i.target.body is callee for i in self._effects.all_invocations(body, call))
 
-    def _calls(self, caller: Site, callee: Site) -> bool:
-        calls = (op for op in caller.ops if type(op) is Call)
-        return any(self._reaches(caller.body, call, callee.body) for call in calls)
-
-    def _is_bracket(self, site: Site) -> bool:
-        """The lock and the call of a helper such as `withLock` are mostly bound as its caller's."""
-        function, _ = self._program.functions.get(site.body.key, (None, None))
-        return bool(function and function.brackets)
-
     def _check_absence(self, frame: StackFrame, path: str) -> None:
         """No body covers the line. That is in order for a wrapper, and for what is not analysed."""
         file, line = self._program.sources[path].file, frame.line
@@ -212,11 +196,9 @@ class Sites:
             lines = [frame.line - back for back in range(_MOST_LINES_ASTRAY)]
             lines.insert(1 if position == 0 or sites else 0, frame.line + 1)
             lines[:0] = [after.line + 1] * is_repeated
-            for inner in (sites, sites[:-1]) if sites and self._is_bracket(sites[-1]) else (sites,):
-                found = (self._loose_site(frame, path, line, position, inner) for line in lines)
-                if site := next(filter(None, found), None):
-                    sites = [*inner, site]
-                    break
+            found = (self._loose_site(frame, path, line, position, sites) for line in lines)
+            if site := next(filter(None, found), None):
+                sites.append(site)
         return sites[::-1]
 
     def _loose_site(

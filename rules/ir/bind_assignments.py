@@ -28,6 +28,9 @@ _WRAPPED_SHAPES = ("func", "interface", "foreign")
 
 
 class AssignmentBinder(CallBinder, ABC):
+    stored: frozenset[str] = frozenset()
+    """The names of the fields and package variables that the unit assigns."""
+
     def assign(self, statement: go.Assign) -> None:
         self.line = statement.line
         targets, exprs = statement.targets, statement.values

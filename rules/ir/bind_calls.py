@@ -33,7 +33,6 @@ from rules.symbols.generics import SEQUENCES, result_type
 from rules.symbols.types import LOCK_METHODS, Member, pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
-from rules.syntax.plain_forms import stays
 
 _FATAL = frozenset({"Fatal", "Fatalf", "Fatalln", "Panic", "Panicf", "Panicln"})
 _FOREIGN_RESULTS = 3
@@ -43,8 +42,6 @@ _ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 class CallBinder(ImplicitCallBinder, ABC):
     kept_at_hand: go.Call | None = None
     """The call whose result the present statement only calls, or puts into a local."""
-    stored: frozenset[str] = frozenset()
-    """The names of the fields and package variables that the unit assigns."""
 
     def call(self, call: go.Call, mode: str = "now") -> list[Value]:
         function = call.function
@@ -59,8 +56,6 @@ class CallBinder(ImplicitCallBinder, ABC):
             if key is None and (result := self._builtin(function.name, call, mode)):
                 return [result]
         if key and key in self.program.functions:
-            if mode == "now" and (results := self._by_bracket(call, key)) is not None:
-                return results
             return self._finish(call, mode, mark, "static", key, self.types.signature(key))
         if type_ := self.as_type(function):
             return [self._convert(call, type_)]
@@ -195,21 +190,6 @@ class CallBinder(ImplicitCallBinder, ABC):
         for name in (*embedded, *wrapper.hands_back):
             base = go.Selector(base, name, call.line)
         return [self.value(base)] if wrapper.hands_back else results
-
-    def _by_bracket(self, call: go.Call, helper: str) -> list[Value] | None:
-        """`withLock(&s.mu, work)` is the same as calling `work` between a lock and an unlock."""
-        brackets = self.program.functions[helper][0].brackets
-        if not (brackets and len(call.args) == 2 and self._needs_no_load(call.args[1])):
-            return None
-        lock, work = call.args
-        lock = lock.operand if type(lock) is go.Unary and lock.operator == "&" else lock
-        if not stays(lock, {*self.unit.reassigned, *self.stored}):
-            return None
-        end = work.function.end if type(work) is go.Closure else call.line
-        self.call(go.Call(go.Selector(lock, brackets[0], call.line), [], call.line))
-        results = self.call(go.Call(work, [], call.line))
-        self.call(go.Call(go.Selector(lock, brackets[1], end), [], end))
-        return results
 
     def _lock(self, call: go.Call, name: str, lock: Value, text: str, mode: str) -> list[Value]:
         action = "try" if name.startswith("Try") else "unlock" if "Unlock" in name else "lock"

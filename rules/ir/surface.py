@@ -48,7 +48,6 @@ class Surface:
         for key, (function, source) in program.functions.items():
             spread = function.params[-1].type if function.variadic and function.params else ""
             manner = f"{told(types.signature(key))}{spread}{program.takes_value(key)}"
-            manner += "".join(function.brackets)
             if lock := types.wrapped_lock(key):
                 manner += f"{function.relays}{function.hands_back}{lock.steps}{told(lock.type)}"
             if function.asks is not None:

@@ -40,15 +40,20 @@ class Acquisitions:
     ) -> None:
         self._entry, self._identity, self._is_owned = entry, identity, is_owned
         self.of_class: defaultdict[str, list[Acquisition]] = defaultdict(list)
-        self._written = {hold.lock.cls for hold in graph.lifted_holds if not hold.read}
+        self._written = {each.hold.lock.cls for each in graph.lifted_holds if not each.hold.read}
         for frame in graph.frames:
             for event in frame.events if frame.flow.acquires else ():
                 op = event.op
                 if type(op) is LockOp and op.action == "lock" and op in frame.flow.acquires:
-                    hold = frame.flow.acquires[op]
-                    self.of_class[hold.lock.cls].append(Acquisition(frame, event, hold))
-                    self._written.update(() if hold.read else (hold.lock.cls,))
+                    self._add(Acquisition(frame, event, frame.flow.acquires[op]))
+        for lifted in (each for each in graph.lifted_holds if each.is_sure):
+            self._add(Acquisition(lifted.frame, lifted.event, lifted.hold))
         self.reach = Reach(graph, entry, self._shared(), hidden_by=self._of_new_receiver)
+
+    def _add(self, acquisition: Acquisition) -> None:
+        hold = acquisition.hold
+        self.of_class[hold.lock.cls].append(acquisition)
+        self._written.update(() if hold.read else (hold.lock.cls,))
 
     def is_on_new_object(self, frame: Frame, hold: Hold, at: Op) -> bool:
         holder = self._identity.types.holder_of(hold.lock.path)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, reduce
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from rules.ir.builder import sources
-from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, Value
+from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, LockOp, Value
 from rules.locksets.effects import Effects
 from rules.locksets.launchers import Groups, as_given
 from rules.locksets.state import Event, Flow, Hold
@@ -83,6 +84,16 @@ class WideCall(Struct, eq=False, gc=False):
     targets: list[Target]
 
 
+class LiftedHold(NamedTuple):
+    """One that a helper takes on a lock that it is given, as its caller sees it."""
+
+    frame: Frame
+    event: Event
+    hold: Hold
+    is_sure: bool
+    """Every call waits for the lock, whatever its flags."""
+
+
 class CallGraph:
     def __init__(self, effects: Effects) -> None:
         self._effects = effects
@@ -95,8 +106,7 @@ class CallGraph:
         self._bindable = cache(self._bindable_params)
         self._done = 0
         self.wide_calls: list[WideCall] = []
-        self.lifted_holds: list[Hold] = []
-        """Those that a helper takes on a lock that it is given, as its caller sees them."""
+        self.lifted_holds: list[LiftedHold] = []
         bodies = list(self._values.bodies.values())
         for body in bodies:
             if not self._bindable(body) and body.parent is None:
@@ -195,8 +205,11 @@ class CallGraph:
             if lock.path[0] == UNKNOWN_ROOT or name not in given:
                 continue
             lock, read = identity.behind_a_locker(frame.body.unit, lock)
+            for field in (a for a in helper.call.args if len(a.path) > 1 and a.path == lock.path):
+                lock, read = identity.lock(frame.body.unit, field)
             holds = (*event.holds, Hold(lock, hold.read or read, helper.call))
-            self.lifted_holds.append(holds[-1])
+            is_sure = self._always_locks(helper.target.body, hold)
+            self.lifted_holds.append(LiftedHold(frame, event, holds[-1], is_sure))
             locked = Event(event.op, event.block, holds, event.dropped, event.conditions)
             targets = self._values.functions(bound.get(name, ()))
             for target in targets:
@@ -204,6 +217,10 @@ class CallGraph:
                 callee = self._frame(target.body, *self._context(frame, event, lifted))
                 _link(Edge(frame, callee, locked, lifted, int(len(targets) > 1)), later=False)
             bound[name] = frozenset()
+
+    def _always_locks(self, helper: Body, hold: Hold) -> bool:
+        block, _ = self._effects.control(helper).place[hold.op]
+        return type(hold.op) is LockOp and hold.op.action == "lock" and not block.tests
 
     def _lift_goroutines(
         self, frame: Frame, event: Event, helper: Invocation, bound: dict[str, Tokens]

@@ -51,8 +51,7 @@ class EntryLocks:
 
     def at(self, event: Event, on_entry: int) -> int:
         for hold in event.dropped:
-            for cls in (hold.lock.cls, *sorted(hold.known_as)):
-                on_entry &= ~(self.bit(cls) * 3)
+            on_entry &= ~(self.bit(hold.lock.cls) * 3)
         return on_entry | self.mask(event.holds) if event.holds else on_entry
 
     def surely_held(self, frame: Frame, event: Event) -> int:

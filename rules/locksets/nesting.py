@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rules.ir.ops import Call
 from rules.limits import MAX_CALL_DEPTH
 from rules.locksets.acquisitions import Acquisitions
 from rules.locksets.call_graph import Frame
@@ -44,10 +45,12 @@ def nestings(
         while pending:
             lock, read, route = pending.popleft()
             frame, event = route.first
-            if event.drops(lock.cls):
+            if event.may_drop(lock.cls):
                 continue
             nested = [Nesting(h, lock, read, route) for h in event.holds if h.lock.cls == lock.cls]
-            for nesting in nested:
+            # The holder's own call of `withLock` is also found, by a route into that helper.
+            is_lifted = not route.edges and type(event.op) is Call
+            for nesting in () if is_lifted else nested:
                 yield nesting
                 yield from _joined_by_caller(nesting, identity)
             # A lock that is passed in has another class in the caller.

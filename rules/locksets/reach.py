@@ -144,11 +144,11 @@ class Reach(Generic[Item]):
 
     def _own(self, frame: Frame, cls: str | None) -> Iterator[tuple[Event, Item]]:
         for event, item in self.own.get(frame, ()):
-            if not (cls and event.dropped and event.drops(cls)):
+            if not (cls and event.dropped and event.may_drop(cls)):
                 yield event, item
 
     def _through(self, edge: Edge, cls: str | None, levels: Masks, doubt: int) -> int:
-        if doubt < edge.doubt or (cls and edge.event.dropped and edge.event.drops(cls)):
+        if doubt < edge.doubt or (cls and edge.event.dropped and edge.event.may_drop(cls)):
             return 0
         mask = levels[doubt - edge.doubt].get(edge.callee)
         if mask is None:

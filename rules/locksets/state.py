@@ -53,9 +53,11 @@ class Event(Struct, eq=False, gc=False):
         return None
 
     def drops(self, cls: str) -> bool:
-        return bool(self.dropped) and any(
-            hold.lock.cls == cls or cls in hold.known_as for hold in self.dropped
-        )
+        return bool(self.dropped) and any(hold.lock.cls == cls for hold in self.dropped)
+
+    def may_drop(self, cls: str) -> bool:
+        """Enough to doubt a re-entry or a stall, but not to claim a race."""
+        return self.drops(cls) or any(cls in hold.known_as for hold in self.dropped)
 
 
 class Exit(Struct, frozen=True, gc=False):

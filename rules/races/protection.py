@@ -361,7 +361,7 @@ class Protections:
         events = self.in_the_same_hold(go.caller, go.event, cls)
         helpers = (e for e in go.caller.calls if e.event in events and not e.doubt)
         waits = [event.op for event in events if is_group_wait(event.op)]
-        waits += (e.call for e in helpers if any(map(is_group_wait, e.callee.body.calls)))
+        waits += (edge.call for edge in helpers if _waits_for_its_caller(edge.callee, cls))
         return any(control.can_follow(go.call, op) for op in waits)
 
     def in_the_same_hold(
@@ -372,6 +372,13 @@ class Protections:
             return []
         hold = event.holding(cls)
         return [e for e in frame.events if (hold in e.holds if hold else not e.drops(cls))]
+
+
+def _waits_for_its_caller(helper: Frame, cls: str) -> bool:
+    """On a group that the caller can know, and with the caller's lock still held."""
+    waits = (e.op for e in helper.events if is_group_wait(e.op) and not e.drops(cls))
+    groups = (arg.path for op in waits if type(op) is Call for arg in op.args[:1])
+    return any(path and is_visible_outside(helper.body, path) for path in groups)
 
 
 def _right_hold(body: Body, event: Event, holder: Path, cls: str) -> Hold | None:

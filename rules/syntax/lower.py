@@ -13,7 +13,7 @@ from rules.limits import MAX_FILE_BYTES, MAX_FILE_PARTS, TooComplex
 from rules.syntax import nodes as go
 from rules.syntax.lower_comments import comments
 from rules.syntax.lower_header import build_constraint, is_generated
-from rules.syntax.lower_relays import lock_around_callback, relayed_calls
+from rules.syntax.lower_relays import relayed_calls
 from rules.syntax.lower_statements import StatementLowering, specs
 from rules.syntax.parsing import declarations, end_line, line, parse, parts, text
 from rules.syntax.predicates import asked_condition
@@ -92,7 +92,6 @@ class _FileLowering(StatementLowering):
         function.relays, function.hands_back = relayed_calls(function)
         self._finish(function, node)
         function.asks = asked_condition(function)
-        function.brackets = lock_around_callback(function)
 
     def _finish(self, function: go.Function, node: Node) -> None:
         self.make_plain()

@@ -1,4 +1,4 @@
-"""Recognises functions that only relay calls to a lock: their receiver's, or one that is given."""
+"""Recognises a method that only calls a method of one of its receiver's fields."""
 
 from __future__ import annotations
 
@@ -19,26 +19,6 @@ def relayed_calls(method: go.Function) -> tuple[list[str], list[str]]:
             if later := _selected(_only_callee(body) if body else result, receiver):
                 return called, later
     return [], []
-
-
-def lock_around_callback(function: go.Function) -> list[str]:
-    """Its `brackets`."""
-    if function.receiver or len(function.params) != 2:
-        return []
-    lock, callback = (parameter.name for parameter in function.params)
-    match function.body:
-        case [first, go.Evaluate(last, "defer"), go.Evaluate(work, "now") | go.Return([work])]:
-            pass
-        case [first, go.Evaluate(work, "now"), go.Evaluate(last, "now")]:
-            pass
-        case _:
-            return []
-    before, middle, after = (
-        _only_callee([each]) for each in (first, go.Evaluate(work), go.Evaluate(last))
-    )
-    names = _selected(before, lock) + _selected(after, lock)
-    is_pair = names in (["Lock", "Unlock"], ["RLock", "RUnlock"])
-    return names if is_pair and middle == go.Local(callback) else []
 
 
 def _only_callee(body: list[go.Stmt]) -> go.Expr | None:

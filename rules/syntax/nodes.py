@@ -245,8 +245,6 @@ class Function(Struct, array_like=True, gc=False):
     """`["mu", "Unlock"]` if it then returns `r.mu.Unlock`, or a closure that only calls that."""
     asks: Expr | None = None
     """The condition that a method returns, if it only looks at fields and atomics."""
-    brackets: list[str] = []
-    """`["Lock", "Unlock"]` if it only calls its second parameter between those, on its first."""
 
 
 class Field(Struct, array_like=True, gc=False):

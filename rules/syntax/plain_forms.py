@@ -46,15 +46,10 @@ def undress(defer: go.Evaluate, changing: Container[str]) -> None:
             pass
         case _:
             return
-    if stays(operand, changing):
+    while type(operand) is go.Selector and operand.name not in changing:
+        operand = operand.base
+    if isinstance(operand, go.Name | go.Local) and operand.name not in changing:
         defer.value = call
-
-
-def stays(expr: go.Expr, changing: Container[str]) -> bool:
-    """It is a variable or a chain of fields, and none of these names is in it."""
-    while type(expr) is go.Selector and expr.name not in changing:
-        expr = expr.base
-    return isinstance(expr, go.Name | go.Local) and expr.name not in changing
 
 
 def assignment(targets: list[go.Expr], values: list[go.Expr], line: int) -> go.Assign:

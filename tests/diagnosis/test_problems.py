@@ -165,9 +165,7 @@ stock/bins.go:53 stock.(*Account).Pay { locked(&a.mu, func() { }
 
 def test_a_goroutine_inside_a_locking_helper_wants_the_lock_that_its_caller_names():
     [problem] = diagnosed(f"{dump('accounts')}\n{IN_A_HELPER}").problems
-    assert [(each.function, each.wants) for each in problem.waiters] == [
-        ("Account.Pay", "Account.mu")
-    ]
+    assert [(each.function, each.wants) for each in problem.waiters] == [("locked", "Account.mu")]
 
 
 def test_go_deadlock_s_report_of_a_locking_helper_names_the_callers_lock():

@@ -19,10 +19,6 @@ GAPS = {
     ),
     "leave_by_a_label": ("lock_leak_never_released",),
     "lock_by_a_pointer": ("lock_named_by_a_variable",),
-    "log_before_every_statement": ("lock_given_to_a_helper",),
-    "log_in_every_function": ("lock_given_to_a_helper",),
-    "time_every_function": ("lock_given_to_a_helper",),
-    "trace_every_function": ("lock_given_to_a_helper",),
     "receive_by_hand": ("signals_that_order_nothing",),
 }
 # Afterwards it would part what other respellings have put on one line.
@@ -39,10 +35,10 @@ def verdicts(source):
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
 def test_all_respellings_together_change_no_verdict(path):
-    source = path.read_text()
-    names = [name for name in RESPELLINGS if path.stem not in GAPS.get(name, ())]
+    source, others = path.read_text(), (name for name in RESPELLINGS if name != FIRST)
+    names = [name for name in others if path.stem not in GAPS.get(name, ())]
     random.Random(path.stem).shuffle(names)
-    for name in sorted(names, key=lambda name: name != FIRST):
+    for name in (FIRST, *names):
         source = RESPELLINGS[name](source)
     assert verdicts(source) == verdicts(path.read_text())
 
