@@ -2,16 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-all lint format pins
+.PHONY: demo test test-all lint bytecode format pins
 
 demo: $(READY)
 	$(BIN)/locksight demo $(ARGS)
 
-test: lint
-	$(BIN)/pytest -n auto --maxprocesses=4 $(ARGS)
+test: lint bytecode
+	$(BIN)/pytest -n auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 # Also the slow tests, and none may be skipped for want of PostgreSQL or Chromium.
-test-all: lint
+test-all: lint bytecode
 	REQUIRE_PROGRAMS=1 $(BIN)/pytest -m '' --durations=15 $(ARGS)
 
 lint: $(READY)
@@ -19,6 +19,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The tests start many processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source anew.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q bot rules
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

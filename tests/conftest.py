@@ -1,9 +1,15 @@
 """Fixtures for all tests. They import late, so that the analysis's tests load no server."""
 
+import gc
 import os
 import uuid
 
 import pytest
+
+
+def pytest_collection_finish():
+    """The modules and the tests live to the end, so the garbage collector need not walk them."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -92,19 +92,26 @@ def test_a_review_is_the_difference_of_two_scans(source):
     assert places(comments(review(base, source))) == difference
 
 
+SCAN_ALL_FIXTURES = """
+from pathlib import Path
+import rules
+from tests.rules.harness import scan
+
+files = {f"{f.stem}/a.go": f.read_bytes() for f in Path("tests/rules/fixtures").glob("*.go")}
+print(ascii(scan(files, mending=rules.Mending(lambda _: ()))))
+# Trying a mend analyses the whole tree again, so mends are tried a file at a time.
+print(ascii([scan(source) for source in files.values()]))
+"""
+
+
 def test_output_does_not_depend_on_the_hash_seed():
-    script = (
-        "from tests.rules.harness import scan; from pathlib import Path;"
-        "files = Path('tests/rules/fixtures').glob('*.go');"
-        "print(ascii(scan({f'{f.stem}/a.go': f.read_bytes() for f in files})))"
-    )
-    outputs = {
+    (output,) = {
         subprocess.check_output(
-            [sys.executable, "-c", script],
+            [sys.executable, "-c", SCAN_ALL_FIXTURES],
             cwd=HERE.parents[1],
             env=os.environ | {"PYTHONHASHSEED": seed},
         )
         for seed in ("1", "2", "3")
     }
-    assert len(outputs) == 1
-    assert b"double-lock" in outputs.pop()
+    assert b"double-lock" in output
+    assert b"mend=Mend(" in output
