@@ -60,6 +60,11 @@ class Database:
         """With its password."""
         return self._url.render_as_string(hide_password=False)
 
+    @property
+    def _place(self) -> str:
+        """For messages: a file's path as it is typed, or a URL without its password."""
+        return str(self._url.database if self._is_sqlite else self._url)
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         try:
@@ -67,9 +72,9 @@ class Database:
                 yield connection
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
-            raise DatabaseError(f"The database at {self._url} failed: {cause}") from error
+            raise DatabaseError(f"The database at {self._place} failed: {cause}") from error
         except PoolExhausted:
-            raise DatabaseError(f"The database at {self._url} is overloaded.") from None
+            raise DatabaseError(f"The database at {self._place} is overloaded.") from None
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -103,7 +108,7 @@ class Database:
                 if sa.inspect(connection).has_table("audit_log"):
                     return
         raise LocksightError(
-            f"There is no audit log at {self._url}. Set LOCKSIGHT_DATA_DIR or"
+            f"There is no audit log at {self._place}. Set LOCKSIGHT_DATA_DIR or"
             " LOCKSIGHT_DATABASE_URL as the server has it."
         )
 
@@ -120,7 +125,7 @@ class Database:
                 command.upgrade(alembic, revision)
             except util.CommandError as error:
                 raise LocksightError(
-                    f"The database at {self._url} is from a newer Locksight: {error}"
+                    f"The database at {self._place} is from a newer Locksight: {error}"
                 ) from None
 
     def close(self) -> None:

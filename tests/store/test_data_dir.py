@@ -70,3 +70,13 @@ def test_a_path_that_no_url_can_hold_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("LOCKSIGHT_DATA_DIR", str(tmp_path / os.fsdecode(b"caf\xe9")))
     result = run_cli("audit", "list")
     assert (result.exit_code, "must be a path in UTF-8" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("content", [None, "Not a database." * 99], ids=["missing", "damaged"])
+def test_a_message_spells_the_path_as_it_was_typed(tmp_path, monkeypatch, content):
+    file = tmp_path / "größe 50%" / "locksight.sqlite"
+    file.parent.mkdir()
+    if content:
+        file.write_text(content)
+    monkeypatch.setenv("LOCKSIGHT_DATA_DIR", str(file.parent))
+    assert f" at {file}" in run_cli("audit", "list").stderr
