@@ -10,6 +10,7 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.guarded_escape_values import collections_in, given_out, leaving_places
+from rules.checks.guarded_escape_variables import still_named
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
 from rules.concurrency.signal_ends import SIGNAL_NAMES
@@ -131,7 +132,7 @@ def _escapes(
         return
     if shape == "slice" and _is_known_to_be_empty(event, value, analysis.identity.work(body)):
         return
-    paths = body.unit.assigned.get(value.path[0], []) if len(value.path) == 1 else []
+    paths = still_named(analysis, flow, value, event.op)
     if len(value.path) == 1 and value.path[0] in body.unit.results:
         paths = [analysis.identity.origin(body.unit, value.path)]
     for path in (value.path, *paths):

@@ -70,8 +70,13 @@ class ControlFlow:
             return before < after
         return all(block.index for block in self.blocks_before(end, blocked)) and bool(end.index)
 
-    def between(self, first: Op, barriers: Container[Op]) -> Iterator[Op]:
-        """The statements that can be reached from `first` without passing a barrier."""
+    def between(
+        self, first: Op, barriers: Container[Op], ruled_out: Container[tuple[str, bool]] = ()
+    ) -> Iterator[Op]:
+        """The statements that can be reached from `first` without passing a barrier.
+
+        No branch is taken on which a condition has a value that is `ruled_out`.
+        """
         start, position = self.place[first]
         pending, seen = [(start, start.ops[position + 1 :])], set()
         for block, ops in pending:
@@ -80,7 +85,8 @@ class ControlFlow:
                     break
                 yield op
             else:
-                following = [target for target, _, _ in block.exits if target not in seen]
+                exits = (to for to, key, truth in block.exits if (key, truth) not in ruled_out)
+                following = [target for target in exits if target not in seen]
                 seen.update(following)
                 pending += ((target, target.ops) for target in following)
 

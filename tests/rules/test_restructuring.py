@@ -22,6 +22,7 @@ GAPS = {
         "annotation_names_one_lock": "unguarded-access",
         "blocking_under_lock": "blocking-under-lock",
         "double_lock_by_a_longer_way": "double-lock",
+        "guarded_escape_through_a_reused_variable": "guarded-escape",
         "lock_contract": "lock-contract",
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",
