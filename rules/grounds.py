@@ -51,6 +51,7 @@ DURING_TEARDOWN = G("during-teardown", "convention", "note", "This runs while th
 HOOK = G("hook", "convention", "note", "It is a hook, and hooks are usually set before use.")
 OWN_WRITING = G("own-writing", "convention", "note", "The same caller also does all the writing, so it may race with nobody but itself.")
 HELD_UNSEEN = G("held-unseen", "convention", "note", "A caller that can't be seen may hold `{lock}`.")
+SWEPT = G("swept", "convention", "note", "An earlier call locks each member of a list, and `{lock}` may be one of them.")
 HELD_BY_STARTER = G("held-by-starter", "convention", "note", "The function that starts this goroutine keeps `{lock}` while it waits.")
 LOCKED_ON_A_CONDITION = G("locked-on-a-condition", "convention", "note", "`{lock}` is taken on a condition that may say whether it is needed.")
 RUNS_A_CALLBACK = G("runs-a-callback", "convention", "note", "This only runs a callback, which on other ways runs under `{lock}`.")

@@ -15,6 +15,7 @@ from rules.concurrency.flags import atomic_call, copied_into_variables
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.effects import Effects
+from rules.locksets.sweeps import Sweeps
 from rules.races.accesses import Access
 from rules.races.promises import is_a_promise
 from rules.races.protection import Chain
@@ -35,6 +36,7 @@ class Gate(NamedTuple):
 class Protocols:
     def __init__(self, effects: Effects, contexts: Contexts) -> None:
         self._effects, self._contexts = effects, contexts
+        self._sweeps = Sweeps(effects)
         self._copies = cache(copied_into_variables)
         self._conditions = cache(_stored_conditions)
         self._shut = cache(self._gates_shut)
@@ -46,6 +48,8 @@ class Protocols:
             (edge.caller.body, edge.call, edge.event.block) for edge in chain.edges
         ]
         stops.append((access.body, access.op, access.events[0].block))
+        if any(self._sweeps.cover(body, op, cls) for body, op, _ in stops):
+            yield grounds.SWEPT
         others = [rival for rival in rivals if all(rival.body is not body for body, *_ in stops)]
         gates = {gate for stop in stops for gate in self._claims(stop, cls)}
         passed = [{gate for gate, _ in _gates(rival.events[0].block)} for rival in others]
