@@ -211,17 +211,17 @@ class Waits:
         self, body: Body, op: Op, channels: set[Path], actions: tuple[str, ...]
     ) -> bool:
         """Unless it can have made the channel anew since."""
-        ops, control = list(body.ops()) if channels else [], self._control(body)
-        writes = [w for w in ops if type(w) is MemoryOp and w.write and control.leads_to(w, op)]
+        control = self._control(body)
         return any(
             close is not op
             and close.channel.path in channels
             and control.always_passes(close, op)
             and not any(
                 write.path == close.channel.path and control.leads_to(close, write)
-                for write in writes
+                for write in body.ops()
+                if type(write) is MemoryOp and write.write and control.leads_to(write, op)
             )
-            for close in ops
+            for close in (body.ops() if channels else ())
             if type(close) is ChannelOp and close.action in actions and close.mode == "now"
         )
 

@@ -59,6 +59,7 @@ class Catalog:
         self._configured_locks = configured(lock_types)
         self._locks = Table([(data["locks"], True)])
         self._traits = [Table([(data[trait], trait)]) for trait in _TRAITS]
+        self._has_a_trait = Table((data[trait], True) for trait in _TRAITS)
         self._waits = Table((wait["calls"], wait) for wait in data["waits"])
         self._transfers = Table((transfer["calls"], transfer) for transfer in data["transfers"])
         self._results = Table(([name], result) for name, result in data["results"].items())
@@ -125,7 +126,8 @@ class Catalog:
     def _look_up(self, qualified: str) -> Entry:
         name, is_on_result = self._follow(qualified)
         wait, result = self._wait(qualified, name, is_on_result), self._results.get(name)
-        traits = {trait for table in self._traits if (trait := table.get(name))}
+        tables = self._traits if self._has_a_trait.get(name) else ()
+        traits = {trait for table in tables if (trait := table.get(name))}
         dotted = name.replace(":", ".")
         return Entry(
             traits=frozenset(traits),

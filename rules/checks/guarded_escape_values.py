@@ -76,14 +76,12 @@ def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterato
     if value.backed_by and analysis.types.shape(value.type) != "slice":
         yield Value(analysis.types.declared_type(value.backed_by[-1]), value.backed_by)
     fields = body.unit.made.get(value.path[0], {}) if len(value.path) == 1 else {}
-    writes = [op for op in body.ops() if type(op) is MemoryOp and op.write]
-    writes = [op for op in writes if op.path[:-1] == value.path]
     if original := _copied_struct(analysis, body, value):
         struct = pointee(value.type).name
         names = [f"{struct}.{field.name}" for field, _ in analysis.program.fields(struct)]
-        replaced = {op.path[-1] for op in writes if original != value.path}
+        replaced = {op.path[-1] for op in _writes_into(body, value) if original != value.path}
         fields = {n: (*original, n) for n in names if n not in replaced} | fields
-    yield from _inner_collections(analysis, body, value, writes)
+    yield from _inner_collections(analysis, body, value)
     for field, path in fields.items():
         type_ = analysis.types.declared_type(path[-1] if field[0] == "[" else field)
         if path and analysis.types.shape(type_) in ("map", "slice"):
@@ -101,13 +99,17 @@ def _copied_struct(analysis: Analysis, body: Body, value: Value) -> Path:
     return next(copies, ())
 
 
-def _inner_collections(
-    analysis: Analysis, body: Body, copy: Value, writes: list[MemoryOp]
-) -> Iterator[Value]:
+def _writes_into(body: Body, value: Value) -> list[MemoryOp]:
+    writes = (op for op in body.ops() if type(op) is MemoryOp and op.write)
+    return [op for op in writes if op.path[:-1] == value.path]
+
+
+def _inner_collections(analysis: Analysis, body: Body, copy: Value) -> Iterator[Value]:
     """The maps that a shallow copy of a map of maps shares with the original."""
     types = analysis.types
     if types.shape(copy.type) != "map" or types.shape(inner := types.element(copy.type)) != "map":
         return
+    writes = _writes_into(body, copy)
     if len(writes) == 1 and writes[0].value and len(writes[0].value.path) > 1:
         yield writes[0].value
     for call in () if writes else body.calls:

@@ -161,10 +161,8 @@ def _passed_on(analysis: Analysis, site: Site) -> str:
 
 
 def _take_turns(analysis: Analysis, *sites: Site) -> bool:
-    """Each waits for the other to end, as at a semaphore. An order one way holds for one call."""
-    one, other = (Point(site.frame.body, site.event.op) for site in sites)
-    orders = analysis.happens_before.orders
-    return orders(one, other) == "handshake" == orders(other, one)
+    """An order one way would hold for only one call."""
+    return analysis.happens_before.take_turns(*(Point(s.frame.body, s.event.op) for s in sites))
 
 
 def _held_once_shared(analysis: Analysis, site: Site, other: Site) -> int:

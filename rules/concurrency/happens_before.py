@@ -6,8 +6,7 @@ if it is followed by the giving end of a signal, and the other is preceded by th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from rules.concurrency.flags import Flag, Flags
@@ -20,6 +19,7 @@ from rules.thresholds import CALLERS_ASKED_FOR_ORDER, CALLS_TO_A_SIGNAL, WAYS_TO
 
 Ways = frozenset[Signals]
 """The signals on each of the ways to, or from, an operation."""
+_POINTS_KEPT = 4096
 
 
 class Point(NamedTuple):
@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
     body: Body
     op: Op
-    edges: Sequence[Edge] = ()
+    edges: tuple[Edge, ...] = ()
     started: Edge | None = None
 
 
@@ -37,6 +37,7 @@ class HappensBefore:
         self._control = effects.control
         self.flags = Flags(effects, graph, entry)
         self._ends = SignalEnds(effects, graph, self.flags)
+        self._ways = lru_cache(_POINTS_KEPT)(self._ways_at)
         self._above = cache(self._ways_above)
         self._relayed = cache(self._taken_by_closers)
 
@@ -52,6 +53,12 @@ class HappensBefore:
                     return None
                 kind = min(signal.kind for signal in shared)
         return kind
+
+    def take_turns(self, a: Point, b: Point) -> bool:
+        """Each waits for the other to end, as at a semaphore."""
+        ways = (way for point in (a, b) for way in self._ways(point, taking=True))
+        has_sent = all(any(signal.kind == "handshake" for signal in way) for way in ways)
+        return has_sent and self.orders(a, b) == "handshake" == self.orders(b, a)
 
     def share_a_once(self, a: Point, b: Point) -> bool:
         """Both run only within one function that runs only once."""
@@ -102,7 +109,7 @@ class HappensBefore:
         taken = frozenset.intersection(*self._ways(point, taking=True))
         return {signal.identity for signal in taken if isinstance(signal.identity, Flag)}
 
-    def _ways(self, point: Point, *, taking: bool) -> Ways:
+    def _ways_at(self, point: Point, *, taking: bool) -> Ways:
         own = self._near(point.body, point.op, taking)
         for edge in point.edges:
             own |= self._near(edge.caller.body, edge.call, taking)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from rules.concurrency.contexts import Contexts
 from rules.ir.control_flow import is_deferred
@@ -27,10 +28,20 @@ _ANSWERS = {
 _WAITS = frozenset(_ANSWERS.values())
 
 
+class _Step(NamedTuple):
+    line: int
+    loop: Loop | None
+    is_collecting: bool
+    """It lies in a loop that starts no goroutine."""
+    waits: list[End]
+    callee: Body | None
+
+
 class Joins:
     def __init__(self, effects: Effects, graph: CallGraph, contexts: Contexts) -> None:
         self._effects, self._graph, self._contexts = effects, graph, contexts
         self._awaited = cache(self._awaited_again_and_again)
+        self._steps = cache(self._waits_and_calls)
         self._collected = cache(self._collected_by_then)
 
     def have_ended(self, stops: Iterable[tuple[Body, int]], others: Iterable[Body]) -> bool:
@@ -47,28 +58,32 @@ class Joins:
     def _awaited_again_and_again(
         self, body: Body, depth: int, is_repeated: bool
     ) -> set[tuple[End, int]]:
-        """Each with the line by which that is over. A loop that also starts them collects none."""
+        """Each with the line by which that is over."""
         found: set[tuple[End, int]] = set()
-        for block in body.blocks:
-            loop = block.loop
-            repeats = is_repeated or (loop is not None and not self._starts_in(body, loop))
-            for op in (op for op in block.ops if getattr(op, "mode", "") == "now"):
-                last_line = loop.end if loop and repeats else op.line
-                ends = {end for end in self._ends(body, op) if repeats and end[0] in _WAITS}
-                if callee := self._callee(body, op) if depth else None:
-                    below = {end for end, _ in self._awaited(callee, depth - 1, repeats)}
-                    found.update(
-                        (end, op.line) for end, _ in self._awaited(callee, depth - 1, False)
-                    )
-                    ends |= below
-                found.update((end, last_line) for end in ends)
+        for line, loop, is_collecting, waits, callee in self._steps(body):
+            repeats = is_repeated or is_collecting
+            ends = set(waits if repeats else ())
+            if callee and depth:
+                ends.update(end for end, _ in self._awaited(callee, depth - 1, repeats))
+                found.update((end, line) for end, _ in self._awaited(callee, depth - 1, False))
+            found.update((end, loop.end if loop and repeats else line) for end in ends)
         return found
 
-    def _starts_in(self, body: Body, loop: Loop) -> bool:
+    def _waits_and_calls(self, body: Body) -> list[_Step]:
         frames = self._graph.frames_of[body].values()
-        calls = (edge for f in frames for edge in (*f.starts, *f.calls))
-        starting = (edge for edge in calls if edge in edge.callee.started_by or edge.callee.starts)
-        return any(edge.event.block.loop is loop for edge in starting)
+        edges = (edge for f in frames for edge in (*f.starts, *f.calls) if edge.event.block.loop)
+        starting = {
+            e.event.block.loop for e in edges if e.callee.starts or e in e.callee.started_by
+        }
+        found = []
+        for block in body.blocks:
+            is_collecting = block.loop is not None and block.loop not in starting
+            for op in block.ops:
+                if (type(op) is Call or type(op) is ChannelOp) and op.mode == "now":
+                    waits = [end for end in self._ends(body, op) if end[0] in _WAITS]
+                    if (callee := self._callee(body, op)) or waits:
+                        found.append(_Step(op.line, block.loop, is_collecting, waits, callee))
+        return found
 
     @cached_property
     def _answering(self) -> dict[End, set[Body]]:

@@ -96,7 +96,8 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
             self.flow(value, f"{self.body.key}#{position}", self.resolve(result.type))
             if self.types.shape(value.type) == "map" and not self.body.has_locks:
                 self.read_elements(value, line)
-        if any(call.mode == "defer" and call.dispatch == "value" for call in self.body.calls):
+        calls = self.body.calls if any(result.name[0] != "_" for result in self.results) else ()
+        if any(call.mode == "defer" and call.dispatch == "value" for call in calls):
             self._set_named_results(values)
         if self.alive:
             op = ops.Return(line, tuple(values), self.take_uses())

@@ -42,6 +42,8 @@ class Forwarders:
         """The function that does its work: itself, unless it is a forwarder."""
         if len(body.calls) != 1:
             return body
+        if known := self._workers.get(body):
+            return known
         passed: dict[Body, None] = {}
         last = body
         while last not in self._workers and last not in passed and is_forwarder(last):
@@ -51,7 +53,7 @@ class Forwarders:
         # Forwarders that go round in a circle, or lead nowhere, have no worker but themselves.
         is_endless = is_forwarder(worker)
         self._workers.update({front: front if is_endless else worker for front in passed})
-        return self._workers.get(body, body)
+        return self._workers.setdefault(body, body)
 
     def fronts(self, body: Body) -> list[Body]:
         """Itself, and the forwarders whose work it does."""

@@ -48,6 +48,7 @@ class Conflicts:
         self._contexts, self._order, self._feasibility = contexts, order, feasibility
         self._graph, self._crowds = graph, crowds
         self.fills_replacement = cache(self._fills_replacement)
+        self._renewals = cache(self._stores_of_new_values)
 
     def of(self, access: Access, chain: Chain, others: list[Access] | None = None) -> Conflict:
         """`chain` is the way in which the access is reached."""
@@ -241,21 +242,28 @@ class Conflicts:
 
     def _is_replaced_in_the_hold(self, frame: Frame, event: Event, slot: Location) -> bool:
         """Earlier under the same locks, the function or a helper always stores a new value."""
-        in_body, worker = self._accesses.in_body, self._guards.forwarders.worker
-        steps = [(access.events[0], [access]) for access in in_body.get(frame.body, ())]
+        renewals, worker = self._renewals(slot), self._guards.forwarders.worker
+        if not (renewals and self._entry.surely_held(frame, event)):
+            return False
+        steps = [(access.events[0], [access]) for access in renewals.get(frame.body, ())]
         steps += (
-            (e.event, in_body.get(worker(e.callee.body), [])) for e in frame.calls if not e.doubt
+            (e.event, renewals.get(worker(e.callee.body), [])) for e in frame.calls if not e.doubt
         )
         control = self._guards.protections.control(frame.body)
-        return bool(self._entry.surely_held(frame, event)) and any(
-            access.location == slot
-            and (_replaces(access) if access.body is frame.body else _replaces_always(access))
-            and _is_made_there(access)
+        return any(
+            (access.body is frame.body or _replaces_always(access))
             and earlier.holds == event.holds
             and control.always_passes(earlier.op, event.op)
             for earlier, accesses in steps
             for access in accesses
         )
+
+    def _stores_of_new_values(self, slot: Location) -> dict[Body, list[Access]]:
+        found: dict[Body, list[Access]] = {}
+        for access in self._accesses.at.get(slot, ()):
+            if _replaces(access) and _is_made_there(access):
+                found.setdefault(access.body, []).append(access)
+        return found
 
     def _follows_its_own_replacement(self, write: Access) -> bool:
         slot, tests = Location(write.location.anchor), set(write.events[0].block.tests)

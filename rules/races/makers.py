@@ -58,6 +58,7 @@ class Makers:
             for frame in self._graph.frames_of[rival.body].values()
         )
         ways = list(dict.fromkeys(starts))
+        seen = set(ways)
         for frame, holder in ways:
             is_open = frame.body.is_exported or frame.body in self._graph.escapes
             edges = [*frame.callers, *frame.started_by]
@@ -71,7 +72,9 @@ class Makers:
                 is_made = outer and self._ownership.is_new(edge.caller.body, outer[0])
                 if is_made and not self._is_kept_to_itself(edge, outer):
                     return False
-                ways += [(edge.caller, outer)] * (not is_made and (edge.caller, outer) not in ways)
+                if not is_made and (way := (edge.caller, outer)) not in seen:
+                    seen.add(way)
+                    ways.append(way)
         return bool(workers) and all(
             access.body not in self._contexts.reached_from(starter) for starter in workers
         )
