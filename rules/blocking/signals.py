@@ -16,9 +16,11 @@ from rules.ir.ops import (
     ChannelOp,
     MemoryOp,
     Op,
+    Path,
     Select,
     Unit,
     Value,
+    communications,
 )
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.effects import Effects
@@ -27,6 +29,7 @@ from rules.locksets.reach import Reach
 from rules.locksets.state import Event
 from rules.pointers.identity import is_field
 from rules.symbols.types import owner
+from rules.thresholds import CALLS_TO_A_SIGNAL
 
 _ENDS = {"send": "receive", "close": "receive", "receive": "send"}
 _SIGNALLING_CALLS = {
@@ -45,6 +48,21 @@ class Signal(NamedTuple):
     @property
     def line(self) -> int:
         return self.event.op.line if self.event else self.frame.body.end
+
+    def with_its_callers(self) -> list[Signal]:
+        """Itself, and the calls that lead to it from nearby."""
+        found = level = [self]
+        for _ in range(CALLS_TO_A_SIGNAL):
+            edges = (edge for site in level for edge in site.frame.callers if not edge.doubt)
+            level = list(dict.fromkeys(Signal(edge.caller, edge.event) for edge in edges))
+            found = found + level
+        return found
+
+    def is_given_by(self, body: Body) -> bool:
+        """By that function, or by a helper that serves no other."""
+        frame = self.frame
+        callers = {edge.caller.body for edge in frame.callers}
+        return frame.body is body or (callers == {body} and not frame.started_by)
 
     @property
     def is_consumer(self) -> bool:
@@ -80,6 +98,14 @@ class Signals:
         if getter and getter.dispatch == "static" and getter.has_receiver and len(value.path) == 1:
             return [lifted for s in others for lifted in _on_same_latch(s, getter, wait.body.unit)]
         return others
+
+    def channel_of(self, signal: Signal, wait: Wait, awaited: Value) -> Path:
+        """The awaited channel, as the function that gives the signal names it."""
+        names, unit = self._values.identity(awaited, wait.body.unit), signal.frame.body.unit
+        channels = (
+            (case.channel for case in communications(signal.event.op)) if signal.event else ()
+        )
+        return next((c.path for c in channels if names & self._values.identity(c, unit)), ())
 
     def _signals_on(self, action: str, names: frozenset[str]) -> tuple[list[Signal], set[Op]]:
         found = [s for name in sorted(names) for s in self._signals.get((action, name), ())]
@@ -184,10 +210,10 @@ def _where_deferred(signal: Signal) -> Signal:
     """`defer func() { wg.Done() }()` is the same as `defer wg.Done()`."""
     body, alone = signal.frame.body, [signal.event.op] if signal.event else None
     does_more = body.calls != alone or body.has_locks or body.blocks[0].exits[1:]
-    return signal if does_more else deferring(signal)
+    return signal if does_more else _deferring(signal)
 
 
-def deferring(signal: Signal) -> Signal:
+def _deferring(signal: Signal) -> Signal:
     """The `defer` of the closure that gives the signal, if it is given in that way."""
     callers = signal.frame.callers
     is_here = len(callers) == 1 and callers[0].caller.body is signal.frame.body.parent

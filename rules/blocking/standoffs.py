@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from rules.blocking.signals import Signal, Signals, deferring, only_cancels
+from rules.blocking.enabling import Enabling
+from rules.blocking.signals import Signal, Signals, only_cancels
 from rules.blocking.waits import Wait
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import (
+    Assign,
     Body,
     Call,
     ChannelOp,
@@ -41,57 +43,66 @@ class Standoff(NamedTuple):
     """Unless it is another goroutine's signal: `stop`, `peer`, `state` or `itself`."""
 
 
+class _Question(NamedTuple):
+    wait: Wait
+    cls: str
+    read: bool
+    enabling: Enabling | None = None
+
+
+class _Way(NamedTuple):
+    """How a signal is reached: `site` is the signal itself, or a call that leads to it."""
+
+    signal: Signal
+    site: Signal
+    channel: Path
+    """As the site's function names it."""
+    harmless: frozenset[Op]
+    up: int
+    """How many more levels of callers are asked."""
+
+
 class Standoffs:
     def __init__(self, signals: Signals, effects: Effects, acquisitions: Acquisitions) -> None:
         self._signals, self._acquisitions = signals, acquisitions
         self._values, self._control = effects.values, effects.control
-        self.of = cache(self._standoff)
+        self._to_caller = effects.identity.to_caller
+        self._at_first_sight = cache(self._standoff)
         self._before_callees_join = cache(self._ops_before_callees_join)
         self._needs = cache(self._route_to_lock)
+
+    def of(self, enabling: Enabling) -> Standoff | None:
+        """Most waits have none, whichever way the holder comes to them."""
+        wait, hold = enabling.wait, enabling.hold
+        question = _Question(wait, hold.lock.cls, hold.read)
+        return self._at_first_sight(question) and self._standoff(
+            question._replace(enabling=enabling)
+        )
 
     def on_the_way_to(self, signal: Signal, cls: str) -> Route | None:
         """Where the lock is taken before the signal can be given."""
         route = self._needs(signal.frame, signal.event, cls, frozenset(), _MOST_CALLERS_UP)
         return route if route and route.is_convincing else None
 
-    def _standoff(self, wait: Wait, cls: str, read: bool) -> Standoff | None:
+    def _standoff(self, question: _Question) -> Standoff | None:
         """For a WaitGroup one blocked member is enough; otherwise every signaller must be."""
+        wait, cls, read, _ = question
         if wait.has_timeout or (read and not self._acquisitions.has_writer(cls)):
             return None
-        found, admissions = None, self._signals.admissions(wait, cls)
+        found = None
         for action, value in wait.on:
             signals = self._signals.enders(wait, action, value)
-            signals = [signal for signal in signals if signal.frame.body is not wait.body]
+            signals = [signal for signal in signals if not signal.is_given_by(wait.body)]
             if action == "send" and not signals and len(wait.on) == 1:
                 closers = self._signals.enders(wait, "receive", value)
                 signals = [signal for signal in closers if only_cancels([signal])]
             if len(signals) > _MOST_SIGNALS:
                 continue
             signals = [s for s in signals if not self._comes_too_late(wait, s, signals)]
-            by_function: dict[str, Standoff | None] = {}
+            by_function: dict[Body, Standoff | None] = {}
             for signal in signals:
-                is_own = wait.body.parent is signal.frame.body
-                # A closure can't be waiting before it has been made.
-                earlier = (op for op in signal.frame.body.ops() if op.line <= wait.body.end)
-                harmless = admissions.union(earlier) if is_own else admissions
-                outside = self._before_joining(wait, signal) if action == "group" else None
-                harmless |= self._before_callees_join(wait)
-                harmless |= self._once_cancelled(wait, signal.frame.body)
-                is_deferred_closure = deferring(signal) is not signal
-                up = _MOST_CALLERS_UP if outside is None else int(is_deferred_closure)
-                route = self._needs(
-                    signal.frame, signal.event, cls, harmless.union(outside or ()), up
-                )
-                is_too_early = not is_own and self._signals.hands_over_later(signal, value)
-                if route and (not route.is_convincing or is_too_early):
-                    route = None
-                leaving = (
-                    self._after_giving_up(wait, signal, cls) if route or is_too_early else None
-                )
-                route = leaving or route
-                key = signal.frame.body.key
-                if not by_function.get(key):
-                    by_function[key] = Standoff(signal, route, bool(leaving)) if route else None
+                if not by_function.get(signal.frame.body):
+                    by_function[signal.frame.body] = self._held_up(question, signal, value)
             blocked = [standoff for standoff in by_function.values() if standoff]
             if blocked and (action == "group" or len(blocked) == len(by_function)):
                 found = found or blocked[0]
@@ -100,6 +111,72 @@ class Standoffs:
             ):
                 return None
         return None if found and self._is_cancelled_first(wait, found.route) else found
+
+    def _held_up(self, question: _Question, signal: Signal, awaited: Value) -> Standoff | None:
+        wait, cls = question.wait, question.cls
+        harmless = self._signals.admissions(wait, cls) | self._before_callees_join(wait)
+        harmless |= self._once_cancelled(wait, signal.frame.body)
+        channel = self._signals.channel_of(signal, wait, awaited)
+        way = _Way(signal, signal, channel, harmless, _MOST_CALLERS_UP)
+        route = self._in_the_way(question._replace(enabling=None), way)
+        is_own = wait.body.parent is signal.frame.body
+        is_too_early = not is_own and self._signals.hands_over_later(signal, awaited)
+        if not is_too_early and not (route and route.is_convincing):
+            return None
+        if leaving := self._after_giving_up(wait, signal, cls):
+            return Standoff(signal, leaving, gives_up=True)
+        if is_too_early:
+            way = way._replace(harmless=harmless | self._before_listening(signal, channel), up=0)
+        route = self._in_the_way(question, way)
+        return Standoff(signal, route) if route and route.is_convincing else None
+
+    def _before_listening(self, signal: Signal, channel: Path) -> set[Op]:
+        """All but what a function does between two receives from a channel that it has made."""
+        body, receive = signal.frame.body, signal.event and signal.event.op
+        ops, control = set(body.ops()), self._control(body)
+        makings = {op for op in ops if type(op) is Assign and op.value.path == channel[:1]}
+        if not (isinstance(receive, ChannelOp | Select) and makings):
+            return ops
+        later = set(control.between(receive, makings))
+        is_again = receive in later and all(c.action == "receive" for c in communications(receive))
+        return ops - later if is_again else ops
+
+    def _in_the_way(self, question: _Question, way: _Way) -> Route | None:
+        """An acquisition before the signal: in this function, or else in each of its callers."""
+        (wait, cls, _, enabling), (signal, site, channel, harmless, up) = question, way
+        frame = site.frame
+        if wait.body.parent is frame.body:  # A closure can't be waiting before it has been made.
+            harmless |= {op for op in frame.body.ops() if op.line <= wait.body.end}
+        if (outside := self._before_joining(wait, site)) is not None:
+            harmless, up = harmless.union(outside), 0
+        while route := self._needs(frame, site.event, cls, harmless, 0):
+            if not (enabling and (over := self._over_by_then(enabling, way, harmless))):
+                return route
+            harmless, up = harmless | over, 0
+        callers = [edge for edge in frame.callers if edge.caller.body is not wait.body]
+        if not up or frame.started_by or not 0 < len(callers) <= _MOST_SIGNALS:
+            return None
+        routes = []
+        for edge in callers:
+            outer = channel and self._to_caller(channel, edge.invocation)
+            above = _Way(signal, Signal(edge.caller, edge.event), outer, harmless, up - 1)
+            routes.append(self._in_the_way(question, above))
+            if not routes[-1]:
+                return None
+        return routes[0]
+
+    def _over_by_then(self, enabling: Enabling, way: _Way, harmless: frozenset[Op]) -> set[Op]:
+        """The acquisitions that enable the wait, and all that only ever runs before one of them."""
+        site, control = way.site, self._control(way.site.frame.body)
+        before = self._ops_before(site.frame, site.event) - harmless
+        steps = (op for op in enabling.locking_steps(site.frame) if op in before)
+        over = {op for op in steps if enabling.is_over(op, site, way.signal, way.channel)}
+        return over.union(
+            op
+            for step in over
+            for op in before
+            if control.can_follow(op, step) and not control.can_follow(step, op)
+        )
 
     def _comes_too_late(self, wait: Wait, signal: Signal, signals: list[Signal]) -> bool:
         """The waiter's own goroutine is of another round, or has sent the one value by then."""
@@ -174,15 +251,16 @@ class Standoffs:
         enders = (
             s for on in wait.on if on[0] == "receive" for s in self._signals.enders(wait, *on)
         )
-        closes = (s.event.op for s in enders if s.frame is frame and s.event and only_cancels([s]))
+        sites = (site for s in enders if only_cancels([s]) for site in s.with_its_callers())
+        closes = (site.event.op for site in sites if site.frame is frame and site.event)
         control = self._control(frame.body)
         return any(not is_deferred(op) and control.always_passes(op, event.op) for op in closes)
 
     def _before_joining(self, wait: Wait, done: Signal) -> list[Op] | None:
         """If the function adds itself to the group: what it does while it is no member."""
-        done = deferring(done)
         body, control = done.frame.body, self._control(done.frame.body)
-        joins = self._signals.enders(wait, "admission", wait.on[0][1])
+        is_group = wait.kind == "group"
+        joins = self._signals.enders(wait, "admission", wait.on[0][1]) if is_group else ()
         adds = [join.event.op for join in joins if join.event and join.frame is done.frame]
         if not done.event or not any(control.always_passes(add, done.event.op) for add in adds):
             return None

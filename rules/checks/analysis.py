@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from functools import cached_property
 
+from rules.blocking.enabling import Enabling
 from rules.blocking.signals import Signals
 from rules.blocking.standoffs import Standoffs
 from rules.blocking.stops import Stops
@@ -31,7 +32,8 @@ from rules.locksets.entry import EntryLocks
 from rules.locksets.lock_order import LockOrder
 from rules.locksets.nesting import Nesting, nestings
 from rules.locksets.pairing import kept_classes
-from rules.locksets.reach import Reach
+from rules.locksets.reach import Reach, Route
+from rules.locksets.state import Hold
 from rules.locksets.summaries import follow_all
 from rules.pointers.fields import changed_later, set_at_birth
 from rules.pointers.identity import Identity
@@ -132,6 +134,10 @@ class Analysis:
     @cached_property
     def standoffs(self) -> Standoffs:
         return Standoffs(self.signals, self.effects, self.acquisitions)
+
+    def enabling(self, hold: Hold, route: Route, wait: Wait) -> Enabling:
+        code = self.effects, self.graph, self.accesses, self.acquisitions
+        return Enabling(*code, self.ownership, self.happens_before, hold, route, wait)
 
     @cached_property
     def stops(self) -> Stops:

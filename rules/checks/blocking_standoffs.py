@@ -20,8 +20,8 @@ from rules.thresholds import FORKS_IN_A_SHOWN_DEADLOCK
 from rules.verdicts import Citation, Verdict, decide
 
 
-def find_standoff(analysis: Analysis, stall: Stall) -> Standoff | None:
-    found = analysis.standoffs.of(stall.wait, stall.hold.lock.cls, stall.hold.read)
+def find_standoff(analysis: Analysis, stall: Stall, route: Route) -> Standoff | None:
+    found = analysis.standoffs.of(analysis.enabling(stall.hold, route, stall.wait))
     if found is None or stall.doubt + found.route.doubt > 3:
         return None
     if _lock_only_other_objects(analysis, stall, found):
@@ -176,8 +176,9 @@ def _has_seen_it_sent(analysis: Analysis, stall: Stall, standoff: Standoff, rout
         if type(op) is MemoryOp
     }
     return any(
-        (frame.body.unit.node(op.path), op.value.truth if op.value else False) in seen
-        for op in frame.body.ops()
+        (body.unit.node(op.path), op.value.truth if op.value else False) in seen
+        for body in (frame.body, standoff.route.first[0].body)
+        for op in body.ops()
         if type(op) is MemoryOp and op.write
     )
 

@@ -137,7 +137,7 @@ def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:
     if wait.frees and wait.frees not in analysis.acquisitions.of_class:
         return decide(grounds.UNKNOWN_COND_LOCK.at(*place))
     if wait.kind in SIGNALLED_KINDS and not wait.is_brief:
-        stall.standoff = find_standoff(analysis, stall)
+        stall.standoff = find_standoff(analysis, stall, route)
     if wait.kind in TIMED_KINDS or (wait.has_timeout and not stall.standoff):
         stall.seconds = total_seconds(wait, route, hold)
         stall.bound = stall.seconds or (math.inf if once(wait, route) else 0)
@@ -218,7 +218,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.ROOM_CHECKED, wait.is_measured),
         (grounds.HAS_ROOM, (wait.is_brief and not wait.is_measured) or has_room),
         (grounds.OWN_WORK, signals.is_own_work(wait)),
-        (grounds.REPLY, signals.is_reply(wait)),
+        (grounds.REPLY, _is_reply(analysis, stall, route)),
         (grounds.DRAINED, is_served),
         (grounds.ADMISSION, signals.admits_under(wait, cls)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
@@ -232,6 +232,13 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
     )
     place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
+
+
+def _is_reply(analysis: Analysis, stall: Stall, route: Route) -> bool:
+    wait, signals = stall.wait, analysis.signals
+    receivers = signals.enders(wait, *wait.on[0]) if wait.kind == "send" else []
+    is_filed = analysis.enabling(stall.hold, route, wait).is_asked_for(receivers)
+    return is_filed or signals.is_reply(wait)
 
 
 def _follows(analysis: Analysis, route: Route, method: str) -> bool:

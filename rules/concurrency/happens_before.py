@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rules.concurrency.flags import Flag, Flags
 from rules.concurrency.signal_ends import NO_SIGNALS, Kind, Signal, SignalEnds, Signals
-from rules.ir.ops import ONCE_ONLY, Body, Call, ChannelOp, Op
+from rules.ir.ops import ONCE_ONLY, Body, Call, ChannelOp, Op, Select, Value, communications
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
@@ -54,6 +54,17 @@ class HappensBefore:
                 kind = min(signal.kind for signal in shared)
         return kind
 
+    def orders_for_good(self, first: Point, later: Point) -> bool:
+        """By a signal that is given once. A message orders one exchange, and more may follow."""
+        return all(
+            any(
+                signal.kind in ("start", "once") or self._is_latch(signal)
+                for signal in given & taken
+            )
+            for given in self._ways(first, taking=False)
+            for taken in self._ways(later, taking=True)
+        )
+
     def take_turns(self, a: Point, b: Point) -> bool:
         """Each waits for the other to end, as at a semaphore."""
         ways = (way for point in (a, b) for way in self._ways(point, taking=True))
@@ -72,6 +83,11 @@ class HappensBefore:
         """Every way to it has waited for some group of goroutines."""
         ways = self._ways(point, taking=True)
         return all(any(signal.kind == "group" for signal in taken) for taken in ways)
+
+    def has_received(self, point: Point, channel: Value) -> bool:
+        """On some way to it, a channel of the same name has been awaited."""
+        closes = self._ends.named("close", point.body, channel)
+        return any(closes & taken for taken in self._ways(point, taking=True))
 
     def joins(self, wait: Call, go: Edge) -> bool:
         """The goroutine is a member of the group that its starter waits for."""
@@ -124,16 +140,22 @@ class HappensBefore:
 
     def _taken_by_closers(self, signal: Signal) -> Signals:
         """Who sees a channel closed comes after all that its closer had waited for."""
-        taken = [self._ends.taken_before(body, op) for body, op in self._closers.get(signal, ())]
+        closers = self._givers[signal] if self._is_latch(signal) else ()
+        taken = [self._ends.taken_before(body, op) for body, op in closers]
         return frozenset.intersection(*taken) if taken else NO_SIGNALS
 
+    def _is_latch(self, signal: Signal) -> bool:
+        """A channel that is closed and never sent on, so that a receive can mean nothing else."""
+        is_closed = signal.kind == "close" and signal in self._givers
+        return is_closed and signal._replace(kind="channel") not in self._givers
+
     @cached_property
-    def _closers(self) -> dict[Signal, list[tuple[Body, Op]]]:
+    def _givers(self) -> dict[Signal, list[tuple[Body, Op]]]:
         found: dict[Signal, list[tuple[Body, Op]]] = {}
         for body, flow in self._effects.flows.items():
-            for op in (event.op for event in flow.events):
-                is_close = type(op) is ChannelOp and op.action == "close"
-                for signal in self._ends.gives(body, op, 0) if is_close else ():
+            ops = (event.op for event in flow.events if type(event.op) in (ChannelOp, Select))
+            for op in (case for op in ops for case in communications(op)):
+                for signal in self._ends.gives(body, op, 0):
                     found.setdefault(signal, []).append((body, op))
         return found
 
