@@ -6,40 +6,24 @@ that channel before it is registered, so it never keeps the subscriber from that
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from rules.blocking.signals import Signal, only_cancels
 from rules.blocking.waits import Wait
+from rules.concurrency.gates import constant_of, gates_before, stops_of
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
-from rules.ir.constants import compare
-from rules.ir.ops import Assign, Body, Constant, MemoryOp, Op, Path, Test
+from rules.ir.ops import Op, Path
 from rules.locksets.acquisitions import Acquisitions
-from rules.locksets.call_graph import CallGraph, Frame
+from rules.locksets.call_graph import Frame
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
 from rules.locksets.state import Hold
-from rules.races.accesses import Access, Accesses, Location
+from rules.races.accesses import Access
+from rules.races.registries import Registries
 from rules.thresholds import CALLS_TO_A_SIGNAL
-
-
-class Gate(NamedTuple):
-    """A test of one field that the waiter has passed."""
-
-    field: str
-    body: Body
-    test: Test
-    truth: bool
-
-    def admits(self, value: Constant) -> bool | None:
-        if self.test.key not in self.body.unit.comparisons:
-            return None if value is None else bool(value) == self.truth
-        _, sign, constant = self.body.unit.comparisons[self.test.key]
-        outcome = compare(value, sign, constant)
-        return None if outcome is None else outcome == self.truth
 
 
 @dataclass(eq=False)
@@ -47,8 +31,7 @@ class Enabling:
     """For one hold, and the route by which it comes to one wait."""
 
     effects: Effects
-    graph: CallGraph
-    accesses: Accesses
+    registries: Registries
     acquisitions: Acquisitions
     ownership: Ownership
     order: HappensBefore
@@ -125,83 +108,25 @@ class Enabling:
     @cached_property
     def _filing(self) -> set[Op]:
         """Those under which a channel is put where the waiter finds the one that it awaits."""
-        fields = {field for _, value in self.wait.on for field in self._fields_above(value.path)}
-        fields.update(field for _, value in self.wait.on for field in value.key_of)
-        writes = (write for field in fields for write in self._writes(field))
-        found = {op for write in writes if self._files(write) for op in self._holds_of(write)}
+        above, wait = self.registries.fields_above, self.wait
+        fields = {field for _, on in wait.on for field in above(wait.body, on, self.route.edges)}
+        found = self._holds_of(self.registries.filings(fields))
         return set() if self.hold.op in found else found
-
-    def _fields_above(self, path: Path) -> Iterator[str]:
-        identity, body, edges = self.effects.identity, self.wait.body, list(self.route.edges)
-        while path:
-            yield from (*path, *identity.origin(body.unit, path))
-            assigns = (op for op in body.ops() if type(op) is Assign and op.variable == path[0])
-            yield from (step for op in assigns for step in (*op.value.path, *op.value.key_of))
-            if not edges:
-                return
-            edge = edges.pop()
-            body, path = edge.caller.body, identity.to_caller(path, edge.invocation)
-
-    def _files(self, write: Access) -> bool:
-        """It adds to a collection, or sets a field whose old value it has not taken."""
-        op, stored = write.op, write.stored
-        if type(op) is not MemoryOp or write.location.elements or stored is None:
-            return type(op) is MemoryOp and op.inserts
-        if self.effects.values.types.shape(stored.type) in ("map", "slice"):
-            return stored.backed_by == write.path and not self._removes(write)
-        reads = (a for a in self.accesses.in_body[write.body] if a.location == write.location)
-        leads_to = self.effects.control(write.body).leads_to
-        is_swap = any(not read.write and leads_to(read.op, op) for read in reads)
-        return stored.truth is not False and not is_swap
-
-    def _removes(self, write: Access) -> bool:
-        """`append(list[:i], list[i+1:]...)` writes the elements as well."""
-        beside = (a for a in self.accesses.in_body[write.body] if a.line == write.line)
-        return any(access.write and access.location.elements for access in beside)
 
     @cached_property
     def _arming(self) -> list[tuple[set[Op], bool]]:
         """For each gate that one function opens: its holds, and whether the waiter shuts it."""
-        found, waiters = [], set(self.route.bodies)
-        for gate in self._gates():
+        found, waiters, stops = [], set(self.route.bodies), stops_of(self.route)
+        for gate in (gate for body, event in stops for gate in gates_before(body, event.block)):
             if gate.admits(0) is not False:
                 continue
-            writes = [w for w in self._writes(gate.field) if not w.location.elements]
-            shutting = [w for w in writes if gate.admits(_constant(w)) is False]
+            writes = [w for w in self.registries.writes(gate.path[-1]) if not w.location.elements]
+            shutting = [w for w in writes if gate.admits(constant_of(w.stored)) is False]
             shutting += (w for w in writes if w.body in waiters and w.stored is None)
             opening = [write for write in writes if write not in shutting]
             if len({write.body for write in opening}) == 1:
-                holds = {op for write in opening for op in self._holds_of(write)}
-                found.append((holds, any(write.body in waiters for write in shutting)))
+                found.append((self._holds_of(opening), any(w.body in waiters for w in shutting)))
         return found
 
-    def _gates(self) -> Iterator[Gate]:
-        events = (*(edge.event for edge in self.route.edges), self.route.event)
-        for body, event in zip(self.route.bodies, events, strict=True):
-            for test, truth in event.block.tests:
-                reads = [use for use in test.uses if type(use) is MemoryOp]
-                subject, _, _ = body.unit.comparisons.get(test.key, (test.key, "", None))
-                if reads and subject and not subject.startswith("( "):
-                    yield Gate(reads[-1].path[-1], body, test, truth)
-
-    def _writes(self, field: str) -> Iterator[Access]:
-        for location in (Location(field), Location(field, elements=True)):
-            for access in self.accesses.at.get(location, ()):
-                if access.write and access.path[0] not in access.body.unit.made:
-                    yield access
-
-    def _holds_of(self, write: Access) -> Iterator[Op]:
-        """Its function's own, or those of the callers that lock for it."""
-        frames = self.graph.frames_of[write.body].values()
-        above = (edge.event for frame in frames for edge in frame.callers_past_forwarders())
-        cls = self.hold.lock.cls
-        for event in write.events if write.events[0].holding(cls) else above:
-            if hold := event.holding(cls):
-                yield hold.op
-
-
-def _constant(write: Access) -> Constant:
-    stored = write.stored
-    if stored is None:
-        return None
-    return stored.truth if stored.constant is None or stored.path else stored.constant
+    def _holds_of(self, writes: Iterable[Access]) -> set[Op]:
+        return {op for w in writes for op in self.registries.holds_of(w, self.hold.lock.cls)}

@@ -15,6 +15,7 @@ from rules.blocking.waits import Wait, Waits
 from rules.concurrency.contexts import Contexts
 from rules.concurrency.crowds import Crowds
 from rules.concurrency.feasibility import Feasibility
+from rules.concurrency.gates import Gates
 from rules.concurrency.happens_before import HappensBefore
 from rules.concurrency.joins import Joins
 from rules.concurrency.lifecycle import Lifecycle
@@ -49,6 +50,7 @@ from rules.races.precedent import Precedent
 from rules.races.protection import Protections
 from rules.races.protocols import Protocols
 from rules.races.races import Races
+from rules.races.registries import Registries
 from rules.races.sections import Sections
 from rules.symbols.types import Types
 
@@ -78,6 +80,7 @@ class Analysis:
         self.crowds = Crowds(self.graph, self.contexts, self.identity)
         self.happens_before = HappensBefore(self.effects, self.graph, self.entry)
         self.feasibility = Feasibility(self.effects, self.graph)
+        self.gates = Gates(self.effects, self.happens_before.flags)
         self.lifecycle = Lifecycle(self.graph, self.contexts)
 
     @cached_property
@@ -136,7 +139,7 @@ class Analysis:
         return Standoffs(self.signals, self.effects, self.acquisitions)
 
     def enabling(self, hold: Hold, route: Route, wait: Wait) -> Enabling:
-        code = self.effects, self.graph, self.accesses, self.acquisitions
+        code = self.effects, self.registries, self.acquisitions
         return Enabling(*code, self.ownership, self.happens_before, hold, route, wait)
 
     @cached_property
@@ -146,6 +149,10 @@ class Analysis:
     @cached_property
     def accesses(self) -> Accesses:
         return Accesses(self.effects, self.ownership, self._guardable)
+
+    @cached_property
+    def registries(self) -> Registries:
+        return Registries(self.effects, self.graph, self.accesses)
 
     @cached_property
     def guards(self) -> Guards:

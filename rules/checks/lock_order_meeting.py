@@ -7,7 +7,8 @@ from itertools import product
 
 from rules import grounds
 from rules.checks.analysis import Analysis
-from rules.checks.routes import against_route
+from rules.checks.lock_order_listing import joins_the_list_of
+from rules.checks.routes import against_route, lock_taken
 from rules.concurrency.happens_before import Point
 from rules.concurrency.ownership import OWNED
 from rules.concurrency.signal_ends import SIGNAL_NAMES
@@ -47,7 +48,7 @@ def against_site(analysis: Analysis, site: Site) -> list[Citation]:
 
 def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) -> bool:
     """The object was made in this very hold, so whoever would look it up is still kept out."""
-    path = _lock_taken(route)
+    path = lock_taken(route)
     stops = [(route.frame.body, route.event.op, path)]
     for edge in reversed(route.edges):
         path = path and analysis.identity.to_caller(path, edge.invocation)
@@ -84,11 +85,6 @@ def _tells_another_goroutine(analysis: Analysis, op: Op) -> bool:
     contexts, callees = analysis.contexts, (t.body for t in analysis.identity.targets(op))
     starts = any(contexts.reached_from(body) != contexts.called_from(body) for body in callees)
     return op.mode == "go" or starts or any(arg.type.kind == "func" for arg in op.args)
-
-
-def _lock_taken(route: Route) -> Path:
-    acquires = route.frame.flow.acquires.items()
-    return next((hold.lock.path for op, hold in acquires if op is route.event.op), ())
 
 
 def _is_only_given_new(analysis: Analysis, body: Body, holder: Path, at: Op, depth: int) -> bool:
@@ -129,6 +125,9 @@ def keeps_apart(analysis: Analysis, site: Site, others: list[Site]) -> list[Cita
             return [grounds.OTHER_OBJECT.at(*place_of(site))]
         if _passed_on(analysis, site) == _passed_on(analysis, other) != "":
             return [grounds.DELEGATION.at(*place_of(site))]
+        for joiner, walker in ((site, other), (other, site)) if len(others) == 1 else ():
+            if joins_the_list_of(analysis, joiner, walker):
+                return [grounds.NOT_YET_LISTED.at(*place_of(joiner))]
         if _take_turns(analysis, site, other):
             return [grounds.ORDERED.at(*place_of(site), signal=SIGNAL_NAMES["handshake"])]
     return against_site(analysis, site)
@@ -140,7 +139,7 @@ def _are_of_two(analysis: Analysis, taker: Site, holder: Site) -> bool:
     if not (way and back) or taker.taken.cls != holder.held.lock.cls:
         return False
     own, struct = analysis.types.holder_of(holder.held.lock.path), owner(taker.taken.cls)
-    wanted, body = analysis.types.holder_of(_lock_taken(way)), holder.frame.body
+    wanted, body = analysis.types.holder_of(lock_taken(way)), holder.frame.body
     if body is way.frame.body and makes_its_entries(body, struct):
         own = wanted = (body.unit.bodies[0].params[0],)
     held = slots.of(holder.frame, own)

@@ -9,6 +9,7 @@ from rules.checks.analysis import Analysis
 from rules.ir.ops import Path
 from rules.locksets.call_graph import Edge
 from rules.locksets.reach import MOST_DOUBT, Item, Reach, Route
+from rules.pointers.identity import source_name
 from rules.verdicts import Citation
 
 
@@ -19,6 +20,9 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
         yield grounds.TEST_DOUBLE.at(double, double.line)
     if edge := analysis.slots.runs_anothers_callback(route.edges):
         yield grounds.OTHERS_CALLBACK.at(edge.caller.body, edge.call.line)
+    if shut := analysis.gates.shut_on(route):
+        body, setting = shut
+        yield grounds.GATE_SHUT.at(body, setting.op.line, field=source_name(setting.path[-1]))
     if done := _earlier_first_time(analysis, route):
         yield grounds.ALREADY_DONE.at(
             done.caller.body, done.call.line, helper=done.callee.body.name
@@ -53,6 +57,11 @@ def _earlier_first_time(analysis: Analysis, route: Route) -> Edge | None:
             ):
                 return earlier
     return None
+
+
+def lock_taken(route: Route) -> Path:
+    acquires = route.frame.flow.acquires.items()
+    return next((hold.lock.path for op, hold in acquires if op is route.event.op), ())
 
 
 def is_guessed(route: Route) -> bool:

@@ -9,10 +9,13 @@ from rules.checks.fault import Check, Fault
 from rules.checks.stale_check_channels import closes_a_channel, sends_after_the_hold
 from rules.checks.stale_check_shutdowns import after_a_shutdown
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
+from rules.concurrency.happens_before import Point
+from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access, Location
+from rules.races.protocols import won_elections
 from rules.races.sections import Section
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -143,6 +146,11 @@ def _keeps_others_out(
         yield grounds.UNSHARED.at(*place)
     if lock := entry.excluding(outer, outer):
         yield grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
+    if analysis.happens_before.take_turns(Point(body, first.op), Point(body, later.op)):
+        yield grounds.ORDERED.at(*place, signal=SIGNAL_NAMES["handshake"])
+    elections = won_elections(first.event.block)
+    if any(analysis.types.is_beside(field, later.lock.cls) for field in elections):
+        yield grounds.ELECTED.at(*place)
     root = analysis.contexts.sole_goroutine((body, *writers))
     if root and not analysis.crowds.share(body, later.lock.path):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
@@ -159,7 +167,7 @@ def _between(
         acting = later.event if later.is_call or write.body is not body else write.events[0]
         own_write = _is_own(body, write) and not (later.is_call and write.body is body)
         uses = write.op.uses if own_write else getattr(later.op, "uses", ())
-        inputs = sections.origins(body, uses, acting.op.line)
+        inputs = sections.origins(body, uses, acting.op)
         tests = [test for test, _ in acting.block.tests if test not in later.ops]
         checked = sections.tested(flow, tests)
         for first in reversed(earlier):
@@ -190,8 +198,28 @@ def _between(
                     against.append(grounds.WORKFLOW.at(body, gap.line))
                 if kind == "check" and _looks_for_itself(analysis, body, later, write):
                     against.append(grounds.CHECKED_BY_CALLEE.at(body, gap.line))
+                if version := _version_compared(analysis, body, first, later, write, kind):
+                    against.append(grounds.SAME_VERSION.at(body, version.line, field=version.text))
                 yield _fault(body, gap, ground, *against)
             break
+
+
+def _version_compared(
+    analysis: Analysis, body: Body, first: Section, later: Section, write: Access, kind: str
+) -> Access | None:
+    """The write happens only if another field is still what the first hold read.
+
+    That keeps two who have passed one check apart only if the winner changes that field too.
+    """
+    tests = (test for test, is_same in write.events[0].block.tests if is_same and test.compares)
+    for test in (t for t in tests if t in later.ops and t.key.split()[0] == "(" and "==" in t.key):
+        compared = analysis.sections.origins(body, test.uses, test)
+        before = {a.location for a in first.accesses if a.op in compared or first.op in compared}
+        changed = {a.location for a in later.accesses if a.write}
+        for read in (a for a in later.accesses if a.op in compared and a.location in before):
+            if kind == "update" or read.location in changed:
+                return read
+    return None
 
 
 def _is_own(body: Body, write: Access) -> bool:

@@ -15,6 +15,7 @@ from rules.locksets.traversal import reachable
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access, Location
 from rules.races.protection import Chain
+from rules.races.protocols import are_elected
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.symbols.types import owner
@@ -145,6 +146,7 @@ def _judge(analysis: Analysis, access: Access, chain: Chain, cls: str) -> Verdic
         (grounds.GUESSED_TARGET, any(edge.doubt for edge in chain.edges)),
         (grounds.OWN_ELEMENT, is_element or is_never_locked),
         (grounds.SET_AT_BIRTH, _is_only_a_default(analysis, access)),
+        (grounds.ELECTED, are_elected(access, chain, rivals)),
         (grounds.TEST_DOUBLE, top.is_test_support),
         (grounds.UNUSED, analysis.contexts.is_unused(top)),
     )

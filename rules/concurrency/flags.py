@@ -18,7 +18,7 @@ _ATOMIC = "sync/atomic:"
 
 
 class Flag(NamedTuple):
-    """A field, and one of its states: up is true, or not nil."""
+    """A field, and one of its states: up is true, not nil, or not zero."""
 
     field: str
     is_up: bool
@@ -63,8 +63,12 @@ class Flags:
             return []
         last = test.uses[-1]
         if key.startswith("( "):
-            _, sign, constant = body.unit.comparisons.get(key, ("", "", None))
-            if not (sign == "==" and constant in (0, 1) and atomic_call(last, "Load")):
+            subject, sign, constant = body.unit.comparisons.get(key, ("", "", None))
+            is_binary = constant in (0, 1) and atomic_call(last, "Load")
+            # That a state is not 2 leaves open whether it is still the first.
+            is_telling = type(constant) is int and (constant == 0 or truth)
+            is_telling &= _is_plain_read(last) and "(" not in subject
+            if sign != "==" or not (is_binary or is_telling):
                 return []
             truth = truth == bool(constant)
         elif (swap := atomic_call(last, "CompareAndSwap") or atomic_call(last, "Swap")) and (
@@ -172,6 +176,10 @@ class Flags:
         return dict(found)
 
 
+def _is_plain_read(use: str | Op) -> bool:
+    return type(use) is MemoryOp and not use.counts
+
+
 def _is_constant(write: MemoryOp) -> bool:
     return write.value is not None and write.value.truth is not None
 
@@ -220,5 +228,7 @@ def _stored(op: Op) -> Flag | None:
         return None
     if op.value.truth is not None:
         return Flag(op.path[-1], op.value.truth)
+    if type(op.value.constant) is int and not op.value.path:
+        return Flag(op.path[-1], bool(op.value.constant))
     is_object = op.value.type.kind != "unknown" and op.value.type.name not in ("bool", "int")
     return Flag(op.path[-1], True) if is_object else None

@@ -62,7 +62,7 @@ class HappensBefore:
                 for signal in given & taken
             )
             for given in self._ways(first, taking=False)
-            for taken in self._ways(later, taking=True)
+            for taken in self._ways(later, taking=True, is_direct=True)
         )
 
     def take_turns(self, a: Point, b: Point) -> bool:
@@ -125,7 +125,7 @@ class HappensBefore:
         taken = frozenset.intersection(*self._ways(point, taking=True))
         return {signal.identity for signal in taken if isinstance(signal.identity, Flag)}
 
-    def _ways_at(self, point: Point, *, taking: bool) -> Ways:
+    def _ways_at(self, point: Point, *, taking: bool, is_direct: bool = False) -> Ways:
         own = self._near(point.body, point.op, taking)
         for edge in point.edges:
             own |= self._near(edge.caller.body, edge.call, taking)
@@ -136,11 +136,13 @@ class HappensBefore:
             top = point.edges[0].caller.body if point.edges else point.body
             above = self._above(top, taking, CALLERS_ASKED_FOR_ORDER)
         ways = (own | signals for signals in above)
-        return frozenset(way.union(*map(self._relayed, way)) if taking else way for way in ways)
+        if is_direct or not taking:
+            return frozenset(ways)
+        return frozenset(way.union(*map(self._relayed, way)) for way in ways)
 
     def _taken_by_closers(self, signal: Signal) -> Signals:
         """Who sees a channel closed comes after all that its closer had waited for."""
-        closers = self._givers[signal] if self._is_latch(signal) else ()
+        closers = self._givers.get(signal, ()) if signal.kind == "close" else ()
         taken = [self._ends.taken_before(body, op) for body, op in closers]
         return frozenset.intersection(*taken) if taken else NO_SIGNALS
 
@@ -154,9 +156,9 @@ class HappensBefore:
         found: dict[Signal, list[tuple[Body, Op]]] = {}
         for body, flow in self._effects.flows.items():
             ops = (event.op for event in flow.events if type(event.op) in (ChannelOp, Select))
-            for op in (case for op in ops for case in communications(op)):
-                for signal in self._ends.gives(body, op, 0):
-                    found.setdefault(signal, []).append((body, op))
+            for case in (case for op in ops for case in communications(op)):
+                for signal in self._ends.gives(body, case, 0):
+                    found.setdefault(signal, []).append((body, case))
         return found
 
     def _near(self, body: Body, op: Op, taking: bool) -> Signals:

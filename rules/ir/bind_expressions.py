@@ -323,6 +323,8 @@ class ExpressionBinder(Builder, ABC):
                 self.flow(value, field, wanted)
                 self.note_store((root, field), value)
                 fields[field] = value.path
+                if type(element) is go.Literal and type(element.value) is bool:
+                    self.unit.literals[root, field] = element.value
             else:
                 self.flow(value, node, wanted)
                 numbers[name] = number(value.constant)

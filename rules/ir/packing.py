@@ -67,6 +67,7 @@ _UNIT_FIELDS: dict[str, Column] = {
     "reassigned": Several(frozenset, _STRING),
     "bodies": Several(list, Structs(Body, _BODY_FIELDS)),
     "made": _mapping(_STRING, _mapping(_STRING, _PATH)),
+    "literals": _mapping(_PATH, Plain()),
     "results": _mapping(_STRING, Tuples(_OP, Plain())),
     "assigned": _mapping(_STRING, Several(list, _PATH)),
     "names": _mapping(_PATH, _STRING),

@@ -61,10 +61,7 @@ class Protocols:
             yield grounds.LAST_ONE_OUT
         if is_a_promise(self._effects, [access, *rivals]):
             yield grounds.PROMISED
-        elections = {path for *_, block in stops for path in _won_elections(block)}
-        blocks = ([r.events[0].block, *r.body.called_on_the_spot()] for r in rivals)
-        theirs = ([won for block in each for won in _won_elections(block)] for each in blocks)
-        if elections.intersection(*theirs):
+        if are_elected(access, chain, rivals):
             yield grounds.ELECTED
         if access.holder and self._is_recycled(access, chain):
             yield grounds.RECYCLED
@@ -158,7 +155,15 @@ def _gates(block: Block) -> Iterator[tuple[Gate, MemoryOp]]:
             yield Gate(read.path[-1], words, truth), read
 
 
-def _won_elections(block: Block) -> set[str]:
+def are_elected(access: Access, chain: Chain, rivals: list[Access]) -> bool:
+    """All get to their access only by winning one compare-and-swap."""
+    own = (*(edge.event.block for edge in chain.edges), access.events[0].block)
+    blocks = ([r.events[0].block, *r.body.called_on_the_spot()] for r in rivals)
+    won = (set[str]().union(*map(won_elections, each)) for each in (own, *blocks))
+    return bool(set.intersection(*won))
+
+
+def won_elections(block: Block) -> set[str]:
     """The fields on which a compare-and-swap has succeeded."""
     calls = (use for test, truth in block.tests if truth for use in test.uses if type(use) is Call)
     swaps = (c for c in calls if c.name.startswith("sync/atomic:") and "CompareAndSwap" in c.name)

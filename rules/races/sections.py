@@ -146,25 +146,32 @@ class Sections:
             found += self._unlocked(self._worker(invocation), cls, depth - 1)
         return found
 
-    def origins(self, body: Body, uses: Uses, before: int) -> set[Op]:
+    def origins(self, body: Body, uses: Uses, at: Op) -> set[Op]:
         """The loads and calls that a value comes from, through local variables."""
-        assignments = self._assignments(body)
         found: set[Op] = set()
-        pending, seen = list(uses), set()
-        while pending:
-            use = pending.pop()
+        pending, seen = [(use, at) for use in uses], set()
+        for use, user in pending:
             if not isinstance(use, str):
                 found.add(use)
-            elif use not in seen:
-                seen.add(use)
-                earlier = [a for a in assignments.get(use, ()) if a.line <= before]
-                pending += (u for assign in earlier[-2:] for u in assign.uses)
+                continue
+            for assign in self._reaching(body, use, user):
+                if assign not in seen:
+                    seen.add(assign)
+                    pending += ((inner, assign) for inner in assign.uses)
         return found
+
+    def _reaching(self, body: Body, variable: str, user: Op) -> list[Assign]:
+        """The last assignment, and the one before it if some path goes round the last."""
+        assignments = self._assignments(body).get(variable, ())
+        earlier = [a for a in assignments if a.line <= user.line and a is not user][-2:]
+        control = self._effects.control(body)
+        is_sure = earlier[1:] and user in control.place and control.always_passes(earlier[1], user)
+        return earlier[1:] if is_sure else earlier
 
     def answers_with(self, read: Access) -> bool:
         """Whether what a function read goes into its result, or decides which one it gives."""
         body = read.body
-        if any(read.op in self.origins(body, op.uses, op.line) for op in body.returns):
+        if any(read.op in self.origins(body, op.uses, op) for op in body.returns):
             return True
         ops = (op for block in body.blocks for op in block.ops)
         return bool(body.result_types) and read.op in self.tested(self._effects.flows[body], ops)
@@ -180,7 +187,7 @@ class Sections:
     def tested(self, flow: Flow, ops: Iterable[Op]) -> set[Op]:
         """What the tests among `ops` look at."""
         tests = (op for op in ops if type(op) is Test)
-        return {o for test in tests for o in self.origins(flow.body, test.uses, test.line)}
+        return {o for test in tests for o in self.origins(flow.body, test.uses, test)}
 
 
 def _assignments(body: Body) -> dict[str, list[Assign]]:

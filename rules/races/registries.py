@@ -1,0 +1,67 @@
+"""Finds where objects are put into guarded state, for others to reach them through it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rules.ir.ops import Assign, Body, MemoryOp, Op, Value
+from rules.locksets.call_graph import CallGraph, Edge
+from rules.locksets.effects import Effects
+from rules.races.accesses import Access, Accesses, Location
+
+
+class Registries:
+    def __init__(self, effects: Effects, graph: CallGraph, accesses: Accesses) -> None:
+        self._effects, self._graph, self._accesses = effects, graph, accesses
+
+    def fields_above(self, body: Body, value: Value, edges: Sequence[Edge]) -> set[str]:
+        """The steps by which a function, or its callers along `edges`, have come by a value."""
+        identity, path, edges = self._effects.identity, value.path, list(edges)
+        found = set(value.key_of)
+        while path:
+            found.update(path, identity.origin(body.unit, path))
+            assigns = (op for op in body.ops() if type(op) is Assign and op.variable == path[0])
+            found.update(step for op in assigns for step in (*op.value.path, *op.value.key_of))
+            if not edges:
+                break
+            edge = edges.pop()
+            body, path = edge.caller.body, identity.to_caller(path, edge.invocation)
+        return found
+
+    def writes(self, field: str) -> Iterator[Access]:
+        """Apart from those to an object that their function makes."""
+        for location in (Location(field), Location(field, elements=True)):
+            for access in self._accesses.at.get(location, ()):
+                if access.write and access.path[0] not in access.body.unit.made:
+                    yield access
+
+    def filings(self, fields: Iterable[str]) -> Iterator[Access]:
+        """The writes that add to a collection, or set a field without taking its old value."""
+        writes = (write for field in fields for write in self.writes(field))
+        return (w for w in writes if self._inserts(w) or self.appends(w) or self._sets(w))
+
+    def holds_of(self, write: Access, cls: str) -> Iterator[Op]:
+        """Its function's own, or those of the callers that lock for it."""
+        frames = self._graph.frames_of[write.body].values()
+        above = (edge.event for frame in frames for edge in frame.callers_past_forwarders())
+        for event in write.events if write.events[0].holding(cls) else above:
+            if hold := event.holding(cls):
+                yield hold.op
+
+    def appends(self, write: Access) -> bool:
+        """`append(list[:i], list[i+1:]...)` writes the elements as well, and adds none."""
+        beside = (a for a in self._accesses.in_body[write.body] if a.line == write.line)
+        is_longer = write.stored is not None and write.stored.backed_by == write.path
+        return is_longer and not any(a.write and a.location.elements for a in beside)
+
+    def _inserts(self, write: Access) -> bool:
+        return type(write.op) is MemoryOp and write.op.inserts
+
+    def _sets(self, write: Access) -> bool:
+        stored, shape = write.stored, self._effects.values.types.shape
+        if not stored or stored.truth is False or write.location.elements:
+            return False
+        uses = (a for a in self._accesses.in_body[write.body] if a.location == write.location)
+        leads_to = self._effects.control(write.body).leads_to
+        is_swap = any(not use.write and leads_to(use.op, write.op) for use in uses)
+        return shape(stored.type) not in ("map", "slice") and not is_swap
