@@ -15,7 +15,7 @@ from rules.blocking.waits import Wait
 from rules.concurrency.gates import constant_of, gates_before, stops_of
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
-from rules.ir.ops import Op, Path
+from rules.ir.ops import Assign, Call, Op, Path
 from rules.locksets.acquisitions import Acquisitions
 from rules.locksets.call_graph import Frame
 from rules.locksets.effects import Effects
@@ -41,22 +41,51 @@ class Enabling:
 
     def is_over(self, op: Op, site: Signal, signal: Signal, channel: Path) -> bool:
         """`site` gives the signal or calls what does, and takes the lock at `op` before that."""
-        body = site.frame.body
-        if self._is_ordered_before(Point(body, op)):
-            return True
-        is_repeated = self._comes_again(site, op)
-        maker, _ = body.unit.results.get("".join(channel[:1]), (None, 0))
-        if not is_repeated or self._comes_again(site, maker):
-            is_old = bool(channel) and self.ownership.is_found_or_filed(body, channel[0])
-            if not is_old and self._only_takes(site.frame, op, self._filing):
-                return True
-        events = (each.event for each in (site, signal) if each.event)
-        stays = any(event.block.loop for event in events) or self._is_last_act(signal)
-        arming = (
-            holds
-            for holds, is_disarmed in self._arming
-            if is_disarmed or (stays and not is_repeated)
+        making = self.making(site, channel)
+        return (
+            (making is not None and op.line < making.line)
+            or self._is_ordered_before(Point(site.frame.body, op))
+            or self._files(op, site, channel)
+            or self._opens_a_gate(op, site, signal)
         )
+
+    def making(self, site: Signal, channel: Path) -> Op | None:
+        """Where the function makes the object that has the channel, and the channel with it."""
+        body, control = site.frame.body, self.effects.control(site.frame.body)
+        if not (site.event and channel[1:]):
+            return None
+        root = channel[0]
+        assigns = (op for op in body.ops() if type(op) is Assign and op.variable == root)
+        for assign in [op for op in assigns if op.line <= site.line][-1:]:
+            is_sure = control.always_passes(assign, site.event.op)
+            root = "".join(assign.value.path) if is_sure else ""
+        maker, _ = body.unit.results.get(root, (None, 0))
+        if not (maker and self.ownership.is_new(body, root)):
+            return None
+        is_given = self.effects.identity.canonical(body.unit, (root, *channel[1:], "."))[0] != root
+        return None if is_given else maker
+
+    def _files(self, op: Op, site: Signal, channel: Path) -> bool:
+        """It puts the channel, or the listener that will wait for it, where the holder looks."""
+        body = site.frame.body
+        maker, _ = body.unit.results.get("".join(channel[:1]), (None, 0))
+        if self._comes_again(site, op) and not self._comes_again(site, maker):
+            return False
+        if channel and self.ownership.is_found_or_filed(body, channel[0]):
+            return False
+        given = op.args[op.has_receiver :] if type(op) is Call and channel else ()
+        is_listener = any(self.registries.stands_for(body, arg, channel[:1]) for arg in given)
+        return self._only_takes(site.frame, op, self._filing) or (
+            is_listener and self._only_takes(site.frame, op, self._listing)
+        )
+
+    def _opens_a_gate(self, op: Op, site: Signal, signal: Signal) -> bool:
+        """A gate that stays open says nothing of a second turn, or of a second call."""
+        events = (each.event for each in (site, signal) if each.event)
+        is_last_act = self.wait.kind == "group" or only_cancels([signal])
+        stays = is_last_act or any(event.block.loop for event in events)
+        is_once = stays and not self._comes_again(site, op)
+        arming = (holds for holds, is_shut_again in self._arming if is_shut_again or is_once)
         return any(self._only_takes(site.frame, op, holds) for holds in arming)
 
     def is_asked_for(self, receivers: list[Signal]) -> bool:
@@ -76,9 +105,6 @@ class Enabling:
         waiting = Point(self.wait.body, self.wait.op, self.route.edges)
         is_second = any(self.order.has_received(waiting, channel) for _, channel in self.wait.on)
         return not is_second and self.order.orders_for_good(acquisition, waiting)
-
-    def _is_last_act(self, signal: Signal) -> bool:
-        return self.wait.kind == "group" or only_cancels([signal])
 
     def _comes_again(self, site: Signal, op: Op | None) -> bool:
         leads_to = self.effects.control(site.frame.body).leads_to
@@ -112,6 +138,10 @@ class Enabling:
         fields = {field for _, on in wait.on for field in above(wait.body, on, self.route.edges)}
         found = self._holds_of(self.registries.filings(fields))
         return set() if self.hold.op in found else found
+
+    @cached_property
+    def _listing(self) -> set[Op]:
+        return self._holds_of(self.registries.filings(self.registries.listeners_on(self.route)))
 
     @cached_property
     def _arming(self) -> list[tuple[set[Op], bool]]:

@@ -153,6 +153,8 @@ class Standoffs:
             if not (enabling and (over := self._over_by_then(enabling, way, harmless))):
                 return route
             harmless, up = harmless | over, 0
+        if enabling and enabling.making(site, channel):
+            return None
         callers = [edge for edge in frame.callers if edge.caller.body is not wait.body]
         if not up or frame.started_by or not 0 < len(callers) <= _MOST_SIGNALS:
             return None

@@ -152,7 +152,7 @@ class Analysis:
 
     @cached_property
     def registries(self) -> Registries:
-        return Registries(self.effects, self.graph, self.accesses)
+        return Registries(self.effects, self.graph, self.accesses, self.ownership)
 
     @cached_property
     def guards(self) -> Guards:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rules.ir.ops import Assign, Body, MemoryOp, Op, Value
+from rules.concurrency.ownership import Ownership
+from rules.ir.ops import Assign, Body, MemoryOp, Op, Path, Value
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
+from rules.locksets.reach import Route
 from rules.races.accesses import Access, Accesses, Location
 
 
 class Registries:
-    def __init__(self, effects: Effects, graph: CallGraph, accesses: Accesses) -> None:
+    def __init__(
+        self, effects: Effects, graph: CallGraph, accesses: Accesses, ownership: Ownership
+    ) -> None:
+        self._ownership = ownership
         self._effects, self._graph, self._accesses = effects, graph, accesses
 
     def fields_above(self, body: Body, value: Value, edges: Sequence[Edge]) -> set[str]:
@@ -27,6 +32,22 @@ class Registries:
             edge = edges.pop()
             body, path = edge.caller.body, identity.to_caller(path, edge.invocation)
         return found
+
+    def listeners_on(self, route: Route) -> set[str]:
+        """The steps by which the callbacks and listeners on a route have been found."""
+        found = set()
+        for depth, edge in enumerate(route.edges):
+            call = edge.call
+            if subject := call.callee or (call.dispatch == "method" and call.args[0]):
+                found |= self.fields_above(edge.caller.body, subject, route.edges[:depth])
+        return found
+
+    def stands_for(self, body: Body, value: Value, holder: Path) -> bool:
+        """It is that object, one of its methods, or a closure over it."""
+        captured = body.unit.made.get("".join(value.path), {}).values()
+        closures = (target.body for target in self._effects.values.functions([value.source]))
+        roots = [(root,) for closure in closures for root in self._ownership.captures(closure)]
+        return holder in (value.path, *captured, *roots)
 
     def writes(self, field: str) -> Iterator[Access]:
         """Apart from those to an object that their function makes."""
