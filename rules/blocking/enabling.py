@@ -15,14 +15,15 @@ from rules.blocking.waits import Wait
 from rules.concurrency.gates import constant_of, gates_before, stops_of
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
-from rules.ir.ops import Assign, Call, Op, Path
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import Body, Call, Op, Path
 from rules.locksets.acquisitions import Acquisitions
 from rules.locksets.call_graph import Frame
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
 from rules.locksets.state import Hold
 from rules.races.accesses import Access
-from rules.races.registries import Registries
+from rules.races.registries import Registries, Write
 from rules.thresholds import CALLS_TO_A_SIGNAL
 
 
@@ -54,11 +55,7 @@ class Enabling:
         body, control = site.frame.body, self.effects.control(site.frame.body)
         if not (site.event and channel[1:]):
             return None
-        root = channel[0]
-        assigns = (op for op in body.ops() if type(op) is Assign and op.variable == root)
-        for assign in [op for op in assigns if op.line <= site.line][-1:]:
-            is_sure = control.always_passes(assign, site.event.op)
-            root = "".join(assign.value.path) if is_sure else ""
+        root = control.last_given(channel[0], site.event.op)
         maker, _ = body.unit.results.get(root, (None, 0))
         if not (maker and self.ownership.is_new(body, root)):
             return None
@@ -74,7 +71,7 @@ class Enabling:
         if channel and self.ownership.is_found_or_filed(body, channel[0]):
             return False
         given = op.args[op.has_receiver :] if type(op) is Call and channel else ()
-        is_listener = any(self.registries.stands_for(body, arg, channel[:1]) for arg in given)
+        is_listener = any(channel[:1] in self.registries.objects_in(body, arg) for arg in given)
         return self._only_takes(site.frame, op, self._filing) or (
             is_listener and self._only_takes(site.frame, op, self._listing)
         )
@@ -85,7 +82,8 @@ class Enabling:
         is_last_act = self.wait.kind == "group" or only_cancels([signal])
         stays = is_last_act or any(event.block.loop for event in events)
         is_once = stays and not self._comes_again(site, op)
-        arming = (holds for holds, is_shut_again in self._arming if is_shut_again or is_once)
+        starters = {go.caller.body for go in site.frame.started_by}
+        arming = (holds for holds, is_shut in self._arming(starters) if is_shut or is_once)
         return any(self._only_takes(site.frame, op, holds) for holds in arming)
 
     def is_asked_for(self, receivers: list[Signal]) -> bool:
@@ -107,8 +105,8 @@ class Enabling:
         return not is_second and self.order.orders_for_good(acquisition, waiting)
 
     def _comes_again(self, site: Signal, op: Op | None) -> bool:
-        leads_to = self.effects.control(site.frame.body).leads_to
-        return site.event is not None and op is not None and leads_to(site.event.op, op)
+        can_follow = self.effects.control(site.frame.body).can_follow
+        return site.event is not None and op is not None and can_follow(site.event.op, op)
 
     def _only_takes(
         self, frame: Frame, op: Op, holds: set[Op], depth: int = CALLS_TO_A_SIGNAL
@@ -143,20 +141,24 @@ class Enabling:
     def _listing(self) -> set[Op]:
         return self._holds_of(self.registries.filings(self.registries.listeners_on(self.route)))
 
-    @cached_property
-    def _arming(self) -> list[tuple[set[Op], bool]]:
-        """For each gate that one function opens: its holds, and whether the waiter shuts it."""
-        found, waiters, stops = [], set(self.route.bodies), stops_of(self.route)
-        for gate in (gate for body, event in stops for gate in gates_before(body, event.block)):
-            if gate.admits(0) is not False:
-                continue
-            writes = [w for w in self.registries.writes(gate.path[-1]) if not w.location.elements]
-            shutting = [w for w in writes if gate.admits(constant_of(w.stored)) is False]
-            shutting += (w for w in writes if w.body in waiters and w.stored is None)
-            opening = [write for write in writes if write not in shutting]
-            if len({write.body for write in opening}) == 1:
-                found.append((self._holds_of(opening), any(w.body in waiters for w in shutting)))
-        return found
+    def _arming(self, starters: set[Body]) -> Iterator[tuple[set[Op], bool]]:
+        """For each gate that one function opens: its holds, and whether the waiter shuts it.
 
-    def _holds_of(self, writes: Iterable[Access]) -> set[Op]:
+        A gate is shut from birth, or by whoever starts the goroutine that will open it.
+        """
+        waiters, stops = set(self.route.bodies), stops_of(self.route)
+        for gate in (gate for body, event in stops for gate in gates_before(body, event.block)):
+            shutters, openings = set(), list[Write]()
+            counting_away = waiters if gate.admits(0) is False else starters
+            for write in self.registries.assignments(gate.path[-1]):
+                is_count = write.value is NO_VALUE and write.body in counting_away
+                if is_count or gate.admits(constant_of(write.value)) is False:
+                    shutters.add(write.body)
+                else:
+                    openings.append(write)
+            is_shut = gate.admits(0) is False or not shutters.isdisjoint(starters)
+            if is_shut and len({write.body for write in openings}) == 1:
+                yield self._holds_of(openings), not shutters.isdisjoint(waiters - starters)
+
+    def _holds_of(self, writes: Iterable[Access | Write]) -> set[Op]:
         return {op for w in writes for op in self.registries.holds_of(w, self.hold.lock.cls)}

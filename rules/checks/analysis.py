@@ -42,6 +42,7 @@ from rules.pointers.values import ValueFlow
 from rules.races.accesses import Accesses
 from rules.races.conflicts import Conflicts
 from rules.races.conventions import Conventions
+from rules.races.first_runs import FirstRuns
 from rules.races.guards import Guards
 from rules.races.lapses import Lapses, Race
 from rules.races.likelihood import Likelihood
@@ -194,6 +195,11 @@ class Analysis:
         return Joins(self.effects, self.graph, self.contexts)
 
     @cached_property
+    def first_runs(self) -> FirstRuns:
+        concurrency = self.contexts, self.ownership, self.happens_before, self.gates
+        return FirstRuns(self.effects, self.graph, *concurrency)
+
+    @cached_property
     def _races(self) -> Races:
         witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
@@ -201,7 +207,14 @@ class Analysis:
             self.effects, self.graph, self.contexts, self.workers, self.ownership, self.entry
         )
         conventions = Conventions(
-            self.guards, self.graph, *concurrency, self.joins, protocols, makers, self.conflicts
+            self.guards,
+            self.graph,
+            *concurrency,
+            self.joins,
+            protocols,
+            makers,
+            self.first_runs,
+            self.conflicts,
         )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)

@@ -24,7 +24,9 @@ def find_standoff(analysis: Analysis, stall: Stall, route: Route) -> Standoff | 
     found = analysis.standoffs.of(analysis.enabling(stall.hold, route, stall.wait))
     if found is None or stall.doubt + found.route.doubt > 3:
         return None
-    if _lock_only_other_objects(analysis, stall, found):
+    if _lock_only_other_objects(analysis, stall, found) or _is_unstarted(
+        analysis, stall, found, route
+    ):
         return None
     # An ender that runs the holder's own function is a shared helper, serving another object.
     if any(edge.callee.body is stall.frame.body for edge in found.route.edges):
@@ -37,6 +39,21 @@ def find_standoff(analysis: Analysis, stall: Stall, route: Route) -> Standoff | 
     # A buffer of one fills only if it is sent to again and again.
     is_one_shot = analysis.waits.has_room(stall.wait) and not found.signal.is_consumer
     return None if is_one_shot else found
+
+
+def _is_unstarted(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> bool:
+    """What it awaits belongs to a new object that no goroutine has been given yet."""
+    path, ender = stall.wait.on[0][1].path, standoff.route.first[0].body
+    for edge in reversed(route.edges) if len(stall.wait.on) == 1 else ():
+        if ender in analysis.contexts.reached_from(edge.callee.body):
+            return False
+        caller, path = edge.caller.body, path and analysis.identity.to_caller(path, edge.invocation)
+        is_its_own = (
+            path[1:] and analysis.identity.canonical(caller.unit, (*path, "."))[0] == path[0]
+        )
+        if is_its_own and analysis.ownership.is_owned(caller, path, edge.call):
+            return True
+    return False
 
 
 def _stops_itself(analysis: Analysis, stall: Stall, standoff: Standoff) -> bool:

@@ -165,7 +165,10 @@ def _escapes(
             calls = (e for f in analysis.graph.frames_of[body].values() for e in f.callers)
             stops = [(edge.caller.body, edge.call.line) for edge in calls]
             is_joined = bool(stops) and all(analysis.joins.have_ended([s], rivals) for s in stops)
+            is_joined |= all(kind in ("close", "group") for kind in kinds)
+            is_announced = all(analysis.first_runs.is_announced(w, here) for w in changing)
             signs = (
+                (grounds.ANNOUNCED, is_announced),
                 (grounds.ORDERED, set(kinds) == {"flag"}),
                 (grounds.COVERED_BY_CALLERS, bool(outer)),
                 (grounds.NOBODY_READS, is_object and (depth or not writer.location.elements)),

@@ -8,6 +8,7 @@ from __future__ import annotations
 from rules.checks.analysis import Analysis
 from rules.checks.routes import lock_taken
 from rules.ir.ops import Value
+from rules.locksets.call_graph import Edge
 from rules.locksets.lock_order import Site
 from rules.locksets.reach import Route
 
@@ -16,25 +17,29 @@ def joins_the_list_of(analysis: Analysis, joiner: Site, walker: Site) -> bool:
     way, walk = map(analysis.order.route, (joiner, walker))
     if not (way and walk):
         return False
-    registries, body = analysis.registries, joiner.frame.body
+    registries = analysis.registries
     lists = registries.fields_above(walk.frame.body, Value(path=lock_taken(walk)), walk.edges)
     appends = filter(registries.appends, registries.filings(lists | registries.listeners_on(walk)))
     own = [w for w in appends if way.event.op in registries.holds_of(w, joiner.taken.cls)]
     if not (own and _joins_once(analysis, way)):
         return False
-    if way.edges:
-        call = way.edges[0].call
-        given = [*call.args[call.has_receiver :]]
-    else:
-        given = [value for at, value in body.unit.stores if at[:-1] in (w.path for w in own)]
-    holder = analysis.types.holder_of(joiner.held.lock.path)
-    return any(registries.stands_for(body, value, holder) for value in given)
+    last, lists_filled = way.frame.body, [write.path for write in own]
+    stored = [value for at, value in last.unit.stores if at[:-1] in lists_filled]
+    found = [path for value in stored for path in registries.objects_in(last, value)]
+    for edge in reversed(way.edges):
+        outer = (analysis.identity.to_caller(path, edge.invocation) for path in found)
+        args = edge.call.args[edge.call.has_receiver :]
+        given = (path for arg in args for path in registries.objects_in(edge.caller.body, arg))
+        found = [*filter(None, outer), *given]
+    return analysis.types.holder_of(joiner.held.lock.path) in found
 
 
 def _joins_once(analysis: Analysis, way: Route) -> bool:
     """A function that is given a name or a number is mostly called for each of several."""
-    frame, event = way.first
-    callees = {edge.callee.body for edge in way.edges[:1]}
-    calls = {edge.call for edge in frame.calls if edge.callee.body in callees}
-    is_keyed = "basic" in map(analysis.types.shape, frame.body.param_types)
-    return len(calls) <= 1 and not (is_keyed or event.block.loop)
+    is_keyed = "basic" in map(analysis.types.shape, way.bodies[0].param_types)
+    return not (is_keyed or way.event.block.loop or any(map(_is_repeated, way.edges)))
+
+
+def _is_repeated(edge: Edge) -> bool:
+    alike = {other.call for other in edge.caller.calls if other.callee.body is edge.callee.body}
+    return len(alike) > 1 or edge.event.block.loop is not None

@@ -41,9 +41,32 @@ def against_site(analysis: Analysis, site: Site) -> list[Citation]:
     if _is_only_given_new(analysis, body, holder, site.event.op, CALLS_TO_A_CONSTRUCTOR):
         return [grounds.UNSHARED.at(*place_of(site))]
     route = analysis.order.route(site)
+    if route and _locks_what_is_being_made(analysis, site, route):
+        return [grounds.UNSHARED.at(*place_of(site))]
     if route and _locks_what_it_has_just_filed(analysis, site, route):
         return [grounds.JUST_MADE.at(*place_of(site))]
     return list(against_route(analysis, route)) if route else []
+
+
+def _locks_what_is_being_made(analysis: Analysis, site: Site, route: Route) -> bool:
+    """Only the constructor of the inner lock's object gets here, so nobody else holds that lock."""
+    frame, to_caller, lock = site.frame, analysis.identity.to_caller, lock_taken(route)
+    for edge in reversed(route.edges):
+        lock = lock and to_caller(lock, edge.invocation)
+    stops = [(frame.body, lock, site.event.op)]
+    if lock and frame.bound and frame.callers and not frame.started_by:  # It has the callback.
+        stops = [(e.caller.body, to_caller(lock, e.invocation), e.call) for e in frame.callers]
+    return all(
+        _is_being_made(analysis, body, analysis.types.holder_of(path), at, CALLS_TO_A_CONSTRUCTOR)
+        for body, path, at in stops
+    )
+
+
+def _is_being_made(analysis: Analysis, body: Body, holder: Path, at: Op, depth: int) -> bool:
+    return len(holder) == 1 and (
+        analysis.ownership.is_owned(body, holder, at)
+        or _is_only_given_new(analysis, body, holder, at, depth)
+    )
 
 
 def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) -> bool:
@@ -58,10 +81,10 @@ def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) 
         earlier = [op for op in body.ops() if start < op.line <= at.line and op is not at]
         if any(_tells_another_goroutine(analysis, op) for op in earlier):
             return False
-        if len(analysis.types.holder_of(path)) == 1 and _is_made_by(
-            analysis, body, path[0], earlier
-        ):
-            return True
+        if len(analysis.types.holder_of(path)) == 1:
+            root = analysis.effects.control(body).last_given(path[0], at)
+            if _is_made_by(analysis, body, root, earlier):
+                return True
     return False
 
 
@@ -100,12 +123,7 @@ def _is_only_given_new(analysis: Analysis, body: Body, holder: Path, at: Op, dep
         (e.caller.body, analysis.identity.to_caller(holder, e.invocation), e.call) for e in calls
     )
     return ownership.of_variable(body, holder[0], at) == OWNED and all(
-        len(outer) == 1
-        and (
-            ownership.is_owned(caller, outer, call)
-            or _is_only_given_new(analysis, caller, outer, call, depth - 1)
-        )
-        for caller, outer, call in given
+        _is_being_made(analysis, caller, outer, call, depth - 1) for caller, outer, call in given
     )
 
 

@@ -22,7 +22,7 @@ def against_route(analysis: Analysis, route: Route) -> Iterator[Citation]:
         yield grounds.OTHERS_CALLBACK.at(edge.caller.body, edge.call.line)
     if shut := analysis.gates.shut_on(route):
         body, setting = shut
-        yield grounds.GATE_SHUT.at(body, setting.op.line, field=source_name(setting.path[-1]))
+        yield grounds.GATE_SHUT.at(body, setting.op.line, field=source_name(setting.field))
     if done := _earlier_first_time(analysis, route):
         yield grounds.ALREADY_DONE.at(
             done.caller.body, done.call.line, helper=done.callee.body.name

@@ -10,7 +10,6 @@ from rules.checks.stale_check_channels import closes_a_channel, sends_after_the_
 from rules.checks.stale_check_shutdowns import after_a_shutdown
 from rules.checks.stale_check_uses import Gap, across_calls, after_relocking, in_sync_map
 from rules.concurrency.happens_before import Point
-from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.ir.ops import Body, Call, MemoryOp, Op, Return, Test
 from rules.locksets.state import Flow
 from rules.pointers.identity import source_name
@@ -147,7 +146,7 @@ def _keeps_others_out(
     if lock := entry.excluding(outer, outer):
         yield grounds.COMMON_LOCK.at(*place, lock=source_name(lock))
     if analysis.happens_before.take_turns(Point(body, first.op), Point(body, later.op)):
-        yield grounds.ORDERED.at(*place, signal=SIGNAL_NAMES["handshake"])
+        yield grounds.TAKES_TURNS.at(*place)
     elections = won_elections(first.event.block)
     if any(analysis.types.is_beside(field, later.lock.cls) for field in elections):
         yield grounds.ELECTED.at(*place)

@@ -2,42 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from rules.concurrency.flags import Flags, atomic_call
 from rules.ir.constants import compare
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Block, Body, Call, Constant, MemoryOp, Op, Path, Test, Value
+from rules.ir.ops import (
+    Block,
+    Body,
+    Call,
+    ChannelOp,
+    Constant,
+    MemoryOp,
+    Op,
+    Path,
+    Select,
+    Test,
+    Value,
+)
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
 from rules.locksets.state import Event
 from rules.pointers.fields import assigned_fields
 from rules.pointers.identity import Invocation
 
+# Whether a channel is closed counts as one more field, beside the channel's own.
+_CLOSED = " closed"
+Given = Mapping[str, Value]
+"""By parameter, the arguments of the call that a function runs for."""
+
 
 class Gate(NamedTuple):
-    body: Body
-    test: Test
-    truth: bool
     read: Op
     path: Path
+    truth: bool
+    comparison: tuple[str, Constant] | None = None
+    """The sign and the constant. Without them, the field itself is the condition."""
 
     def admits(self, value: Constant) -> bool | None:
         """True stands for any value that is not nil. None: it can't be told."""
-        if self.test.key not in self.body.unit.comparisons:
+        if self.comparison is None:
             return None if value is None else bool(value) == self.truth
-        _, sign, constant = self.body.unit.comparisons[self.test.key]
-        outcome = compare(value, sign, constant)
+        outcome = compare(value, *self.comparison)
         return None if outcome is None else outcome == self.truth
 
     @property
     def value(self) -> Constant:
         """What the field is known to be, once the gate has been passed."""
-        if self.test.key not in self.body.unit.comparisons:
+        if self.comparison is None:
             return self.truth
-        _, sign, constant = self.body.unit.comparisons[self.test.key]
+        sign, constant = self.comparison
         return constant if sign == "==" and self.truth else None
 
 
@@ -48,15 +64,29 @@ class Setting(NamedTuple):
     path: Path
     value: Constant
 
+    @property
+    def field(self) -> str:
+        return self.path[-1].removesuffix(_CLOSED)
+
 
 def gates_before(body: Body, block: Block) -> Iterator[Gate]:
     for test, truth in block.tests:
         read = test.uses[-1] if test.uses else ""
         load = atomic_call(read, "Load")
         path = load.args[0].path if load else read.path if type(read) is MemoryOp else ()
-        subject, _, _ = body.unit.comparisons.get(test.key, (test.key, "", None))
+        key = test.key or (_case_around(body, test, block) if path else "")
+        subject, sign, constant = body.unit.comparisons.get(key, (test.key, "", None))
         if path and subject and not subject.startswith("( ") and isinstance(read, Op):
-            yield Gate(body, test, truth, read, path)
+            yield Gate(read, path, truth, (sign, constant) if sign else None)
+
+
+def _case_around(body: Body, switch: Test, block: Block) -> str:
+    """The key of the case that the block lies in, if that has one value."""
+    outside = (other for other in body.blocks if (switch, True) not in other.tests)
+    ways = [way for other in outside for way in other.exits if (switch, True) in way[0].tests]
+    arm = max((to.index for to, _, _ in ways if to.index <= block.index), default=-1)
+    keys = [key * truth for to, key, truth in ways if to.index == arm]
+    return keys[0] if len(keys) == 1 else ""
 
 
 def stops_of(route: Route) -> list[tuple[Body, Event]]:
@@ -79,18 +109,39 @@ class Gates:
     def shut_on(self, route: Route) -> tuple[Body, Setting] | None:
         """A caller on the route has given a field a value that a callee then turns back at."""
         stops = stops_of(route)
-        for depth, (body, event) in enumerate(stops):
-            for gate in gates_before(body, event.block) if depth else ():
+        for depth, (body, event) in enumerate(stops[1:], 1):
+            for gate in (*gates_before(body, event.block), *self._found_open(body, event)):
+                if gate.path[-1][0] == "[" or self._stores_before(body, gate.read, gate.path[-1]):
+                    continue
                 if found := self._shut_above(gate, route, stops[:depth]):
                     return found
         return None
+
+    def stores_after(self, body: Body, op: Op) -> Iterator[Setting]:
+        """Those that can follow it, and that it can't follow."""
+        can_follow = self._effects.control(body).can_follow
+        stores = (store for alike in self._stores(body).values() for store in alike)
+        return (s for s in stores if can_follow(op, s.op) and not can_follow(s.op, op))
+
+    def _found_open(self, body: Body, event: Event) -> Iterator[Gate]:
+        """The channels that have been polled on the way, by a `select` or by a helper."""
+        control = self._effects.control(body)
+        for test in (test for test, is_closed in event.block.tests if not is_closed):
+            if polled := self._flags.polled(control.place[test][0], test.key):
+                call, _, channel = polled
+                if call.args and call.args[0].path and channel.path[1:]:
+                    yield Gate(test, _closing(call.args[0].path + channel.path[1:]), False)
+        for arm, case in control.chosen.items():
+            select = control.predecessors[arm.index][0].ops[-1]
+            is_poll = type(select) is Select and select.has_default and case.action == "receive"
+            is_passed = is_poll and case.channel.path and control.always_passes(select, event.op)
+            if is_passed and event.op not in control.between(case, [select]):
+                yield Gate(select, _closing(case.channel.path), False)
 
     def _shut_above(
         self, gate: Gate, route: Route, above: Sequence[tuple[Body, Event]]
     ) -> tuple[Body, Setting] | None:
         path = gate.path
-        if path[-1][0] == "[" or self._stores_before(gate.body, gate.read, path[-1]):
-            return None
         for edge, (body, event) in reversed([*zip(route.edges, above, strict=False)]):
             if not (path := self._to_caller(path, edge.invocation)):
                 return None
@@ -108,12 +159,14 @@ class Gates:
         return None
 
     def _at_birth(self, body: Body, path: Path) -> Constant:
-        """The flag of an object that the function makes, if nothing ever changes it."""
+        """What a literal has set the field to. One left out is false, if nothing ever sets it."""
         unit, types = body.unit, self._identity.types
-        is_new = len(path) == 2 and path[0] in unit.made
-        if not is_new or types.field_type(path[1]).name != "bool" or path[1] in self._assigned:
+        if len(path) != 2 or path[0] not in unit.made:
             return None
-        return unit.literals.get(path) if path[1] in unit.made[path[0]] else False
+        if path[1] in unit.made[path[0]]:
+            return unit.literals.get(path)
+        is_flag = types.field_type(path[1]).name == "bool"
+        return False if is_flag and path[1] not in self._assigned else None
 
     @cached_property
     def _assigned(self) -> set[str]:
@@ -145,23 +198,43 @@ class Gates:
     def _stores_with_helpers(self, body: Body) -> dict[str, list[Setting]]:
         found: dict[str, list[Setting]] = {}
         for op in body.ops():
-            for store in (*_stored_by(op), *self._stored_by_helper(body, op)):
+            for store in (*_stored_by(op, {}), *self._stored_by_helper(body, op, {})):
                 found.setdefault(store.path[-1], []).append(store)
         return found
 
-    def _stored_by_helper(self, body: Body, op: Op) -> Iterator[Setting]:
+    def _stored_by_helper(self, body: Body, op: Op, given: Given) -> Iterator[Setting]:
         is_plain = type(op) is Call and op.dispatch == "static" and op.mode != "go"
         for call in self._effects.invocations(body, op) if is_plain and type(op) is Call else ():
-            for block in call.target.body.blocks:
-                for store in (store for inner in block.ops for store in _stored_by(inner)):
-                    is_sure = not (block.tests or block.loop or is_deferred(store.op))
-                    path = self._to_caller(store.path, call) or store.path[-1:]
-                    yield Setting(op, path, store.value if is_sure else None)
+            for store in self._stored_in(call, given):
+                path = self._to_caller(store.path, call) or store.path[-1:]
+                yield Setting(op, path, store.value)
+
+    def _stored_in(self, call: Invocation, outer: Given) -> Iterator[Setting]:
+        helper = call.target.body
+        pairs = zip(helper.params, call.call.args, strict=False)
+        given = {n: outer.get(a.variable, a) for n, a in pairs if n not in helper.unit.reassigned}
+        if self._identity.forwarders.worker(helper) is not helper:
+            yield from self._stored_by_helper(helper, helper.calls[0], given)
+        for block in helper.blocks:
+            for store in (store for op in block.ops for store in _stored_by(op, given)):
+                is_sure = not (block.tests or block.loop or is_deferred(store.op))
+                yield store if is_sure else store._replace(value=None)
 
 
-def _stored_by(op: Op) -> Iterator[Setting]:
+def _closing(channel: Path) -> Path:
+    return *channel[:-1], channel[-1] + _CLOSED
+
+
+def _stored_by(op: Op, given: Given) -> Iterator[Setting]:
+    def constant(value: Value | None) -> Constant:
+        return constant_of(value and given.get(value.variable, value))
+
     if type(op) is MemoryOp and op.write and not op.atomic:
-        yield Setting(op, op.path, constant_of(op.value))
+        yield Setting(op, op.path, constant(op.value))
+        if op.value and op.value.type.kind == "chan":
+            yield Setting(op, _closing(op.path), None)
+    elif type(op) is ChannelOp and op.action == "close" and op.channel.path:
+        yield Setting(op, _closing(op.channel.path), True)
     elif call := atomic_call(op, ("Store", "Swap", "CompareAndSwap", "Add")):
         is_sure = atomic_call(op, ("Store", "Swap"))
-        yield Setting(op, call.args[0].path, constant_of(call.args[-1]) if is_sure else None)
+        yield Setting(op, call.args[0].path, constant(call.args[-1]) if is_sure else None)

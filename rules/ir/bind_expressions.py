@@ -323,8 +323,9 @@ class ExpressionBinder(Builder, ABC):
                 self.flow(value, field, wanted)
                 self.note_store((root, field), value)
                 fields[field] = value.path
-                if type(element) is go.Literal and type(element.value) is bool:
-                    self.unit.literals[root, field] = element.value
+                is_telling = type(value.constant) is bool or type(element) is not go.Literal
+                if is_telling and isinstance(value.constant, int) and not value.path:
+                    self.unit.literals[root, field] = value.constant
             else:
                 self.flow(value, node, wanted)
                 numbers[name] = number(value.constant)

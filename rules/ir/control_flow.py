@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from functools import cached_property
 
-from rules.ir.ops import Block, Body, ChannelOp, Op, Select
+from rules.ir.ops import Assign, Block, Body, ChannelOp, Op, Select
 
 
 def is_deferred(op: Op) -> bool:
@@ -69,6 +69,16 @@ class ControlFlow:
         if blocked is end:
             return before < after
         return all(block.index for block in self.blocks_before(end, blocked)) and bool(end.index)
+
+    def last_given(self, variable: str, at: Op) -> str:
+        """The root that a variable surely stands for at an operation, or else the variable."""
+        assigns = [op for op in self.body.ops() if type(op) is Assign and op.variable == variable]
+        sure = [op for op in assigns if self.always_passes(op, at)][-1:]
+        for last in (op for op in sure if len(op.value.path) == 1):
+            later = set(self.between(last, [at, last])).intersection(assigns)
+            if not any(at in self.between(other, [last]) for other in later):
+                return last.value.path[0]
+        return variable
 
     def between(
         self, first: Op, barriers: Container[Op], ruled_out: Container[tuple[str, bool]] = ()

@@ -216,8 +216,8 @@ class Unit(Struct, eq=False):
     bodies: list[Body] = []
     made: dict[str, dict[str, Path]] = {}
     """Roots that are new objects, with what their fields were first set to."""
-    literals: dict[Path, bool] = {}
-    """The fields of new objects that are first set to `true` or `false`."""
+    literals: dict[Path, int] = {}
+    """The fields of new objects that are first set to `true`, `false` or a named number."""
     results: dict[str, tuple[Call, int]] = {}
     assigned: dict[str, list[Path]] = {}
     """What the locals that are not plain aliases were set to."""

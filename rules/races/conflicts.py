@@ -203,10 +203,11 @@ class Conflicts:
     def is_taken_out(self, body: Body, location: Location) -> bool:
         """It deletes what it has fetched, or it or a helper replaces that, so it alone has it."""
         slots = Location(location.anchor), Location(location.anchor, elements=True)
+        part = Location(location.anchor, location.inner) if location.elements else None
         return any(self.is_replaced_by_helper(body, slot) for slot in slots) or any(
             access.write
             and access.location.anchor == location.anchor
-            and not access.location.inner
+            and (not access.location.inner or access.location == part)
             and not (isinstance(access.op, MemoryOp) and access.op.inserts)
             and not access.is_of_copy
             for access in self._accesses.in_body.get(body, ())
@@ -214,7 +215,8 @@ class Conflicts:
 
     def is_replaced_by_helper(self, body: Body, slot: Location) -> bool:
         in_body = self._accesses.in_body
-        fetched = max((a.line for a in in_body.get(body, ()) if a.location == slot), default=0)
+        own = (a for a in in_body.get(body, ()) if a.location == slot and not a.is_of_copy)
+        fetched = max((access.line for access in own), default=0)
         edges = (edge for frame in self._graph.frames_of[body].values() for edge in frame.calls)
         helpers = (e.callee.body for e in edges if e.event.holds and e.call.line > fetched)
         workers = map(self._guards.forwarders.worker, helpers)

@@ -20,6 +20,7 @@ from rules.locksets.call_graph import CallGraph
 from rules.pointers.identity import is_hidden, source_name
 from rules.races.accesses import Access, Location
 from rules.races.conflicts import Conflicts
+from rules.races.first_runs import FirstRuns
 from rules.races.guards import Guards
 from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
@@ -48,12 +49,13 @@ class Conventions:
         joins: Joins,
         protocols: Protocols,
         makers: Makers,
+        first_runs: FirstRuns,
         conflicts: Conflicts,
     ) -> None:
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
         self._workers, self._protocols, self._makers = workers, protocols, makers
-        self._conflicts, self._joins = conflicts, joins
+        self._conflicts, self._joins, self._first_runs = conflicts, joins, first_runs
         self._is_incidental = cache(self._is_locked_by_chance)
 
     def whoever_wrote_it(
@@ -93,6 +95,8 @@ class Conventions:
             ),
             (grounds.WRITERS_JOINED, self._follows_a_join(access, chain, rivals)),
             (grounds.PUBLISHED, self._is_published(access, chain, rivals)),
+            (grounds.ANNOUNCED, self._is_announced(access, chain, rivals)),
+            (grounds.AWAITED_BY_MAKER, self._first_runs.is_awaited_by_its_maker(access, rivals)),
             (grounds.ONLY_COUNTED, _only_counts(access)),
             (
                 grounds.JUST_MADE,
@@ -163,6 +167,16 @@ class Conventions:
             sets_up(rival)
             and (self._order.sees_a_flag_of(rival.body, here) or self._sees_settled(access, rival))
             for rival in rivals
+        )
+
+    def _is_announced(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        here = Point(access.body, access.op, chain.edges, chain.started)
+        announces = self._first_runs.is_announced
+        others = [rival for rival in rivals if rival.body is not access.body]
+        return bool(others) and all(
+            (len(others) == len(rivals) and announces(rival, here))
+            or announces(access, Point(rival.body, rival.op))
+            for rival in others
         )
 
     def _sees_settled(self, access: Access, write: Access) -> bool:

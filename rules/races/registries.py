@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from rules.concurrency.ownership import Ownership
 from rules.ir.ops import Assign, Body, MemoryOp, Op, Path, Value
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
+from rules.locksets.state import Event
 from rules.races.accesses import Access, Accesses, Location
+
+
+class Write(NamedTuple):
+    body: Body
+    events: list[Event]
+    value: Value | None
+
+
+def _is_new(body: Body, path: Path) -> bool:
+    return path[0] in body.unit.made and path[0] in body.locals
 
 
 class Registries:
@@ -42,26 +55,38 @@ class Registries:
                 found |= self.fields_above(edge.caller.body, subject, route.edges[:depth])
         return found
 
-    def stands_for(self, body: Body, value: Value, holder: Path) -> bool:
-        """It is that object, one of its methods, or a closure over it."""
+    def objects_in(self, body: Body, value: Value) -> list[Path]:
+        """The object itself, the receiver of a method value, or what a closure has captured."""
         captured = body.unit.made.get("".join(value.path), {}).values()
         closures = (target.body for target in self._effects.values.functions([value.source]))
         roots = [(root,) for closure in closures for root in self._ownership.captures(closure)]
-        return holder in (value.path, *captured, *roots)
+        return [path for path in (value.path, *captured, *roots) if path]
 
-    def writes(self, field: str) -> Iterator[Access]:
-        """Apart from those to an object that their function makes."""
+    def assignments(self, field: str) -> list[Write]:
+        """Whether or not it has a lock beside it, and apart from those to a new object."""
+        return self._assignments.get(field, [])
+
+    @cached_property
+    def _assignments(self) -> dict[str, list[Write]]:
+        found: dict[str, list[Write]] = {}
+        for body, flow in self._effects.flows.items():
+            for event in flow.events:
+                if type(op := event.op) is MemoryOp and op.write and not _is_new(body, op.path):
+                    found.setdefault(op.path[-1], []).append(Write(body, [event], op.value))
+        return found
+
+    def _writes(self, field: str) -> Iterator[Access]:
         for location in (Location(field), Location(field, elements=True)):
             for access in self._accesses.at.get(location, ()):
-                if access.write and access.path[0] not in access.body.unit.made:
+                if access.write and not _is_new(access.body, access.path):
                     yield access
 
     def filings(self, fields: Iterable[str]) -> Iterator[Access]:
         """The writes that add to a collection, or set a field without taking its old value."""
-        writes = (write for field in fields for write in self.writes(field))
+        writes = (write for field in fields for write in self._writes(field))
         return (w for w in writes if self._inserts(w) or self.appends(w) or self._sets(w))
 
-    def holds_of(self, write: Access, cls: str) -> Iterator[Op]:
+    def holds_of(self, write: Access | Write, cls: str) -> Iterator[Op]:
         """Its function's own, or those of the callers that lock for it."""
         frames = self._graph.frames_of[write.body].values()
         above = (edge.event for frame in frames for edge in frame.callers_past_forwarders())
@@ -82,7 +107,7 @@ class Registries:
         stored, shape = write.stored, self._effects.values.types.shape
         if not stored or stored.truth is False or write.location.elements:
             return False
-        uses = (a for a in self._accesses.in_body[write.body] if a.location == write.location)
+        reads = (op for op in write.body.ops() if type(op) is MemoryOp and not op.write)
         leads_to = self._effects.control(write.body).leads_to
-        is_swap = any(not use.write and leads_to(use.op, write.op) for use in uses)
+        is_swap = any(read.path == write.path and leads_to(read, write.op) for read in reads)
         return shape(stored.type) not in ("map", "slice") and not is_swap
