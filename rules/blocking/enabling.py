@@ -16,9 +16,9 @@ from rules.concurrency.gates import constant_of, gates_before, stops_of
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
 from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Body, Call, Op, Path
+from rules.ir.ops import Call, Op, Path
 from rules.locksets.acquisitions import Acquisitions
-from rules.locksets.call_graph import Frame
+from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
 from rules.locksets.state import Hold
@@ -82,8 +82,7 @@ class Enabling:
         is_last_act = self.wait.kind == "group" or only_cancels([signal])
         stays = is_last_act or any(event.block.loop for event in events)
         is_once = stays and not self._comes_again(site, op)
-        starters = {go.caller.body for go in site.frame.started_by}
-        arming = (holds for holds, is_shut in self._arming(starters) if is_shut or is_once)
+        arming = (h for h, is_shut in self._arming(site.frame.started_by) if is_shut or is_once)
         return any(self._only_takes(site.frame, op, holds) for holds in arming)
 
     def is_asked_for(self, receivers: list[Signal]) -> bool:
@@ -141,12 +140,13 @@ class Enabling:
     def _listing(self) -> set[Op]:
         return self._holds_of(self.registries.filings(self.registries.listeners_on(self.route)))
 
-    def _arming(self, starters: set[Body]) -> Iterator[tuple[set[Op], bool]]:
+    def _arming(self, starts: list[Edge]) -> Iterator[tuple[set[Op], bool]]:
         """For each gate that one function opens: its holds, and whether the waiter shuts it.
 
         A gate is shut from birth, or by whoever starts the goroutine that will open it.
         """
         waiters, stops = set(self.route.bodies), stops_of(self.route)
+        starters = {go.caller.body for go in starts}
         for gate in (gate for body, event in stops for gate in gates_before(body, event.block)):
             shutters, openings = set(), list[Write]()
             counting_away = waiters if gate.admits(0) is False else starters
@@ -157,7 +157,13 @@ class Enabling:
                 else:
                     openings.append(write)
             is_shut = gate.admits(0) is False or not shutters.isdisjoint(starters)
-            if is_shut and len({write.body for write in openings}) == 1:
+            # That one of a group has counted itself in says nothing of the other members.
+            is_counted = any(write.value is NO_VALUE for write in openings)
+            has_several = self.wait.kind == "group" and (
+                is_counted or any(go.event.block.loop for go in starts)
+            )
+            is_for_all = not has_several or (is_counted and gate.admits(0))
+            if is_shut and is_for_all and len({write.body for write in openings}) == 1:
                 yield self._holds_of(openings), not shutters.isdisjoint(waiters - starters)
 
     def _holds_of(self, writes: Iterable[Access | Write]) -> set[Op]:

@@ -250,9 +250,10 @@ def _is_another_callers_work(
     edges = (*(go for go in first.started_by if go.invocation.indirect), *standoff.route.edges[:1])
     run = next((edge.callee.body for edge in edges if is_callback(edge)), None)
     own = (call for body in holder.unit.bodies for call in body.calls)
-    on_group = (c for c in own if group and any(arg.path[:1] == group[:1] for arg in c.args))
+    on_group = [c for c in own if group and any(arg.path[:1] == group[:1] for arg in c.args)]
+    starters = [target.body for call in on_group for target in analysis.identity.targets(call)]
     given = [arg for call in (route.edges[0].call, *on_group) for arg in call.args]
-    for body in (inner for below in route.bodies[1:] for inner in below.unit.bodies):
+    for body in (inner for below in (*route.bodies[1:], *starters) for inner in below.unit.bodies):
         args = (arg for call in body.calls for arg in (*call.args, call.callee) if arg)
         given += (arg for arg in args if not _is_passed_in(body, arg))
     tokens = {token for arg in given for token in values.tokens(arg.source)}

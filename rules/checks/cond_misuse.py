@@ -143,7 +143,8 @@ def _is_unchecked(analysis: Analysis, frame: Frame, wait: Event) -> bool:
     comes_again = analysis.effects.control(frame.body).leads_to(wait.op, wait.op)
     if wait.block.loop or comes_again or not wait.block.tests:
         return False
-    if any(edge.event.block.loop or edge.caller.body is frame.body for edge in frame.callers):
+    is_recursive = any(edge.caller.body is frame.body for edge in frame.callers_past_forwarders())
+    if is_recursive or any(edge.event.block.loop for edge in frame.callers):
         return False
     later = (op for block in frame.body.blocks for op in block.ops if op.line > wait.op.line)
     ruled_out = {event.op for event in frame.flow.events} - {event.op for event in frame.events}

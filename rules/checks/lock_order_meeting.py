@@ -14,6 +14,7 @@ from rules.concurrency.ownership import OWNED
 from rules.concurrency.signal_ends import SIGNAL_NAMES
 from rules.concurrency.slots import are_apart, keeper_of, makes_its_entries
 from rules.ir.ops import Assign, Body, Call, LockOp, Op, Path, communications
+from rules.locksets.call_graph import Frame
 from rules.locksets.lock_order import Site
 from rules.locksets.reach import Route
 from rules.pointers.identity import class_name, returned_values
@@ -50,15 +51,20 @@ def against_site(analysis: Analysis, site: Site) -> list[Citation]:
 
 def _locks_what_is_being_made(analysis: Analysis, site: Site, route: Route) -> bool:
     """Only the constructor of the inner lock's object gets here, so nobody else holds that lock."""
-    frame, to_caller, lock = site.frame, analysis.identity.to_caller, lock_taken(route)
+    lock = lock_taken(route)
     for edge in reversed(route.edges):
-        lock = lock and to_caller(lock, edge.invocation)
-    stops = [(frame.body, lock, site.event.op)]
-    if lock and frame.bound and frame.callers and not frame.started_by:  # It has the callback.
-        stops = [(e.caller.body, to_caller(lock, e.invocation), e.call) for e in frame.callers]
+        lock = lock and analysis.identity.to_caller(lock, edge.invocation)
+    return _is_of_a_new_object(analysis, site.frame, lock, site.event.op, CALLS_TO_A_CONSTRUCTOR)
+
+
+def _is_of_a_new_object(analysis: Analysis, frame: Frame, lock: Path, at: Op, depth: int) -> bool:
+    """A frame that is given a callback has only the callers that give it that one."""
+    if not (lock and depth and frame.bound and frame.callers) or frame.started_by:
+        return _is_being_made(analysis, frame.body, analysis.types.holder_of(lock), at, depth)
+    given = ((edge, analysis.identity.to_caller(lock, edge.invocation)) for edge in frame.callers)
     return all(
-        _is_being_made(analysis, body, analysis.types.holder_of(path), at, CALLS_TO_A_CONSTRUCTOR)
-        for body, path, at in stops
+        _is_of_a_new_object(analysis, edge.caller, outer, edge.call, depth - 1)
+        for edge, outer in given
     )
 
 

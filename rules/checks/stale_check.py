@@ -58,7 +58,9 @@ the same gap.""",
     limits="""The later hold must write the very field that the earlier one read, or use an entry
 of it that others remove, without looking at it first. Nothing is reported under an outer lock, or
 when one goroutine does all the writing. Filling a cache twice with a plain value is a note, and so
-is a check that lies a long workflow before its action. `Load` and then `Store` on a `sync.Map` is
+is a check that lies a long workflow before its action. So is a gap behind a semaphore or a
+compare-and-swap, and a write that first compares a version.
+`Load` and then `Store` on a `sync.Map` is
 reported when the value has a lock in it. So is a send with no lock, after a test of the flag that
 is set when its channel is closed, unless the senders recover, count themselves or are
 waited for. A hold that tests nothing is also reported if an earlier one found the object open, and
