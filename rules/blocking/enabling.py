@@ -147,7 +147,8 @@ class Enabling:
         """
         waiters, stops = set(self.route.bodies), stops_of(self.route)
         starters = {go.caller.body for go in starts}
-        for gate in (gate for body, event in stops for gate in gates_before(body, event.block)):
+        control = self.effects.control
+        for gate in (g for body, event in stops for g in gates_before(control(body), event.block)):
             shutters, openings = set(), list[Write]()
             counting_away = waiters if gate.admits(0) is False else starters
             for write in self.registries.assignments(gate.path[-1]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rules.concurrency.flags import Flags, atomic_call
 from rules.ir.constants import compare
-from rules.ir.control_flow import is_deferred
+from rules.ir.control_flow import ControlFlow, is_deferred
 from rules.ir.ops import (
     Block,
     Body,
@@ -69,14 +69,17 @@ class Setting(NamedTuple):
         return self.path[-1].removesuffix(_CLOSED)
 
 
-def gates_before(body: Body, block: Block) -> Iterator[Gate]:
+def gates_before(control: ControlFlow, block: Block) -> Iterator[Gate]:
+    body = control.body
     for test, truth in block.tests:
         read = test.uses[-1] if test.uses else ""
         load = atomic_call(read, "Load")
         path = load.args[0].path if load else read.path if type(read) is MemoryOp else ()
         key = test.key or (_case_around(body, test, block) if path else "")
         subject, sign, constant = body.unit.comparisons.get(key, (test.key, "", None))
-        if path and subject and not subject.startswith("( ") and isinstance(read, Op):
+        if not (path and isinstance(read, Op)) or subject.startswith("( "):
+            continue
+        if control.requires(block, test, truth) if test.key else sign:
             yield Gate(read, path, truth, (sign, constant) if sign else None)
 
 
@@ -110,7 +113,8 @@ class Gates:
         """A caller on the route has given a field a value that a callee then turns back at."""
         stops = stops_of(route)
         for depth, (body, event) in enumerate(stops[1:], 1):
-            for gate in (*gates_before(body, event.block), *self._found_open(body, event)):
+            tested = gates_before(self._effects.control(body), event.block)
+            for gate in (*tested, *self._found_open(body, event)):
                 if gate.path[-1][0] == "[" or self._stores_before(body, gate.read, gate.path[-1]):
                     continue
                 if found := self._shut_above(gate, route, stops[:depth]):
@@ -126,7 +130,8 @@ class Gates:
     def _found_open(self, body: Body, event: Event) -> Iterator[Gate]:
         """The channels that have been polled on the way, by a `select` or by a helper."""
         control = self._effects.control(body)
-        for test in (test for test, is_closed in event.block.tests if not is_closed):
+        failed = (test for test, truth in event.block.tests if not truth)
+        for test in (test for test in failed if control.requires(event.block, test, False)):
             if polled := self._flags.polled(control.place[test][0], test.key):
                 call, _, channel = polled
                 if call.args and call.args[0].path and channel.path[1:]:
@@ -182,7 +187,7 @@ class Gates:
 
     def _seen(self, body: Body, event: Event) -> list[Setting]:
         """Only what is read under the lock stays as it is."""
-        gates = gates_before(body, event.block)
+        gates = gates_before(self._effects.control(body), event.block)
         steady = (gate for gate in gates if self._flags.is_locked(body, gate.read))
         return [Setting(gate.read, gate.path, gate.value) for gate in steady]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from functools import cached_property
 
-from rules.ir.ops import Assign, Block, Body, ChannelOp, Op, Select
+from rules.ir.ops import Assign, Block, Body, ChannelOp, Op, Select, Test
 
 
 def is_deferred(op: Op) -> bool:
@@ -69,6 +69,15 @@ class ControlFlow:
         if blocked is end:
             return before < after
         return all(block.index for block in self.blocks_before(end, blocked)) and bool(end.index)
+
+    def requires(self, block: Block, test: Test, truth: bool) -> bool:
+        """Every path to the block has had this outcome, which neither operand of `||` can say."""
+        if test not in self.place:
+            return False
+        fork, _ = self.place[test]
+        around = {block, *self.blocks_before(block, fork)}
+        others = (target for target, _, outcome in fork.exits if outcome != truth)
+        return self.body.blocks[0] not in around and around.isdisjoint(others)
 
     def last_given(self, variable: str, at: Op) -> str:
         """The root that a variable surely stands for at an operation, or else the variable."""
