@@ -25,8 +25,8 @@ from rules.verdicts import Ground
 Stop = tuple[Body, Op, Block]
 
 
-class Gate(NamedTuple):
-    """A test of a field, and how it must come out."""
+class SpeltGate(NamedTuple):
+    """A test of a field as its source spells it, so that two functions' are equal."""
 
     field: str
     words: tuple[str, ...]
@@ -68,14 +68,14 @@ class Protocols:
         if others and self._precedes_serving(stops[0]) and all(map(self._is_served, others)):
             yield grounds.DURING_START
 
-    def _claims(self, stop: Stop, cls: str) -> Iterator[Gate]:
+    def _claims(self, stop: Stop, cls: str) -> Iterator[SpeltGate]:
         """The gates that it has passed and then shut, in one hold, on every way to the stop."""
         body, op, _ = stop
         control = self._effects.control
         return (gate for gate, by in self._shut(body, cls) if control(body).always_passes(by, op))
 
-    def _gates_shut(self, body: Body, cls: str) -> list[tuple[Gate, MemoryOp]]:
-        flow, found = self._effects.flows[body], list[tuple[Gate, MemoryOp]]()
+    def _gates_shut(self, body: Body, cls: str) -> list[tuple[SpeltGate, MemoryOp]]:
+        flow, found = self._effects.flows[body], list[tuple[SpeltGate, MemoryOp]]()
         holds = {event.op: event.holding(cls) for event in flow.events} if flow.acquires else {}
         for event in flow.events if holds else ():
             write, hold = event.op, holds[event.op]
@@ -148,11 +148,11 @@ def sets_a_state(op: MemoryOp) -> bool:
     return op.value is not None and not op.value.path and op.value.constant is not None
 
 
-def _gates(block: Block) -> Iterator[tuple[Gate, MemoryOp]]:
+def _gates(block: Block) -> Iterator[tuple[SpeltGate, MemoryOp]]:
     for test, truth in block.tests:
         for read in (use for use in test.uses if type(use) is MemoryOp):
             words = tuple(word for word in test.key.split() if word != read.path[0])
-            yield Gate(read.path[-1], words, truth), read
+            yield SpeltGate(read.path[-1], words, truth), read
 
 
 def are_elected(access: Access, chain: Chain, rivals: list[Access]) -> bool:
