@@ -12,7 +12,7 @@ from functools import cached_property
 
 from rules.blocking.signals import Signal, only_cancels
 from rules.blocking.waits import Wait
-from rules.concurrency.gates import constant_of, gates_before, stops_of
+from rules.concurrency.gates import constant_of, gates_before
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
 from rules.ir.builder import NO_VALUE
@@ -145,7 +145,7 @@ class Enabling:
 
         A gate is shut from birth, or by whoever starts the goroutine that will open it.
         """
-        waiters, stops = set(self.route.bodies), stops_of(self.route)
+        waiters, stops = set(self.route.bodies), self.route.stops
         starters = {go.caller.body for go in starts}
         control = self.effects.control
         for gate in (g for body, event in stops for g in gates_before(control(body), event.block)):

@@ -8,6 +8,7 @@ from rules.checks import stale_check, unguarded_access, wording, write_under_rea
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
+from rules.checks.stale_check_text import CHECK_AGAIN
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Test, Unit
 from rules.locksets.state import Event
 from rules.pointers.identity import source_name
@@ -176,7 +177,7 @@ def _parted_from_its_test(analysis: Analysis, old: Holding, new: Regions, cls: s
                 "split",
                 body,
                 fault.line,
-                Hazard(headline, told.detail, stale_check.CHECK_AGAIN, [*told.trace]),
+                Hazard(headline, told.detail, CHECK_AGAIN, [*told.trace]),
             )
 
 

@@ -92,10 +92,6 @@ def _case_around(body: Body, switch: Test, block: Block) -> str:
     return keys[0] if len(keys) == 1 else ""
 
 
-def stops_of(route: Route) -> list[tuple[Body, Event]]:
-    return [*((e.caller.body, e.event) for e in route.edges), (route.frame.body, route.event)]
-
-
 def constant_of(stored: Value | None) -> Constant:
     if stored is None or stored.unread:
         return None
@@ -111,7 +107,7 @@ class Gates:
 
     def shut_on(self, route: Route) -> tuple[Body, Setting] | None:
         """A caller on the route has given a field a value that a callee then turns back at."""
-        stops = stops_of(route)
+        stops = route.stops
         for depth, (body, event) in enumerate(stops[1:], 1):
             tested = gates_before(self._effects.control(body), event.block)
             for gate in (*tested, *self._found_open(body, event)):

@@ -55,6 +55,11 @@ class Route(Struct, frozen=True, gc=False):
         return [*(edge.caller.body for edge in self.edges), self.frame.body]
 
     @property
+    def stops(self) -> list[tuple[Body, Event]]:
+        """Each function, with the event by which the route goes on from it."""
+        return [*((e.caller.body, e.event) for e in self.edges), (self.frame.body, self.event)]
+
+    @property
     def first(self) -> tuple[Frame, Event]:
         if self.edges:
             return self.edges[0].caller, self.edges[0].event
