@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rules.checks.analysis import Analysis
 from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Assign, Body, Call, LockOp, MemoryOp, Op, Path, Test, Value
+from rules.ir.ops import Body, Call, LockOp, MemoryOp, Op, Path, Test
 from rules.locksets.state import Event, Flow
 from rules.pointers.identity import is_field
 from rules.races.accesses import Access
@@ -168,7 +168,7 @@ def in_sync_map(analysis: Analysis, flow: Flow) -> Iterator[Gap]:
         if len(store.args) < 3 or not events or any(analysis.entry.may[f] for f in frames):
             continue
         the_map, _, value = store.args
-        value = _last_given(analysis, body, value, store)
+        value = analysis.effects.control(body).sure_value(value.variable, store) or value
         has_state = types.is_lock(value.type) or types.lock_inside(pointee(value.type))
         if (
             events[0].holds
@@ -194,10 +194,3 @@ def _maps_loaded(analysis: Analysis, body: Body, call: Call) -> Iterator[Path]:
         inner = analysis.identity.work(helper.target.body)
         if [other.name for other in inner] == ["sync:Map.Load"] and inner[0].args[0].path:
             yield analysis.identity.to_caller(inner[0].args[0].path, helper)
-
-
-def _last_given(analysis: Analysis, body: Body, value: Value, use: Op) -> Value:
-    """What a variable was assigned just before its use, with no branch in between."""
-    block, position = analysis.effects.control(body).place[use]
-    earlier = (op for op in reversed(block.ops[:position]) if type(op) is Assign)
-    return next((op.value for op in earlier if op.variable == value.variable), value)

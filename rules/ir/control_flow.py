@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from functools import cached_property
 
-from rules.ir.ops import Assign, Block, Body, ChannelOp, Op, Select, Test
+from rules.ir.ops import Assign, Block, Body, ChannelOp, Op, Select, Test, Value
 
 
 def is_deferred(op: Op) -> bool:
@@ -79,15 +79,48 @@ class ControlFlow:
         others = (target for target, _, outcome in fork.exits if outcome != truth)
         return self.body.blocks[0] not in around and around.isdisjoint(others)
 
+    def reaching(self, variable: str, at: Op) -> list[Assign | None]:
+        """The assignments whose value a variable can have at an operation, the nearest first.
+
+        None stands for the value that it had when the function began.
+        """
+        assigns = self._assignments.get(variable)
+        if not assigns or at not in self.place:
+            return [None]
+        start, position = self.place[at]
+        if earlier := [op for op in assigns.get(start, ()) if self.place[op][1] < position]:
+            return [earlier[-1]]
+        found: list[Assign | None] = [] if start.index else [None]
+        pending, seen = [start], set()
+        for block in pending:
+            for source in self.predecessors[block.index]:
+                if source in seen:
+                    continue
+                seen.add(source)
+                if source in assigns:
+                    found.append(assigns[source][-1])
+                elif source is not start:
+                    pending.append(source)
+                    found += () if source.index else (None,)
+        return found
+
+    @cached_property
+    def _assignments(self) -> dict[str, dict[Block, list[Assign]]]:
+        found: dict[str, dict[Block, list[Assign]]] = {}
+        for op, (block, _) in self.place.items():
+            if type(op) is Assign and op.rebinds:
+                found.setdefault(op.variable, {}).setdefault(block, []).append(op)
+        return found
+
+    def sure_value(self, variable: str, at: Op) -> Value | None:
+        """What a variable was given, if only one assignment reaches the operation."""
+        reaching = self.reaching(variable, at)
+        return reaching[0].value if len(reaching) == 1 and reaching[0] else None
+
     def last_given(self, variable: str, at: Op) -> str:
         """The root that a variable surely stands for at an operation, or else the variable."""
-        assigns = [op for op in self.body.ops() if type(op) is Assign and op.variable == variable]
-        sure = [op for op in assigns if self.always_passes(op, at)][-1:]
-        for last in (op for op in sure if len(op.value.path) == 1):
-            later = set(self.between(last, [at, last])).intersection(assigns)
-            if not any(at in self.between(other, [last]) for other in later):
-                return last.value.path[0]
-        return variable
+        value = self.sure_value(variable, at)
+        return value.path[0] if value and len(value.path) == 1 else variable
 
     def between(
         self, first: Op, barriers: Container[Op], ruled_out: Container[tuple[str, bool]] = ()

@@ -7,7 +7,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Test, Uses
+from rules.ir.ops import Body, Call, MemoryOp, Op, Test, Uses
 from rules.locksets.effects import Effects
 from rules.locksets.state import Event, Flow
 from rules.pointers.forwarders import is_forwarder
@@ -64,7 +64,6 @@ class Sections:
         self._unlocked = cache(self._accesses_without_own_lock)
         self._callees = cache(self._only_callees)
         self._by_op = cache(self._accesses_by_op)
-        self._assignments = cache(_assignments)
         self._near_locks = {body for body, flow in effects.flows.items() if flow.acquires}
         for _ in range(_DEEPEST_CALL):
             near = [f for body in self._near_locks for f in self._identity.forwarders.fronts(body)]
@@ -154,19 +153,11 @@ class Sections:
             if not isinstance(use, str):
                 found.add(use)
                 continue
-            for assign in self._reaching(body, use, user):
-                if assign not in seen:
+            for assign in self._effects.control(body).reaching(use, user):
+                if assign and assign not in seen:
                     seen.add(assign)
                     pending += ((inner, assign) for inner in assign.uses)
         return found
-
-    def _reaching(self, body: Body, variable: str, user: Op) -> list[Assign]:
-        """The last assignment, and the one before it if some path goes round the last."""
-        assignments = self._assignments(body).get(variable, ())
-        earlier = [a for a in assignments if a.line <= user.line and a is not user][-2:]
-        control = self._effects.control(body)
-        is_sure = earlier[1:] and user in control.place and control.always_passes(earlier[1], user)
-        return earlier[1:] if is_sure else earlier
 
     def answers_with(self, read: Access) -> bool:
         """Whether what a function read goes into its result, or decides which one it gives."""
@@ -188,11 +179,3 @@ class Sections:
         """What the tests among `ops` look at."""
         tests = (op for op in ops if type(op) is Test)
         return {o for test in tests for o in self.origins(flow.body, test.uses, test)}
-
-
-def _assignments(body: Body) -> dict[str, list[Assign]]:
-    found: dict[str, list[Assign]] = {}
-    for op in (op for block in body.blocks for op in block.ops if type(op) is Assign):
-        if op.rebinds:
-            found.setdefault(op.variable, []).append(op)
-    return found
