@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from rules.ir.constants import compare
-from rules.ir.ops import Alias, Assign, Body, Call, Constant, LockOp, MemoryOp, Op, Value
+from rules.concurrency.facts import (
+    Facts,
+    Known,
+    forget,
+    of_condition,
+    of_value,
+    passed,
+    shown_by,
+    variable_in,
+)
+from rules.ir.ops import Alias, Assign, Body, Call, Constant, LockOp, MemoryOp, Op
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
 from rules.thresholds import CALLERS_ASKED_FOR_FACTS, WAYS_TOLD_APART
 
-Known = frozenset[tuple[str, Constant]]
-Facts = dict[str, Constant]
-"""By variable: a constant, or True for "not nil" and False for nil."""
 _NOTHING: Known = frozenset()
 
 
@@ -42,12 +48,12 @@ class Feasibility:
         is_open = body.is_exported or body.parent or body in self._graph.escapes
         if is_open or not depth or not 0 < len(edges) <= WAYS_TOLD_APART:
             return _NOTHING
-        passed = []
+        given = []
         for edge in edges.values():
             caller = edge.caller.body
             facts = self._at(caller, edge.call, self._on_entry(caller, depth - 1))
-            passed += [] if facts is None else [_passed_along(edge, facts)]
-        return frozenset.intersection(*passed) if passed else _NOTHING
+            given += [] if facts is None else [_passed_along(edge, facts)]
+        return frozenset.intersection(*given) if given else _NOTHING
 
     def _at(self, body: Body, op: Op, known: Known, depth: int = 1) -> Facts | None:
         if op not in self._control(body).place:
@@ -59,17 +65,16 @@ class Feasibility:
     def _facts_by_block(self, body: Body, known: Known, depth: int) -> list[Facts | None]:
         """What every path to each block knows. None where no path leads."""
         found: list[Facts | None] = [None] * len(body.blocks)
-        found[0] = {name: value for name, value in known if name not in self._unsteady(body)}
+        found[0] = self._steady(body, dict(known))
         pending = {0}
         while pending:
             pending.remove(index := min(pending))
             block = body.blocks[index]
             facts = self._after(body, block.ops, found[block.index] or {}, depth)
             for target, key, truth in block.exits:
-                if self._value_of(body, key, facts) is (not truth):
+                if of_condition(body, key, facts) is (not truth):
                     continue
-                is_variable = key and " " not in key and key not in self._unsteady(body)
-                arriving = {**facts, key: truth} if is_variable else facts
+                arriving = facts | self._steady(body, shown_by(body, key, truth)) if key else facts
                 before = found[target.index]
                 if before is None or not before.items() <= arriving.items():
                     shared = before.items() & arriving.items() if before is not None else arriving
@@ -77,20 +82,20 @@ class Feasibility:
                     pending.add(target.index)
         return found
 
-    def _value_of(self, body: Body, key: str, facts: Facts) -> Constant:
-        if key not in body.unit.comparisons:
-            return facts.get(key)
-        name, sign, constant = body.unit.comparisons[key]
-        return compare(facts.get(name), sign, constant)
+    def _steady(self, body: Body, facts: Facts) -> Facts:
+        unsteady = self._unsteady(body)
+        return {
+            topic: value for topic, value in facts.items() if variable_in(topic) not in unsteady
+        }
 
     def _after(self, body: Body, ops: list[Op], facts: Facts, depth: int) -> Facts:
         facts, unsteady = dict(facts), self._unsteady(body)
         for op in ops:
             if type(op) is Assign:
-                value = _fact(op.value, facts)
-                if type(truth := self._value_of(body, op.condition, facts)) is bool:
+                value = of_value(op.value, facts)
+                if type(truth := of_condition(body, op.condition, facts)) is bool:
                     value = truth != op.is_negated
-                facts.pop(op.variable, None)
+                forget(op.variable, facts)
                 if value is not None and op.variable not in unsteady:
                     facts[op.variable] = value
             elif type(op) is Alias:
@@ -109,12 +114,12 @@ class Feasibility:
         callee = self._effects.values.bodies.get(call.name) if call.dispatch == "static" else None
         if callee is None or len(callee.result_types) != 1:
             return None
-        known = _passed(callee, callee.params, call, facts)
+        known = passed(callee, callee.params, call, facts)
         is_maker = callee.result_types[0].kind == "pointer" and bool(callee.unit.made)
         if not (is_maker or any(key in dict(known) for _, key, _ in callee.blocks[0].exits)):
             return None  # It makes no object, and does not begin by testing what it is given.
         ends = ((end, self._at(callee, end, known, 0)) for end in callee.returns)
-        results = {_fact(end.values[0], at) for end, at in ends if at is not None and end.values}
+        results = {of_value(end.values[0], at) for end, at in ends if at is not None and end.values}
         return results.pop() if len(results) == 1 else None
 
     def _changed_unseen(self, body: Body) -> set[str]:
@@ -125,19 +130,7 @@ class Feasibility:
         return addressed | captured | self._effects.assigned_by_closures(body)
 
 
-def _fact(value: Value, facts: Facts) -> Constant:
-    if isinstance(value.constant, int | str) and not value.path:
-        return value.constant
-    return facts.get(value.variable) if value.truth is None or value.unread else value.truth
-
-
 def _passed_along(edge: Edge, facts: Facts) -> Known:
     callee, invocation = edge.callee.body, edge.invocation
     params = [] if invocation.indirect else callee.params[invocation.target.bound :]
-    return _passed(callee, params, edge.call, facts)
-
-
-def _passed(callee: Body, params: list[str], call: Call, facts: Facts) -> Known:
-    fixed = params[:-1] if callee.variadic else params
-    pairs = ((name, _fact(arg, facts)) for name, arg in zip(fixed, call.args, strict=False))
-    return frozenset((name, value) for name, value in pairs if value is not None)
+    return passed(callee, params, edge.call, facts)

@@ -93,9 +93,17 @@ class AssignmentBinder(CallBinder, ABC):
             return
         is_named = isinstance(right, go.Literal | go.Name | go.Selector)
         if type(constant := self.constant(right) if is_named else None) in (int, str):
-            self.unit.comparisons[key] = expression_key(left), sign, constant
+            self.unit.comparisons[key] = expression_key(self._with_plain_mask(left)), sign, constant
         elif are_variables(left, right):
             self.unit.comparisons[key] = expression_key(go.Binary("-", left, right)), sign, 0
+
+    def _with_plain_mask(self, expr: go.Expr) -> go.Expr:
+        """`flags & 2` for `flags & persist`."""
+        match expr:
+            case go.Binary("&", go.Local() as flags, go.Name() | go.Selector() as mask):
+                if type(bits := self.constant(mask)) is int:
+                    return go.Binary("&", flags, go.Literal(bits))
+        return expr
 
     def constant(self, expr: go.Expr) -> Constant:
         if isinstance(expr, go.Call):

@@ -36,7 +36,7 @@ _TRUTHS: dict[object, Value] = {
     False: Value(BASIC, constant=False, truth=False),
 }
 _WAKE_UPS = ("sync:Cond.Broadcast", "sync:Cond.Signal")
-_ARITHMETIC = frozenset({"+", "-", "*", "/", "<<"})
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "<<", "&", "|"})
 
 
 class ExpressionBinder(Builder, ABC):

@@ -179,6 +179,9 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
         count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
         uses = self.take_uses()
         before, first_call = self.block, len(self.body.calls)
+        # A turn shows that the list is not nil, so it takes none for a caller that passes nil.
+        is_given_list = shape in ("slice", "map") and over.variable in self.body.params
+        is_given_list &= over.variable not in self.unit.reassigned
         with self._looping(loop, count) as breakable:
             if shape == "chan":
                 self.emit(ChannelOp(loop.line, "receive", over, spell(loop.over)))
@@ -186,7 +189,7 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
                 self.read_elements(over, loop.line)
             uses += self.take_uses()
             body = new_block()
-            self.link(body)
+            self.link(body, over.variable if is_given_list else "")
             self.link(breakable.after)
             self.enter(body)
             for target, value in zip(loop.targets, self._iterated(loop, over), strict=False):

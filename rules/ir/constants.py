@@ -15,6 +15,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "-": operator.sub,
     "*": operator.mul,
 }
+_BITWISE: dict[str, Callable[[int, int], int]] = {"&": operator.and_, "|": operator.or_}
 _ORDERS: dict[str, Callable[[Any, Any], object]] = {
     "==": operator.eq,
     "<": operator.lt,
@@ -37,6 +38,8 @@ def fold(sign: str, left: Constant, right: Constant) -> Constant:
         return _storable(_ARITHMETIC[sign](a, b))
     if sign == "/" and b:
         return _storable(int(a / b) if isinstance(a, int) and isinstance(b, int) else a / b)
+    if sign in _BITWISE and isinstance(a, int) and isinstance(b, int):
+        return _storable(_BITWISE[sign](a, b))
     if sign == "<<" and 0 <= b < 64:
         return _storable(int(a) << int(b))
     return None

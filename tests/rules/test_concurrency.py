@@ -173,6 +173,71 @@ func (k *Kiln) Load(pot *int) {
 	defer k.mu.Unlock()
 	k.note(pot)
 }"""),
+    "feasibility: a value that the caller has turned away": ("infeasible", STOKE + HEAT, """
+func (k *Kiln) label(name string) {
+	if name == "" {
+		println(k.Heat())
+	}
+}
+func (k *Kiln) Load(name string) {
+	if name == "" {
+		return
+	}
++	name = name[1:]
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.label(name)
+}"""),
+    "feasibility: a bit that is not set": ("infeasible", STOKE + HEAT, """
+const vent, damp, loud = 1, 2, 4
+func (k *Kiln) report(mode int) {
+	if mode&loud != 0 {
+		println(k.Heat())
+	}
+}
+func (k *Kiln) Cool() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+-	k.report(vent | damp)
++	k.report(vent | loud)
+}"""),
+    "feasibility: a loop over a nil slice": ("infeasible", STOKE + HEAT, """
+func (k *Kiln) report(pots []string) {
+	for _, pot := range pots {
+		println(pot, k.Heat())
+	}
+}
+func (k *Kiln) Cool(pots []string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+-	k.report(nil)
++	k.report(pots)
+}"""),
+    "feasibility: no variadic argument": ("infeasible", STOKE + HEAT, """
+func (k *Kiln) report(title string, pots ...string) {
+	if len(pots) > 0 {
+		println(title, k.Heat())
+	}
+}
+func (k *Kiln) Cool() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+-	k.report("cool")
++	k.report("cool", "vase")
+}"""),
+    "feasibility: one call's results fill the list": ("infeasible", STOKE + HEAT, """
+func titled() (string, string) { return "cool", "vase" }
+func (k *Kiln) report(title string, pots ...string) {
+	for range pots {
+		println(title, k.Heat())
+	}
+}
+func (k *Kiln) Cool(title string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+-	k.report(title)
++	k.report(titled())
+}"""),
     "life cycle: it ends the goroutines": ("during-teardown", STOKE + HEAT, """
 func (k *Kiln) Finish() int {
 -	close(k.done)

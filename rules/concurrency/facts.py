@@ -1,0 +1,71 @@
+"""What is known of a function's variables at one point, and what a test or a call adds to it.
+
+A variable's name gives its constant, or True for "not nil" and False for nil. A comparison, spelt
+as its subject, sign and constant, gives how it came out.
+"""
+
+from __future__ import annotations
+
+from rules.ir.constants import compare, fold
+from rules.ir.ops import Body, Call, Constant, Value
+
+Comparison = tuple[str, str, Constant]
+Facts = dict[str | Comparison, Constant]
+Known = frozenset[tuple[str | Comparison, Constant]]
+
+
+def of_value(value: Value, facts: Facts) -> Constant:
+    if isinstance(value.constant, int | str) and not value.path:
+        return value.constant
+    return facts.get(value.variable) if value.truth is None or value.unread else value.truth
+
+
+def of_condition(body: Body, key: str, facts: Facts) -> Constant:
+    if (comparison := body.unit.comparisons.get(key)) is None:
+        return facts.get(key)
+    subject, sign, constant = comparison
+    outcome = compare(_of_subject(subject, facts), sign, constant)
+    return facts.get(comparison) if outcome is None else outcome
+
+
+def _of_subject(subject: str, facts: Facts) -> Constant:
+    match subject.split():
+        case ["len", "(", name, ")"]:
+            return 0 if facts.get(name) is False else None
+        case ["(", name, "&", mask, ")"] if mask[1:].isdigit():
+            return fold("&", facts.get(name), int(mask[1:]))
+    return facts.get(subject)
+
+
+def shown_by(body: Body, key: str, truth: bool) -> Facts:
+    """What the outcome of a test says about one variable."""
+    subject, sign, constant = comparison = body.unit.comparisons.get(key, (key, "", None))
+    if not subject or " " in subject:
+        return {}
+    if not sign:
+        return {key: truth}
+    return {subject: constant} if sign == "==" and truth else {comparison: truth}
+
+
+def variable_in(topic: str | Comparison) -> str:
+    return topic if isinstance(topic, str) else topic[0]
+
+
+def forget(variable: str, facts: Facts) -> None:
+    for topic in [topic for topic in facts if variable_in(topic) == variable]:
+        del facts[topic]
+
+
+def passed(callee: Body, params: list[str], call: Call, facts: Facts) -> Known:
+    """The facts about a call's arguments, as facts about the callee's parameters."""
+    fixed, found = params[:-1] if callee.variadic else params, dict[str | Comparison, Constant]()
+    comparisons = [topic for topic in facts if not isinstance(topic, str)]
+    for name, arg in zip(fixed, call.args, strict=False):
+        found[name] = of_value(arg, facts)
+        for topic in (topic for topic in comparisons if topic[0] == arg.variable):
+            found[name, topic[1], topic[2]] = facts[topic]
+    # One call's several results can fill the list, as in `log(describe())`.
+    may_spread = len(call.args) == 1 + call.has_receiver and call.args[-1].variable[:1] == "%"
+    if callee.variadic and params and len(call.args) == len(fixed) and not may_spread:
+        found[params[-1]] = False
+    return frozenset((topic, value) for topic, value in found.items() if value is not None)
