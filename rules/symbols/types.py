@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from rules.catalog import Catalog
-from rules.symbols.program import Program
-from rules.syntax.nodes import UNKNOWN, Call, Expr, Field, Name, Selector, Type, Unary
+from rules.symbols.program import Program, Source
+from rules.syntax.nodes import UNKNOWN, Call, Expr, Field, Global, Name, Selector, Type, Unary
 
 LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryRLock"})
 _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
@@ -138,7 +138,19 @@ class Types:
             return self.field_type(name)
         variable, source = self.program.globals[name]
         written = variable.type or _type_spelt_by(variable.value)
-        return self.program.resolve(written, source) if written else UNKNOWN
+        return self.program.resolve(written, source) if written else self._made(variable, source)
+
+    def _made(self, variable: Global, source: Source) -> Type:
+        """The type that one of the tree's functions gives it, as in `var mu = newLock()`."""
+        match variable.value:
+            case Call(Name(name)):
+                maker = self.program.declared(name, source)
+            case Call(Selector(Name(package), name)):
+                maker = f"{source.imports.get(package)}:{name}"
+            case _:
+                return UNKNOWN
+        results = self.signature(maker).args if maker in self.program.functions else ()
+        return results[0] if len(results) == 1 and results[0].kind != "param" else UNKNOWN
 
     def _member(self, type_: Type, name: str) -> Member | None:
         level: list[tuple[Type, tuple[str, ...]]] = [(type_, ())]
