@@ -60,6 +60,7 @@ INCIDENTAL_LOCK = G("incidental-lock", "statistic", "note", "`{lock}` covers the
 OTHER_STORAGE = G("other-storage", "statistic", "note", "The writes may go to another object of this type.")
 JUST_MADE = G("just-made", "convention", "note", "The object seems to be new, and out of others' reach so far.")
 NEVER_USED = G("never-used", "convention", "note", "The original is new, so its lock has never been used.")
+WAIVED_FOR_VET = G("waived-for-vet", "convention", "note", "A `nolint` comment turns off the same check in go vet.")
 IDLE_COPY = G("idle-copy", "statistic", "warning", "Nothing is seen to use the copy's lock.", only_if_new=True)
 NO_CALLER = G("no-caller", "statistic", "warning", "Nothing in the tree calls it.", only_if_new=True)
 PEEK = G("peek", "convention", "note", "The nil check only spares taking the lock.")

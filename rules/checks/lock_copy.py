@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
@@ -33,9 +34,11 @@ that was held at that moment stays held for ever in the copy.""",
     limits="""Of the types in dependencies, only those in the catalog are known to contain a lock.
 Copying a new value, or a package variable that is only ever copied, is a note. So is a copy whose
 lock nothing uses, such as a snapshot for an encoder, unless a change adds it to an older
-function.""",
+function. A copy under `//nolint:govet` or `//nolint:copylocks` is a note too, since its author has
+already dismissed the same warning from `go vet`.""",
 )
 
+_WAIVER = re.compile(r"nolint: ?(?:[\w-]+, ?)*(?:govet|vet|copylocks)(?![\w-])")
 _HOW = {
     "receiver": "is a value receiver, so each call copies",
     "parameter": "is passed by value, which copies",
@@ -78,6 +81,10 @@ def _objections(
         yield grounds.NEVER_USED.at(body, copy.line)
     elif _leaves_its_lock_alone(analysis, body, copy):
         yield grounds.IDLE_COPY.at(body, copy.line)
+    for comment in body.unit.source.file.comments:
+        first, last = comment.covers
+        if first <= copy.line <= last and any(map(_WAIVER.match, comment.lines)):
+            yield grounds.WAIVED_FOR_VET.at(body, comment.line)
 
 
 def _leaves_its_lock_alone(analysis: Analysis, body: Body, copy: Copy) -> bool:
