@@ -19,6 +19,7 @@ from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
+from rules.concurrency.ownership import OWNED
 from rules.ir.ops import Body, Call
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
@@ -58,17 +59,17 @@ func (s *Store) Refresh(url string) {
 }""",
     limits="""A comment needs a victim: a function that needs the lock, does no slow work under it,
 and does not want the wait's result. Without one the lock is there to serialise that work, and the
-finding is a note. So is a short wait, a send into a channel with room or to a goroutine that keeps
-receiving, and a wait for a goroutine that has been told to stop. A deadlock that needs a buffer to
-fill up first is a note too, unless the buffer has one slot and every call sends. So is one whose
-wait lies in just one of an interface's several implementations, or beyond a third object. If no
-function takes the lock just to return a value, only a retry, a poll, a sleep of known length or a
-wait that every call makes draws a comment. A scan comments only on the plainest cases, since a wait
-that has lived under a lock for long is usually meant. A review also comments where the change makes
-a quick lock slow, or its longest timed wait longer, or removes the test of a channel's length
-before a send. Even then it is a note if the change also adds the mutex, or if another object's
-method makes the request on only some paths. Waits inside dependencies are known only from the
-catalog and `blocking_calls`.""",
+finding is a note. So is a wait on an object that each caller has made for itself, a short wait, a
+send into a channel with room or to a goroutine that keeps receiving, and a wait for a goroutine
+that has been told to stop. A deadlock that needs a buffer to fill up first is a note too, unless
+the buffer has one slot and every call sends. So is one whose wait lies in just one of an
+interface's several implementations, or beyond a third object. If no function takes the lock just to
+return a value, only a retry, a poll, a sleep of known length or a wait that every call makes draws
+a comment. A scan comments only on the plainest cases, since a wait that has lived under a lock for
+long is usually meant. A review also comments where the change makes a quick lock slow, or its
+longest timed wait longer, or removes the test of a channel's length before a send. Even then it is
+a note if the change also adds the mutex, or if another object's method makes the request on only
+some paths. Waits inside dependencies are known only from the catalog and `blocking_calls`.""",
 )
 # Keeping these in order, or others out until they end, is a common job for a lock.
 _OFTEN_ORDERED = ("group", "fsync", "subprocess")
@@ -229,9 +230,28 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.GUESSED_TARGET, stall.doubt > 1),
         (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
+        (grounds.JUST_MADE, _is_private_to_each_caller(analysis, stall)),
     )
     place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
+
+
+def _is_private_to_each_caller(analysis: Analysis, stall: Stall) -> bool:
+    """Each has made the object for its own use, so the lock's other users come before or after."""
+    frame, body, ownership = stall.frame, stall.frame.body, analysis.ownership
+    holder = analysis.types.holder_of(stall.hold.lock.path)
+    is_open = body.is_exported and analysis.witnesses.is_in_a_library(body)
+    if is_open or frame.started_by or not frame.callers or body in analysis.graph.escapes:
+        return False
+    if len(holder) != 1 or ownership.of_variable(body, holder[0], stall.event.op) != OWNED:
+        return False
+    given = ((edge, analysis.identity.to_caller(holder, edge.invocation)) for edge in frame.callers)
+    return all(
+        len(path) == 1
+        and ownership.is_owned(edge.caller.body, path, edge.call)
+        and all(value.path != path for _, value in edge.caller.body.unit.stores)
+        for edge, path in given
+    )
 
 
 def _is_reply(analysis: Analysis, stall: Stall, route: Route) -> bool:

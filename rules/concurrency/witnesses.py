@@ -76,11 +76,14 @@ class Witnesses:
         is_main = len(roots) == 1 and self._contexts.is_main(roots[0].body)
         return is_main and self._program.is_in_a_command(body.file)
 
+    def is_in_a_library(self, body: Body) -> bool:
+        """Its package is there for code outside the tree."""
+        return body.is_importable and not self._program.is_in_a_command(body.file)
+
     def is_idle(self, body: Body) -> bool:
         """Nothing in the tree runs it, and its package is no library for others."""
-        is_closed = self._program.is_in_a_command(body.file) or not body.is_importable
         roots = self._contexts.all_roots(body)
-        return is_closed and all(
+        return not self.is_in_a_library(body) and all(
             root.body is body and not self._really_runs(root) for root in roots
         )
 
