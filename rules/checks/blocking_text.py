@@ -45,6 +45,7 @@ _NOUNS = {
 }
 _CHANNEL_VERBS = {"send": "sends on", "receive": "receives from", "select": "waits for"}
 _MOST_ROUTES = 2
+_MOST_CALLS = 4
 
 
 def noun_for(wait: Wait) -> str:
@@ -91,7 +92,8 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
 
 def _trace(analysis: Analysis, stalls: list[Stall]) -> list[Step]:
     steps = []
-    for position, stall in enumerate({(s.event.op, s.wait): s for s in stalls}.values()):
+    distinct = [*{(stall.event.op, stall.wait): stall for stall in stalls}.values()]
+    for position, stall in enumerate(distinct[:_MOST_CALLS]):
         steps.append(wording.taken(stall.frame.body, stall.hold))
         ending = f"`{stall.wait.text}` is {_NOUNS[stall.wait.kind]}"
         if verb := _CHANNEL_VERBS.get(stall.wait.kind):
