@@ -5,8 +5,8 @@ from __future__ import annotations
 from abc import ABC
 from sys import intern
 
+from rules.ir.bind_containers import ContainerBinder
 from rules.ir.bind_expressions import BASIC
-from rules.ir.bind_implicit import ImplicitCallBinder
 from rules.ir.builder import NO_VALUE, extend
 from rules.ir.constants import amount
 from rules.ir.ops import (
@@ -39,7 +39,7 @@ _FOREIGN_RESULTS = 3
 _ONCE_MAKERS = ("sync:OnceFunc", "sync:OnceValue", "sync:OnceValues")
 
 
-class CallBinder(ImplicitCallBinder, ABC):
+class CallBinder(ContainerBinder, ABC):
     kept_at_hand: go.Call | None = None
     """The call whose result the present statement only calls, or puts into a local."""
 
@@ -236,6 +236,8 @@ class CallBinder(ImplicitCallBinder, ABC):
             self.unit.results[temporary] = (op, position)
             node = intern(f"{name if dispatch == 'static' else self.unit.node((root,))}#{position}")
             results.append(Value(type_, (temporary,), node, None, temporary))
+        if dispatch == "static":
+            self.pass_through_container(op, results)
         return results
 
     def _arguments(self, call: go.Call, *, reads_maps: bool) -> list[Value]:

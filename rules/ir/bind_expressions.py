@@ -24,6 +24,7 @@ from rules.ir.ops import (
     Path,
     Value,
 )
+from rules.symbols.generics import holds_functions, unplaced_node
 from rules.symbols.program import BASIC_TYPES
 from rules.symbols.types import Member, pointee
 from rules.syntax import nodes as go
@@ -321,6 +322,8 @@ class ExpressionBinder(Builder, ABC):
                 value = self.copied(element, "literal")
             if shape == "struct":
                 self.flow(value, field, wanted)
+                if type_.args and holds_functions(type_, self.types):
+                    self.flow(value, unplaced_node(pointee(type_)), wanted)
                 self.note_store((root, field), value)
                 fields[field] = value.path
                 is_telling = type(value.constant) is bool or type(element) is not go.Literal

@@ -14,6 +14,7 @@ from itertools import repeat
 
 from rules.ir.bind import Binder
 from rules.ir.bind_implicit import IMPLICIT_METHODS
+from rules.symbols.generics import element_roles
 from rules.symbols.program import Source
 from rules.syntax.lower_expressions import NOTHING
 from rules.syntax.nodes import Type, names_in
@@ -48,6 +49,8 @@ class Surface:
         for key, (function, source) in program.functions.items():
             spread = function.params[-1].type if function.variadic and function.params else ""
             manner = f"{told(types.signature(key))}{spread}{program.takes_value(key)}"
+            if any(roles := element_roles(key, types)):
+                manner += f"{roles}"
             if lock := types.wrapped_lock(key):
                 manner += f"{function.relays}{function.hands_back}{lock.steps}{told(lock.type)}"
             if function.asks is not None:
