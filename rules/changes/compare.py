@@ -168,6 +168,8 @@ class _Known:
         self._existed, self._altered = moves.existed, altered
         self._is_new_lock = moves.is_new_lock
         self._routes = {record.waiting_place for record in base if record.severity != "note"}
+        hangs = (r for r in base if r.is_deadlock and r.severity != "note")
+        self._deadlocks = {record.waiting_place for record in hangs}
         self._orders = {r.key for r in base if r.kind == "order" and r.severity != "note"}
         self._waits: dict[tuple[str, str], list[WaitLength]] = {}
         self._longest_bound: dict[str, float] = {}
@@ -203,7 +205,9 @@ class _Known:
         is_known = record.waiting_place in self._routes
         is_more_of_the_same = record.is_doubtful and record.earlier and not record.hook
         is_old = waits_in_callee and (is_known or is_more_of_the_same) and not record.is_deadlock
-        if is_old:
+        # Where older holders live with a doubtful deadlock, what spares them spares one more.
+        is_likely = record.codes[0] == grounds.LIKELY_STANDOFF.code
+        if is_old or (waits_in_callee and is_likely and record.waiting_place in self._deadlocks):
             return record._replace(objection=grounds.KNOWN_WAIT.code)
         if self._is_only_exposed(record) or record.key in self._orders:
             return record._replace(objection=grounds.EXPOSED.code)
