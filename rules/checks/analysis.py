@@ -164,7 +164,9 @@ class Analysis:
     @cached_property
     def conflicts(self) -> Conflicts:
         concurrency = self.contexts, self.crowds, self.happens_before, self.feasibility
-        return Conflicts(self.accesses, self.guards, self.graph, self.entry, *concurrency)
+        return Conflicts(
+            self.accesses, self.guards, self.graph, self.entry, *concurrency, self.workers
+        )
 
     @cached_property
     def races(self) -> list[Race]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rules.concurrency.flags import Flag, Flags
 from rules.concurrency.signal_ends import NO_SIGNALS, Kind, Signal, SignalEnds, Signals
+from rules.ir.control_flow import is_deferred
 from rules.ir.ops import ONCE_ONLY, Body, Call, ChannelOp, Op, Select, Value, communications
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
@@ -97,16 +98,40 @@ class HappensBefore:
 
     def has_ended(self, goroutine: Body, point: Point) -> bool:
         """Every way to the point has taken a signal that is the goroutine's last act."""
+        last = self._last_acts(goroutine)
+        return bool(last) and all(way & last for way in self._ways(point, taking=True))
+
+    def is_awaited_before(self, starts: list[Edge], point: Point) -> bool:
+        """Every path from a goroutine's start to the point waits for it. Others may skip both."""
+        stops = {point.body: point.op, **{edge.caller.body: edge.call for edge in point.edges}}
+        top = point.edges[0].caller.body if point.edges else point.body
+        calls = {go.call for go in starts}
+
+        def is_awaited(go: Edge) -> bool:
+            starter, last = go.caller.body, self._last_acts(go.callee.body)
+            if starter not in stops:
+                return False
+            # A helper may be called again, while the goroutine of its last call still runs.
+            is_last = starter is top and not is_deferred(stops[starter])
+            early = {stops[starter], *(() if is_last else starter.returns)}
+            groups = frozenset(signal for signal in last if signal.kind == "group")
+            # One receive collects one goroutine, so no second one may start before it.
+            return any(
+                self._ends.reached_without(signals, starter, go.call).isdisjoint(barred)
+                for signals, barred in ((groups, early), (last, early | calls))
+                if signals
+            )
+
+        return bool(starts) and all(map(is_awaited, starts))
+
+    def _last_acts(self, goroutine: Body) -> Signals:
         control, work = self._control(goroutine), goroutine.calls
-        last = [
+        return frozenset(
             signal
             for gift, signals in self._ends.gifts(goroutine, 0)
             if not any(control.can_follow(gift, call) for call in work)
             for signal in signals
             if signal.kind in ("close", "group", "channel")
-        ]
-        return bool(last) and all(
-            not way.isdisjoint(last) for way in self._ways(point, taking=True)
         )
 
     def sees_a_flag_of(self, setter: Body, point: Point) -> bool:

@@ -88,6 +88,26 @@ class SignalEnds:
         taken = self._taken_in(body, CALLS_TO_A_SIGNAL)[block.index] or NO_SIGNALS
         return self._after_ops(body, block.ops[: max(position, 0)], taken, CALLS_TO_A_SIGNAL)
 
+    def reached_without(self, signals: Signals, body: Body, first: Op) -> set[Op]:
+        """The operations that can follow `first` before any of these signals is taken."""
+        start, position = self._control(body).place[first]
+        reached, seen = set[Op](), set[Block]()
+        pending = [(start, start.ops[position + 1 :])]
+        for block, ops in pending:
+            for op in ops:
+                reached.add(op)
+                if signals & self._after_ops(body, [op], NO_SIGNALS, CALLS_TO_A_SIGNAL):
+                    break
+            else:
+                taken = self._exits(body)
+                ways = (
+                    way for way in block.exits if signals.isdisjoint(taken.get((block, way), ()))
+                )
+                following = {to for to, _, _ in ways} - seen
+                seen |= following
+                pending += ((to, to.ops) for to in following)
+        return reached
+
     def _taken_by_later_defers(self, body: Body, deferred: Op) -> Iterator[Signals]:
         """Those that are always registered after it, and so run before it."""
         block, position = self._control(body).place[deferred]

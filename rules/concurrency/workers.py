@@ -48,6 +48,18 @@ class Workers:
     def is_joined(self, go: Edge) -> bool:
         return self._meanwhile(go) is not None
 
+    def end_with(self, goroutine: Body, work: Body) -> bool:
+        """Of the goroutines below it that do this work, none outlives its starter."""
+        reached_from = self._contexts.reached_from
+        frames = (self._graph.frames_of[body] for body in reached_from(goroutine))
+        starts = (go for each in frames for frame in each.values() for go in frame.starts)
+        return all(
+            (meanwhile := self._meanwhile(go)) is not None
+            and meanwhile.isdisjoint(go.caller.body.returns)
+            for go in starts
+            if work in reached_from(go.callee.body)
+        )
+
     def _is_over(self, go: Edge, point: Point) -> bool:
         """The starter waits for the goroutine, and does not reach the point before that."""
         meanwhile = self._meanwhile(go)

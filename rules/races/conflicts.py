@@ -13,6 +13,7 @@ from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Sharing
 from rules.concurrency.signal_ends import ONCE_CALLS, SIGNAL_NAMES, Kind
+from rules.concurrency.workers import Workers
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph, Frame
 from rules.locksets.entry import EntryLocks
@@ -43,10 +44,11 @@ class Conflicts:
         crowds: Crowds,
         order: HappensBefore,
         feasibility: Feasibility,
+        workers: Workers,
     ) -> None:
         self._accesses, self._guards, self._entry = accesses, guards, entry
         self._contexts, self._order, self._feasibility = contexts, order, feasibility
-        self._graph, self._crowds = graph, crowds
+        self._graph, self._crowds, self._workers = graph, crowds, workers
         self.fills_replacement = cache(self._fills_replacement)
         self._renewals = cache(self._stores_of_new_values)
 
@@ -134,14 +136,16 @@ class Conflicts:
 
     def _have_ended(self, sharers: frozenset[Body], here: Point, rival: Body) -> bool:
         """Of the goroutines that have been given the object, all that run the rival are over."""
-        contexts = self._contexts
-        return all(
-            contexts.reached_from(sharer) == contexts.called_from(sharer)
-            and self._order.has_ended(sharer, here)
-            and (self._is_alone(sharer) or self._order.follows_a_join(here))
-            for sharer in sharers
-            if rival in contexts.reached_from(sharer)
+        running = (sharer for sharer in sharers if rival in self._contexts.reached_from(sharer))
+        return all(self._has_ended(sharer, here, rival) for sharer in running)
+
+    def _has_ended(self, goroutine: Body, here: Point, rival: Body) -> bool:
+        order = self._order
+        is_awaited = order.is_awaited_before(self._contexts.starts_of(goroutine), here) or (
+            order.has_ended(goroutine, here)
+            and (self._is_alone(goroutine) or order.follows_a_join(here))
         )
+        return is_awaited and self._workers.end_with(goroutine, rival)
 
     def _is_alone(self, goroutine: Body) -> bool:
         starts = self._contexts.starts_of(goroutine)
