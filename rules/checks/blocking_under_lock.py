@@ -12,6 +12,7 @@ from rules.blocking.standoffs import Standoff
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait, has_way_out
 from rules.checks.analysis import Analysis
 from rules.checks.blocking_dead_ends import evidence_of_dead_end, find_dead_end
+from rules.checks.blocking_private import is_private_to_each_caller
 from rules.checks.blocking_stall import Stall
 from rules.checks.blocking_standoffs import find_standoff, judge_standoff
 from rules.checks.blocking_text import describe
@@ -19,7 +20,6 @@ from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, hook_of, through_each_hook
 from rules.checks.wide_calls import may_wait
 from rules.concurrency.lifecycle import is_on_own_object
-from rules.concurrency.ownership import OWNED
 from rules.ir.ops import Body, Call
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import Route
@@ -230,28 +230,10 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.GUESSED_TARGET, stall.doubt > 1),
         (grounds.MANY_FORKS, route.forks > most),
         (grounds.READINESS, is_for_readiness),
-        (grounds.JUST_MADE, _is_private_to_each_caller(analysis, stall)),
+        (grounds.JUST_MADE, is_private_to_each_caller(analysis, stall)),
     )
     place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
-
-
-def _is_private_to_each_caller(analysis: Analysis, stall: Stall) -> bool:
-    """Each has made the object for its own use, so the lock's other users come before or after."""
-    frame, body, ownership = stall.frame, stall.frame.body, analysis.ownership
-    holder = analysis.types.holder_of(stall.hold.lock.path)
-    is_open = body.is_exported and analysis.witnesses.is_in_a_library(body)
-    if is_open or frame.started_by or not frame.callers or body in analysis.graph.escapes:
-        return False
-    if len(holder) != 1 or ownership.of_variable(body, holder[0], stall.event.op) != OWNED:
-        return False
-    given = ((edge, analysis.identity.to_caller(holder, edge.invocation)) for edge in frame.callers)
-    return all(
-        len(path) == 1
-        and ownership.is_owned(edge.caller.body, path, edge.call)
-        and all(value.path != path for _, value in edge.caller.body.unit.stores)
-        for edge, path in given
-    )
 
 
 def _is_reply(analysis: Analysis, stall: Stall, route: Route) -> bool:
