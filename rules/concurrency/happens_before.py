@@ -12,7 +12,17 @@ from typing import NamedTuple
 from rules.concurrency.flags import Flag, Flags
 from rules.concurrency.signal_ends import NO_SIGNALS, Kind, Signal, SignalEnds, Signals
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import ONCE_ONLY, Body, Call, ChannelOp, Op, Select, Value, communications
+from rules.ir.ops import (
+    FUNCTION_TOKEN,
+    ONCE_ONLY,
+    Body,
+    Call,
+    ChannelOp,
+    Op,
+    Select,
+    Value,
+    communications,
+)
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
@@ -40,6 +50,8 @@ class HappensBefore:
         self._ends = SignalEnds(effects, graph, self.flags)
         self._ways = lru_cache(_POINTS_KEPT)(self._ways_at)
         self._above = cache(self._ways_above)
+        self._inherited = cache(self._taken_by_maker)
+        self._handovers = cache(_handovers_of_closures)
         self._relayed = cache(self._taken_by_closers)
 
     def keeps_apart(self, a: Point, b: Point) -> Kind | None:
@@ -152,6 +164,7 @@ class HappensBefore:
 
     def _ways_at(self, point: Point, *, taking: bool, is_direct: bool = False) -> Ways:
         own = self._near(point.body, point.op, taking)
+        own |= self._inherited(point.body) if taking else NO_SIGNALS
         for edge in point.edges:
             own |= self._near(edge.caller.body, edge.call, taking)
             own |= NO_SIGNALS if taking else self._once_run_by(edge)
@@ -164,6 +177,15 @@ class HappensBefore:
         if is_direct or not taking:
             return frozenset(ways)
         return frozenset(way.union(*map(self._relayed, way)) for way in ways)
+
+    def _taken_by_maker(self, closure: Body) -> Signals:
+        """Whoever runs a closure got it after its maker had taken these signals, for good."""
+        if (maker := closure.parent) is None:
+            return NO_SIGNALS
+        handovers = self._handovers(maker).get(closure.key, ())
+        taken = [self._ends.taken_before(maker, op) for op in handovers]
+        surely = frozenset.intersection(*taken) if taken else NO_SIGNALS
+        return frozenset(s for s in surely if s.kind == "once" or self._is_latch(s))
 
     def _taken_by_closers(self, signal: Signal) -> Signals:
         """Who sees a channel closed comes after all that its closer had waited for."""
@@ -220,6 +242,17 @@ class HappensBefore:
             return self._ends.named("once", edge.caller.body, edge.call.args[0])
         is_one = edge.call.name == ONCE_ONLY and not _is_made_in_a_loop(edge.caller.body)
         return frozenset([Signal("once", edge.call)]) if is_one else NO_SIGNALS
+
+
+def _handovers_of_closures(maker: Body) -> dict[str, list[Op]]:
+    """For each function literal, where it is returned, stored, sent or passed on."""
+    found: dict[str, list[Op]] = {}
+    for op in (op for op in maker.ops() if not is_deferred(op)):
+        values = *getattr(op, "values", ()), *getattr(op, "args", ()), getattr(op, "value", None)
+        for value in values:
+            if value and value.source.startswith(FUNCTION_TOKEN) and not value.variable:
+                found.setdefault(value.source[2:], []).append(op)
+    return found
 
 
 def _is_made_in_a_loop(closure: Body) -> bool:
