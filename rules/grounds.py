@@ -47,6 +47,7 @@ SET_ONCE = G("set-once", "statistic", "note", "The field is only ever set, in fe
 SPECIAL_LOCK = G("special-lock", "statistic", "note", "Far more functions do without `{lock}` than take it.")
 WRITTEN_AT_START = G("written-at-start", "convention", "note", "It is written only while the object is set up.")
 DURING_START = G("during-start", "convention", "note", "This runs while the object's goroutines are being started.")
+INITIALISES = G("initialises", "convention", "note", "This also makes parts that the other functions take for granted, so it must run before them.")
 DURING_TEARDOWN = G("during-teardown", "convention", "note", "This runs while the object is being shut down.")
 HOOK = G("hook", "convention", "note", "It is a hook, and hooks are usually set before use.")
 OWN_WRITING = G("own-writing", "convention", "note", "The same caller also does all the writing, so it may race with nobody but itself.")

@@ -44,6 +44,7 @@ from rules.races.conflicts import Conflicts
 from rules.races.conventions import Conventions
 from rules.races.first_runs import FirstRuns
 from rules.races.guards import Guards
+from rules.races.initialisers import Initialisers
 from rules.races.lapses import Lapses, Race
 from rules.races.likelihood import Likelihood
 from rules.races.makers import Makers
@@ -217,6 +218,7 @@ class Analysis:
             makers,
             self.first_runs,
             self.conflicts,
+            Initialisers(self.accesses, self.guards, self.fields_set_at_birth),
         )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)

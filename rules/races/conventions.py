@@ -22,6 +22,7 @@ from rules.races.accesses import Access, Location
 from rules.races.conflicts import Conflicts
 from rules.races.first_runs import FirstRuns
 from rules.races.guards import Guards
+from rules.races.initialisers import Initialisers
 from rules.races.makers import Makers, cleans_up_after_failing
 from rules.races.protection import Chain
 from rules.races.protocols import Protocols, sets_a_state
@@ -51,7 +52,9 @@ class Conventions:
         makers: Makers,
         first_runs: FirstRuns,
         conflicts: Conflicts,
+        initialisers: Initialisers,
     ) -> None:
+        self._initialisers = initialisers
         self._guards, self._graph, self._order = guards, graph, order
         self._contexts, self._lifecycle, self._witnesses = contexts, lifecycle, witnesses
         self._workers, self._protocols, self._makers = workers, protocols, makers
@@ -195,6 +198,8 @@ class Conventions:
         is_count = any(write.stored is None for write in writes) and not location.elements
         if not is_count and all(map(self._guards.is_only_for_construction, writes)):
             yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
+        if self._initialisers.includes(blamed[0]):
+            yield grounds.INITIALISES.at(*blamed)
         is_map = location.elements and self._guards.is_map(location)
         # A race on a map ends the process, so its shutdown must have waited for some goroutines.
         is_ending = lifecycle.tears_down(blamed[0]) and blamed[0].parent is None
