@@ -9,8 +9,9 @@ from bot.demo.story import play
 from rules import RULES
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def scenes(server):
+    """Once for the server, although a worker may leave this module and come back."""
     return list(play(server))
 
 
