@@ -27,7 +27,7 @@ class Stall:
     standoff: Standoff | None = None
     victim: User | None = None
     detour: Route | None = None
-    """The way through another callback than the nearest."""
+    """The way through another callback than the nearest, or round a line that is ruled out."""
     earlier: tuple[tuple[str, float | None], ...] = ()
     """The kind and length of what the function already waited for under this lock, in the base."""
 

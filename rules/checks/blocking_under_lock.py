@@ -78,8 +78,9 @@ _OFTEN_ORDERED = ("group", "fsync", "subprocess")
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for frame in analysis.graph.frames:
         for stall in _stalls(analysis, frame):
-            wait, cls, route = stall.wait, stall.hold.lock.cls, stall.route(analysis)
-            verdict, hook = _judge(analysis, stall, route), hook_of(route) if route else ""
+            wait, cls = stall.wait, stall.hold.lock.cls
+            verdict, route = _judge_a_feasible_route(analysis, stall)
+            hook = hook_of(route) if route else ""
             passed = [(edge.caller.body, edge.call.line) for edge in route.edges] if route else []
             yield Fault(
                 rule=RULE,
@@ -120,6 +121,16 @@ def _stalls(analysis: Analysis, frame: Frame) -> Iterator[Stall]:
                     through_each_hook(waiting, route, hold.lock.cls, wait) if route else ()
                 ):
                     yield replace(stall, detour=other, standoff=None)
+
+
+def _judge_a_feasible_route(analysis: Analysis, stall: Stall) -> tuple[Verdict, Route | None]:
+    route = stall.route(analysis)
+    verdict = _judge(analysis, stall, route)
+    is_dead = verdict.reasons[0].code == grounds.INFEASIBLE.code
+    if route and is_dead and (other := next(analysis.feasibility.ways_round(route), None)):
+        stall.detour = other
+        return _judge(analysis, stall, other), other
+    return verdict, route
 
 
 def _judge(analysis: Analysis, stall: Stall, route: Route | None) -> Verdict:

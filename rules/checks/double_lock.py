@@ -12,7 +12,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
-from rules.checks.routes import against_route, hook_of, is_guessed
+from rules.checks.routes import against_route, hook_of, is_guessed, lock_taken
 from rules.checks.wide_calls import may_lock_again
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, Call, MemoryOp
@@ -67,7 +67,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
         is_next_turn = nesting.held.op is event.op and nesting.held in event.holds
         is_next_turn &= not any(edge.invocation.indirect for edge in nesting.route.edges[:1])
         if nesting.is_reentry and not is_next_turn:
-            yield _fault(analysis, nesting, _evidence(nesting.route))
+            feasible = _by_a_feasible_route(analysis, nesting)
+            yield _fault(analysis, feasible, _evidence(feasible.route))
         elif not is_guessed(nesting.route) and (wiring := wirings.behind(nesting)):
             is_uncertain = _evidence(nesting.route) is grounds.UNCERTAIN_REENTRY
             ground = grounds.UNCERTAIN_REENTRY if is_uncertain else grounds.WIRED_BACK
@@ -75,6 +76,16 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for nesting in looked_up_again(analysis):
         yield _fault(analysis, nesting, grounds.LOOKED_UP_AGAIN)
     yield from may_lock_again(analysis, RULE)
+
+
+def _by_a_feasible_route(analysis: Analysis, nesting: Nesting) -> Nesting:
+    for route in analysis.feasibility.ways_round(nesting.route):
+        path = lock_taken(route)
+        for edge in reversed(route.edges):
+            path = path and analysis.identity.to_caller(path, edge.invocation)
+        if path == nesting.taken.path:
+            return nesting._replace(route=route)
+    return nesting
 
 
 def _evidence(route: Route) -> Ground:

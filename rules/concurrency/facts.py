@@ -32,7 +32,7 @@ def _of_subject(subject: str, facts: Facts) -> Constant:
     match subject.split():
         case ["len", "(", name, ")"]:
             return 0 if facts.get(name) is False else None
-        case ["(", name, "&", mask, ")"] if mask[1:].isdigit():
+        case ["(", name, "bits", mask, ")"]:
             return fold("&", facts.get(name), int(mask[1:]))
     return facts.get(subject)
 
@@ -44,7 +44,9 @@ def shown_by(body: Body, key: str, truth: bool) -> Facts:
         return {}
     if not sign:
         return {key: truth}
-    return {subject: constant} if sign == "==" and truth else {comparison: truth}
+    # A rune's literal is kept as its spelling, which can't be ordered.
+    is_number = sign == "==" and truth and isinstance(constant, int)
+    return {subject: constant} if is_number else {comparison: truth}
 
 
 def variable_in(topic: str | Comparison) -> str:
@@ -64,8 +66,17 @@ def passed(callee: Body, params: list[str], call: Call, facts: Facts) -> Known:
         found[name] = of_value(arg, facts)
         for topic in (topic for topic in comparisons if topic[0] == arg.variable):
             found[name, topic[1], topic[2]] = facts[topic]
-    # One call's several results can fill the list, as in `log(describe())`.
-    may_spread = len(call.args) == 1 + call.has_receiver and call.args[-1].variable[:1] == "%"
-    if callee.variadic and params and len(call.args) == len(fixed) and not may_spread:
-        found[params[-1]] = False
+    if callee.variadic and params:
+        found[params[-1]] = _of_variadic_list(callee, call, call.args[len(fixed) :], facts)
     return frozenset((topic, value) for topic, value in found.items() if value is not None)
+
+
+def _of_variadic_list(callee: Body, call: Call, rest: tuple[Value, ...], facts: Facts) -> Constant:
+    if not rest:
+        # One call's several results can fill the list, as in `log(describe())`.
+        is_alone = len(call.args) == 1 + call.has_receiver
+        return None if is_alone and call.args[-1].variable[:1] == "%" else False
+    # In `log(tags...)` it is the list. Only a list of `any` could be one element of another.
+    type_ = rest[0].type
+    is_spread = type_ == callee.param_types[-1] and type_.kind == "slice"
+    return of_value(rest[0], facts) if is_spread and type_.args[0].name != "any" else None

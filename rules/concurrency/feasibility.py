@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
 
 from rules.concurrency.facts import (
     Facts,
@@ -18,7 +19,8 @@ from rules.concurrency.facts import (
 from rules.ir.ops import Alias, Assign, Body, Call, Constant, LockOp, MemoryOp, Op
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
-from rules.thresholds import CALLERS_ASKED_FOR_FACTS, WAYS_TOLD_APART
+from rules.locksets.reach import Route
+from rules.thresholds import CALLERS_ASKED_FOR_FACTS, WAYS_ROUND_A_DEAD_END, WAYS_TOLD_APART
 
 _NOTHING: Known = frozenset()
 
@@ -40,6 +42,31 @@ class Feasibility:
                 return edge.caller.body, edge.call.line
             known = _passed_along(edge, facts)
         return (body, op.line) if self._at(body, op, known) is None else None
+
+    def ways_round(self, route: Route) -> Iterator[Route]:
+        """For a route that is ruled out, those among the same functions that are not.
+
+        Only the shortest route to a line is looked at first, but a helper may make the same call
+        again further down, or call itself with other arguments.
+        """
+        if not route.edges or not self.dead_end(route.edges, route.frame.body, route.event.op):
+            return
+        first, bodies = route.edges[0], set(route.bodies[1:])
+        known = self._on_entry(first.caller.body, CALLERS_ASKED_FOR_FACTS)
+        pending: list[tuple[tuple[Edge, ...], Known]] = [((first,), known)]
+        seen: set[tuple[Edge, Known]] = set()
+        for edges, known in islice(pending, WAYS_ROUND_A_DEAD_END):
+            last = edges[-1]
+            if (facts := self._at(last.caller.body, last.call, known)) is None:
+                continue
+            known, frame = _passed_along(last, facts), last.callee
+            if frame is route.frame and self._at(frame.body, route.event.op, known) is not None:
+                yield Route(edges, frame, route.event)
+            for edge in frame.calls:
+                is_alike = edge.callee.body in bodies and not edge.event.dropped
+                if is_alike and (edge, known) not in seen:
+                    seen.add((edge, known))
+                    pending.append(((*edges, edge), known))
 
     def _known_on_entry(self, body: Body, depth: int) -> Known:
         """What every caller passes, if all of them can be seen."""
@@ -126,8 +153,16 @@ class Feasibility:
         """The variables that a closure or a pointer can change."""
         assigns = (op for other in body.unit.bodies for op in other.ops() if type(op) is Assign)
         addressed = {op.variable for op in assigns if not op.rebinds}
+        calls = (call for other in body.unit.bodies for call in other.calls)
+        addressed.update(call.args[0].variable for call in calls if self._takes_address(call))
         captured = body.unit.reassigned.difference(body.locals)
         return addressed | captured | self._effects.assigned_by_closures(body)
+
+    def _takes_address(self, call: Call) -> bool:
+        """`list.push(x)` is `(&list).push(x)` if the method has a pointer receiver."""
+        is_of_a_value = call.has_receiver and call.args[0].type.kind != "pointer"
+        takes_value = self._effects.values.program.takes_value
+        return is_of_a_value and call.dispatch == "static" and not takes_value(call.name)
 
 
 def _passed_along(edge: Edge, facts: Facts) -> Known:

@@ -98,11 +98,13 @@ class AssignmentBinder(CallBinder, ABC):
             self.unit.comparisons[key] = expression_key(go.Binary("-", left, right)), sign, 0
 
     def _with_plain_mask(self, expr: go.Expr) -> go.Expr:
-        """`flags & 2` for `flags & persist`."""
+        """`flags bits 2` for `flags & persist`."""
         match expr:
-            case go.Binary("&", go.Local() as flags, go.Name() | go.Selector() as mask):
+            case go.Binary(
+                "&", go.Local() as flags, go.Name() | go.Selector() | go.Literal() as mask
+            ):
                 if type(bits := self.constant(mask)) is int:
-                    return go.Binary("&", flags, go.Literal(bits))
+                    return go.Binary("bits", flags, go.Literal(bits))
         return expr
 
     def constant(self, expr: go.Expr) -> Constant:
@@ -149,6 +151,7 @@ class AssignmentBinder(CallBinder, ABC):
         ):
             place = replace(place, path=extend(place.path, POINTEE) or place.path)
         self.flow(value, place.source, place.type)
+        self.store_past_methods(place, value)
         if value.source and not place.source and place.type.name == place.path[-1]:
             self.unit.flows.append((value.source, LIBRARY_NODE))
         self.note_store(place.path, value)

@@ -12,7 +12,10 @@ from abc import ABC
 from rules.ir.bind_implicit import ImplicitCallBinder
 from rules.ir.ops import FUNCTION_TOKEN, METHOD_TOKEN, Call, Value
 from rules.symbols.generics import element_roles, holds_functions, unplaced_node
-from rules.symbols.types import pointee
+from rules.symbols.types import owner, pointee
+from rules.syntax.nodes import Type
+
+_FUNCTION = Type("func")
 
 
 class ContainerBinder(ImplicitCallBinder, ABC):
@@ -39,3 +42,10 @@ class ContainerBinder(ImplicitCallBinder, ABC):
             if type_.kind == "param" and self.types.shape(result.type) == "func":
                 result.source = self.unit.node(result.path)
                 self.unit.flows += [(node, result.source), (unplaced, result.source)]
+
+    def store_past_methods(self, place: Value, value: Value) -> None:
+        """For an assignment to such a container as a whole, or to its field."""
+        if place.type.args and holds_functions(place.type, self.types):
+            self.flow(value, place.source, _FUNCTION)
+        elif place.type.kind == "func" and self.types.field_type(place.source).kind == "param":
+            self.flow(value, unplaced_node(Type("named", owner(place.source))), _FUNCTION)

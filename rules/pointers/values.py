@@ -22,6 +22,7 @@ from rules.ir.ops import (
     Unit,
     Value,
 )
+from rules.symbols.generics import unplaced_node
 from rules.symbols.types import Member, Types, owner, pointee
 from rules.syntax.nodes import Type
 from rules.thresholds import TARGETS_FOLLOWED
@@ -128,6 +129,7 @@ class ValueFlow:
             if target not in self._linked[call]:
                 self._linked[call].add(target)
                 self._pass(call, target)
+                self._pass_to_some_container(call, target.body)
                 for position, node in self._outlets(target.body):
                     self._connect(node, f"{caller.unit.node((call.result,))}#{position}")
 
@@ -157,6 +159,12 @@ class ValueFlow:
             for arg in call.args[start:end]:
                 for source in sources(arg, self.types):
                     self._connect(source, node)
+
+    def _pass_to_some_container(self, call: Call, callee: Body) -> None:
+        """Through an interface or a method value, a generic receiver's variable is not known."""
+        if callee.is_method and (container := pointee(callee.param_types[0])).args:
+            for arg in (arg for arg in call.args if arg.type.kind == "func" and arg.source):
+                self._connect(arg.source, unplaced_node(container))
 
     def _carrying_params(self, body: Body, bound: bool) -> list[tuple[int, int | None, str]]:
         """Each parameter that is worth following, with the arguments that go into it."""
