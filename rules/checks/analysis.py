@@ -218,7 +218,7 @@ class Analysis:
             makers,
             self.first_runs,
             self.conflicts,
-            Initialisers(self.accesses, self.guards, self.fields_set_at_birth),
+            Initialisers(self.accesses, self.guards, self.graph, self.fields_set_at_birth),
         )
         code = self.contexts, self.graph, self.entry, self.identity
         lapses = Lapses(self.accesses, self.guards, self.conflicts, *code, protocols)

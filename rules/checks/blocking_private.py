@@ -16,7 +16,7 @@ def is_private_to_each_caller(analysis: Analysis, stall: Stall) -> bool:
     holder, body = analysis.types.holder_of(stall.hold.lock.path), stall.frame.body
     if len(holder) != 1 or analysis.ownership.of_variable(body, holder[0], stall.event.op) != OWNED:
         return False
-    pending = [(stall.frame, holder)]
+    pending: list[tuple[Frame, Path]] = [(stall.frame, holder)]
     for frame, path in pending:
         if not path or _has_unseen_callers(analysis, frame):
             return False
@@ -38,4 +38,5 @@ def _has_unseen_callers(analysis: Analysis, frame: Frame) -> bool:
 def _is_kept_to_itself(analysis: Analysis, edge: Edge, path: Path) -> bool:
     caller = edge.caller.body
     is_stored = any(value.path == path for _, value in caller.unit.stores)
+    is_stored |= any(fields.get("^") == path for fields in caller.unit.made.values())  # `b.Size`
     return len(path) == 1 and not is_stored and analysis.ownership.is_owned(caller, path, edge.call)

@@ -127,21 +127,28 @@ class HappensBefore:
             is_last = starter is top and not is_deferred(stops[starter])
             early = {stops[starter], *(() if is_last else starter.returns)}
             groups = frozenset(signal for signal in last if signal.kind == "group")
-            # One receive collects one goroutine, so no second one may start before it.
+            # One receive collects one goroutine: no other may send, and no second run may start.
+            own = frozenset(s for s in last if self._is_given_only_by(s, go.callee.body))
             return any(
                 self._ends.reached_without(signals, starter, go.call).isdisjoint(barred)
-                for signals, barred in ((groups, early), (last, early | calls))
+                for signals, barred in ((groups, early), (own, early | calls))
                 if signals
             )
 
         return bool(starts) and all(map(is_awaited, starts))
 
+    def _is_given_only_by(self, signal: Signal, goroutine: Body) -> bool:
+        kinds: tuple[Kind, ...] = ("channel", "close")
+        givers = (self._givers.get(signal._replace(kind=kind), ()) for kind in kinds)
+        return all(body is goroutine for some in givers for body, _ in some)
+
     def _last_acts(self, goroutine: Body) -> Signals:
-        control, work = self._control(goroutine), goroutine.calls
+        control = self._control(goroutine)
+        work = [op for op in goroutine.ops() if type(op) is Call or getattr(op, "write", False)]
         return frozenset(
             signal
             for gift, signals in self._ends.gifts(goroutine, 0)
-            if not any(control.can_follow(gift, call) for call in work)
+            if not any(control.can_follow(gift, op) for op in work)
             for signal in signals
             if signal.kind in ("close", "group", "channel")
         )

@@ -198,7 +198,7 @@ class Conventions:
         is_count = any(write.stored is None for write in writes) and not location.elements
         if not is_count and all(map(self._guards.is_only_for_construction, writes)):
             yield grounds.WRITTEN_AT_START.at(rivals[0].body, rivals[0].line)
-        if self._initialisers.includes(blamed[0]):
+        if self._initialisers.is_setting_up(*blamed):
             yield grounds.INITIALISES.at(*blamed)
         is_map = location.elements and self._guards.is_map(location)
         # A race on a map ends the process, so its shutdown must have waited for some goroutines.

@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Set
 from functools import cache
 
+from rules.concurrency.contexts import loops_for_events
 from rules.ir.ops import Body
+from rules.locksets.call_graph import CallGraph
 from rules.races.accesses import Access, Accesses
 from rules.races.guards import Guards
 from rules.thresholds import PARTS_MADE_BY_AN_INITIALISER
@@ -18,12 +20,19 @@ _CAN_BE_NIL = ("pointer", "map", "chan", "interface", "func", "foreign")
 
 
 class Initialisers:
-    def __init__(self, accesses: Accesses, guards: Guards, set_at_birth: Set[str]) -> None:
+    def __init__(
+        self, accesses: Accesses, guards: Guards, graph: CallGraph, set_at_birth: Set[str]
+    ) -> None:
+        self._graph = graph
         self._accesses, self._guards, self._set_at_birth = accesses, guards, set_at_birth
         self._parts = cache(self._parts_made_by)
 
-    def includes(self, body: Body) -> bool:
-        return len(self._parts(body)) >= PARTS_MADE_BY_AN_INITIALISER
+    def is_setting_up(self, body: Body, line: int) -> bool:
+        """It is such a method, and has yet to start a goroutine or to begin serving."""
+        if len(self._parts(body)) < PARTS_MADE_BY_AN_INITIALISER or loops_for_events(body):
+            return False
+        starts = (go for frame in self._graph.frames_of[body].values() for go in frame.starts)
+        return all(go.call.line > line for go in starts)
 
     def _parts_made_by(self, body: Body) -> set[str]:
         uses = self._accesses.in_body.get(body, ()) if body.is_method else ()
