@@ -118,12 +118,15 @@ STOPPING = G("stopping", "convention", "note", "The other side has been told to 
 READINESS = G("readiness", "convention", "note", "It waits only until something is ready or cancelled, and never again.")
 ROUTINE_IO = G("routine-io", "convention", "note", "A callee's fsync or lookup is its ordinary business.")
 OWN_FILE = G("own-file", "convention", "note", "The same hold has written the file, so `{lock}` is there to keep its writes in order.")
+NOT_STARTED = G("not-started", "convention", "note", "It cleans up after a failed start, before the goroutine exists.")
+ALREADY_AWAITED = G("already-awaited", "convention", "note", "It has already waited for this, and nothing begins it anew.")
 FAR_WAIT = G("far-wait", "statistic", "note", "A third object picks what is awaited, which is mostly not the one that needs this lock.")
 UNKNOWN_COND_LOCK = G("unknown-cond-lock", "budget", "note", "The Cond's lock could not be traced, and may be this one.")
 
 # Evidence of a deadlock or a crash.
 REENTRY = G("reentry", "proof", "error", "Both acquisitions are of one object.")
 LIKELY_REENTRY = G("likely-reentry", "statistic", "warning", "Both acquisitions are of one object, if a condition on the way holds.")
+POSSIBLE_REENTRY = G("possible-reentry", "statistic", "warning", "Both acquisitions are of one object, if a call with several targets goes this way.")
 UNCERTAIN_REENTRY = G("uncertain-reentry", "statistic", "warning", "Both acquisitions are of one object, if several conditions on the way hold.", only_if_new=True)
 LOOKED_UP_AGAIN = G("looked-up-again", "statistic", "warning", "The object is looked up by a key that the locked one gave.")
 WIRED_BACK = G("wired-back", "statistic", "warning", "The listener or hook is given to the very object that it points at.")
@@ -161,6 +164,7 @@ ONE_SHOT = G("one-shot", "convention", "note", "Every wake-up follows the settin
 BARRIER = G("barrier", "convention", "note", "All waiters are woken together, once the count that they test has been reached.")
 COUNTED = G("counted", "convention", "note", "A counter decides when the lock is taken and released, and its value is not followed.")
 ALREADY_DONE = G("already-done", "convention", "note", "`{helper}` has run just before, and does this only the first time.")
+CANNOT_FAIL = G("cannot-fail", "statistic", "warning", "So far `{call}` never returns an error, so this path is not taken yet.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")
 
 # Contracts, and checks that go stale.

@@ -9,6 +9,7 @@ from rules.blocking.approaches import MOST_CALLERS_UP, Approaches, Question, Way
 from rules.blocking.enabling import Enabling
 from rules.blocking.signals import Signal, Signals, only_cancels
 from rules.blocking.waits import Wait
+from rules.concurrency.cancellations import watched
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import (
     Body,
@@ -116,8 +117,12 @@ class Standoffs:
         if wait.kind == "group" and wait.on[0][1].path[0] in wait.body.locals:
             waits = (call for call in wait.body.calls if call.name == getattr(wait.op, "name", ""))
             others = {c for c in waits if c.args[0].path == wait.on[0][1].path} - {wait.op}
-            later = (op for go in starts for op in control.between(go.call, others))
-            return not is_deferred(wait.op) and wait.op not in later
+            later = {op for go in starts for op in control.between(go.call, others)}
+            # A member of a group that the function was given is still there at its next call.
+            is_left_running = not later.isdisjoint(wait.body.returns)
+            is_left_running &= wait.on[0][1].path[0] in wait.body.params
+            is_left_running &= not any(map(is_deferred, others))
+            return not (is_deferred(wait.op) or wait.op in later or is_left_running)
         if wait.kind != "receive" or not (signal.event and only_cancels([signal])):
             return False
         reads = [op for op in wait.body.ops() if ("receive", wait.on[0][1].path) in _directions(op)]
@@ -167,9 +172,8 @@ class Standoffs:
 
     def _cancellations(self, body: Body, channel: Value) -> frozenset[str]:
         """Names for a context that is kept in a field, or for a channel that is only closed."""
-        getter, _ = body.unit.results.get("".join(channel.path), (None, 0))
-        if getter and getter.name == "context:Context.Done":
-            return frozenset(getter.args[0].path[1:][-1:])
+        if (context := watched(body, channel)) != channel.path:
+            return frozenset(context[1:][-1:])
         names = self._values.identity(channel, body.unit)
         enders, _ = self._signals.given("receive", names)
         return names if enders and only_cancels(enders) else frozenset()

@@ -7,14 +7,14 @@ cancellation leaves.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from rules.blocking.signals import Signal, Signals, only_cancels
 from rules.blocking.waits import Wait
+from rules.concurrency.cancellations import Cancellations, watched
 from rules.ir.ops import (
-    Assign,
     Body,
     Call,
     ChannelOp,
@@ -41,9 +41,11 @@ class Stop(NamedTuple):
 
 
 class Stops:
-    def __init__(self, graph: CallGraph, effects: Effects, signals: Signals) -> None:
+    def __init__(
+        self, graph: CallGraph, effects: Effects, signals: Signals, contexts: Cancellations
+    ) -> None:
         self._graph, self._signals, self._control = graph, signals, effects.control
-        self._bodies = effects.values.bodies
+        self._bodies, self._contexts = effects.values.bodies, contexts
 
     def of(self, wait: Wait) -> list[Stop]:
         if type(wait.op) is Call:
@@ -75,33 +77,13 @@ class Stops:
         """None if something else can end it. A single wait for a channel is a plain standoff."""
         if case.action != "receive":
             return None
-        done, _ = wait.body.unit.results.get("".join(case.channel.path), (None, 0))
-        if done and done.name == "context:Context.Done":
-            cancels = self._cancel_fields(wait.body, done.args[0].path)
+        if (context := watched(wait.body, case.channel)) != case.channel.path:
+            cancels = self._contexts.cancel_fields(wait.body, context)
             return None if cancels is None else [self._stop(field, ("",)) for field in cancels]
         enders, field = self._signals.enders(wait, "receive", case.channel), case.channel.path[-1:]
         if not (enders and only_cancels(enders)):
             return None
         return [Stop(name, _but_for_its_maker(name, enders)) for name in field if is_a_loop]
-
-    def _cancel_fields(self, body: Body, context: Path) -> list[str] | None:
-        """Where the function that cancels a context is kept. None if that has a deadline."""
-        name = body.unit.node(context) if context else ""
-        makers = self._contexts.get(name, ())
-        if any(maker != "context:WithCancel" for maker, _ in makers):
-            return None
-        return [field for _, fields in makers for field in fields]
-
-    @cached_property
-    def _contexts(self) -> dict[str, list[tuple[str, list[str]]]]:
-        """By the node of a context: what makes it, and the fields that get its cancel function."""
-        found = defaultdict(list)
-        for body in self._bodies.values():
-            for call in (call for call in body.calls if call.name.startswith("context:With")):
-                cancels = [*_kept_in(body, f"{call.result}.1")]
-                for node in (body.unit.node((call.result,)), *_kept_in(body, call.result)):
-                    found[node].append((call.name.removesuffix("Cause"), cancels))
-        return found
 
     @cached_property
     def _with_deadlines(self) -> set[str]:
@@ -159,19 +141,6 @@ def _fields(body: Body, path: Path) -> list[str]:
         op for op in body.ops() if type(op) is MemoryOp and op.value and op.value.path == path
     )
     return list(filter(is_field, (*loaded, *(write.path[-1] for write in writes))))
-
-
-def _kept_in(body: Body, result: str) -> Iterator[str]:
-    """The nodes of the variables and fields that a call's result is put into."""
-    names, unit = {result}, body.unit
-    for op in body.ops():
-        if type(op) is Assign and op.value.variable in names:
-            names.add(op.variable)
-            yield unit.node((op.variable,))
-        elif type(op) is MemoryOp and op.value and op.value.variable in names:
-            yield unit.node(op.path)
-    for fields in unit.made.values():
-        yield from (field for field, first in fields.items() if "".join(first) in names)
 
 
 def _releases(op: Op) -> bool:

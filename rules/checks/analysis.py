@@ -146,7 +146,7 @@ class Analysis:
 
     @cached_property
     def stops(self) -> Stops:
-        return Stops(self.graph, self.effects, self.signals)
+        return Stops(self.graph, self.effects, self.signals, self.happens_before.flags.contexts)
 
     @cached_property
     def accesses(self) -> Accesses:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rules import grounds
 from rules.blocking.standoffs import Standoff
 from rules.checks.analysis import Analysis
+from rules.checks.blocking_nobody_running import against_a_standoff
 from rules.checks.blocking_stall import Stall
 from rules.checks.routes import against_route, guesses, is_callback
 from rules.concurrency.lifecycle import is_on_own_object
@@ -101,7 +102,8 @@ def judge_standoff(analysis: Analysis, stall: Stall, standoff: Standoff, route: 
         ),
     )
     against = (citation for citation, holds in signs if holds)
-    return decide(evidence, (*against, *against_route(analysis, route)))
+    idle = against_a_standoff(analysis, wait, standoff, route)
+    return decide(evidence, (*against, *idle, *against_route(analysis, route)))
 
 
 def _deadlock(analysis: Analysis, stall: Stall, standoff: Standoff, route: Route) -> Citation:

@@ -12,7 +12,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
 from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
-from rules.checks.routes import against_route, hook_of, is_guessed, lock_taken
+from rules.checks.routes import against_route, guesses, hook_of, is_guessed, lock_taken
 from rules.checks.wide_calls import may_lock_again
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, Call, MemoryOp
@@ -92,7 +92,11 @@ def _evidence(route: Route) -> Ground:
     conditions = route.forks - route.doubt
     if conditions > CONDITIONS_IN_A_LIKELY_REENTRY:
         return grounds.UNCERTAIN_REENTRY
-    return grounds.LIKELY_REENTRY if conditions else grounds.REENTRY
+    if conditions:
+        return grounds.LIKELY_REENTRY
+    # A library that is known to run stored callbacks runs each of them in time.
+    is_chosen = any(not edge.invocation.indirect for edge in guesses(route))
+    return grounds.POSSIBLE_REENTRY if is_chosen else grounds.REENTRY
 
 
 def _fault(

@@ -7,6 +7,7 @@ from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_leak_handovers import is_left_for_another
+from rules.checks.lock_leak_latent import call_that_cannot_fail
 from rules.checks.lock_leak_text import Leak, describe
 from rules.checks.lock_leak_unreleased import Unreleased
 from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
@@ -44,7 +45,8 @@ returns nil in its place is a leak. One that never unlocks is reported if nothin
 for it, or if a change takes its unlock away and puts it nowhere else. Tests of one thing against
 constants, such as `k == 1` and `k > 1`, are matched with each other. A loop is taken to be able to
 run any number of times. A `switch` with no `default` is taken to be able to match no case, unless
-it has a case for every constant of its type.""",
+it has a case for every constant of its type. A leak after the error of a function that never
+returns one is a warning.""",
 )
 
 
@@ -72,6 +74,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                 is_mid_batch = kind == "return" and _is_in_its_loop(flow, hold, line)
                 if not is_mid_batch and is_held_by_the_batch(analysis.effects, flow, hold.lock.cls):
                     against.append(grounds.COUNTED.at(*place))
+                if kind == "return" and (call := call_that_cannot_fail(analysis, flow, line)):
+                    against.append(grounds.CANNOT_FAIL.at(flow.body, call.line, call=call.text))
                 yield Fault(
                     rule=RULE,
                     cls=hold.lock.cls,

@@ -7,7 +7,20 @@ from functools import cache, cached_property, reduce
 from operator import and_
 from typing import NamedTuple
 
-from rules.ir.ops import Assign, Block, Body, Call, ChannelOp, MemoryOp, Op, Select, Test, Value
+from rules.concurrency.cancellations import ASKS_IF_CANCELLED, Cancellations, watched
+from rules.ir.ops import (
+    Assign,
+    Block,
+    Body,
+    Call,
+    ChannelOp,
+    MemoryOp,
+    Op,
+    Path,
+    Select,
+    Test,
+    Value,
+)
 from rules.locksets.call_graph import CallGraph
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
@@ -23,7 +36,7 @@ class Flag(NamedTuple):
     field: str
     is_up: bool
     is_of_closing: bool = False
-    """Up then means that the field's channel is closed."""
+    """Up then means that the field's channel is closed, or its context cancelled."""
 
     @property
     def opposite(self) -> Flag:
@@ -35,6 +48,7 @@ class Flags:
 
     def __init__(self, effects: Effects, graph: CallGraph, entry: EntryLocks) -> None:
         self._effects, self._graph, self._entry = effects, graph, entry
+        self.contexts = Cancellations(effects.values.bodies.values())
         self._locked = cache(self._locked_ops)
         self._copies = cache(copied_into_variables)
         self._answer = cache(self._field_returned)
@@ -47,7 +61,9 @@ class Flags:
         return {e.op for e in events if e.holds or (above and self._is_covered(e, above))}
 
     def _is_covered(self, event: Event, on_entry: int) -> bool:
-        steps = event.op.path if type(event.op) is MemoryOp else ()
+        op = event.op
+        steps = op.path if type(op) is MemoryOp else self.contexts.cancelled_by(op)
+        steps = op.args[0].path if type(op) is Call and op.name == ASKS_IF_CANCELLED else steps
         guardable, held = self._effects.values.types.guardable, self._entry.at(event, on_entry)
         return any(held & self._entry.bit(cls) for s in steps for cls in guardable.get(s, ()))
 
@@ -57,7 +73,9 @@ class Flags:
     def seen(self, body: Body, block: Block, key: str, truth: bool) -> list[Flag | None]:
         """What leaving a block by this exit says about a field. A swap also changes it."""
         if polled := self.polled(block, key):
-            return [self._closing(body, polled[0], polled[2], is_up=truth)]
+            return [self._closing(body, polled[0], watched(*polled[1:]), is_up=truth)]
+        if asking := self.asks_a_context(body, block):
+            return [self._closing(body, asking, asking.args[0].path, is_up=truth)]
         test = block.ops[-1] if key and block.ops else None
         if type(test) is not Test or not test.uses:
             return []
@@ -91,16 +109,22 @@ class Flags:
         channel = helper and self._polled_by(helper)
         return (call, helper, channel) if type(call) is Call and helper and channel else None
 
+    def asks_a_context(self, body: Body, block: Block) -> Call | None:
+        """The block ends by testing whether the result of this `Err` is nil."""
+        test = block.ops[-1] if block.ops else None
+        last = test.uses[-1] if type(test) is Test and test.nil_check and test.uses else None
+        asking = self._copies(body).get(last) if isinstance(last, str) else last
+        return asking if type(asking) is Call and asking.name == ASKS_IF_CANCELLED else None
+
     def seen_by_default(self, body: Body, select: Select) -> Flag | None:
         """A `select` that only polls a channel has found it open."""
-        is_poll = [case.action for case in select.cases] == ["receive"]
-        return (
-            self._closing(body, select, select.cases[0].channel, is_up=False) if is_poll else None
-        )
+        if [case.action for case in select.cases] != ["receive"]:
+            return None
+        return self._closing(body, select, watched(body, select.cases[0].channel), is_up=False)
 
-    def _closing(self, body: Body, op: Op, channel: Value, *, is_up: bool) -> Flag | None:
-        is_told = len(channel.path) > 1 and self.is_locked(body, op)
-        return self._if_lasting(Flag(channel.path[-1], is_up, True)) if is_told else None
+    def _closing(self, body: Body, op: Op, channel: Path, *, is_up: bool) -> Flag | None:
+        is_told = len(channel) > 1 and self.is_locked(body, op)
+        return self._if_lasting(Flag(channel[-1], is_up, True)) if is_told else None
 
     def tested_before(self, body: Body, block: Block) -> set[str]:
         """The fields, each read under a lock, whose values decide whether the block runs."""
@@ -141,9 +165,13 @@ class Flags:
         return self._field_of(getter, end.uses[-1], depth) if is_whole else ""
 
     def set_by(self, body: Body, op: Op) -> Flag | None:
-        flag = None if atomic_call(op, "CompareAndSwap") else _stored(op)
-        is_safe = flag and (type(op) is Call or op in self._locked(body))
+        flag = None if atomic_call(op, "CompareAndSwap") else self._stored(op)
+        is_safe = flag and (atomic_call(op, "") or op in self._locked(body))
         return self._if_lasting(flag) if flag and is_safe else None
+
+    def _stored(self, op: Op) -> Flag | None:
+        context = self.contexts.cancelled_by(op)
+        return Flag(context[-1], True, True) if context else _stored(op)
 
     def is_final(self, flag: Flag) -> bool:
         """Once a field is in this state, nothing takes it out again."""
@@ -168,7 +196,7 @@ class Flags:
                     for is_up in (True, False) if flag is None else ():
                         found.setdefault(Flag(op.path[-1], is_up), [])
                 elif type(op) is ChannelOp or (type(op) is Call and op.dispatch != "static"):
-                    if flag := _stored(op):
+                    if flag := self._stored(op):
                         found[flag].append((body, op))
                     elif call := atomic_call(op, ("Add", "Store", "Swap", "Compare")):
                         for is_up in (True, False):

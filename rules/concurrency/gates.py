@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from rules.concurrency.cancellations import watched
 from rules.concurrency.flags import Flags, atomic_call
 from rules.ir.constants import compare
 from rules.ir.control_flow import ControlFlow, is_deferred
@@ -28,7 +29,7 @@ from rules.locksets.state import Event
 from rules.pointers.fields import assigned_fields
 from rules.pointers.identity import Invocation
 
-# Whether a channel is closed counts as one more field, beside the channel's own.
+# Whether a channel is closed, or a context cancelled, counts as one more field beside its own.
 _CLOSED = " closed"
 Given = Mapping[str, Value]
 """By parameter, the arguments of the call that a function runs for."""
@@ -124,20 +125,24 @@ class Gates:
         return (s for s in stores if can_follow(op, s.op) and not can_follow(s.op, op))
 
     def _found_open(self, body: Body, event: Event) -> Iterator[Gate]:
-        """The channels that have been polled on the way, by a `select` or by a helper."""
+        """The channels and contexts that have been polled on the way."""
         control = self._effects.control(body)
         failed = (test for test, truth in event.block.tests if not truth)
         for test in (test for test in failed if control.requires(event.block, test, False)):
-            if polled := self._flags.polled(control.place[test][0], test.key):
-                call, _, channel = polled
-                if call.args and call.args[0].path and channel.path[1:]:
-                    yield Gate(test, _closing(call.args[0].path + channel.path[1:]), False)
+            block, _ = control.place[test]
+            if polled := self._flags.polled(block, test.key):
+                call, steps = polled[0], watched(*polled[1:])[1:]
+                if call.args and call.args[0].path and steps:
+                    yield Gate(test, _closing(call.args[0].path + steps), False)
+            elif (asking := self._flags.asks_a_context(body, block)) and asking.args[0].path:
+                yield Gate(test, _closing(asking.args[0].path), False)
         for arm, case in control.chosen.items():
             select = control.predecessors[arm.index][0].ops[-1]
             is_poll = type(select) is Select and select.has_default and case.action == "receive"
-            is_passed = is_poll and case.channel.path and control.always_passes(select, event.op)
+            channel = watched(body, case.channel)
+            is_passed = is_poll and channel and control.always_passes(select, event.op)
             if is_passed and event.op not in control.between(case, [select]):
-                yield Gate(select, _closing(case.channel.path), False)
+                yield Gate(select, _closing(channel), False)
 
     def _shut_above(
         self, gate: Gate, route: Route, above: Sequence[tuple[Body, Event]]
@@ -199,7 +204,7 @@ class Gates:
     def _stores_with_helpers(self, body: Body) -> dict[str, list[Setting]]:
         found: dict[str, list[Setting]] = {}
         for op in body.ops():
-            for store in (*_stored_by(op, {}), *self._stored_by_helper(body, op, {})):
+            for store in (*self._stored_by(op, {}), *self._stored_by_helper(body, op, {})):
                 found.setdefault(store.path[-1], []).append(store)
         return found
 
@@ -217,9 +222,14 @@ class Gates:
         if self._identity.forwarders.worker(helper) is not helper:
             yield from self._stored_by_helper(helper, helper.calls[0], given)
         for block in helper.blocks:
-            for store in (store for op in block.ops for store in _stored_by(op, given)):
+            for store in (store for op in block.ops for store in self._stored_by(op, given)):
                 is_sure = not (block.tests or block.loop or is_deferred(store.op))
                 yield store if is_sure else store._replace(value=None)
+
+    def _stored_by(self, op: Op, given: Given) -> Iterator[Setting]:
+        if context := self._flags.contexts.cancelled_by(op):
+            yield Setting(op, _closing(context), True)
+        yield from _stored_by(op, given)
 
 
 def _closing(channel: Path) -> Path:
@@ -232,7 +242,7 @@ def _stored_by(op: Op, given: Given) -> Iterator[Setting]:
 
     if type(op) is MemoryOp and op.write and not op.atomic:
         yield Setting(op, op.path, constant(op.value))
-        if op.value and op.value.type.kind == "chan":
+        if op.value and (op.value.type.kind == "chan" or op.value.type.name == "context:Context"):
             yield Setting(op, _closing(op.path), None)
     elif type(op) is ChannelOp and op.action == "close" and op.channel.path:
         yield Setting(op, _closing(op.channel.path), True)

@@ -84,12 +84,12 @@ class ConditionBinder(AssignmentBinder, ABC):
         return asked if all(map(self._needs_no_summary, calls)) else None
 
     def _needs_no_summary(self, function: go.Expr) -> bool:
-        """It is `len`, or one of `sync/atomic`."""
+        """It is `len`, a context's `Err`, or one of `sync/atomic`."""
         if type(function) is not go.Selector:
             return self.program.declared("len", self.source) is None
         member = self.types.member(self._declared_type(function.base), function.name)
         name = self.imported(function) or (member.name if member else "")
-        return name.startswith("sync/atomic:")
+        return name.startswith("sync/atomic:") or name == "context:Context.Err"
 
     def _declared_type(self, expr: go.Expr) -> go.Type:
         match expr:

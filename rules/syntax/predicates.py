@@ -10,7 +10,7 @@ _ATOMIC_VERBS = ("Load", "Add", "Swap", "CompareAndSwap")
 
 
 def asked_condition(method: go.Function) -> go.Expr | None:
-    """Its `asks`. Whether the calls in that are really atomic, only their types can tell."""
+    """Its `asks`. Only types can tell whether its calls are an atomic's or a context's."""
     is_predicate = [result.type.name for result in method.results] == ["bool"]
     match method.body:
         case [go.Return([condition])] if method.receiver and is_predicate:
@@ -22,7 +22,7 @@ def asked_condition(method: go.Function) -> go.Expr | None:
 def _is_plain(expr: go.Expr) -> bool:
     match expr:
         case go.Call(go.Selector(_, name)):
-            return name.startswith(_ATOMIC_VERBS)
+            return name.startswith(_ATOMIC_VERBS) or name == "Err"
         case go.Call(go.Name("len")):
             return True
         case go.Unary(operator):

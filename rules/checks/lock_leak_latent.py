@@ -1,0 +1,53 @@
+"""The part of `lock-leak` that knows a path which no call can take yet."""
+
+from __future__ import annotations
+
+from rules.checks.analysis import Analysis
+from rules.ir.control_flow import is_deferred
+from rules.ir.ops import Assign, Body, Call, Return, Value
+from rules.locksets.state import Flow
+from rules.thresholds import CALLS_TO_A_SIGNAL
+
+
+def call_that_cannot_fail(analysis: Analysis, flow: Flow, line: int) -> Call | None:
+    """The return on this line is only for that call's error."""
+    control = analysis.effects.control(flow.body)
+    ends = (end for end in flow.body.returns if end.line == line)
+    for block in (control.place[end][0] for end in ends):
+        for test, is_set in block.tests:
+            is_on_failure = test.nil_check and is_set and control.requires(block, test, True)
+            error = control.sure_value(test.key, test) if is_on_failure else None
+            call = _source(flow.body, error)
+            if call and _never_fails(analysis, call, CALLS_TO_A_SIGNAL):
+                return call
+    return None
+
+
+def _source(body: Body, error: Value | None) -> Call | None:
+    is_error = error is not None and error.type.name == "error"
+    return body.unit.results.get(error.variable, (None, 0))[0] if error and is_error else None
+
+
+def _never_fails(analysis: Analysis, call: Call, depth: int) -> bool:
+    callees = [target.body for target in analysis.identity.targets(call)]
+    is_open = call.dispatch == "method" and any(analysis.values.foreign_methods(call))
+    is_open |= any(_may_set_a_result_later(analysis, body) for body in callees)
+    if is_open or not (depth and callees):
+        return False
+    return all(_succeeds(analysis, body, end, depth) for body in callees for end in body.returns)
+
+
+def _succeeds(analysis: Analysis, body: Body, end: Return, depth: int) -> bool:
+    error = end.values[-1] if end.values else None
+    inner = _source(body, error)
+    if inner is None:
+        return error is not None and error.truth is False
+    is_forwarder = analysis.identity.forwarders.worker(body) is not body
+    return _never_fails(analysis, inner, depth - (not is_forwarder))
+
+
+def _may_set_a_result_later(analysis: Analysis, body: Body) -> bool:
+    """A deferred call can reach a variable, through a closure or its address."""
+    is_addressed = any(type(op) is Assign and not op.rebinds for op in body.ops())
+    is_reachable = is_addressed or bool(analysis.effects.assigned_by_closures(body))
+    return is_reachable and any(map(is_deferred, body.calls))
