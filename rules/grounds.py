@@ -163,6 +163,7 @@ MIXED_CLASS = G("mixed-class", "convention", "note", "`{lock}` stands for locks 
 ONE_SHOT = G("one-shot", "convention", "note", "Every wake-up follows the setting of a flag that never goes back.")
 BARRIER = G("barrier", "convention", "note", "All waiters are woken together, once the count that they test has been reached.")
 COUNTED = G("counted", "convention", "note", "A counter decides when the lock is taken and released, and its value is not followed.")
+MIRRORED = G("mirrored", "convention", "note", "`{field}` seems to record that an earlier call has taken the lock.")
 ALREADY_DONE = G("already-done", "convention", "note", "`{helper}` has run just before, and does this only the first time.")
 CANNOT_FAIL = G("cannot-fail", "statistic", "warning", "So far `{call}` never returns an error, so this path is not taken yet.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from functools import cache
 
 from rules import grounds
+from rules.checks.wording import AT_THE_SAME_TIME
 from rules.inputs import SourceTree
 from rules.report import Finding
 
@@ -40,7 +41,10 @@ class Placing:
         step, place = steps[0], f"on line {finding.line}"
         if step.path != finding.path:
             place = f"at `{finding.path}:{finding.line}`"
-        detail = f"The fault shows in `{finding.function}`, {place}. {finding.detail}".strip()
+        lead = f"The fault shows in `{finding.function}`, {place}."
+        if step.note.endswith(AT_THE_SAME_TIME):
+            lead = f"That is in `{finding.function}`, {place}, and this changed line races with it."
+        detail = f"{lead} {finding.detail}".strip()
         return replace(finding, path=step.path, line=step.line, detail=detail)
 
     def _is_new(self, path: str, line: int) -> bool:

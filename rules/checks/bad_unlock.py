@@ -11,7 +11,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.bad_unlock_by_helper import in_helpers
 from rules.checks.fault import Check, Fault
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Body, LockOp, Op, Return
+from rules.ir.ops import Body, LockOp, MemoryOp, Op, Return
 from rules.locksets.pairing import (
     count_regions,
     count_unpaired,
@@ -21,7 +21,7 @@ from rules.locksets.pairing import (
     passes_its_address,
 )
 from rules.locksets.state import Flow, Misstep
-from rules.pointers.identity import is_hidden
+from rules.pointers.identity import is_hidden, source_name
 from rules.races.precedent import Precedent
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -58,6 +58,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
             body, cls = flow.body, step.hold.lock.cls
             is_counted = step.kind != "mode" and is_held_by_the_batch(analysis.effects, flow, cls)
             against = [grounds.COUNTED.at(body, step.op.line)] * is_counted
+            if step.kind == "not held" and (field := _field_that_mirrors(analysis, flow, step)):
+                against.append(grounds.MIRRORED.at(body, step.op.line, field=source_name(field)))
             yield Fault(
                 rule=RULE,
                 cls=cls,
@@ -70,6 +72,20 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
                 describe=partial(_describe, analysis),
             )
     yield from in_helpers(analysis, RULE)
+
+
+def _field_that_mirrors(analysis: Analysis, flow: Flow, step: Misstep) -> str:
+    """One call locks and a later one unlocks, as a field that the function keeps says."""
+    if step.hold.op is step.op or step.hold not in never_released(flow):
+        return ""
+    place = analysis.effects.control(flow.body).place
+    fields = [op.path[-1] for op in flow.body.ops() if type(op) is MemoryOp and op.write]
+    for half in (step.hold.op, step.op):
+        tests = [test for test, _ in place[half][0].tests]
+        reads = (op for op in analysis.sections.tested(flow, tests) if type(op) is MemoryOp)
+        tested = {read.path[-1] for read in reads}
+        fields = [field for field in fields if field in tested]
+    return next(iter(fields), "")
 
 
 def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:

@@ -138,7 +138,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     trace = _steps(first) + [step for race in races[1:_MOST_TOLD] for step in _steps(race)[-2:]]
     if rival is not access:
         verb = "written" if rival.write else "read"
-        trace.append(Step(rival.body.file, rival.line, f"it can be {verb} here at the same time"))
+        trace.append(
+            Step(rival.body.file, rival.line, f"it can be {verb} {wording.AT_THE_SAME_TIME}")
+        )
     anchor = access.location.anchor
     fields = [race.access.text for race in races if race.access.location.anchor != anchor]
     functions = [race.body.name for race in races if race.body.unit is not first.body.unit]

@@ -14,6 +14,8 @@ from rules.races.protection import Chain
 from rules.report import Step
 from rules.symbols.types import LOCK_METHODS
 
+AT_THE_SAME_TIME = "here at the same time"
+"""It ends the step that names the other party to a race."""
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 # From how many seconds on each unit is used, and how many seconds it has.
 _TIME_UNITS = (

@@ -124,7 +124,8 @@ class AssignmentBinder(CallBinder, ABC):
             self.unit.made[name] = {}
         if zeroed:
             self.has_local_mutex |= self.types.is_lock(type_)
-            self.emit(Assign(self.line, name, Value(truth=False), ()))
+            is_never_empty = self.types.shape(type_) == "array"
+            self.emit(Assign(self.line, name, Value(truth=None if is_never_empty else False), ()))
 
     def store(
         self,

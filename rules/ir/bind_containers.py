@@ -36,7 +36,9 @@ class ContainerBinder(ImplicitCallBinder, ABC):
                 self.flow(arg, node, arg.type)
             elif role == "maker":
                 is_known = arg.source.startswith((FUNCTION_TOKEN, METHOD_TOKEN))
-                self.flow(Value(source=f"{arg.source[2:]}#0" * is_known), node, arg.type)
+                # Of a maker in a variable, all that is known is what the method may return.
+                maker = arg.source[2:] if is_known else call.name
+                self.flow(Value(source=f"{maker}#0"), node, arg.type)
         declared = self.types.signature(call.name).args if is_placed else ()
         for result, type_ in zip(results, declared, strict=False):
             if type_.kind == "param" and self.types.shape(result.type) == "func":

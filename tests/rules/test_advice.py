@@ -152,7 +152,8 @@ def test_a_comment_that_stands_on_another_line_names_the_line_of_its_fault():
     [found] = comments(review(head, head + locked("b.seen[1] = true", name="Add")))
     fault = head.count("\n") - 1
     assert found.line > fault
-    assert found.detail.startswith(f"The fault shows in `Box.Run`, on line {fault}.")
+    lead = f"That is in `Box.Run`, on line {fault}, and this changed line races with it."
+    assert found.detail.startswith(lead)
     assert found.advice == f"Hold `Box.mu` just for the read on line {fault}."
 
 
