@@ -16,7 +16,7 @@ from rules.concurrency.gates import constant_of, gates_before
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Ownership
 from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Call, LockOp, Op, Path
+from rules.ir.ops import Call, Op, Path
 from rules.locksets.acquisitions import Acquisitions
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.effects import Effects
@@ -46,7 +46,6 @@ class Enabling:
         return (
             (making is not None and op.line < making.line)
             or self._is_ordered_before(Point(site.frame.body, op))
-            or self._is_awaited_by_the_maker(op, site.frame)
             or self._files(op, site, channel)
             or self._opens_a_gate(op, site, signal)
         )
@@ -103,33 +102,6 @@ class Enabling:
         waiting = Point(self.wait.body, self.wait.op, self.route.edges)
         is_second = any(self.order.has_received(waiting, channel) for _, channel in self.wait.on)
         return not is_second and self.order.orders_for_good(acquisition, waiting)
-
-    def _is_awaited_by_the_maker(self, op: Op, frame: Frame) -> bool:
-        """The holder can't have the object until its constructor has returned."""
-        subjects = (op.lock,) if type(op) is LockOp else op.args if type(op) is Call else ()
-        served, here = subjects[0].path[:1] if subjects else (), Point(frame.body, op)
-        for _ in range(CALLS_TO_A_SIGNAL + 1):
-            edges = [*frame.callers, *frame.started_by]
-            if len(edges) != 1 or not served:
-                return False
-            [edge] = edges
-            served = self.effects.identity.to_caller(served, edge.invocation)[:1]
-            if frame.started_by:
-                return bool(served) and self._returns_only_after(here, edge, served)
-            if edge.event.block.loop:
-                return False
-            frame = edge.caller
-        return False
-
-    def _returns_only_after(self, acquisition: Point, go: Edge, served: Path) -> bool:
-        maker = go.caller.body
-        if not self.ownership.is_new(maker, served[0]) or any(self.locking_steps(go.caller)):
-            return False
-        ends = (end for end in maker.returns if any(value.path == served for value in end.values))
-        kinds = {self.order.orders(acquisition, Point(maker, end)) for end in ends}
-        # One receive collects only one of the goroutines from a loop.
-        is_single = bool(kinds) and not go.event.block.loop
-        return kinds == {"group"} or (is_single and None not in kinds)
 
     def _comes_again(self, site: Signal, op: Op | None) -> bool:
         can_follow = self.effects.control(site.frame.body).can_follow

@@ -10,6 +10,7 @@ from rules.blocking.enabling import Enabling
 from rules.blocking.signals import Signal, Signals, only_cancels
 from rules.blocking.waits import Wait
 from rules.concurrency.cancellations import watched
+from rules.concurrency.signal_ends import ONCE_CALLS
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import (
     Body,
@@ -22,6 +23,7 @@ from rules.ir.ops import (
     communications,
 )
 from rules.locksets.acquisitions import Acquisitions
+from rules.locksets.call_graph import Edge
 from rules.locksets.effects import Effects
 from rules.locksets.reach import Route
 
@@ -118,17 +120,27 @@ class Standoffs:
             waits = (call for call in wait.body.calls if call.name == getattr(wait.op, "name", ""))
             others = {c for c in waits if c.args[0].path == wait.on[0][1].path} - {wait.op}
             later = {op for go in starts for op in control.between(go.call, others)}
-            # A member of a group that the function was given is still there at its next call.
-            is_left_running = not later.isdisjoint(wait.body.returns)
-            is_left_running &= wait.on[0][1].path[0] in wait.body.params
-            is_left_running &= not any(map(is_deferred, others))
-            return not (is_deferred(wait.op) or wait.op in later or is_left_running)
+            is_restart = not others and self._restarts(wait, starts)
+            return not (is_deferred(wait.op) or wait.op in later or is_restart)
         if wait.kind != "receive" or not (signal.event and only_cancels([signal])):
             return False
         reads = [op for op in wait.body.ops() if ("receive", wait.on[0][1].path) in _directions(op)]
         is_one = len(reads) == 1 and not control.leads_to(wait.op, wait.op)
         sends = (s.event for s in signals if s.frame is frame and s.event and s is not signal)
         return is_one and any(not (send.block.tests or send.block.loop) for send in sends)
+
+    def _restarts(self, wait: Wait, starts: list[Edge]) -> bool:
+        """A method waits for its last call's goroutine, starts the next, and does not join it."""
+        body, control = wait.body, self._control(wait.body)
+        receiver = tuple(body.params[:1]) if body.is_method else ()
+        helpers = [call for call in body.calls if call.dispatch == "static" and call.mode != "go"]
+        own = [call for call in helpers if any(arg.path[:1] == receiver for arg in call.args)]
+        return wait.on[0][1].path[:1] == receiver and any(
+            control.leads_to(wait.op, go.call)
+            and not any(control.can_follow(go.call, call) for call in own)
+            and all(edge.call.name not in ONCE_CALLS for edge in go.caller.callers)
+            for go in starts
+        )
 
     def _after_giving_up(self, wait: Wait, signal: Signal, cls: str) -> Route | None:
         """The receiver can leave its `select` by another case, and then needs the lock."""

@@ -10,6 +10,7 @@ from rules.checks.advice.holding import can_hold_over, ops_on
 from rules.checks.analysis import Analysis
 from rules.checks.bad_unlock_by_helper import in_helpers
 from rules.checks.fault import Check, Fault
+from rules.concurrency.gates import gates_before
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Body, LockOp, MemoryOp, Op, Return
 from rules.locksets.pairing import (
@@ -78,14 +79,17 @@ def _field_that_mirrors(analysis: Analysis, flow: Flow, step: Misstep) -> str:
     """One call locks and a later one unlocks, as a field that the function keeps says."""
     if step.hold.op is step.op or step.hold not in never_released(flow):
         return ""
-    place = analysis.effects.control(flow.body).place
-    fields = [op.path[-1] for op in flow.body.ops() if type(op) is MemoryOp and op.write]
+    control = analysis.effects.control(flow.body)
+    writes = [op for op in flow.body.ops() if type(op) is MemoryOp and op.write]
+    # A field starts out false, and a lock free.
+    gates = gates_before(control, control.place[step.op][0])
+    fields = {w.path[-1] for w in writes} - {gate.path[-1] for gate in gates if gate.admits(False)}
     for half in (step.hold.op, step.op):
-        tests = [test for test, _ in place[half][0].tests]
-        reads = (op for op in analysis.sections.tested(flow, tests) if type(op) is MemoryOp)
-        tested = {read.path[-1] for read in reads}
-        fields = [field for field in fields if field in tested]
-    return next(iter(fields), "")
+        tested = analysis.sections.tested(flow, [test for test, _ in control.place[half][0].tests])
+        fields &= {op.path[-1] for op in tested if type(op) is MemoryOp}
+        beside = (w for w in writes if control.can_follow(w, half) or control.can_follow(half, w))
+        fields &= {write.path[-1] for write in beside}
+    return min(fields, default="")
 
 
 def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:

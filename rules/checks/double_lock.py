@@ -53,9 +53,10 @@ func (s *Store) IsEmpty() bool {
     limits="""Both must provably be the same instance: the same path, a getter's result or a back
 pointer to the owner, or an argument that an event carries. An object that is looked up again, by
 the key under which it is kept, draws a warning. So does a listener or a hook that was given to the
-very object that it points at, and a way that depends on a condition. With several
-conditions it is a note, unless a change rewrites a function that takes part. So are two
-read locks under an outer lock that keeps all writers out. A `sync.Once` counts as a lock.""",
+very object that it points at, a call that has other targets too, and a way that depends on a
+condition. With several conditions it is a note, unless a change rewrites a function that takes
+part. So are two read locks under an outer lock that keeps all writers out.
+A `sync.Once` counts as a lock.""",
 )
 
 

@@ -30,15 +30,18 @@ def _source(body: Body, error: Value | None) -> Call | None:
 
 def _never_fails(analysis: Analysis, call: Call, depth: int) -> bool:
     callees = [target.body for target in analysis.identity.targets(call)]
-    is_open = call.dispatch == "method" and any(analysis.values.foreign_methods(call))
-    is_open |= any(_may_set_a_result_later(analysis, body) for body in callees)
+    is_open = call.dispatch == "value" or any(_may_set_a_result_later(analysis, b) for b in callees)
+    if call.dispatch == "method":
+        is_open |= any(map(analysis.witnesses.is_in_a_library, callees))
+        is_open |= any(analysis.values.foreign_methods(call))
     if is_open or not (depth and callees):
         return False
     return all(_succeeds(analysis, body, end, depth) for body in callees for end in body.returns)
 
 
 def _succeeds(analysis: Analysis, body: Body, end: Return, depth: int) -> bool:
-    error = end.values[-1] if end.values else None
+    errors = [n for n, type_ in enumerate(body.result_types) if type_.name == "error"]
+    error = end.values[errors[0]] if len(errors) == 1 and errors[0] < len(end.values) else None
     inner = _source(body, error)
     if inner is None:
         return error is not None and error.truth is False

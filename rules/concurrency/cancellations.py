@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Path, Value
+from rules.locksets.effects import Effects
 from rules.symbols.types import owner
 
 ASKS_IF_CANCELLED = "context:Context.Err"
@@ -28,8 +30,8 @@ def watched(body: Body, channel: Value) -> Path:
 
 
 class Cancellations:
-    def __init__(self, bodies: Iterable[Body]) -> None:
-        self._bodies = bodies
+    def __init__(self, effects: Effects) -> None:
+        self._bodies, self._control = effects.values.bodies.values(), effects.control
 
     def cancel_fields(self, body: Body, context: Path) -> list[str] | None:
         """Where the function that cancels a context is kept. None if that has a deadline."""
@@ -46,13 +48,18 @@ class Cancellations:
 
     @cached_property
     def _context_beside(self) -> dict[str, str]:
-        return {
-            cancel: context
+        pairs = {
+            (cancel, context)
             for context, derivations in self._derivations.items()
             for cancel in derivations[0].cancels
             if "|" not in context and owner(cancel) == owner(context)
-            if all(cancel in other.cancels for other in derivations)
         }
+        makers: dict[str, set[str]] = {field: set() for pair in pairs for field in pair}
+        for body in self._bodies if pairs else ():
+            for field, variable, at in _stores(body, makers):
+                result = _first_holder(self._control(body), variable, at)
+                makers[field].add(body.unit.node((result.removesuffix(".1"),)))
+        return {cancel: context for cancel, context in pairs if makers[cancel] == makers[context]}
 
     @cached_property
     def _derivations(self) -> dict[str, list[Derivation]]:
@@ -64,6 +71,30 @@ class Cancellations:
                 for node in (body.unit.node((call.result,)), *_kept_in(body, call.result)):
                     found[node].append(Derivation(call.name.removesuffix("Cause"), cancels))
         return found
+
+
+def _stores(body: Body, fields: Container[str]) -> Iterator[tuple[str, str, Op]]:
+    """Each with the stored variable. A literal's count where its object is first used."""
+    writes = [op for op in body.ops() if type(op) is MemoryOp and op.path[-1] in fields]
+    writes = [op for op in writes if op.write and op.value and op.value.truth is not False]
+    yield from ((op.path[-1], op.value.variable, op) for op in writes if op.value)
+    assigned = {(op.path[-1], op.value.path) for op in writes if op.value}
+    for root, given in body.unit.made.items():
+        for field, path in given.items():
+            if field in fields and root in body.locals and (field, path) not in assigned:
+                uses = (op for op in body.ops() if _uses(op, root))
+                yield field, "".join(path), next(uses, Op(body.line))
+
+
+def _uses(op: Op, root: str) -> bool:
+    values = *getattr(op, "values", ()), *getattr(op, "args", ()), getattr(op, "value", None)
+    return any(value and value.path == (root,) for value in values)
+
+
+def _first_holder(control: ControlFlow, variable: str, at: Op) -> str:
+    """The temporary of the call that has given a variable its value, or else the variable."""
+    value = control.sure_value(variable, at)
+    return value.variable if value and value.variable else variable
 
 
 def _kept_in(body: Body, result: str) -> Iterator[str]:

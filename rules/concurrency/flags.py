@@ -48,7 +48,7 @@ class Flags:
 
     def __init__(self, effects: Effects, graph: CallGraph, entry: EntryLocks) -> None:
         self._effects, self._graph, self._entry = effects, graph, entry
-        self.contexts = Cancellations(effects.values.bodies.values())
+        self.contexts = Cancellations(effects)
         self._locked = cache(self._locked_ops)
         self._copies = cache(copied_into_variables)
         self._answer = cache(self._field_returned)

@@ -70,8 +70,7 @@ class SignalEnds:
         self._takers = cache(self._ops_that_can_take)
         self._exits = cache(self._taken_by_exits)
         self.taken_before = cache(self._taken_by_then)
-        self._taken_by_call = cache(self._taken_on_return)
-        self._failures = cache(self._exits_on_failure)
+        self._taken_by_call = cache(self._taken_on_success)
         self._givers = cache(self._ops_that_can_give)
         self.gifts = cache(self._gifts_in)
         self.given_after = cache(self._given_later_in_body)
@@ -98,13 +97,6 @@ class SignalEnds:
             for op in ops:
                 reached.add(op)
                 if signals & self._after_ops(body, [op], NO_SIGNALS, CALLS_TO_A_SIGNAL):
-                    failed = {
-                        way[0]
-                        for (_, way), call in self._failures(body).items()
-                        if call is op and signals & self._missed(body, call, CALLS_TO_A_SIGNAL)
-                    }
-                    pending += ((to, to.ops) for to in failed - seen)
-                    seen |= failed
                     break
             else:
                 taken = self._exits(body)
@@ -134,44 +126,16 @@ class SignalEnds:
         if not (by_exits or any(by_ops.values())):
             return taken
         taken[0], pending = NO_SIGNALS, [0]
-        failures = self._failures(body) if depth and any(by_ops.values()) else {}
         while pending:
             block = body.blocks[heapq.heappop(pending)]
             leaving = _joined(taken[block.index] or NO_SIGNALS, by_ops.get(block))
             for way in block.exits:
                 target = way[0].index
                 known, arriving = taken[target], _joined(leaving, by_exits.get((block, way)))
-                if failures and (call := failures.get((block, way))):
-                    arriving -= self._missed(body, call, depth)
                 if known is None or not known <= arriving:
                     taken[target] = arriving if known is None else known & arriving
                     heapq.heappush(pending, target)
         return taken
-
-    def _exits_on_failure(self, body: Body) -> dict[tuple[Block, Exit], Call]:
-        """Those that are taken if a call has returned an error."""
-        found, control = {}, self._control(body)
-        for block in body.blocks:
-            test = block.ops[-1] if block.ops else None
-            if type(test) is not Test or not (test.nil_check and test.uses):
-                continue
-            given = control.sure_value(test.key, test)
-            call = body.unit.results.get(given.variable, (None,))[0] if given else test.uses[-1]
-            if type(call) is Call and call in self._takers(body):
-                found.update({(block, way): call for way in block.exits if way[2]})
-        return found
-
-    def _missed(self, body: Body, call: Call, depth: int) -> Signals:
-        """What a callee has taken only if it has succeeded."""
-        taken = self._taken_by_call
-        callees = self._takers(body)[call].callees
-        return NO_SIGNALS.union(
-            *(
-                usual - taken(callee, depth - 1, may_have_failed=True)
-                for callee in callees
-                if (usual := taken(callee, depth - 1))
-            )
-        )
 
     def _taken_by_exits(self, body: Body) -> dict[tuple[Block, Exit], Signals]:
         forks = (block for block in body.blocks if block.ops and type(block.ops[-1]) in _CHOOSE)
@@ -254,14 +218,14 @@ class SignalEnds:
             if arg.source.startswith(FUNCTION_TOKEN) and _always_calls(helper, name):
                 yield from filter(None, [self._values.bodies.get(arg.source[2:])])
 
-    def _taken_on_return(self, callee: Body, depth: int, may_have_failed: bool = False) -> Signals:
+    def _taken_on_success(self, callee: Body, depth: int) -> Signals:
+        """What a function has taken whenever it has not failed."""
         takers = self._takers(callee).values()
         joins = [call for call in callee.calls if is_deferred(call) and is_group_wait(call)]
         if not (joins or self._exits(callee) or any(depth or taker.signals for taker in takers)):
             return NO_SIGNALS
         taken, place = self._taken_in(callee, depth), self._control(callee).place
         fails = [type_.name for type_ in callee.result_types[-1:]] == ["error"]
-        fails &= not may_have_failed
         ends = [
             e for e in callee.returns if not fails or any(v.truth is False for v in e.values[-1:])
         ]
