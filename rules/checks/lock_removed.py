@@ -104,7 +104,7 @@ def _unlocked_state(
 ) -> Found:
     lines = {event.op.line for _, event in freed}
     own = [f for f in races if f.cls == cls and f.body.unit is unit and f.line in lines]
-    # Where the mutex itself is deleted, one comment of `unguarded-access` tells all its functions.
+    # Where no use has the lock any more, one comment of `unguarded-access` tells all the functions.
     own = [fault for fault in own if fault.verdict.is_comment and fault.cause != cls]
     if own:
         first = own[0].line  # As `n++` both reads and writes, the write is told.

@@ -12,6 +12,7 @@ from rules.checks.advice.races import on_races
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.unguarded_access_private import under_private_mutexes
+from rules.ir.ops import Unit
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access
 from rules.races.lapses import Race
@@ -53,13 +54,15 @@ _MOST_TOLD = 6
 
 
 def find(analysis: Analysis) -> Iterator[Fault[Any]]:
+    released = _no_longer_guarded(analysis)
     for race in (*analysis.races, *_after_deleting_a_lock(analysis)):
         access, base = race.access, analysis.base
         if access.getter:
             continue  # That is the getter's fault: `guarded-escape`.
         # A change that adds the first locked write exposes every old reader at once.
         is_exposed = base and not base.knows(access.location) and not base.changes(race.body)
-        anchor, is_deleted = access.location.anchor, _is_deleted(analysis, race.cls)
+        anchor = access.location.anchor
+        is_one_decision = _is_deleted(analysis, race.cls) or (race.cls, anchor) in released
         yield Fault(
             rule=RULE,
             cls=race.cls,
@@ -67,7 +70,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
             line=race.line,
             kind="write" if access.write else "read",
             target=anchor,
-            cause=race.cls if is_deleted else (race.cls,) if is_exposed else None,
+            cause=race.cls if is_one_decision else (race.cls,) if is_exposed else None,
             verdict=race.verdict,
             evidence=race,
             describe=partial(_describe, analysis),
@@ -82,6 +85,21 @@ def _is_deleted(analysis: Analysis, cls: str) -> bool:
         cls in types.own_locks.get(scope_of(cls), ()) or cls in analysis.acquisitions.of_class
     )
     return not ("|" in cls or is_there or pointee(types.declared_type(cls)).name == COND)
+
+
+def _no_longer_guarded(analysis: Analysis) -> set[tuple[str, str]]:
+    """The locks and fields where a change takes the lock from every use, in several functions."""
+    functions: dict[tuple[str, str], set[Unit]] = {}
+    for race in analysis.races if analysis.base else ():
+        location, verdict = race.access.location, race.verdict
+        is_taken_away = verdict.reasons[0].code == grounds.LOCK_TAKEN_AWAY.code
+        if is_taken_away and verdict.is_comment and not _is_ever_locked(analysis, race):
+            functions.setdefault((race.cls, location.anchor), set()).add(race.body.unit)
+    return {pair for pair, units in functions.items() if len(units) > 1}
+
+
+def _is_ever_locked(analysis: Analysis, race: Race) -> bool:
+    return bool(analysis.guards.locked(race.access.location, race.guard.classes))
 
 
 def _after_deleting_a_lock(analysis: Analysis) -> Iterator[Race]:
@@ -154,6 +172,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
     headline, advice = f"without `{lock}`, which guards it", on_races(analysis, races)
     if _is_deleted(analysis, first.cls):
         headline, advice = f"with no lock, now that `{lock}` is gone", "Keep the lock."
+    elif faults[0].cause == first.cls:
+        headline = f"without `{lock}`, which none of its uses holds any more"
+        advice = "Keep the lock in all of them."
     elif access.is_atomic:
         headline = f"atomically but without `{lock}`, which guards its plain uses"
     elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard.classes):
