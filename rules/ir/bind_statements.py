@@ -204,7 +204,8 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
         if container.kind == "chan":
             return [self.received(over)]
         if container.name in SEQUENCES:
-            return [Value(type_, (self.temporary(),), over.source) for type_ in container.args]
+            roots = {self.temporary(): type_ for type_ in container.args}
+            return [Value(type_, (root,), over.source, None, root) for root, type_ in roots.items()]
         key = container.args[0] if container.kind == "map" else BASIC
         values = []
         for target, type_ in zip(loop.targets, (key, self.types.element(container)), strict=False):

@@ -177,7 +177,7 @@ class Walk:
             facts = {**facts, name: truth}
         if not (op.rebinds and state.holds):
             return state, facts
-        names = {name, value.variable if value.variable[:1] == "%" else name}
+        names = {name, _computed_anew(self.body, op) or name}
         if any(_mentions(hold.lock, names) for hold in state.holds):
             holds = (_unnamed(h) if _mentions(h.lock, names) else h for h in state.holds)
             state = replace(state, holds=_in_one_order(holds))
@@ -356,6 +356,16 @@ def _forget(facts: Facts, word: str, *, whole: bool = False) -> Facts:
         key for key in facts if word in key and (word == key or (not whole and word in key.split()))
     ]
     return {key: truth for key, truth in facts.items() if key not in stale} if stale else facts
+
+
+def _computed_anew(body: Body, op: ops.Assign) -> str:
+    """The temporary that an assignment evaluates. In a loop it is another object at each turn."""
+    value = op.value
+    if value.variable or not value.path:
+        return value.variable * (value.variable[:1] == "%")
+    root = value.path[0]
+    is_made = len(value.path) == 1 and root[0] == "%" and root in body.unit.made
+    return root * (is_made or any(type(u) is ops.Call and u.result == root for u in op.uses))
 
 
 def _mentions(lock: Lock, names: set[str]) -> bool:
