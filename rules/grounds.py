@@ -149,6 +149,8 @@ COPY = G("copy", "proof", "warning", "The type contains a lock.")
 
 # Against a deadlock.
 OTHER_OBJECT = G("other-object", "convention", "note", "The two sides use objects of one type that are kept in different places.")
+REPLACED = G("replaced", "convention", "note", "`{part}` is changed in between, so the second lock is probably another object's.")
+TOLD_APART = G("told-apart", "convention", "note", "The two objects have just been found to differ.")
 OTHERS_CALLBACK = G("others-callback", "convention", "note", "This callback is only given to another object of that type.")
 NOT_YET_LISTED = G("not-yet-listed", "convention", "note", "This puts the object on the list through which the other side finds it.")
 ONLY_READERS = G("only-readers", "statistic", "note", "It hangs only if writers arrive at just the wrong moments.")
@@ -166,6 +168,7 @@ COUNTED = G("counted", "convention", "note", "A counter decides when the lock is
 MIRRORED = G("mirrored", "convention", "note", "`{field}` seems to record that an earlier call has taken the lock.")
 ALREADY_DONE = G("already-done", "convention", "note", "`{helper}` has run just before, and does this only the first time.")
 CANNOT_FAIL = G("cannot-fail", "statistic", "warning", "So far `{call}` never returns an error, so this path is not taken yet.")
+NEVER_SHARED = G("never-shared", "convention", "note", "Another object has won its place, so nobody gets this one.")
 HANDED_OVER = G("handed-over", "convention", "note", "The lock seems to be left for a caller to release.")
 
 # Contracts, and checks that go stale.

@@ -17,6 +17,7 @@ _TRAITS = (
     "matches_error",
     "formats",
     "only_stores",
+    "wraps_for_logging",
     "runs_now",
     "runs_later",
     "runs_stored",

@@ -22,7 +22,7 @@ from rules.locksets.pairing import (
     passes_its_address,
 )
 from rules.locksets.state import Flow, Misstep
-from rules.pointers.identity import is_hidden, source_name
+from rules.pointers.identity import UNKNOWN_ROOT, is_hidden, source_name
 from rules.races.precedent import Precedent
 from rules.report import Finding, Step
 from rules.rule import Rule
@@ -106,11 +106,20 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
             continue
         if any(edge.event.holding(cls) for frame in frames for edge in frame.started_by):
             continue
+        if _has_lost_count(flow, cls):
+            continue
         own = [hold for hold in flow.acquires.values() if hold.lock == release.lock]
         if earlier := [hold for hold in own if hold.op.line < release.op.line]:
             yield Misstep("not held", release.op, earlier[-1])
         elif not own and _nobody_passes_it_in(analysis, flow, cls):
             yield Misstep("not held", release.op, release)
+
+
+def _has_lost_count(flow: Flow, cls: str) -> bool:
+    """Holds whose variables have been given other objects count as one, however many they are."""
+    held = [[hold.lock for hold in event.holds if hold.lock.cls == cls] for event in flow.events]
+    is_unnamed = any(lock.path[0] == UNKNOWN_ROOT for locks in held for lock in locks)
+    return is_unnamed and sum(hold.lock.cls == cls for hold in flow.acquires.values()) > 1
 
 
 def _no_longer_held(analysis: Analysis, flow: Flow) -> list[Misstep]:

@@ -10,6 +10,7 @@ from rules.checks.advice.orders import on_reentry
 from rules.checks.advice.releasing import runs_as_callback
 from rules.checks.analysis import Analysis
 from rules.checks.double_lock_lookups import looked_up_again
+from rules.checks.double_lock_replaced import against_one_object
 from rules.checks.double_lock_wirings import Wirings
 from rules.checks.fault import Check, Fault
 from rules.checks.routes import against_route, guesses, hook_of, is_guessed, lock_taken
@@ -145,6 +146,7 @@ def _wraps_itself(edge: Edge) -> bool:
 def _objections(analysis: Analysis, nesting: Nesting) -> Iterator[Citation]:
     route = nesting.route
     yield from against_route(analysis, route)
+    yield from against_one_object(analysis, nesting)
     stops = [(e.callee, e2.event) for e, e2 in zip(route.edges, route.edges[1:], strict=False)]
     stops += [(route.frame, route.event)] if route.edges else []
     hangs_on_flag = any(

@@ -28,6 +28,7 @@ from rules.races.accesses import Access, Location
 from rules.races.lapses import Race
 from rules.report import Finding, Step
 from rules.rule import Rule
+from rules.symbols.generics import SEQUENCES
 from rules.symbols.types import pointee
 from rules.syntax.nodes import UNKNOWN, Type
 from rules.verdicts import decide
@@ -86,7 +87,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
                 for way_out, value in given_out(analysis, flow.body, event):
                     ends = leaving_places(analysis, flow.body, way_out, value)
                     for part in (value, *collections_in(analysis, flow.body, value)):
-                        is_part = part is not value and not value.backed_by
+                        is_part = part is not value and value.type.name not in SEQUENCES
+                        is_part &= not value.backed_by
                         yield from _escapes(analysis, writers, flow, way_out, part, ends, is_part)
     for race in analysis.races:
         if race.access.getter and race.rivals:

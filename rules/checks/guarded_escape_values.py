@@ -20,7 +20,9 @@ from rules.ir.ops import (
 )
 from rules.locksets.state import Event
 from rules.pointers.identity import ANY_ELEMENT, Invocation, returned_values
+from rules.symbols.generics import SEQUENCES
 from rules.symbols.types import pointee
+from rules.thresholds import CALLS_TO_A_PART
 
 
 def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
@@ -69,6 +71,27 @@ def collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Val
         for result in returned_values(helper.target.body, position):
             parts = _own_collections_in(analysis, helper.target.body, result)
             yield from _in_caller(analysis, parts, helper)
+    if value.type.name in SEQUENCES:
+        for unread in _left_to_read(analysis, body, value, CALLS_TO_A_PART):
+            yield Value(analysis.types.declared_type(unread.path[-1]), unread.path)
+
+
+def _left_to_read(analysis: Analysis, body: Body, iterator: Value, depth: int) -> Iterator[Value]:
+    """The collections that a helper's iterator goes over when it is run."""
+    call, position = body.unit.results.get("".join(iterator.path), (None, 0))
+    for helper in _helper(analysis, body, call) if depth else ():
+        for result in returned_values(helper.target.body, position):
+            deeper = _left_to_read(analysis, helper.target.body, result, depth - 1)
+            own = (Value(path=p) for p in (result.backed_by, *_read_by_closure(analysis, result)))
+            yield from _in_caller(analysis, (*own, *deeper), helper)
+
+
+def _read_by_closure(analysis: Analysis, function: Value) -> Iterator[Path]:
+    """One that locks, or calls what may, takes care of itself."""
+    for closure in (target.body for target in analysis.values.functions([function.source])):
+        is_plain = not closure.has_locks and all(c.dispatch != "static" for c in closure.calls)
+        reads = (op.path for op in closure.ops() if type(op) is MemoryOp) if is_plain else ()
+        yield from (path[:-1] for path in reads if path[-1][0] == "[")
 
 
 def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterator[Value]:

@@ -7,7 +7,7 @@ from rules import grounds
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_leak_handovers import is_left_for_another
-from rules.checks.lock_leak_latent import call_that_cannot_fail
+from rules.checks.lock_leak_latent import call_that_cannot_fail, is_a_lost_candidate
 from rules.checks.lock_leak_text import Leak, describe
 from rules.checks.lock_leak_unreleased import Unreleased
 from rules.ir.ops import Body, Call, Jump, LockOp, MemoryOp
@@ -76,6 +76,8 @@ def find(analysis: Analysis) -> Iterator[Fault[Leak]]:
                     against.append(grounds.COUNTED.at(*place))
                 if kind == "return" and (call := call_that_cannot_fail(analysis, flow, line)):
                     against.append(grounds.CANNOT_FAIL.at(flow.body, call.line, call=call.text))
+                if kind == "return" and is_a_lost_candidate(analysis, flow, hold, line):
+                    against.append(grounds.NEVER_SHARED.at(*place))
                 yield Fault(
                     rule=RULE,
                     cls=hold.lock.cls,

@@ -1,12 +1,14 @@
-"""The part of `lock-leak` that knows a path which no call can take yet."""
+"""The part of `lock-leak` that knows a leak which harms nobody yet."""
 
 from __future__ import annotations
 
 from rules.checks.analysis import Analysis
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import Assign, Body, Call, Return, Value
-from rules.locksets.state import Flow
+from rules.locksets.state import Flow, Hold
 from rules.thresholds import CALLS_TO_A_SIGNAL
+
+_LOSSES = {("sync:Map.LoadOrStore", True), ("sync/atomic:Pointer.CompareAndSwap", False)}
 
 
 def call_that_cannot_fail(analysis: Analysis, flow: Flow, line: int) -> Call | None:
@@ -21,6 +23,21 @@ def call_that_cannot_fail(analysis: Analysis, flow: Flow, line: int) -> Call | N
             if call and _never_fails(analysis, call, CALLS_TO_A_SIGNAL):
                 return call
     return None
+
+
+def is_a_lost_candidate(analysis: Analysis, flow: Flow, hold: Hold, line: int) -> bool:
+    """It has locked a new object and offered it to a shared place, which had one already."""
+    body, made = flow.body, hold.lock.path[:1]
+    blocks = (block for block in body.blocks if any(op.line == line for op in block.ops[-1:]))
+    outcomes = (
+        (op.name, truth)
+        for block in (blocks if made[0] in body.unit.made else ())
+        for test, truth in block.tests
+        if analysis.effects.control(body).requires(block, test, truth) and test.key[:2] != "( "
+        for op in analysis.sections.tested(flow, [test])
+        if type(op) is Call and op.args and op.args[-1].path == made
+    )
+    return not _LOSSES.isdisjoint(outcomes)
 
 
 def _source(body: Body, error: Value | None) -> Call | None:

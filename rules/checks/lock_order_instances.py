@@ -14,7 +14,8 @@ from rules.checks.fault import Fault
 from rules.checks.routes import is_callback
 from rules.ir.ops import Assign, Body, Path, Test
 from rules.locksets.nesting import Nesting
-from rules.pointers.identity import UNKNOWN_ROOT, class_name
+from rules.locksets.reach import Route
+from rules.pointers.identity import UNKNOWN_ROOT, class_name, is_field
 from rules.report import Finding
 from rules.rule import Rule
 from rules.symbols.types import owner
@@ -30,6 +31,7 @@ class Pair(NamedTuple):
 
 def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
     directions: dict[str, dict[str, list[Nesting]]] = {}
+    links: dict[Route, Path] = {}
     peers: list[Nesting] = []
     for nesting in analysis.nestings:
         frame, event = nesting.route.first
@@ -44,7 +46,10 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
             analysis, nesting
         ):
             continue
-        if direction := _direction(*map(analysis.types.holder_of, (nesting.held.lock.path, taken))):
+        ends = [*map(analysis.types.holder_of, (nesting.held.lock.path, taken))]
+        if direction := _direction(*ends):
+            near, far = sorted(ends, key=len)
+            links[nesting.route] = far[len(near) :]
             directions.setdefault(nesting.taken.cls, {}).setdefault(direction, []).append(nesting)
         elif _are_unordered_peers(nesting):
             peers.append(nesting)
@@ -54,11 +59,17 @@ def within_one_class(analysis: Analysis, rule: Rule) -> Iterator[Fault[Pair]]:
     for cls, found in directions.items():
         if len(found) == 2 and analysis.acquisitions.has_writer(cls):
             for direction, opposite in (("up", "down"), ("down", "up")):
-                other = min(found[opposite], key=lambda n: n.read + n.held.read)
-                if _holders(found[direction]) <= _holders(found[opposite]):
-                    yield from (
-                        _fault(analysis, rule, direction, n, other) for n in found[direction]
-                    )
+                is_rarer = _holders(found[direction]) <= _holders(found[opposite])
+                others = sorted(found[opposite], key=lambda n: n.read + n.held.read)
+                for one in found[direction] if is_rarer else ():
+                    opposed = (n for n in others if _can_oppose(links[one.route], links[n.route]))
+                    if other := next(opposed, None):
+                        yield _fault(analysis, rule, direction, one, other)
+
+
+def _can_oppose(link: Path, other: Path) -> bool:
+    """`n` before `n.next` and `n.prev` before `n` can well be one order."""
+    return link[:1] == other[:1] or not all(map(is_field, (*link, *other)))
 
 
 def _holders(nestings: list[Nesting]) -> int:

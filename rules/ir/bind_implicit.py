@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC
+from collections.abc import Iterator
 
 from rules.ir.bind_expressions import ExpressionBinder
 from rules.ir.builder import extend
@@ -40,7 +41,8 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
 
     def call_methods_of_arguments(self, op: Call, args: list[Value], *, is_foreign: bool) -> None:
         catalog = self.types.catalog
-        formats = is_foreign and "formats" in catalog[op.name].traits
+        traits = catalog[op.name].traits if is_foreign else frozenset()
+        formats = "formats" in traits and "wraps_for_logging" not in traits
         if args and (formats or op.name in MARSHALLERS or self._logs(op)):
             self._format(op, args)
         if is_foreign and catalog.called_back(op.name):
@@ -58,6 +60,8 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
         methods = (MARSHALLERS[op.name],) if op.name in MARSHALLERS else formatters
         verbs: list[str] = []
+        for wrapped in (inner for arg in args for inner in self._wrapped_in(arg)):
+            self._call_implicitly(op, wrapped, _SLOG_FORMATTERS)
         for arg in args:
             verb = verbs.pop(0) if verbs else "v"
             if isinstance(arg.constant, str) and not verbs:
@@ -68,6 +72,12 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
                 ]
             if verb in "vsqxXw":
                 self._call_implicitly(op, self._or_its_elements(op, arg), methods)
+
+    def _wrapped_in(self, attribute: Value) -> Iterator[Value]:
+        maker, _ = self.unit.results.get("".join(attribute.path), (None, 0))
+        is_wrapper = maker and "wraps_for_logging" in self.types.catalog[maker.name].traits
+        for arg in maker.args if maker and is_wrapper else ():
+            yield from (arg, *self._wrapped_in(arg))
 
     def _call_back(self, op: Call, args: list[Value]) -> None:
         catalog = self.types.catalog

@@ -173,12 +173,12 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
                 self.enter(body)
 
     def _range(self, loop: go.Range) -> None:
-        self.line = loop.line
+        loop, self.line = self.plain_range(loop), loop.line
         over = self.value(loop.over)
         shape = "chan" if over.type.name in ops.TIMERS else self.types.shape(over.type)
         count = trip_count(0, "<", over.constant, 1) if shape == "basic" else None
         uses = self.take_uses()
-        before, first_call = self.block, len(self.body.calls)
+        before = self.block
         # A turn shows that the list is not nil, so it takes none for a caller that passes nil.
         is_given_list = shape in ("slice", "map") and over.variable in self.body.params
         is_given_list &= over.variable not in self.unit.reassigned
@@ -197,7 +197,7 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
                     self.emit(ops.Copy(loop.line, value.type, "range", spell(target)))
                 self.store(target, value, uses)
         if (shape == "func" or over.type.name in SEQUENCES) and before.index >= 0:
-            self.call_iterator(loop, over, before, self.body.calls[first_call:])
+            self.call_iterator(loop, over, before)
 
     def _iterated(self, loop: go.Range, over: Value) -> list[Value]:
         container = self.types.underlying(over.type)

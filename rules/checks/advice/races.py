@@ -46,6 +46,8 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
         return "Make its other uses atomic too."
     if access.is_of_copy and not access.write and _has_unlocked(analysis, race):
         return f"Copy what is needed while `{lock}` is still held."
+    if _returns_an_iterator_over_it(race):
+        return f"Copy it while `{lock}` is held, and return an iterator over the copy."
     if not can_name(race.body, race.cls):
         is_own = not any(map(is_callback, race.chain.edges))
         return is_own * f"`{lock}` can't be named here, so go through a function that takes it."
@@ -55,6 +57,13 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     if _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
         return ""
     return _where_to_hold(analysis, own, lock)
+
+
+def _returns_an_iterator_over_it(race: Race) -> bool:
+    ends = (end for end in race.body.returns if end.line == race.line)
+    unread = (value.backed_by for end in ends for value in end.values if value.variable)
+    is_there = any(path and race.access.location.anchor in path for path in unread)
+    return is_there and can_name(race.body, race.cls)
 
 
 def _handed_over_under_the_lock(analysis: Analysis, race: Race) -> Op | None:
