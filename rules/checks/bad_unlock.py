@@ -16,6 +16,7 @@ from rules.ir.ops import Body, LockOp, MemoryOp, Op, Return
 from rules.locksets.pairing import (
     count_regions,
     count_unpaired,
+    has_untyped_call,
     is_held_by_the_batch,
     never_released,
     never_taken,
@@ -106,7 +107,7 @@ def _never_held(analysis: Analysis, flow: Flow) -> Iterator[Misstep]:
             continue
         if any(edge.event.holding(cls) for frame in frames for edge in frame.started_by):
             continue
-        if _has_lost_count(flow, cls):
+        if release.lock.path[0] in flow.body.unit.reassigned and _has_lost_count(flow, cls):
             continue
         own = [hold for hold in flow.acquires.values() if hold.lock == release.lock]
         if earlier := [hold for hold in own if hold.op.line < release.op.line]:
@@ -160,6 +161,9 @@ def _nobody_passes_it_in(analysis: Analysis, flow: Flow, cls: str) -> bool:
     if _can_be_left_held(analysis, flow.body, cls):
         return False
     callers = [e for frame in analysis.graph.frames_of[flow.body].values() for e in frame.callers]
+    near = (flow.body, *(edge.caller.body for edge in callers))
+    if any(has_untyped_call(body.unit, ("Lock", "RLock")) for body in near):
+        return False
     is_started = any(frame.started_by for frame in analysis.graph.frames_of[flow.body].values())
     is_private = flow.body.is_exported and is_hidden(cls)
     theirs = {hold.lock.cls for e in callers for hold in (*e.event.holds, *e.event.dropped)}

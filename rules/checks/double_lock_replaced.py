@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from rules import grounds
 from rules.checks.analysis import Analysis
-from rules.ir.ops import POINTEE, Assign, Body, Call, MemoryOp, Op, Path
+from rules.ir.builder import NO_VALUE
+from rules.ir.ops import Assign, Body, Call, LockOp, MemoryOp, Op, Path
 from rules.locksets.nesting import Nesting
-from rules.pointers.identity import is_field, source_name
+from rules.pointers.identity import is_field
 from rules.verdicts import Citation
 
 
@@ -18,14 +19,12 @@ def against_one_object(analysis: Analysis, nesting: Nesting) -> Iterator[Citatio
     control = analysis.effects.control(body)
     if not holder or first is second or first not in control.place:
         return
-    between = [op for op in control.between(first, [second]) if control.leads_to(op, second)]
+    between = (op for op in control.between(first, [second]) if op is not second)
     for op in (op for op in between if control.always_passes(op, second)):
-        later = [*(other for other in between if control.leads_to(op, other)), second]
-        later += [op] * _returns_something(analysis, body, op)
-        for part in _replaced_by(analysis, body, op, holder):
-            if any(part in _read_by(analysis, body, other) for other in later):
-                yield grounds.REPLACED.at(body, op.line, part=source_name(part))
-        if _may_rebind(analysis, body, op, holder[0]):
+        for length, part in _replaced_by(analysis, body, op, holder):
+            if _is_loaded_after(analysis, body, op, second, holder[:length]):
+                yield grounds.REPLACED.at(body, op.line, part=part)
+        if _rebinds(analysis, body, op, holder[0]):
             yield grounds.REPLACED.at(body, op.line, part=body.unit.spell(holder[:1]))
     for test, is_same in event.block.tests:
         match test.key.split():
@@ -35,62 +34,70 @@ def against_one_object(analysis: Analysis, nesting: Nesting) -> Iterator[Citatio
                     yield grounds.TOLD_APART.at(body, test.line)
 
 
-def _replaced_by(analysis: Analysis, body: Body, op: Op, holder: Path) -> Iterator[str]:
-    """The fields and package variables that lead to the object, and that it always changes."""
-    keys = {word for step in holder if not is_field(step) for word in step[1:-1].split()}
-    for write in _uses(analysis, body, op, is_sure=True):
-        path, part = write.path, _last_named(write.path)
-        is_a_key = "." + part.rpartition(".")[2] in keys
-        if write.write and part and (is_a_key or _leads_to(path, part, holder)):
-            yield part
+def _replaced_by(analysis: Analysis, body: Body, op: Op, holder: Path) -> Iterator[tuple[int, str]]:
+    """Each beginning of the path that now names another object, and what has been changed."""
+    keys = {n: step[1:-1] for n, step in enumerate(holder, 1) if not is_field(step)}
+    for write, path in _sure_writes(analysis, body, op):
+        told = body.unit.spell(path)
+        stored = write.value or NO_VALUE
+        is_in_place = stored.backed_by == write.path or (
+            analysis.types.shape(stored.type) == "struct"
+        )
+        if path == holder[: len(path)] and not is_in_place:
+            yield len(path), told
+        field = "." + path[-1].rpartition(".")[2]
+        yield from ((length, told) for length, key in keys.items() if field in key.split())
 
 
-def _leads_to(written: Path, part: str, holder: Path) -> bool:
-    """It is that field itself, or one of its elements where the object is one too."""
-    if part not in holder:
-        return False
-    rest = holder[holder.index(part) + 1 :]
-    return written[-1] in (part, POINTEE) or (bool(rest) and not is_field(rest[0]))
-
-
-def _read_by(analysis: Analysis, body: Body, op: Op) -> set[str]:
-    reads = (use for use in _uses(analysis, body, op, is_sure=False) if not use.write)
-    return {_last_named(read.path) for read in reads}
-
-
-def _uses(analysis: Analysis, body: Body, op: Op, *, is_sure: bool) -> Iterator[MemoryOp]:
-    """Its own, or those of the one function that it calls. Sure ones lie in no branch."""
-    if type(op) is MemoryOp:
-        yield op
-    for helper in _helpers(analysis, body, op):
-        blocks = (block for block in helper.blocks if not (is_sure and block.is_branch))
-        yield from (use for block in blocks for use in block.ops if type(use) is MemoryOp)
-
-
-def _helpers(analysis: Analysis, body: Body, op: Op) -> list[Body]:
+def _sure_writes(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[MemoryOp, Path]]:
+    """Its own, or those that its one callee makes unless it fails, as `body` names their places."""
+    if type(op) is MemoryOp and op.write:
+        yield op, op.path
     calls = analysis.effects.invocations(body, op) if type(op) is Call and op.mode == "now" else ()
-    return [analysis.identity.forwarders.worker(c.target.body) for c in calls if len(calls) == 1]
+    for call in (call for call in calls if len(calls) == 1):
+        helper, identity = call.target.body, analysis.identity
+        if identity.forwarders.worker(helper) is not helper:
+            writes = [*_sure_writes(analysis, helper, helper.calls[0])]
+        else:
+            own = (write for write in helper.ops() if type(write) is MemoryOp and write.write)
+            writes = [(write, write.path) for write in own if _is_sure(analysis, helper, write)]
+        for write, path in writes:
+            if outer := identity.to_caller(path[:-1] or path, call):
+                yield write, outer + path[1:][-1:]
 
 
-def _returns_something(analysis: Analysis, body: Body, op: Op) -> bool:
-    results = (type_ for helper in _helpers(analysis, body, op) for type_ in helper.result_types)
-    return any(type_.kind == "pointer" for type_ in results)
+def _is_sure(analysis: Analysis, body: Body, op: Op) -> bool:
+    can_fail = [type_.name for type_ in body.result_types[-1:]] == ["error"]
+    ends = [e for e in body.returns if not can_fail or any(v.truth is False for v in e.values[-1:])]
+    return all(analysis.effects.control(body).always_passes(op, e) for e in ends or body.returns)
 
 
-def _last_named(path: Path) -> str:
-    return next((step for step in reversed(path) if is_field(step) and ":" in step), "")
+def _is_loaded_after(analysis: Analysis, body: Body, write: Op, second: Op, place: Path) -> bool:
+    """The second acquisition does not get its object from a local that was set before the write."""
+    unit, control = body.unit, analysis.effects.control(body)
+    given = (second.lock,) if type(second) is LockOp else getattr(second, "args", ())
+    spelt = getattr(second, "text", "").partition(".")[0]
+    alike = [name for name in body.locals if name.partition("'")[0] == spelt]
+    for value in (value for value in given if value.path):
+        kept = value.path[: value.aliased or 1]
+        if analysis.identity.canonical(unit, (*kept, "."))[: len(place)] != place:
+            continue
+        names = [value.variable] if value.variable else alike
+        loads = analysis.sections.origins(body, tuple(names), second)
+        if loads and not any(op is write or control.leads_to(write, op) for op in loads):
+            return False
+    return True
 
 
-def _may_rebind(analysis: Analysis, body: Body, op: Op, root: str) -> bool:
-    """It runs a closure that assigns the variable, or is given the address of a pointer."""
-    if type(op) is not Call or op.mode != "now":
+def _rebinds(analysis: Analysis, body: Body, op: Op, root: str) -> bool:
+    """It runs a closure that always assigns the variable."""
+    if type(op) is not Call or op.mode != "now" or root not in body.unit.reassigned:
         return False
-    given = (arg.type for arg in op.args if arg.path == (root,) and arg.type.kind == "pointer")
-    passed = analysis.values.functions(arg.source for arg in op.args)
-    run = (*(target.body for target in passed), *_helpers(analysis, body, op))
-    ops = (inner for closure in run if closure.parent is body for inner in closure.ops())
-    return any(type_.args[0].kind == "pointer" for type_ in given) or any(
-        type(inner) is Assign and inner.rebinds and inner.variable == root for inner in ops
+    run = analysis.values.functions(value.source for value in (*op.args, op.callee) if value)
+    return any(
+        type(inner) is Assign and inner.variable == root and _is_sure(analysis, closure, inner)
+        for closure in (target.body for target in run if target.body.parent is body)
+        for inner in closure.ops()
     )
 
 

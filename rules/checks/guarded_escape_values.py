@@ -89,7 +89,9 @@ def _left_to_read(analysis: Analysis, body: Body, iterator: Value, depth: int) -
 def _read_by_closure(analysis: Analysis, function: Value) -> Iterator[Path]:
     """One that locks, or calls what may, takes care of itself."""
     for closure in (target.body for target in analysis.values.functions([function.source])):
-        is_plain = not closure.has_locks and all(c.dispatch != "static" for c in closure.calls)
+        own = (call for call in closure.calls if call.dispatch != "foreign")
+        only_yields = all(call.callee and call.callee.variable in closure.params for call in own)
+        is_plain = only_yields and not closure.has_locks
         reads = (op.path for op in closure.ops() if type(op) is MemoryOp) if is_plain else ()
         yield from (path[:-1] for path in reads if path[-1][0] == "[")
 

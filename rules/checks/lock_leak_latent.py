@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rules.checks.analysis import Analysis
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import Assign, Body, Call, Return, Value
+from rules.ir.ops import Assign, Body, Call, LockOp, Return, Value, values_given
 from rules.locksets.state import Flow, Hold
 from rules.thresholds import CALLS_TO_A_SIGNAL
 
@@ -31,13 +31,27 @@ def is_a_lost_candidate(analysis: Analysis, flow: Flow, hold: Hold, line: int) -
     blocks = (block for block in body.blocks if any(op.line == line for op in block.ops[-1:]))
     outcomes = (
         (op.name, truth)
-        for block in (blocks if made[0] in body.unit.made else ())
+        for block in (blocks if _is_only_offered(analysis, body, hold, line) else ())
         for test, truth in block.tests
         if analysis.effects.control(body).requires(block, test, truth) and test.key[:2] != "( "
         for op in analysis.sections.tested(flow, [test])
         if type(op) is Call and op.args and op.args[-1].path == made
     )
     return not _LOSSES.isdisjoint(outcomes)
+
+
+def _is_only_offered(analysis: Analysis, body: Body, hold: Hold, line: int) -> bool:
+    """The mutex is part of a new object, which leaves the function in no other way by that line."""
+    made = hold.lock.path[:1]
+    written = hold.op.lock.path if type(hold.op) is LockOp else ()
+    is_by_value = len(written) > 1 and analysis.types.declared_type(written[-1]).kind == "named"
+    if made[0] not in body.unit.made or not is_by_value:
+        return False
+    control, offers = analysis.effects.control(body), {name for name, _ in _LOSSES}
+    ends = [end for end in body.returns if end.line == line]
+    ops = (op for op in body.ops() if any(op is end or control.leads_to(op, end) for end in ends))
+    others = (op for op in ops if type(op) is not Assign and getattr(op, "name", "") not in offers)
+    return all(value.path != made for op in others for value in values_given(op))
 
 
 def _source(body: Body, error: Value | None) -> Call | None:

@@ -20,7 +20,13 @@ from rules.ir.ops import (
     Value,
     communications,
 )
-from rules.locksets.pairing import count_regions, count_unpaired, never_released, passes_its_address
+from rules.locksets.pairing import (
+    count_regions,
+    count_unpaired,
+    has_untyped_call,
+    never_released,
+    passes_its_address,
+)
 from rules.locksets.state import Exit, Flow, Hold
 from rules.pointers.identity import is_hidden
 from rules.symbols.types import owner, pointee
@@ -57,7 +63,9 @@ class Unreleased:
 
     def of(self, flow: Flow) -> Iterator[Hold]:
         """What it takes and never releases, while nobody does so for it."""
-        for hold in never_released(flow) if flow.acquires else ():
+        if not flow.acquires or has_untyped_call(flow.body.unit, ("Unlock", "RUnlock")):
+            return
+        for hold in never_released(flow):
             if self._is_forgotten(flow, hold) or self._has_lost_its_unlock(flow, hold):
                 yield hold
 

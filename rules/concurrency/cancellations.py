@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rules.ir.control_flow import ControlFlow
-from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Path, Value
+from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Path, Value, values_given
 from rules.locksets.effects import Effects
 from rules.symbols.types import owner
 
@@ -82,13 +82,8 @@ def _stores(body: Body, fields: Container[str]) -> Iterator[tuple[str, str, Op]]
     for root, given in body.unit.made.items():
         for field, path in given.items():
             if field in fields and root in body.locals and (field, path) not in assigned:
-                uses = (op for op in body.ops() if _uses(op, root))
+                uses = (op for op in body.ops() if any(v.path == (root,) for v in values_given(op)))
                 yield field, "".join(path), next(uses, Op(body.line))
-
-
-def _uses(op: Op, root: str) -> bool:
-    values = *getattr(op, "values", ()), *getattr(op, "args", ()), getattr(op, "value", None)
-    return any(value and value.path == (root,) for value in values)
 
 
 def _first_holder(control: ControlFlow, variable: str, at: Op) -> str:

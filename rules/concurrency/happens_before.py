@@ -22,6 +22,7 @@ from rules.ir.ops import (
     Select,
     Value,
     communications,
+    values_given,
 )
 from rules.locksets.call_graph import CallGraph, Edge
 from rules.locksets.effects import Effects
@@ -255,9 +256,8 @@ def _handovers_of_closures(maker: Body) -> dict[str, list[Op]]:
     """For each function literal, where it is returned, stored, sent or passed on."""
     found: dict[str, list[Op]] = {}
     for op in (op for op in maker.ops() if not is_deferred(op)):
-        values = *getattr(op, "values", ()), *getattr(op, "args", ()), getattr(op, "value", None)
-        for value in values:
-            if value and value.source.startswith(FUNCTION_TOKEN) and not value.variable:
+        for value in values_given(op):
+            if value.source.startswith(FUNCTION_TOKEN) and not value.variable:
                 found.setdefault(value.source[2:], []).append(op)
     return found
 

@@ -29,7 +29,7 @@ from rules.ir.ops import (
     Path,
     Value,
 )
-from rules.symbols.generics import SEQUENCES, result_type
+from rules.symbols.generics import SEQUENCES, instantiate, result_type
 from rules.symbols.types import LOCK_METHODS, Member, pointee
 from rules.syntax import nodes as go
 from rules.syntax.nodes import UNKNOWN, Type, spell
@@ -229,6 +229,9 @@ class CallBinder(ContainerBinder, ABC):
             self.stop()
         if is_foreign:
             return self._foreign_results(op, args)
+        if dispatch == "static" and not receiver and self.program.functions[name][0].template:
+            first = self.as_type(call.function.index) if type(call.function) is go.Index else None
+            signature = instantiate(name, first, [arg.type for arg in args], self.types)
         results = []
         for position, type_ in enumerate(signature.args if signature.kind == "func" else ()):
             temporary = intern(f"{root}.{position}") if position else root

@@ -43,6 +43,9 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         catalog = self.types.catalog
         traits = catalog[op.name].traits if is_foreign else frozenset()
         formats = "formats" in traits and "wraps_for_logging" not in traits
+        for arg in (arg for arg in args if arg.type.name.startswith("log/slog:")):
+            for wrapped in () if "wraps_for_logging" in traits else self._wrapped_in(arg):
+                self._call_implicitly(op, wrapped, _SLOG_FORMATTERS)
         if args and (formats or op.name in MARSHALLERS or self._logs(op)):
             self._format(op, args)
         if is_foreign and catalog.called_back(op.name):
@@ -60,8 +63,6 @@ class ImplicitCallBinder(ExpressionBinder, ABC):
         formatters = _SLOG_FORMATTERS if op.name.startswith("log/slog:") else _FORMATTERS
         methods = (MARSHALLERS[op.name],) if op.name in MARSHALLERS else formatters
         verbs: list[str] = []
-        for wrapped in (inner for arg in args for inner in self._wrapped_in(arg)):
-            self._call_implicitly(op, wrapped, _SLOG_FORMATTERS)
         for arg in args:
             verb = verbs.pop(0) if verbs else "v"
             if isinstance(arg.constant, str) and not verbs:

@@ -130,6 +130,12 @@ def communications(op: Op) -> tuple[ChannelOp, ...]:
     return op.cases if type(op) is Select else (op,) if type(op) is ChannelOp else ()
 
 
+def values_given(op: Op) -> list[Value]:
+    """What it returns, passes, stores or sends."""
+    values = *getattr(op, "values", ()), *getattr(op, "args", ()), getattr(op, "value", None)
+    return [value for value in values if value]
+
+
 def echoed_helpers(op: Op | str) -> list[str]:
     """The key of the method that has really made a read, if this only repeats that."""
     uses = op.uses if type(op) is MemoryOp and op.is_echo else ()

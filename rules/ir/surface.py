@@ -14,7 +14,7 @@ from itertools import repeat
 
 from rules.ir.bind import Binder
 from rules.ir.bind_implicit import IMPLICIT_METHODS
-from rules.symbols.generics import element_roles
+from rules.symbols.generics import element_roles, template_of
 from rules.symbols.program import Source
 from rules.syntax.lower_expressions import NOTHING
 from rules.syntax.nodes import Type, names_in
@@ -51,6 +51,9 @@ class Surface:
             manner = f"{told(types.signature(key))}{spread}{program.takes_value(key)}"
             if any(roles := element_roles(key, types)):
                 manner += f"{roles}"
+            if template := template_of(key, types):
+                parts = template.constraints, template.params, template.results
+                manner += "".join(told(Type("func", "", tuple(part))) for part in parts)
             if lock := types.wrapped_lock(key):
                 manner += f"{function.relays}{function.hands_back}{lock.steps}{told(lock.type)}"
             if function.asks is not None:

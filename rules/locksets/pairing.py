@@ -73,6 +73,12 @@ def is_held_by_the_batch(effects: Effects, flow: Flow, cls: str) -> bool:
     return False
 
 
+def has_untyped_call(unit: Unit, methods: tuple[str, ...]) -> bool:
+    """A receiver whose type is not known can be any lock."""
+    calls = (call for body in unit.bodies for call in body.calls if call.name[:1] == ".")
+    return any(call.name[1:] in methods and len(call.args) == 1 for call in calls)
+
+
 def passes_its_address(unit: Unit, cls: str) -> bool:
     """Whoever is given the lock can take or release it under another name."""
     calls = (call for body in unit.bodies for call in body.calls)

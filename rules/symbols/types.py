@@ -9,7 +9,18 @@ from functools import cache, cached_property
 
 from rules.catalog import Catalog
 from rules.symbols.program import Program, Source
-from rules.syntax.nodes import UNKNOWN, Call, Expr, Field, Global, Name, Selector, Type, Unary
+from rules.syntax.nodes import (
+    UNKNOWN,
+    Call,
+    Expr,
+    Field,
+    Global,
+    Name,
+    Selector,
+    Type,
+    Unary,
+    substitute,
+)
 
 LOCK_METHODS = frozenset({"Lock", "Unlock", "RLock", "RUnlock", "TryLock", "TryRLock"})
 _MUTEX_RESULTS = {name: int(name.startswith("Try")) for name in LOCK_METHODS} | {"RLocker": 1}
@@ -50,14 +61,6 @@ def scope_of(name: str) -> str:
     return owner(name) if "." in bare else package
 
 
-def _substitute(type_: Type, args: tuple[Type, ...]) -> Type:
-    if not args:
-        return type_
-    if type_.kind == "param":
-        return args[int(type_.name)] if int(type_.name) < len(args) else UNKNOWN
-    return Type(type_.kind, type_.name, tuple(_substitute(arg, args) for arg in type_.args))
-
-
 def _type_spelt_by(value: Expr | None) -> Type | None:
     match value:
         case Unary("&", operand):
@@ -92,7 +95,7 @@ class Types:
             found = self.program.types.get(type_.name) if type_.kind == "named" else None
             if found is None or found[0].kind != "defined":
                 break
-            type_ = _substitute(self.program.resolve(found[0].underlying, found[1]), type_.args)
+            type_ = substitute(self.program.resolve(found[0].underlying, found[1]), type_.args)
         return type_
 
     def _shape(self, type_: Type) -> str:
@@ -215,16 +218,16 @@ class Types:
         if key == "sync:Cond.L":
             return Member("field", key, LOCKER, steps)
         if key in self.program.functions:
-            return Member("method", key, _substitute(self.signature(key), type_.args), steps)
+            return Member("method", key, substitute(self.signature(key), type_.args), steps)
         base = self.underlying(type_)
         in_interface = self.shape(base) == "interface"
         by_name, embedding = self.program.field_index(base.name)
         if name in by_name:
             kind, field_type = "interface" if in_interface else "field", by_name[name]
-            return Member(kind, f"{base.name}.{name}", _substitute(field_type, base.args), steps)
+            return Member(kind, f"{base.name}.{name}", substitute(field_type, base.args), steps)
         for field, field_type in embedding:
             further = steps if in_interface else (*steps, f"{base.name}.{field}")
-            embedded.append((_substitute(field_type, base.args), further))
+            embedded.append((substitute(field_type, base.args), further))
         return None
 
     def _method_names(self, type_name: str) -> frozenset[str]:

@@ -82,16 +82,31 @@ class _FileLowering(StatementLowering):
         receiver, type_parameters = _receiver(node)
         self.begin_declaration(f"{receiver}.{name}" if receiver else name)
         self.name_type_parameters(type_parameters)
-        for parameter in parts(node.child_by_field_name("type_parameters")):
-            constraint = self.type(parameter.child_by_field_name("type"))
-            for identifier in parameter.children_by_field_name("name"):
-                self.local_types[text(identifier)] = constraint
+        template = self._template(node)
         wanted = not self.file.generated or end_line(node) - line(node) <= _LONGEST_GENERATED_BODY
         function = self.function(node, name, with_body=wanted)
-        function.receiver = receiver
+        function.receiver, function.template = receiver, template
         function.relays, function.hands_back = relayed_calls(function)
         self._finish(function, node)
         function.asks = asked_condition(function)
+
+    def _template(self, node: Node) -> go.Template | None:
+        """Within the function, each type parameter then stands for its constraint."""
+        field = node.child_by_field_name
+        declared = {
+            text(name): _core(parameter.child_by_field_name("type"))
+            for parameter in parts(field("type_parameters"))
+            for name in parameter.children_by_field_name("name")
+        }
+        if not declared:
+            return None
+        self.name_type_parameters([*declared])
+        constraints = [*map(self.type, declared.values())]
+        params, results = ([t for _, t in self.listed(field(p))] for p in ("parameters", "result"))
+        simple = [go.UNKNOWN if go.has_parameters(type_) else type_ for type_ in constraints]
+        for name, constraint in zip(declared, constraints, strict=True):
+            self.local_types[name] = go.substitute(constraint, tuple(simple))
+        return go.Template(constraints, params, results)
 
     def _finish(self, function: go.Function, node: Node) -> None:
         self.make_plain()
@@ -143,6 +158,12 @@ def _outline(value: go.Expr, depth: int = 0) -> go.Expr:
         case go.Call(function, args, at):
             return go.Call(_outline(function, depth), [_outline(arg, depth) for arg in args], at)
     return value
+
+
+def _core(constraint: Node | None) -> Node | None:
+    """`[]E` for `~[]E`."""
+    inner = parts(constraint)
+    return parts(inner[0])[0] if [n.type for n in inner] == ["negated_type"] else constraint
 
 
 def _receiver(node: Node) -> tuple[str, list[str]]:

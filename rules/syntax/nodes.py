@@ -34,6 +34,19 @@ def names_in(type_: Type) -> list[str]:
     return [type_.name, *inner] if type_.name else inner
 
 
+def has_parameters(type_: Type) -> bool:
+    return type_.kind == "param" or any(map(has_parameters, type_.args))
+
+
+def substitute(type_: Type, args: tuple[Type, ...]) -> Type:
+    """Puts type arguments in place of the parameters."""
+    if not args:
+        return type_
+    if type_.kind == "param":
+        return args[int(type_.name)] if int(type_.name) < len(args) else UNKNOWN
+    return Type(type_.kind, type_.name, tuple(substitute(arg, args) for arg in type_.args))
+
+
 class Node(Struct, array_like=True, tag_field="node", gc=False):
     pass
 
@@ -222,6 +235,14 @@ class Variable(Struct, array_like=True, gc=False):
     type: Type
 
 
+class Template(Struct, array_like=True, gc=False):
+    """A generic function's signature, with its type parameters left in."""
+
+    constraints: list[Type]
+    params: list[Type]
+    results: list[Type]
+
+
 class Function(Struct, array_like=True, gc=False):
     name: str
     params: list[Variable]
@@ -245,6 +266,7 @@ class Function(Struct, array_like=True, gc=False):
     """`["mu", "Unlock"]` if it then returns `r.mu.Unlock`, or a closure that only calls that."""
     asks: Expr | None = None
     """The condition that a method returns, if it only looks at fields and atomics."""
+    template: Template | None = None
 
 
 class Field(Struct, array_like=True, gc=False):

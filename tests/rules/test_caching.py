@@ -172,6 +172,14 @@ def test_a_file_is_bound_again_when_a_lock_wrapper_elsewhere_changes(old, new):
     assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
 
 
+def test_a_file_is_bound_again_when_a_generic_function_returns_its_other_argument():
+    generic = WRAPPING + "func pick[A, B any](a A, b B) A { panic(0) }"
+    caller = {"a.go": "package app\nfunc run(s *server, n []int) { pick(s, n).mu.Lock() }"}
+    cache, edited = Memory(), caller | {"b.go": generic.replace(") A {", ") B {")}
+    before = pack(bound(caller | {"b.go": generic}, cache)[:1])
+    assert before != pack(bound(edited, cache)[:1]) == pack(bound(edited)[:1])
+
+
 def test_an_unrelated_declaration_keeps_a_file_cached():
     cache = Memory()
     bound({"a.go": USER, "b.go": UNNAMED}, cache)

@@ -104,6 +104,7 @@ print(ascii([scan(source) for source in files.values()]))
 """
 
 
+@pytest.mark.slow
 def test_output_does_not_depend_on_the_hash_seed():
     (output,) = {
         subprocess.check_output(
