@@ -56,13 +56,18 @@ class Binder:
         if variable.value is not None:
             scratch = _FunctionBinder(self, Unit(key, source, frozenset()))
             scratch.body, scratch.iota = Body(key, scratch.unit, 0, 0, [], []), variable.iota
-            initial = scratch.value(variable.value)
+            if variable.result is None:
+                initial = scratch.value(variable.value)
+            else:
+                results = scratch.call(variable.value) if type(variable.value) is go.Call else []
+                initial = Value(next((r.type for r in results[variable.result :]), go.UNKNOWN))
         type_ = program.resolve(variable.type, source) if variable.type else initial.type
         if variable.constant:
             return Value(type_, (), "", initial.constant)
         if key in program.reassigned:
             return Value(type_, (key,), key, unread=True)
-        if type_.name == "error" and variable.value is not None and initial.truth is not False:
+        is_set = variable.value is not None and variable.result is None
+        if type_.name == "error" and is_set and initial.truth is not False:
             return Value(type_, (key,), truth=True)  # A sentinel.
         return Value(type_, (key,), key, initial.constant, "", initial.truth or None, True)
 

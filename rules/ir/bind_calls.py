@@ -44,6 +44,7 @@ class CallBinder(ContainerBinder, ABC):
     """The call whose result the present statement only calls, or puts into a local."""
 
     def call(self, call: go.Call, mode: str = "now") -> list[Value]:
+        call = self._on_its_receiver(call)
         function = call.function
         mark = len(self.used)
         if isinstance(function, go.Index) and self._names_function(function.base):
@@ -70,6 +71,18 @@ class CallBinder(ContainerBinder, ABC):
                 return [Value(BASIC)]  # `Sizeof` and its like evaluate nothing.
             return self._finish(call, mode, mark, "foreign", key, UNKNOWN)
         return self._value_call(call, self.value(function), mode, mark)
+
+    def _on_its_receiver(self, call: go.Call) -> go.Call:
+        """`mu.Lock()` for `(*sync.Mutex).Lock(&mu)`."""
+        match call.function:
+            case go.Selector(go.Unary("*", named), method, line) if call.args:
+                receiver, *args = call.args
+                if type(receiver) is go.Unary and receiver.operator == "&":
+                    receiver = receiver.operand
+                foreign = Type("named", self.imported(named) or "")
+                if self.as_type(named) or self.types.is_lock(foreign):
+                    return go.Call(go.Selector(receiver, method, line), args, call.line)
+        return call
 
     def _needs_no_load(self, function: go.Expr) -> bool:
         match function:

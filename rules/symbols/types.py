@@ -153,7 +153,8 @@ class Types:
             case _:
                 return UNKNOWN
         results = self.signature(maker).args if maker in self.program.functions else ()
-        return results[0] if len(results) == 1 and results[0].kind != "param" else UNKNOWN
+        given = results[variable.result or 0 :]
+        return given[0] if given and given[0].kind != "param" else UNKNOWN
 
     def _member(self, type_: Type, name: str) -> Member | None:
         level: list[tuple[Type, tuple[str, ...]]] = [(type_, ())]

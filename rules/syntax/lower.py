@@ -127,8 +127,12 @@ class _FileLowering(StatementLowering):
                 type_ = self.type(written, names[0] + ".struct") if written else None
                 values = self.expressions(spec.child_by_field_name("value"))
             for position, name in enumerate(names):
-                value = _outline(values[position]) if len(values) == len(names) else None
-                self.file.globals.append(go.Global(name, type_, value, constant, line(spec), iota))
+                variable = go.Global(name, type_, None, constant, line(spec), iota)
+                if len(values) == len(names):
+                    variable.value = _outline(values[position])
+                elif [*map(type, values)] == [go.Call]:
+                    variable.value, variable.result = _outline(values[0]), position
+                self.file.globals.append(variable)
             if values and not constant and not self.file.generated:
                 self._initializer(names, values, spec)
 

@@ -297,6 +297,8 @@ class Global(Struct, array_like=True, gc=False):
     constant: bool
     line: int
     iota: int = 0
+    result: int | None = None
+    """Which one it gets, if `value` is a call with several."""
 
 
 class Comment(Struct, array_like=True, gc=False):
