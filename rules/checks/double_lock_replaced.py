@@ -67,9 +67,9 @@ def _sure_writes(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[Memor
 
 
 def _is_sure(analysis: Analysis, body: Body, op: Op) -> bool:
-    can_fail = [type_.name for type_ in body.result_types[-1:]] == ["error"]
-    ends = [e for e in body.returns if not can_fail or any(v.truth is False for v in e.values[-1:])]
-    return all(analysis.effects.control(body).always_passes(op, e) for e in ends or body.returns)
+    return all(
+        analysis.effects.control(body).always_passes(op, e) for e in body.successful_returns()
+    )
 
 
 def _is_loaded_after(analysis: Analysis, body: Body, write: Op, second: Op, place: Path) -> bool:

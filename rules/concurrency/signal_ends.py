@@ -225,11 +225,7 @@ class SignalEnds:
         if not (joins or self._exits(callee) or any(depth or taker.signals for taker in takers)):
             return NO_SIGNALS
         taken, place = self._taken_in(callee, depth), self._control(callee).place
-        fails = [type_.name for type_ in callee.result_types[-1:]] == ["error"]
-        ends = [
-            e for e in callee.returns if not fails or any(v.truth is False for v in e.values[-1:])
-        ]
-        blocks = (place[end][0] for end in ends or callee.returns)
+        blocks = (place[end][0] for end in callee.successful_returns())
         surely = frozenset.intersection(
             *(self._after_ops(callee, b.ops, taken[b.index] or NO_SIGNALS, depth) for b in blocks)
         )

@@ -316,6 +316,12 @@ class Body(Struct, eq=False):
         ends = self.parent.returns if self.parent else ()
         return any(value.source[2:] == self.key for end in ends for value in end.values)
 
+    def successful_returns(self) -> list[Return]:
+        """Those with a nil error. All of them if it has no error, or none is plainly nil."""
+        can_fail = [type_.name for type_ in self.result_types[-1:]] == ["error"]
+        ends = [end for end in self.returns if any(v.truth is False for v in end.values[-1:])]
+        return ends if can_fail and ends else self.returns
+
     def called_on_the_spot(self) -> list[Block]:
         """Where its maker calls it, if it is the closure in `func() { … }()`."""
         return [
