@@ -12,6 +12,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+import pytest
+
 import rules
 
 _WANT = re.compile(r'\s*([a-z-]+)(?: (error|warning|note))?(?: "([^"]*)")?\s*(?:;|$)')
@@ -108,3 +110,10 @@ def sides(change):
         "".join(row.removeprefix(own) for row in rows if not row.startswith(other))
         for own, other in ("-+", "+-")
     )
+
+
+def each_but_mostly_slow(name, paths):
+    """Runs a costly test on each file: `make test` takes every fourth, and `make test-all` all."""
+    marks = (pytest.mark.slow if n % 4 else () for n in range(len(paths)))
+    cases = (pytest.param(p, id=p.stem, marks=m) for p, m in zip(paths, marks, strict=True))
+    return pytest.mark.parametrize(name, list(cases))

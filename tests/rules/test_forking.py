@@ -12,10 +12,10 @@ from rules.checks import CHECKS
 from rules.ir import units
 from rules.runtime.forking import Aside, Tickets
 from rules.syntax import loading
-from tests.rules.harness import Tree, review, scan, sides
+from tests.rules.harness import Tree, each_but_mostly_slow, review, scan, sides
 from tests.rules.samples import SLEEPY
 from tests.rules.test_caching import Memory
-from tests.rules.test_properties import SOURCES, each_change
+from tests.rules.test_properties import CHANGES, SOURCES
 
 PADDING = {f"p{n}/a.go": SLEEPY + "\n" * n for n in range(4)}
 SHARED_CACHE = Memory()
@@ -32,7 +32,7 @@ def always_fork(monkeypatch):
     monkeypatch.setattr(runner.Tickets, "take", lambda self: os.getpid() != first and take(self))
 
 
-@each_change
+@each_but_mostly_slow("change", CHANGES)
 def test_a_forked_review_equals_one_in_a_single_process(change, monkeypatch):
     base, head = ({"a.go": side, **PADDING} for side in sides(change.read_text()))
     expected, cache = (review(base, head), review(head, base)), Memory()

@@ -17,9 +17,8 @@ HERE = Path(__file__).parent
 NAMES = [*(name.replace("-", "_") for name in rules.RULES if name != "lock-removed"), "idioms"]
 SOURCES = {name: (HERE / "fixtures" / f"{name}.go").read_text() for name in NAMES}
 each_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-each_change = pytest.mark.parametrize(
-    "change", sorted((HERE / "reviews").glob("*.diff")), ids=lambda path: path.stem
-)
+CHANGES = sorted((HERE / "reviews").glob("*.diff"))
+each_change = pytest.mark.parametrize("change", CHANGES, ids=lambda path: path.stem)
 
 
 def split(source):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.rules.harness import comments, scan
+from tests.rules.harness import comments, each_but_mostly_slow, scan
 from tests.rules.respelling import RESPELLINGS
 from tests.rules.test_invariance import FIXTURES
 
@@ -33,7 +33,7 @@ def verdicts(source):
     return sorted((f.line, f.rule, f.severity) for f in comments(report) + latent)
 
 
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+@each_but_mostly_slow("path", FIXTURES)
 def test_all_respellings_together_change_no_verdict(path):
     source, others = path.read_text(), (name for name in RESPELLINGS if name != FIRST)
     names = [name for name in others if path.stem not in GAPS.get(name, ())]

@@ -41,6 +41,7 @@ def drawn(source):
     return Counter((finding.rule, finding.severity) for finding in comments(report))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_the_same_comments_are_drawn(rewrite):
     lost, gained, rewritten = [], [], 0
