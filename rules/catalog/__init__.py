@@ -21,6 +21,8 @@ _TRAITS = (
     "runs_now",
     "runs_later",
     "runs_stored",
+    "requests",
+    "service_stubs",
     "drained",
     "mutates",
     "mutates_argument",

@@ -21,6 +21,7 @@ from rules.concurrency.joins import Joins
 from rules.concurrency.lifecycle import Lifecycle
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.slots import Slots
+from rules.concurrency.turns import Turns
 from rules.concurrency.witnesses import Witnesses
 from rules.concurrency.workers import Workers
 from rules.inputs import Options
@@ -165,9 +166,12 @@ class Analysis:
     @cached_property
     def conflicts(self) -> Conflicts:
         concurrency = self.contexts, self.crowds, self.happens_before, self.feasibility
-        return Conflicts(
-            self.accesses, self.guards, self.graph, self.entry, *concurrency, self.workers
-        )
+        state = self.accesses, self.guards, self.graph, self.entry
+        return Conflicts(*state, *concurrency, self.workers, self.turns)
+
+    @cached_property
+    def turns(self) -> Turns:
+        return Turns(self.effects, self.graph, self.contexts, self.ownership)
 
     @cached_property
     def races(self) -> list[Race]:

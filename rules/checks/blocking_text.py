@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rules.blocking.durations import loops
+from rules.blocking.durations import turns
 from rules.blocking.standoffs import Standoff
 from rules.blocking.victims import User
 from rules.blocking.waits import SIGNALLED_KINDS, TIMED_KINDS, Wait
@@ -139,7 +139,7 @@ def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
         text = f"`{wait.text}` on {places} follows {backoff} ({schedule} s)"
     else:
         text = f"On {places} it {action}"
-    repeats = [loop.count for loop in loops(route, first.hold)] if route else []
+    repeats = [*turns(route, first.hold)] if route else []
     if repeats and wait.kind in TIMED_KINDS:
         known = len(repeats) == 1 and repeats[0]
         text += f", up to {repeats[0]} times" if known else ", in a loop"

@@ -34,7 +34,7 @@ def missing_wake_ups(
     analysis: Analysis, rule: Rule, wait: Wait, event: Event
 ) -> Iterator[Fault[Silence]]:
     found = dict.fromkeys(_silent_flags(analysis, wait, event), grounds.NO_WAKE_UP)
-    for body, op in _former_wakers(analysis, wait):
+    for body, op in _former_wakers(analysis, wait, event):
         if all(other.unit is not body.unit for other, _ in found):
             found[body, op] = grounds.WAKE_UP_REMOVED
     for (body, op), ground in found.items():
@@ -81,7 +81,7 @@ def _flag_raisers(analysis: Analysis, wait: Wait, event: Event) -> Iterator[tupl
                 yield body, op
 
 
-def _former_wakers(analysis: Analysis, wait: Wait) -> Iterator[tuple[Body, Op]]:
+def _former_wakers(analysis: Analysis, wait: Wait, event: Event) -> Iterator[tuple[Body, Op]]:
     """They still change the waiter's state, and nobody has taken their wake-up over."""
     cond, bodies, base = "".join(wait.on[0][1].path[-1:]), analysis.values.bodies, analysis.base
     if not (base and (before := base.wakers.get(cond))):
@@ -89,7 +89,7 @@ def _former_wakers(analysis: Analysis, wait: Wait) -> Iterator[tuple[Body, Op]]:
     now = {
         key for key in base.altered & bodies.keys() if cond in woken_by(bodies[key].unit, bodies)
     }
-    watched = _state_used_by(analysis, wait.body)
+    watched = _state_looked_at(analysis, wait)
     near = {signal.frame for signal in analysis.signals.enders(wait, *wait.on[0])}
     for _ in range(_CALLERS_ASKED):
         near.update([caller for frame in near for caller in _above(frame)])
@@ -101,14 +101,33 @@ def _former_wakers(analysis: Analysis, wait: Wait) -> Iterator[tuple[Body, Op]]:
             continue
         ops = ((body, op) for body in unit.bodies for op in body.ops())
         changes = [(body, op) for body, op in ops if not watched.isdisjoint(_changed(op)[1:])]
+        changes = [(body, op) for body, op in changes if not _keeps_it_waiting(op, event)]
         if changes:
             yield max(changes, key=lambda change: change[1].line)
 
 
-def _state_used_by(analysis: Analysis, waiter: Body) -> set[str]:
-    """The fields that it, or a helper of it, looks at."""
-    helpers = filter(None, (analysis.values.bodies.get(call.name) for call in waiter.calls))
-    ops = [op for body in (waiter, *helpers) for op in body.ops()]
+def _keeps_it_waiting(change: Op, waiting: Event) -> bool:
+    """It stores the very constant on which each test of the field leads to the wait."""
+    stored = change.value if type(change) is MemoryOp else None
+    if stored is None or stored.truth is None:
+        return False
+    outcomes = []
+    for test, truth in waiting.block.tests:
+        reads = (use for use in test.uses if type(use) is MemoryOp)
+        if any(read.path[-1] == _changed(change)[-1] for read in reads):
+            is_length = test.key.startswith("( len (") and not stored.truth
+            is_plain = not test.key.startswith("( ")
+            is_empty = test.against_zero == ("==" if truth else ">")
+            outcomes.append((is_length and is_empty) or (is_plain and truth == stored.truth))
+    return bool(outcomes) and all(outcomes)
+
+
+def _state_looked_at(analysis: Analysis, wait: Wait) -> set[str]:
+    """The fields that the waiter, or a helper of it, looks at before it waits or waits again."""
+    leads_to = analysis.effects.control(wait.body).leads_to
+    ops = [op for op in wait.body.ops() if leads_to(op, wait.op)]
+    helpers = (analysis.values.bodies.get(op.name) for op in ops if type(op) is Call)
+    ops += [op for helper in filter(None, helpers) for op in helper.ops()]
     paths = [op.path for op in ops if type(op) is MemoryOp and not op.write]
     paths += (op.args[0].path for op in ops if type(op) is Call and op.has_receiver)
     paths += (case.channel.path for op in ops for case in communications(op))

@@ -3,12 +3,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import and_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.guarded_escape_reuse import reused_buffers
 from rules.checks.guarded_escape_values import collections_in, given_out, leaving_places
 from rules.checks.guarded_escape_variables import still_named
 from rules.concurrency.contexts import is_group_wait
@@ -19,6 +20,7 @@ from rules.ir.ops import (
     Body,
     Call,
     MemoryOp,
+    Op,
     Return,
     Value,
 )
@@ -55,12 +57,18 @@ func (s *Store) Items() map[string]bool {
 	defer s.mu.RUnlock()
 	return maps.Clone(s.items)
 }""",
-    limits="""Only results and maps that are sent are followed, also into a struct, an iterator or
-a shallow copy. An entry that is handed out by pointer counts once a caller is seen to use a field
-that changes. It is fine to return what writers replace instead of changing, a slice that is only
-appended to, or what the function has just taken out. It is a note if all callers and all writers
-hold one outer lock, or if a flag makes writers copy it first.""",
+    limits="""Only results, and maps that are sent or given to a goroutine, are followed, also into
+a struct, an iterator or a shallow copy. So is a batch that is used after the unlock, if its buffer
+was emptied by `buf = buf[:0]`. An entry that is handed out by pointer counts once a caller is seen
+to use a field that changes. It is fine to return what writers replace instead of changing, a slice
+that is only appended to, or what the function has just taken out. It is a note if all callers and
+all writers hold one outer lock, or if a flag makes writers copy it first.""",
 )
+_WAYS_OUT = {
+    "return": ("returned", "caller"),
+    "send": ("sent", "receiver"),
+    "pass": ("passed", "goroutine"),
+}
 
 
 class Escape(NamedTuple):
@@ -73,7 +81,7 @@ class Escape(NamedTuple):
     """Of a struct or a map that is itself new."""
 
 
-def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
+def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     writers: dict[str, list[Access]] = {}
     for location, accesses in analysis.accesses.at.items():
         if location.is_inside:
@@ -93,6 +101,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Escape]]:
     for race in analysis.races:
         if race.access.getter and race.rivals:
             yield from _used_by_caller(analysis, race, race.access.getter)
+    yield from reused_buffers(analysis, RULE)
 
 
 def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fault[Escape]]:
@@ -194,12 +203,18 @@ def _escapes(
                 cls=hold.lock.cls,
                 body=body,
                 line=event.op.line,
-                kind="return" if type(event.op) is Return else "send",
+                kind=_way_out(event.op),
                 target=found[0].anchor,
                 verdict=decide(evidence, against),
                 evidence=Escape(body.unit.spell(path), hold, writer, None, value.type, is_part),
                 describe=_describe,
             )
+
+
+def _way_out(op: Op) -> str:
+    if type(op) is Call and op.mode == "go":
+        return "pass"
+    return "return" if type(op) is Return else "send"
 
 
 def _is_known_to_be_empty(event: Event, value: Value, work: list[Call]) -> bool:
@@ -258,7 +273,7 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
         and not access.op.inserts
         and not (access.op.value and location.anchor in access.op.value.path)
         and (location.elements or set(access.events[0].block.tests) <= set(leaving.tests))
-        for body in (getter, *(i.target.body for i in deferred if i.target.body.parent))
+        for body in (getter, *(i.target.body for i in deferred if not i.indirect))
         for access in analysis.accesses.in_body.get(body, ())
     )
 
@@ -266,7 +281,7 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
 def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
     fault, escape = faults[0], faults[0].evidence
     lock, writer = wording.lock_text(fault.body, escape.hold), escape.writer
-    given, taker = ("returned", "caller") if fault.kind == "return" else ("sent", "receiver")
+    given, taker = _WAYS_OUT[fault.kind]
     trace = [
         wording.taken(fault.body, escape.hold),
         Step(fault.body.file, fault.line, f"`{escape.text}` is {given}, not a copy"),

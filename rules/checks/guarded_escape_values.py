@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from rules.checks.analysis import Analysis
+from rules.concurrency.contexts import is_group_wait
 from rules.ir.ops import (
     Assign,
     Block,
@@ -26,8 +27,10 @@ from rules.thresholds import CALLS_TO_A_PART
 
 
 def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Event, Value]]:
-    """What is returned, and the maps that the function or a helper sends."""
+    """What is returned, and the maps that it gives to a goroutine, or that it or a helper sends."""
     op = event.op
+    if type(op) is Call and op.mode == "go" and event.holds:
+        yield from ((event, value) for value in _maps_read_by(analysis, body, op))
     yield from ((event, value) for value in (op.values if type(op) is Return else ()))
     for send, value in _maps_sent(analysis, body, op):
         yield Event(send, event.block, event.holds), value
@@ -35,6 +38,21 @@ def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Ev
         inner = helper.target.body
         sent = (v for other in inner.ops() for _, v in _maps_sent(analysis, inner, other))
         yield from ((event, value) for value in _in_caller(analysis, sent, helper))
+
+
+def _maps_read_by(analysis: Analysis, body: Body, go: Call) -> Iterator[Value]:
+    """By a goroutine that takes no lock, and that its starter does not wait for."""
+    control = analysis.effects.control(body)
+    waits = (op for op in body.ops() if is_group_wait(op) or communications(op))
+    if any(control.can_follow(go, wait) for wait in waits):
+        return
+    for target in (i.target for i in analysis.effects.invocations(body, go) if not i.indirect):
+        worker = target.body
+        ops = () if worker.has_locks else worker.ops()
+        read = {op.path[0] for op in ops if type(op) is MemoryOp and len(op.path) == 2}
+        for name, given in zip(worker.params[target.bound :], go.args, strict=False):
+            if name in read and analysis.types.shape(given.type) == "map":
+                yield given
 
 
 def _maps_sent(analysis: Analysis, body: Body, op: Op) -> Iterator[tuple[ChannelOp, Value]]:
@@ -115,7 +133,7 @@ def _own_collections_in(analysis: Analysis, body: Body, value: Value) -> Iterato
 
 def _copied_struct(analysis: Analysis, body: Body, value: Value) -> Path:
     """What the value is a copy of, at once or by way of a local."""
-    if value.unread and analysis.types.shape(value.type) == "struct":
+    if (value.unread or len(value.path) > 1) and analysis.types.shape(value.type) == "struct":
         return value.path
     if len(value.path) != 1 or value.path[0] in body.unit.reassigned:
         return ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rules.checks.analysis import Analysis
-from rules.ir.ops import Assign, Call, Op, Path, Test, Value, communications
+from rules.ir.ops import Assign, Call, MemoryOp, Op, Path, Test, Value, communications
 from rules.locksets.state import Flow
 
 
@@ -18,12 +18,15 @@ def still_named(analysis: Analysis, flow: Flow, variable: Value, leaving: Op) ->
     ops = (op for part in body.unit.bodies for op in part.ops())
     assigns = [op for op in ops if type(op) is Assign and op.variable == name]
     barriers = {op for op in assigns if op.rebinds and _lets_go(analysis, flow, op)}
+    writes = (op for op in body.ops() if type(op) is MemoryOp and op.write)
+    renewals = [op for op in writes if op.value and op.value.truth is not None]
     empty = set(_outcomes_when_empty(analysis, flow, variable))
 
     def arrives(assign: Assign) -> bool:
         if assign not in control.place:
             return True  # A closure may have made it at any time.
-        reached = control.between(assign, barriers, empty)
+        given_up = {op for op in renewals if op.path == assign.value.path}
+        reached = control.between(assign, barriers | given_up, empty)
         return any(op is leaving or leaving in communications(op) for op in reached)
 
     arriving = {assign.value.path for assign in assigns if arrives(assign)}

@@ -76,7 +76,7 @@ def _is_being_made(analysis: Analysis, body: Body, holder: Path, at: Op, depth: 
 
 
 def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) -> bool:
-    """The object was made in this very hold, so whoever would look it up is still kept out."""
+    """It was first filed in this very hold, so whoever would look it up is still kept out."""
     path = lock_taken(route)
     stops = [(route.frame.body, route.event.op, path)]
     for edge in reversed(route.edges):
@@ -89,9 +89,20 @@ def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) 
             return False
         if len(analysis.types.holder_of(path)) == 1:
             root = analysis.effects.control(body).last_given(path[0], at)
-            if _is_made_by(analysis, body, root, earlier):
+            is_its_own = body is site.frame.body and analysis.ownership.is_owned(
+                body, (root,), site.held.op
+            )
+            if (is_its_own and _is_only_filed_here(body, root, start)) or _is_made_by(
+                analysis, body, root, earlier
+            ):
                 return True
     return False
+
+
+def _is_only_filed_here(body: Body, root: str, hold: int) -> bool:
+    """It was made before the hold on this line, and has been passed to nothing since."""
+    earlier = (call for call in body.calls if call.line <= hold)
+    return root in body.unit.made and all(a.path != (root,) for c in earlier for a in c.args)
 
 
 def _is_made_by(analysis: Analysis, body: Body, root: str, ops: list[Op]) -> bool:

@@ -9,6 +9,7 @@ from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.regions import Regions, altered_functions
 from rules.checks.stale_check_text import CHECK_AGAIN
+from rules.checks.stale_check_writes import is_computed
 from rules.ir.ops import Body, Call, ChannelOp, MemoryOp, Test, Unit
 from rules.locksets.state import Event
 from rules.pointers.identity import source_name
@@ -49,11 +50,11 @@ func (s *Store) Sync() {
 	}
 	s.mu.Unlock()
 }""",
-    limits="""It compares two revisions, so `scan` never reports it. Any test of guarded state
-after the gap counts as checking the state again. It is a note if the function first sets an
-in-progress flag or files a placeholder. A hold that is split between a test and a write is reported
-if passing the test wins something: a result, or more work. Newly written code is left to the other
-rules.""",
+    limits="""It compares two revisions, so `scan` never reports it. Any test of guarded state after
+the gap counts as checking the state again. It is a note if the function first sets an in-progress
+flag or files a placeholder, or if it only notes the time or fills a cache. A hold that is split
+between a test and a write is reported if passing the test wins something: a result, or more work.
+Newly written code is left to the other rules.""",
 )
 
 
@@ -205,10 +206,32 @@ def _against_write_back(
     if any(a.write and a.location in claimed for section in later for a in section.accesses):
         yield grounds.CLAIMED.at(*place, lock=source_name(cls))
     state = {a.location for a in (*writes, *(a for s in earlier for a in s.accesses))}
-    writers = (write.body for at in state for write in analysis.guards.live_writes(at))
-    root = analysis.contexts.sole_goroutine((body, *writers))
+    writers = {write.body: None for at in state for write in analysis.guards.live_writes(at)}
+    root = analysis.turns.runner((body, *writers), writes[0].state)
     if root and not analysis.crowds.share(writes[0].body, writes[0].state):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
+    is_alone = writers.keys() <= {body}
+    if is_alone and analysis.turns.is_single_flight(body):
+        yield grounds.SINGLE_FLIGHT.at(*place)
+    if all(_stores_the_time(w) or (is_alone and _fills_a_cache(analysis, w)) for w in writes):
+        yield grounds.LAST_WRITER_WINS.at(*place)
+
+
+def _stores_the_time(write: Access) -> bool:
+    calls = (use for use in write.op.uses if type(use) is Call and use.name == "time:Now")
+    return any(write.stored and write.stored.variable == call.result for call in calls)
+
+
+def _fills_a_cache(analysis: Analysis, write: Access) -> bool:
+    """It files a plain result that it also returns, and has no entry counted or removed."""
+    stored, others = write.stored, analysis.guards.live_writes(write.location)
+    if not (stored and stored.variable and write.location.elements and others == [write]):
+        return False
+    results = (value.variable for end in write.body.returns for value in end.values)
+    is_plain = analysis.types.shape(stored.type) in ("basic", "slice")
+    own = (a for a in analysis.accesses.in_body[write.body] if a.location == write.location)
+    is_looked_up = any(not a.write and a.path == write.path and a.line < write.line for a in own)
+    return is_plain and is_looked_up and stored.variable in results and not is_computed(write)
 
 
 def _puts_back(analysis: Analysis, write: Access) -> bool:

@@ -11,7 +11,9 @@ from rules.checks.advice.holding import lock_name
 from rules.checks.advice.races import on_races
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
+from rules.checks.unguarded_access_crowds import with_no_lock
 from rules.checks.unguarded_access_private import under_private_mutexes
+from rules.concurrency.contexts import is_handler
 from rules.ir.ops import Unit
 from rules.pointers.identity import source_name
 from rules.races.accesses import Access
@@ -41,14 +43,15 @@ func (s *Store) Has(key string) bool {
 	return s.items[key]
 }""",
     limits="""A guard is a lock in the same struct, package or function that other uses hold. It can
-also be an owner's, as in `item.shelf.mu`, if the owner's methods use the item's field too.
-Nothing is reported for an object that is not shared yet, for state that one goroutine owns, or
-where a channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State that is often used
-without the lock draws only a note, and so does a use while the object is started or shut down, or
-while the only workers that take the lock are idle. In a program, as opposed to a library, two
-goroutines must be seen that each run one side, unless the change takes the function's lock away.
-A change that deletes a mutex draws a comment only if that leaves a map unguarded, and otherwise a
-note. A type with no lock anywhere near is not checked.""",
+also be an owner's, as in `item.shelf.mu`, if the owner's methods use the item's field too. Nothing
+is reported for an object that is not shared yet, for state that one goroutine owns, or where a
+channel, a `WaitGroup`, a `Once` or a flag orders the two sides. State that is often used without
+the lock draws only a note, and so does a use while the object is started or shut down, or while the
+only workers that take the lock are idle. In a program, as opposed to a library, two goroutines must
+be seen that each run one side, unless the change takes the function's lock away. A change that
+deletes a mutex draws a comment only if that leaves a map unguarded, and otherwise a note. State
+that no use locks is reported in two cases only: a map that a request handler changes, and a local
+variable that the goroutines of one loop all add to.""",
 )
 _MOST_TOLD = 6
 
@@ -77,6 +80,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
             lines=((access.body, access.line),),
         )
     yield from under_private_mutexes(analysis, RULE)
+    yield from with_no_lock(analysis, RULE)
 
 
 def _is_deleted(analysis: Analysis, cls: str) -> bool:
@@ -235,6 +239,10 @@ def _other_party(analysis: Analysis, race: Race) -> str:
             if root.is_returned:
                 which = "that runs what `{}` returns"
             goroutine = f", on the goroutine {which.format(root.name)}"
+            if all(map(is_handler, analysis.contexts.starts_of(root))):
+                kind = "handler" if analysis.contexts.serves_requests(root) else "callback"
+                which = "the {} `{}`" if root.parent is None else "a {} from `{}`"
+                goroutine = f", by way of {which.format(kind, root.name)}"
             told += goroutine * (root.unit is not rival.body.unit)
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked

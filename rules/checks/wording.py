@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from rules.concurrency.contexts import is_handler
 from rules.ir.ops import Body, Call, LockOp
 from rules.locksets.call_graph import Edge
 from rules.locksets.reach import Route
@@ -120,9 +121,10 @@ def chain(way: Chain, inner: Body) -> list[Step]:
     outer = way.edges[0].caller.body if way.edges else inner
     steps = [taken(outer, way.hold)] if way.hold else []
     if go := way.started:
-        steps.append(
-            Step(go.caller.body.file, go.call.line, "a goroutine starts here, with no lock")
+        told = (
+            "it is registered here, and runs later" if is_handler(go) else "a goroutine starts here"
         )
+        steps.append(Step(go.caller.body.file, go.call.line, f"{told}, with no lock"))
     if inner.is_returned:
         steps.append(Step(inner.file, inner.line, "this closure is returned, and runs later"))
     return [*steps, *calls(way.edges)]

@@ -35,6 +35,7 @@ class Contexts:
 
     def __init__(self, graph: CallGraph, identity: Identity) -> None:
         self._graph, self._identity = graph, identity
+        self.serves_requests = graph.serves_requests
         self._callers, self._callees = cache(_ordinary_callers), cache(_callees)
         self._offspring = cache(_callees_and_goroutines)
         self.runs_once = cache(self._runs_once)
@@ -53,7 +54,8 @@ class Contexts:
             return True
         is_offered = body.is_exported or body.parent is not None or body.name == "main"
         is_offered |= body in self._graph.handed_out
-        return is_offered and not frame.callers and not frame.started_by
+        is_uncalled = not frame.callers and not frame.started_by
+        return is_uncalled and (is_offered or self.serves_requests(body))
 
     @cached_property
     def _roots(self) -> dict[Frame, Roots]:
@@ -96,7 +98,11 @@ class Contexts:
 
     def is_called_back(self, root: Body) -> bool:
         """It has been handed to code that can't be seen, and is not merely exported."""
-        return root in self._graph.escapes or root.parent is not None
+        return root in self._graph.escapes or root.parent is not None or self.serves_requests(root)
+
+    def is_route(self, go: Edge) -> bool:
+        """It registers a handler with a router, which runs it once started."""
+        return is_handler(go) and ("Handle" in go.call.name or self.serves_requests(go.callee.body))
 
     def sole_goroutine(self, bodies: Iterable[Body]) -> Body | None:
         """The root of the one goroutine that runs all of them, if there is such a one.
@@ -213,7 +219,7 @@ class Contexts:
             return False
         if same and (not all(map(is_field, same[1:])) or _is_set_in(loop, caller, same[0])):
             return False
-        blocks = [block for block in caller.blocks if _is_inside(block.loop, loop)]
+        blocks = [block for block in caller.blocks if is_inside(block.loop, loop)]
         goes_on = any(target in blocks for target, _, _ in edge.event.block.exits)
         return goes_on and not any(self._joins(op, edge) for b in blocks for op in b.ops)
 
@@ -232,7 +238,7 @@ class Contexts:
         starter, loop = go.caller.body, go.event.block.loop
         if loop is None or variable not in starter.locals or not self.fans_out(go):
             return False
-        ops = (op for block in starter.blocks if _is_inside(block.loop, loop) for op in block.ops)
+        ops = (op for block in starter.blocks if is_inside(block.loop, loop) for op in block.ops)
         return all(getattr(op, "variable", "") != variable for op in ops)
 
     def differs_by_turn(self, go: Edge, variable: str) -> bool:
@@ -274,15 +280,10 @@ def is_handler(go: Edge) -> bool:
     return go.invocation.indirect and not go.is_go and "Group." not in go.call.name
 
 
-def is_route(go: Edge) -> bool:
-    """It registers a handler with one of the catalog's routers, which runs it once started."""
-    return is_handler(go) and "Handle" in go.call.name
-
-
 def loops_for_events(body: Body) -> bool:
     """It has a loop that only a channel, a cancellation or a jump can end."""
     return any(
-        all(_is_inside(target.loop, loop) for target, _, _ in head.exits)
+        all(is_inside(target.loop, loop) for target, _, _ in head.exits)
         or any(type(op) is Call and op.name == "context:Context.Err" for op in head.ops)
         or any(
             type(op) in (ChannelOp, Select) for b in body.blocks if b.loop is loop for op in b.ops
@@ -305,15 +306,15 @@ def _loop_heads(body: Body) -> Iterable[tuple[Loop, Block]]:
     return {block.loop: block for block in reversed(body.blocks) if block.loop}.items()
 
 
-def _is_inside(inner: Loop | None, outer: Loop) -> bool:
-    return inner is not None and (inner is outer or _is_inside(inner.outer, outer))
+def is_inside(inner: Loop | None, outer: Loop) -> bool:
+    return inner is not None and (inner is outer or is_inside(inner.outer, outer))
 
 
 def _is_set_in(loop: Loop, body: Body, root: str) -> bool:
     """Whether each turn has another object under this name."""
     if root in body.unit.reassigned:
         return True
-    ops = (op for block in body.blocks if _is_inside(block.loop, loop) for op in block.ops)
+    ops = (op for block in body.blocks if is_inside(block.loop, loop) for op in block.ops)
     return any(
         root in (getattr(op, "variable", ""), getattr(op, "result", ""))
         or (root[0] == "%" and getattr(getattr(op, "value", None), "path", ()) == (root,))

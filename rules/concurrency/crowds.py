@@ -18,8 +18,6 @@ from rules.locksets.traversal import reachable
 from rules.pointers.identity import Identity, is_field
 from rules.symbols.types import owner, pointee
 
-_HANDLER_PARAMS = ("net/http:ResponseWriter", "net/http:Request")
-
 
 class Crowds:
     """A `state` is the path to a field or a package variable, as some function names it."""
@@ -51,9 +49,16 @@ class Crowds:
                 e.caller.started_by and self._contexts.wrapped_by(e.caller.body) is e.call
                 for e in frame.callers
             )
-            if is_many or _serves_requests_with(frame.body, fixed):
+            if is_many or self.is_kept_between_requests(frame.body, fixed):
                 found.add(fixed != path)
         return found
+
+    def is_kept_between_requests(self, body: Body, state: Path) -> bool:
+        """Each run of a handler has the same receiver and variables."""
+        root = state[0]
+        is_captured = body.receives(root) and root not in body.params
+        is_kept = root in body.params[:1] if body.is_method else is_captured
+        return (":" in root or is_kept) and self._graph.serves_requests(body)
 
     def _in_callers(self, way: tuple[Frame, Path]) -> Iterator[tuple[Frame, Path]]:
         frame, path = way
@@ -137,14 +142,6 @@ class Crowds:
             and op.path[-1][1:-1] in body.params
             for op in body.ops()
         )
-
-
-def _serves_requests_with(body: Body, state: Path) -> bool:
-    """`net/http` runs a handler once for each request, on the same receiver and variables."""
-    is_handler = tuple(pointee(type_).name for type_ in body.param_types[-2:]) == _HANDLER_PARAMS
-    root = state[0]
-    is_kept = root in body.params[:1] if body.is_method else body.receives(root)
-    return is_handler and (":" in root or (is_kept and root not in body.params[-2:]))
 
 
 def _is_nameless(body: Body, root: str) -> bool:

@@ -268,7 +268,7 @@ class Ownership:
             return None
         invocations = self._effects.all_invocations(body, call)
         is_library = bool(invocations) and invocations[0].indirect
-        is_later = is_library and "runs_later" in self._types.catalog[call.name].traits
+        is_later = is_library and self._effects.runs_later(call, invocations)
         if call.mode == "go" or is_later:
             handed = self._effects.handed_over(body, call)
             return frozenset(i.target.body for i in (*invocations, *handed))

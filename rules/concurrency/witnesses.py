@@ -31,7 +31,13 @@ class Witnesses:
             root.body not in ours and (root.body.is_method or self._really_runs(root))
             for root in others
         )
-        return is_opposed and any(self._really_runs(r) and r.body not in theirs for r in mine)
+        # Nothing orders a request against a goroutine that runs by itself.
+        is_served = any(self._contexts.serves_requests(root) for root in theirs - ours)
+        return is_opposed and any(
+            self._really_runs(root)
+            and (root.body not in theirs or (is_served and self._contexts.is_service(root)))
+            for root in mine
+        )
 
     def seldom_meet(self, body: Body, rivals: list[Body]) -> bool:
         """They can't be seen to meet, and no crowd of goroutines or of importers runs the rivals.

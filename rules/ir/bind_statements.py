@@ -136,12 +136,16 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
         self.in_branch = outer
 
     @contextmanager
-    def _looping(self, loop: go.For | go.Range, count: int | None) -> Iterator[Breakable]:
+    def _looping(
+        self, loop: go.For | go.Range, count: int | None, turns: go.Expr | None
+    ) -> Iterator[Breakable]:
         """Starts the loop's head, and on the way out goes back to it."""
+        name = turns.name if type(turns) is go.Local else ""
+        is_given = name in self.body.params and name not in self.unit.reassigned
         head, outer = new_block(), self.tests
         breakable = Breakable(loop.label, new_block(), new_block())
         self.link(head)
-        self.loop = ops.Loop(loop.line, loop.end, count, self.loop)
+        self.loop = ops.Loop(loop.line, loop.end, count, self.loop, name * is_given)
         self.enter(head)
         self.line = loop.line
         self.breakables.append(breakable)
@@ -158,15 +162,17 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
         self.enter(breakable.after)
 
     def _for(self, loop: go.For) -> None:
-        count = None
+        count, turns = None, None
         if loop.start is not None and isinstance(loop.condition, go.Binary):
             start, limit = self.constant(loop.start), self.constant(loop.condition.right)
             count = trip_count(start, loop.condition.operator, limit, loop.step)
+            if all(trip_count(start, loop.condition.operator, n, loop.step) == n for n in (1, 2)):
+                turns = loop.condition.right
         for name in loop.declares:
             variable = self.variables.get(name, NO_VALUE)
             if self.types.lock_inside(variable.type):
                 self.emit(ops.Copy(loop.line, variable.type, "turn", spell(go.Local(name))))
-        with self._looping(loop, count) as breakable:
+        with self._looping(loop, count, turns) as breakable:
             if loop.condition is not None:
                 body = new_block()
                 self.tests += self.branch(loop.condition, body, breakable.after)[0]
@@ -182,7 +188,7 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
         # A turn shows that the list is not nil, so it takes none for a caller that passes nil.
         is_given_list = shape in ("slice", "map") and over.variable in self.body.params
         is_given_list &= over.variable not in self.unit.reassigned
-        with self._looping(loop, count) as breakable:
+        with self._looping(loop, count, loop.over if shape == "basic" else None) as breakable:
             if shape == "chan":
                 self.emit(ChannelOp(loop.line, "receive", over, spell(loop.over)))
             elif shape == "map" or len(loop.targets) > 1:

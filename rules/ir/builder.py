@@ -132,7 +132,8 @@ class Builder:
                     self.unit.flows.append((source, node))
 
     def note_store(self, path: Path, value: Value) -> None:
-        if path and value.path and self.types.shape(pointee(value.type)) in ("struct", "interface"):
+        shape = self.types.shape(pointee(value.type)) if path and value.path else ""
+        if shape in ("struct", "interface") or (shape == "func" and path[-1][0] == "["):
             self.unit.stores.append((path, value))
 
 

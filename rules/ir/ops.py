@@ -199,6 +199,8 @@ class Loop(Struct, eq=False, gc=False):
     end: int
     count: int | None
     outer: Loop | None
+    counted_by: str = ""
+    """The parameter that is its number of turns."""
 
 
 class Block(Struct, eq=False, gc=False):

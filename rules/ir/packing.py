@@ -91,7 +91,7 @@ class _Packed(msgspec.Struct, array_like=True, gc=False):
     blocks: Any
     exits: Any
     tests: Any
-    loops: list[tuple[int, int, int | None, int]]
+    loops: list[tuple[int, int, int | None, int, str]]
     users: list[int]
     uses: Any
     """Positions among the ops, or from the end among the strings."""
@@ -127,7 +127,10 @@ def pack(units: list[Unit]) -> bytes:
         _BLOCKS.store(blocks, tables),
         _EXITS.store([block.exits for block in blocks], tables),
         _DECIDING_TESTS.store(list(found["tests"]), tables),
-        [(o.line, o.end, o.count, found["loop"][o.outer]) for o in list(found["loop"])[1:]],
+        [
+            (o.line, o.end, o.count, found["loop"][o.outer], o.counted_by)
+            for o in list(found["loop"])[1:]
+        ],
         _OP.store(users, tables),
         _USES.store([op.uses for op in users], tables),
         [column.store(by_kind[column.kind], tables) for column in _OPS],
@@ -153,8 +156,8 @@ def unpack(packed: bytes, source: Source) -> list[Unit]:
     for op, uses in zip(_OP.load(data.users, tables), _USES.load(data.uses, tables), strict=True):
         op.uses = uses
     found["loop"].append(None)
-    for line, end, turns, outer in data.loops:
-        found["loop"].append(Loop(line, end, turns, found["loop"][outer]))
+    for line, end, turns, outer, counted_by in data.loops:
+        found["loop"].append(Loop(line, end, turns, found["loop"][outer], counted_by))
     found["tests"] += _DECIDING_TESTS.load(data.tests, tables)
     found["block"] += _BLOCKS.load(data.blocks, tables)
     for block, exits in zip(found["block"], _EXITS.load(data.exits, tables), strict=True):

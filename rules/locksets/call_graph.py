@@ -11,6 +11,7 @@ from msgspec import Struct
 from rules.ir.builder import sources
 from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, LockOp, Value
 from rules.locksets.effects import Effects
+from rules.locksets.handlers import serves_requests
 from rules.locksets.launchers import Groups, as_given
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
@@ -103,6 +104,7 @@ class CallGraph:
         self.frames_of: dict[Body, dict[object, Frame]] = {}
         self.escapes: set[Body] = set()
         """Functions that are also called from somewhere that can't be seen."""
+        self.serves_requests = cache(lambda body: serves_requests(body, self._types))
         self._bindable = cache(self._bindable_params)
         self._done = 0
         self.wide_calls: list[WideCall] = []
@@ -178,7 +180,7 @@ class CallGraph:
         later, doubt = call.mode == "go", int(len(invocations) > 1)
         if invocations[0].indirect:
             traits = self._types.catalog[call.name].traits
-            later = later or "runs_later" in traits
+            later = later or self._effects.runs_later(call, invocations)
             if "runs_stored" not in traits:
                 doubt = int(len({id(i.function) for i in invocations}) < len(invocations))
             if not (later or "runs_now" in traits or "runs_stored" in traits):

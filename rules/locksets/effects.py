@@ -9,6 +9,7 @@ from functools import cache
 from rules.ir import ops
 from rules.ir.control_flow import ControlFlow
 from rules.ir.ops import Body, Call, LockOp, Unit, Value
+from rules.locksets.handlers import takes_a_request
 from rules.locksets.launchers import Launchers
 from rules.locksets.state import Flow, Hold, Outcome
 from rules.pointers.given_locks import GivenLocks
@@ -78,6 +79,13 @@ class Effects:
             if not self._is_only_moved(body, call, arg)
             for target in targets
         ]
+
+    def runs_later(self, call: Call, handed: Sequence[Invocation]) -> bool:
+        """A library keeps these functions for other goroutines, as a router does its handlers."""
+        types = self.values.types
+        traits = types.catalog[call.name].traits
+        are_handlers = all(takes_a_request(each.target.body, types) for each in handed)
+        return "runs_later" in traits or (are_handlers and "runs_now" not in traits)
 
     def _is_only_moved(self, body: Body, call: Call, arg: Value) -> bool:
         """`slices.Clone(callbacks)` and the like call none of the functions in a collection."""

@@ -101,6 +101,8 @@ def _removed(analysis: Analysis, faults: Faults) -> needs.Need | None:
 def _escape(analysis: Analysis, faults: Faults) -> needs.Need | None:
     """Only where a shallow copy is a whole one, and no caller means to write to the original."""
     body, types, values = faults[0].body, analysis.types, []
+    if any(fault.kind not in ("return", "send") for fault in faults):
+        return None
     for fault in faults:
         type_: Type = fault.evidence.type
         shape, is_nested = types.shape(type_), types.shape(types.element(type_)) in ("map", "slice")

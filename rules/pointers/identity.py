@@ -226,8 +226,10 @@ class Identity:
             return ()
         if boxed := _as_boxed(target.body, path):
             return self._unbox(boxed, invocation)
-        given = invocation.function, invocation.indirect
-        outer = _substitute(path, unit, invocation.call, target, *given)
+        function = invocation.function
+        if function and len(function.path) == 2 and function.path[1][0] == "[":
+            function = Value(path=self.origin(unit, (*function.path, "."))[:-1])  # Out of a copy.
+        outer = _substitute(path, unit, invocation.call, target, function, invocation.indirect)
         outer = outer and self.canonical(unit, outer)
         return outer if len(outer) <= MAX_PATH_STEPS else ()
 

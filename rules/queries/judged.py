@@ -89,6 +89,6 @@ def _suspicion(fault: Fault[Any]) -> str:
         return f"`{lock}` taken again in `{target}`"
     if fault.kind == "write":
         return f"`{target}` written with `{lock}` held only for reading"
-    if fault.kind == "return":
+    if fault.kind in ("return", "send", "pass", "reuse"):
         return f"`{target}` handed out from under `{lock}`"
     return f"a misuse of `{lock}`"

@@ -13,6 +13,7 @@ from rules.concurrency.feasibility import Feasibility
 from rules.concurrency.happens_before import HappensBefore, Point
 from rules.concurrency.ownership import Sharing
 from rules.concurrency.signal_ends import ONCE_CALLS, SIGNAL_NAMES, Kind
+from rules.concurrency.turns import Turns
 from rules.concurrency.workers import Workers
 from rules.ir.ops import Body, MemoryOp
 from rules.locksets.call_graph import CallGraph, Frame
@@ -45,7 +46,9 @@ class Conflicts:
         order: HappensBefore,
         feasibility: Feasibility,
         workers: Workers,
+        turns: Turns,
     ) -> None:
+        self._maker_that_runs = turns.maker_that_runs
         self._accesses, self._guards, self._entry = accesses, guards, entry
         self._contexts, self._order, self._feasibility = contexts, order, feasibility
         self._graph, self._crowds, self._workers = graph, crowds, workers
@@ -56,7 +59,9 @@ class Conflicts:
         """`chain` is the way in which the access is reached."""
         body, line, location = access.body, access.line, access.location
         givers = (access.getter or body, *self._fetchers(access))
-        if access.is_of_copy and any(self.is_taken_out(giver, location) for giver in givers):
+        if access.is_of_copy and (
+            any(self.is_taken_out(giver, location) for giver in givers) or self._is_evicted(access)
+        ):
             return Conflict([], grounds.TAKEN_OUT.at(body, line))
         if others is None:
             others = (self._guards.live if access.write else self._guards.live_writes)(location)
@@ -73,6 +78,28 @@ class Conflicts:
         if rivals and (dead := self._feasibility.dead_end(chain.edges, body, access.op)):
             return Conflict([], grounds.INFEASIBLE.at(*dead))
         return Conflict(list(rivals.values()), proof)
+
+    def _is_evicted(self, access: Access) -> bool:
+        """It uses an entry that its function has since overwritten, or its starter deleted."""
+        if not access.location.inner or access.depth < 2 or access.steps[1][0] != "[":
+            return False
+        body, entry = access.body, access.path[: len(access.holder) + 2]
+        uses = []
+        if body.parent:
+            calls = (c for c in body.parent.calls if c.callee and c.callee.source[2:] == body.key)
+            uses += [(body.parent, call) for call in calls]
+        for user, use in [(body, access.op), *uses]:
+            control = self._guards.protections.control(user)
+            own = [a for a in self._accesses.in_body.get(user, ()) if a.state == access.state]
+            fetches = [a.op for a in own if a.path == entry and not a.write]
+            removals = (a.op for a in own if _deletes(a) or (a.path == entry and _renews(a)))
+            if fetches and any(
+                control.always_passes(removal, use)
+                and not any(control.leads_to(removal, fetch) for fetch in fetches)
+                for removal in removals
+            ):
+                return True
+        return False
 
     def _fetchers(self, access: Access) -> list[Body]:
         """The helper whose result it uses."""
@@ -115,6 +142,10 @@ class Conflicts:
             return grounds.ONE_GOROUTINE.at(*place, root=root.name)
         if (go := chain.started) and self._is_left_to(go.callee, rival) and not root:
             return grounds.ONE_GOROUTINE.at(*place, root=go.callee.body.name)
+        maker = self._maker_that_runs(access.body, access.holder)
+        is_its_own = not access.location.inner and not (access.through or rival.through)
+        if maker and is_its_own and maker is self._maker_that_runs(rival.body, rival.holder):
+            return grounds.ONE_GOROUTINE.at(*place, root=maker.name)
         if access.location.is_local and self._is_one_call(access, chain, rival):
             return grounds.ONE_GOROUTINE.at(*place, root=access.body.name)
         here = Point(access.body, access.op, chain.edges, chain.started)
@@ -289,6 +320,12 @@ def _is_made_there(write: Access) -> bool:
     stored = write.stored
     return stored is not None and (
         stored.truth is True or "".join(stored.path) in write.body.unit.made
+    )
+
+
+def _renews(write: Access) -> bool:
+    return write.stored is not None and (
+        _is_made_there(write) or write.stored.variable in write.body.params
     )
 
 

@@ -168,8 +168,17 @@ class Conventions:
         here = Point(access.body, access.op, chain.edges, chain.started)
         return not (access.write or access.location.elements) and all(
             sets_up(rival)
+            and not self._is_refreshed(rival)
             and (self._order.sees_a_flag_of(rival.body, here) or self._sees_settled(access, rival))
             for rival in rivals
+        )
+
+    def _is_refreshed(self, write: Access) -> bool:
+        """A loop that waits for events makes this write at every turn."""
+        frames = self._graph.frames_of[write.body].values()
+        calls = (edge for frame in frames for edge in frame.callers if edge.event.block.loop)
+        return not write.events[0].block.tests and any(
+            loops_for_events(edge.caller.body) and not edge.event.block.tests for edge in calls
         )
 
     def _is_announced(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
-from rules.ir.ops import Body, Path
+from rules.ir.ops import Block, Body, Path
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.entry import EntryLocks
 from rules.pointers.identity import Identity, source_name
@@ -247,7 +247,7 @@ class Lapses:
         guard = Guard(self.guards.candidates(location)[:1], None)
         for write in () if is_own_slot else self.guards.live_writes(location):
             is_locked = write.is_atomic or any(event.holds for event in write.events)
-            if is_locked or sets_up(write) or _is_for_one_turn(write):
+            if is_locked or sets_up(write) or is_for_one_turn(write.body, write.events[0].block):
                 continue
             starts = self.contexts.starts_of(write.body)
             crowded = (go for go in starts if self.contexts.shares_local(go, write.path[0]))
@@ -278,9 +278,8 @@ class Lapses:
         return None
 
 
-def _is_for_one_turn(write: Access) -> bool:
+def is_for_one_turn(body: Body, block: Block) -> bool:
     """It depends on the exact value of something that the goroutine is given, such as its index."""
-    body = write.body
-    passed = (body.unit.comparisons.get(test.key) for test, _ in write.events[0].block.tests)
+    passed = (body.unit.comparisons.get(test.key) for test, _ in block.tests)
     names = (name for name, sign, _ in filter(None, passed) if sign == "==")
     return any(body.receives(name) for name in names if not name.startswith("( "))

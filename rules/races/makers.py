@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from rules.concurrency.contexts import Contexts, is_route
+from rules.concurrency.contexts import Contexts
 from rules.concurrency.ownership import Ownership
 from rules.concurrency.workers import Workers
 from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Path, Unit
@@ -45,7 +45,7 @@ class Makers:
         calls = (call for body in maker.unit.bodies for call in body.calls if ":" in call.name)
         return (
             bool(starts)
-            and all(is_route(go) and go.call.has_receiver for go in starts)
+            and all(self._contexts.is_route(go) and go.call.has_receiver for go in starts)
             and all(self._catalog.wait_kind(call.name) != "serve" for call in calls)
         )
 

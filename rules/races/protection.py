@@ -247,7 +247,7 @@ class Protections:
             is_kept = body in self._graph.handed_out and not is_picked
             if is_picked and self._is_an_option(body):
                 found.constructed = True
-            elif takes_it or self._is_open(body, cls) or is_kept:
+            elif takes_it or is_kept or self._is_open(body, cls) or self._is_served(body):
                 found.bare.append(chain)
             else:
                 found.unknown = True
@@ -350,6 +350,11 @@ class Protections:
         """Code outside the tree can call it, and has no way to hold the lock."""
         can_be_held_outside = cls in self.offered and owner(body.key) == owner(cls)
         return self._is_public(body) and not can_be_held_outside
+
+    def _is_served(self, body: Body) -> bool:
+        """A closure that nothing is seen to call may be run by a wrapper that locks."""
+        is_declared = body.parent is None and not self.promised.get(body)
+        return is_declared and self._graph.serves_requests(body)
 
     def _is_public(self, body: Body) -> bool:
         is_main = body.parent is None and body.name == "main"

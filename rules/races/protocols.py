@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from rules import grounds
-from rules.concurrency.contexts import Contexts, is_route
+from rules.concurrency.contexts import Contexts
 from rules.concurrency.flags import atomic_call, copied_into_variables
 from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Path, Test
@@ -140,7 +140,7 @@ class Protocols:
         """Only the handlers of a server run it."""
         roots = self._contexts.all_roots(rival.body)
         starts = [go for root in roots for go in root.started_by]
-        is_registered = all(map(is_route, starts))
+        is_registered = all(map(self._contexts.is_route, starts))
         return bool(roots) and all(root.started_by for root in roots) and is_registered
 
 

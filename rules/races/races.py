@@ -232,7 +232,7 @@ def _is_older(race: Race, base: Precedent, earlier: EarlierGuard | None) -> bool
     is_known = earlier is not None and keys[0] in (
         earlier.stray_writers if race.access.write else earlier.strays
     )
-    if earlier and not (race.access.write or race.access.location.elements):
+    if earlier and not race.access.write:
         # The read may have moved into a new helper of the function that made it.
         older = (key for key in (keys[0], *reversed(keys[1:])) if not base.adds(key))
         is_known |= next(older, "") in earlier.stray_users

@@ -33,8 +33,9 @@ def held_after(analysis: Analysis, frame: Frame, event: Event, hold: Hold) -> li
 
 
 def used_from(analysis: Analysis, frame: Frame, event: Event, hold: Hold) -> list[Access]:
-    """The state beside the lock that the hold still covers, by this call or after it."""
-    ops = dict.fromkeys((event.op, *held_after(analysis, frame, event, hold)))
+    """The state beside the lock that the hold still covers, in this call or after it."""
+    operands = (use for use in getattr(event.op, "uses", ()) if isinstance(use, Op))
+    ops = dict.fromkeys((event.op, *held_after(analysis, frame, event, hold), *operands))
     return [a for op in ops for a in analysis.sections.touched(frame.body, op, hold.lock.cls)]
 
 
