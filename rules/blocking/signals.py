@@ -152,6 +152,11 @@ class Signals:
         """The lock is held while a WaitGroup is joined, so it keeps new members out of the wait."""
         return bool(self.admissions(wait, cls))
 
+    def is_added_to_under(self, wait: Wait, cls: str) -> bool:
+        """The awaited group grows under this lock, whoever will then leave it."""
+        joins = self.enders(wait, "admission", wait.on[0][1]) if wait.kind == "group" else ()
+        return any(join.event and join.event.holding(cls) for join in joins)
+
     def is_joined_at_will(self, wait: Wait) -> bool:
         """Goroutines add themselves to the awaited group, and may do so during the wait."""
         return bool(self.own_joins(wait))

@@ -149,9 +149,21 @@ class Waits:
         has_failed = op.channel.type.name.endswith(".Done") and any(
             test.nil_check and truth for test, truth in event.block.tests[-1:]
         )
-        brief = is_measured or has_failed or self._is_brief(body, op)
+        brief = is_measured or has_failed or self._is_brief(body, op) or self._makes_room(body, op)
         on = ((op.action, op.channel),)
         return Wait(body, op, op.action, op.text, on=on, is_brief=brief, is_measured=is_measured)
+
+    def _makes_room(self, body: Body, send: ChannelOp) -> bool:
+        """It first drops what is in the channel, which it would not do to an unbuffered one."""
+        if send.action != "send" or self._values.capacity(send.channel) is not None:
+            return False
+        polls = (op for op in body.ops() if type(op) is Select and op.has_default)
+        return any(
+            [(case.action, case.channel.path) for case in poll.cases]
+            == [("receive", send.channel.path)]
+            and self._control(body).always_passes(poll, send)
+            for poll in polls
+        )
 
     def _is_counted_out(self, body: Body, op: ChannelOp, event: Event) -> bool:
         """A loop receives up to a count, which is the channel's length in the same hold."""

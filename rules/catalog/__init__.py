@@ -22,6 +22,7 @@ _TRAITS = (
     "runs_later",
     "runs_stored",
     "requests",
+    "next_handlers",
     "service_stubs",
     "drained",
     "mutates",

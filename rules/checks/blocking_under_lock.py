@@ -232,7 +232,7 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
         (grounds.OWN_WORK, signals.is_own_work(wait)),
         (grounds.REPLY, _is_reply(analysis, stall, route)),
         (grounds.DRAINED, is_served),
-        (grounds.ADMISSION, signals.admits_under(wait, cls)),
+        (grounds.ADMISSION, signals.admits_under(wait, cls) or _only_shuts_out(analysis, stall)),
         (grounds.STOPPING, is_signalled and _follows_stop_request(analysis, route)),
         (grounds.STOPPING, wait.kind == "subprocess" and _follows(analysis, route, "Process.Kill")),
         (grounds.DURING_TEARDOWN, _is_last_act(analysis, stall, route)),
@@ -245,6 +245,15 @@ def _objections(analysis: Analysis, stall: Stall, route: Route) -> Iterator[Cita
     )
     place, words = (wait.body, wait.op.line), {"lock": source_name(cls), "forks": route.forks}
     return (ground.at(*place, **words) for ground, holds in signs if holds)
+
+
+def _only_shuts_out(analysis: Analysis, stall: Stall) -> bool:
+    """The hold covers nothing but the wait for a group, so it is there to keep `Add` away."""
+    if not analysis.signals.is_added_to_under(stall.wait, stall.hold.lock.cls):
+        return False
+    covered = (event.op for event in stall.frame.events if stall.hold in event.holds)
+    acts = [op for op in covered if type(op) is Call or getattr(op, "write", False)]
+    return acts == [stall.wait.op]
 
 
 def _is_reply(analysis: Analysis, stall: Stall, route: Route) -> bool:

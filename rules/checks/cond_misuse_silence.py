@@ -116,16 +116,18 @@ def _keeps_it_waiting(change: Op, waiting: Event) -> bool:
         reads = (use for use in test.uses if type(use) is MemoryOp)
         if any(read.path[-1] == _changed(change)[-1] for read in reads):
             is_length = test.key.startswith("( len (") and not stored.truth
-            is_plain = not test.key.startswith("( ")
+            is_whole = getattr(test.uses[-1], "path", ())[-1:] == _changed(change)[-1:]
+            is_plain = is_whole and not test.key.startswith("( ")
             is_empty = test.against_zero == ("==" if truth else ">")
             outcomes.append((is_length and is_empty) or (is_plain and truth == stored.truth))
     return bool(outcomes) and all(outcomes)
 
 
 def _state_looked_at(analysis: Analysis, wait: Wait) -> set[str]:
-    """The fields that the waiter, or a helper of it, looks at before it waits or waits again."""
+    """The fields that the waiter, or a helper of it, looks at, but not after its loop."""
     leads_to = analysis.effects.control(wait.body).leads_to
-    ops = [op for op in wait.body.ops() if leads_to(op, wait.op)]
+    is_repeated = leads_to(wait.op, wait.op)
+    ops = [op for op in wait.body.ops() if not is_repeated or leads_to(op, wait.op)]
     helpers = (analysis.values.bodies.get(op.name) for op in ops if type(op) is Call)
     ops += [op for helper in filter(None, helpers) for op in helper.ops()]
     paths = [op.path for op in ops if type(op) is MemoryOp and not op.write]

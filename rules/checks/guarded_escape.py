@@ -152,7 +152,8 @@ def _escapes(
             continue
         if any(_is_taken_out(analysis, *end, found[0]) for end in ends):
             continue
-        is_in_an_entry = found[0].inner and any(step[0] == "[" for step in path)
+        is_handed_on = found[0].inner or _way_out(event.op) == "pass"
+        is_in_an_entry = is_handed_on and any(step[0] == "[" for step in path)
         givers = [giver for giver, _ in ends]
         if is_in_an_entry and any(analysis.conflicts.is_taken_out(b, found[0]) for b in givers):
             continue
@@ -261,9 +262,16 @@ def _changes(access: Access, escaping: Location, depth: int, is_object: bool) ->
 
 def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Location) -> bool:
     """The function replaces or deletes what it returns, so the caller now owns it."""
+    place = analysis.effects.control(getter).place
     calls = (call for call in getter.calls if call.mode == "defer")
     whole = location if location.elements else Location(location.anchor)
-    deferred = [i for call in calls for i in analysis.effects.invocations(getter, call)]
+    deferred = [
+        analysis.identity.forwarders.worker(target.body)
+        for call in calls
+        for target in (i.target for i in analysis.effects.invocations(getter, call))
+        if target.body.parent
+        or (not location.is_inside and set(place[call][0].tests) <= set(leaving.tests))
+    ]
     if not location.is_inside and analysis.conflicts.is_replaced_by_helper(getter, location):
         return True
     return any(
@@ -273,7 +281,7 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
         and not access.op.inserts
         and not (access.op.value and location.anchor in access.op.value.path)
         and (location.elements or set(access.events[0].block.tests) <= set(leaving.tests))
-        for body in (getter, *(i.target.body for i in deferred if not i.indirect))
+        for body in (getter, *deferred)
         for access in analysis.accesses.in_body.get(body, ())
     )
 

@@ -68,7 +68,14 @@ def _reuse(analysis: Analysis, emptying: Access) -> Reuse | None:
     hold = next((hold for hold in emptying.events[0].holds if hold.lock.cls in beside), None)
     writes = analysis.guards.live_writes(Location(anchor))
     appenders = (w for w in writes if w.stored and w.stored.backed_by == w.path)
-    appender = next((write for write in appenders if write.body is not body), None)
+    own = [access for access in analysis.accesses.in_body[body] if access.write]
+    flags = {a.location.anchor for a in own if a.stored and a.stored.truth is not None}
+    tested = analysis.happens_before.flags.tested_before
+    others = (w for w in appenders if w.body is not body)
+    appender = next(
+        (w for w in others if flags.isdisjoint(tested(w.body, w.events[0].block))), None
+    )
+    renewals = {a.op for a in own if a.path == emptying.path and a is not emptying}
     fetches = (op for op in body.ops() if type(op) is Assign and op.value.path == emptying.path)
     for fetch in (op for op in fetches if control.leads_to(op, emptying.op)):
         name = fetch.variable
@@ -76,7 +83,7 @@ def _reuse(analysis: Analysis, emptying: Access) -> Reuse | None:
         later = set(control.between(emptying.op, rebinds))
         unlocked = (e.op for e in analysis.flows[body].events if hold not in e.holds)
         use = next((op for op in unlocked if op in later and _uses_elements(op, name)), None)
-        if hold and appender and use and emptying.op in control.between(fetch, rebinds):
+        if hold and appender and use and emptying.op in control.between(fetch, rebinds | renewals):
             return Reuse(emptying, hold, body.unit.spell((name,)), use, appender)
     return None
 

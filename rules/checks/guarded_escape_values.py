@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from rules.checks.analysis import Analysis
-from rules.concurrency.contexts import is_group_wait
 from rules.ir.ops import (
     Assign,
     Block,
@@ -41,9 +40,11 @@ def given_out(analysis: Analysis, body: Body, event: Event) -> Iterator[tuple[Ev
 
 
 def _maps_read_by(analysis: Analysis, body: Body, go: Call) -> Iterator[Value]:
-    """By a goroutine that takes no lock, and that its starter does not wait for."""
+    """By a goroutine that takes no lock, if its starter then does nothing that may wait for it."""
     control = analysis.effects.control(body)
-    waits = (op for op in body.ops() if is_group_wait(op) or communications(op))
+    work = [call for call in analysis.identity.work(body) if not call.callee and call.mode != "go"]
+    work += (call for call in body.calls if call.name.startswith("io:"))  # It may read a pipe.
+    waits = (op for op in body.ops() if op in work or communications(op))
     if any(control.can_follow(go, wait) for wait in waits):
         return
     for target in (i.target for i in analysis.effects.invocations(body, go) if not i.indirect):

@@ -92,16 +92,16 @@ def _locks_what_it_has_just_filed(analysis: Analysis, site: Site, route: Route) 
             is_its_own = body is site.frame.body and analysis.ownership.is_owned(
                 body, (root,), site.held.op
             )
-            if (is_its_own and _is_only_filed_here(body, root, start)) or _is_made_by(
+            if (is_its_own and _is_only_filed_here(body, root, at)) or _is_made_by(
                 analysis, body, root, earlier
             ):
                 return True
     return False
 
 
-def _is_only_filed_here(body: Body, root: str, hold: int) -> bool:
-    """It was made before the hold on this line, and has been passed to nothing since."""
-    earlier = (call for call in body.calls if call.line <= hold)
+def _is_only_filed_here(body: Body, root: str, at: Op) -> bool:
+    """The function has made it, and has passed it to nothing so far."""
+    earlier = (call for call in body.calls if call.line <= at.line and call is not at)
     return root in body.unit.made and all(a.path != (root,) for c in earlier for a in c.args)
 
 

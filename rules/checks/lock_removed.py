@@ -211,13 +211,20 @@ def _against_write_back(
     if root and not analysis.crowds.share(writes[0].body, writes[0].state):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)
     is_alone = writers.keys() <= {body}
-    if is_alone and analysis.turns.is_single_flight(body):
+    if is_alone and analysis.turns.is_single_flight(body, any_key=writes[0].location.elements):
         yield grounds.SINGLE_FLIGHT.at(*place)
-    if all(_stores_the_time(w) or (is_alone and _fills_a_cache(analysis, w)) for w in writes):
+    if all(
+        _only_notes_the_time(analysis, w) or (is_alone and _fills_a_cache(analysis, w))
+        for w in writes
+    ):
         yield grounds.LAST_WRITER_WINS.at(*place)
 
 
-def _stores_the_time(write: Access) -> bool:
+def _only_notes_the_time(analysis: Analysis, write: Access) -> bool:
+    """A limiter or a throttle would also read it."""
+    uses = analysis.accesses.at[write.location]
+    if any(not use.write and use.body.unit is write.body.unit for use in uses):
+        return False
     calls = (use for use in write.op.uses if type(use) is Call and use.name == "time:Now")
     return any(write.stored and write.stored.variable == call.result for call in calls)
 
@@ -230,8 +237,10 @@ def _fills_a_cache(analysis: Analysis, write: Access) -> bool:
     results = (value.variable for end in write.body.returns for value in end.values)
     is_plain = analysis.types.shape(stored.type) in ("basic", "slice")
     own = (a for a in analysis.accesses.in_body[write.body] if a.location == write.location)
-    is_looked_up = any(not a.write and a.path == write.path and a.line < write.line for a in own)
-    return is_plain and is_looked_up and stored.variable in results and not is_computed(write)
+    lookups = {a.op for a in own if not a.write and a.path == write.path}
+    tests = [test for test, _ in write.events[0].block.tests]
+    is_a_miss = not lookups.isdisjoint(analysis.sections.tested(analysis.flows[write.body], tests))
+    return is_plain and is_a_miss and stored.variable in results and not is_computed(write)
 
 
 def _puts_back(analysis: Analysis, write: Access) -> bool:

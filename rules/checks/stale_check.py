@@ -159,8 +159,6 @@ def _keeps_others_out(
     elections = won_elections(first.event.block)
     if any(analysis.types.is_beside(field, later.lock.cls) for field in elections):
         yield grounds.ELECTED.at(*place)
-    if set(writers) <= {body} and analysis.turns.is_single_flight(body):
-        yield grounds.SINGLE_FLIGHT.at(*place)
     root = analysis.turns.runner((body, *writers), later.lock.path)
     if root and not analysis.crowds.share(body, later.lock.path):
         yield grounds.ONE_GOROUTINE.at(*place, root=root.name)

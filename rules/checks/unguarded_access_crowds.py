@@ -10,17 +10,31 @@ from rules import grounds
 from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
-from rules.concurrency.contexts import is_inside
+from rules.concurrency.contexts import is_handler, is_inside
 from rules.ir.builder import NO_VALUE
-from rules.ir.ops import Assign, Body, Call, LockOp, MemoryOp, Op, Path, Value, communications
+from rules.ir.ops import (
+    Assign,
+    Block,
+    Body,
+    Call,
+    LockOp,
+    MemoryOp,
+    Op,
+    Path,
+    Value,
+    communications,
+)
 from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.state import Hold
+from rules.pointers.forwarders import is_forwarder
 from rules.pointers.identity import is_field
 from rules.races.lapses import is_for_one_turn
 from rules.report import Finding, Step
 from rules.rule import Rule
 from rules.thresholds import CALLS_BELOW_A_GUARD
 from rules.verdicts import decide
+
+_GATES = (".Lock", ".TryLock", ".Acquire", ".TryAcquire", ".Swap", "Group.Wait")
 
 
 class Crowding(NamedTuple):
@@ -36,7 +50,7 @@ def with_no_lock(analysis: Analysis, rule: Rule) -> Iterator[Fault[Crowding]]:
     for frame in (frame for frame in analysis.graph.frames if frame.started_by):
         found = chain(_by_workers(analysis, frame), _by_requests(analysis, frame))
         for body, op, target, crowding in found:
-            ground = grounds.FAN_OUT if crowding.go.event.block.loop else grounds.EVERY_REQUEST
+            ground = grounds.EVERY_REQUEST if is_handler(crowding.go) else grounds.FAN_OUT
             against = [grounds.TEST_DOUBLE.at(body, op.line)] * body.is_test_support
             yield Fault(
                 rule=rule,
@@ -59,7 +73,7 @@ def _by_workers(analysis: Analysis, worker: Frame) -> Found:
     body, unit = worker.body, worker.body.unit
     starts = (go for go in worker.started_by if go.caller.body is body.parent)
     go = next((go for go in starts if go.event.block.loop and not go.doubt), None)
-    if go is None or _is_limited_to_one(go.caller.body):
+    if go is None or is_handler(go) or _may_start_one_at_a_time(analysis, go):
         return
     holds_at = {event.op: event.holds for event in reversed(worker.events)}
     is_lock_free = not any(holds_at.values())
@@ -71,14 +85,28 @@ def _by_workers(analysis: Analysis, worker: Frame) -> Found:
         is_told = not holds and analysis.accesses.locate(unit, (root,))
         are_own = (is_lock_free or op in holds_at) and all(_is_made_each_turn(go, h) for h in holds)
         block, _ = analysis.effects.control(body).place[op]
-        if are_own and not (is_told or is_for_one_turn(body, block)):
+        if are_own and not (is_told or is_for_one_turn(body, block) or _is_a_case(block)):
             crowding = Crowding(go, unit.spell((root,)), is_map, (), *holds[:1])
             yield body, op, f"{unit.key}|{name}", crowding
 
 
-def _is_limited_to_one(starter: Body) -> bool:
+def _may_start_one_at_a_time(analysis: Analysis, go: Edge) -> bool:
+    starter, loop = go.caller.body, go.event.block.loop
     limits = (call for call in starter.calls if call.name.endswith("Group.SetLimit"))
-    return any(call.args[-1].constant == 1 for call in limits)
+    blocks = (block for block in starter.blocks if loop and is_inside(block.loop, loop))
+    ops = (op for block in blocks for op in block.ops if op is not go.call)
+    return (
+        _is_a_case(go.event.block)
+        or any(call.args[-1].constant == 1 for call in limits)
+        or any(
+            type(op) is LockOp or (type(op) is Call and _may_be_a_gate(analysis, op)) for op in ops
+        )
+    )
+
+
+def _is_a_case(block: Block) -> bool:
+    """Of a `switch`, which may pick it on one turn only."""
+    return any(not test.key for test, _ in block.tests)
 
 
 def _local_added_to(body: Body, op: Op) -> tuple[str, bool]:
@@ -107,6 +135,8 @@ def _by_requests(analysis: Analysis, handler: Frame) -> Found:
     """Each run of a handler changes one map."""
     routes = (go for go in handler.started_by if analysis.contexts.is_route(go) and not go.doubt)
     go = next(routes, None) if analysis.contexts.serves_requests(handler.body) else None
+    if go and (analysis.entry.by_middleware or analysis.contexts.serves_requests(go.caller.body)):
+        return  # A handler that is made for one request has an object of its own.
     ways: list[tuple[Frame, tuple[Edge, ...]]] = [(handler, ())] if go else []
     for frame, calls in ways:
         unordered = set(_unordered(analysis, frame.body))
@@ -115,12 +145,16 @@ def _by_requests(analysis: Analysis, handler: Frame) -> Found:
             is_change = type(op) is MemoryOp and op.write and _is_in_a_map(analysis, op.path)
             if not (go and is_change and type(op) is MemoryOp):
                 continue
-            is_new = _is_only_here(analysis, frame.body, op.path)
-            if is_new and _is_kept(analysis, handler.body, calls, op.path[:-1]):
+            is_lock_free = _has_no_guard(analysis, frame.body, op.path)
+            if (
+                is_lock_free
+                and not _sets(frame.body, op.path[:-1])
+                and _is_kept(analysis, handler.body, calls, op.path[:-1])
+            ):
                 crowding = Crowding(go, frame.body.unit.spell(op.path[:-1]), True, calls)
                 yield frame.body, op, op.path[-2], crowding
         plain = (e for e in frame.calls if e.event in bare and e.call.dispatch == "static")
-        if len(calls) < CALLS_BELOW_A_GUARD:
+        if sum(not is_forwarder(edge.caller.body) for edge in calls) < CALLS_BELOW_A_GUARD:
             ways += ((edge.callee, (*calls, edge)) for edge in plain)
 
 
@@ -129,7 +163,17 @@ def _is_in_a_map(analysis: Analysis, path: Path) -> bool:
     return is_entry and analysis.types.shape(analysis.types.declared_type(path[-2])) == "map"
 
 
-def _is_only_here(analysis: Analysis, body: Body, path: Path) -> bool:
+def _sets(body: Body, field: Path) -> bool:
+    """It gives a struct that it has by value a map of its own."""
+    is_copy = (
+        field[0] in body.params and body.param_types[body.params.index(field[0])].kind == "named"
+    )
+    return is_copy and any(
+        type(op) is MemoryOp and op.write and op.path == field for op in body.ops()
+    )
+
+
+def _has_no_guard(analysis: Analysis, body: Body, path: Path) -> bool:
     """If any use of it holds a lock, the rest of the rule tells of those that don't."""
     found = analysis.accesses.locate(body.unit, path)
     return not (found and analysis.guards.guard(found[0]))
@@ -157,10 +201,11 @@ def _may_be_a_gate(analysis: Analysis, op: Op) -> bool:
         channels = (case.channel for case in communications(op) if case.action != "close")
         return any(_may_have_one_slot(analysis, channel) for channel in channels)
     helper = analysis.values.bodies.get(op.callee.source[2:] if op.callee else op.name)
-    if helper:
-        return any(communications(inner) for inner in helper.ops()) and not helper.result_types
-    verb = op.name.rpartition(".")[2]
-    return verb in ("Lock", "Acquire", "TryAcquire") or op.name.startswith("sync/atomic:")
+    inner = [*helper.ops()] if helper and op.mode != "go" else []
+    names = [call.name for call in (op, *inner) if type(call) is Call]
+    return any(map(communications, inner)) or any(
+        name.endswith(_GATES) or ".CompareAndSwap" in name.replace(":", ".") for name in names
+    )
 
 
 def _may_have_one_slot(analysis: Analysis, channel: Value) -> bool:

@@ -101,8 +101,9 @@ class Contexts:
         return root in self._graph.escapes or root.parent is not None or self.serves_requests(root)
 
     def is_route(self, go: Edge) -> bool:
-        """It registers a handler with a router, which runs it once started."""
-        return is_handler(go) and ("Handle" in go.call.name or self.serves_requests(go.callee.body))
+        """It registers a handler with a router or a scheduler, which runs it once started."""
+        is_of_a_router = "Handle" in go.call.name or go.call.name.endswith(".AddFunc")
+        return is_handler(go) and (is_of_a_router or self.serves_requests(go.callee.body))
 
     def sole_goroutine(self, bodies: Iterable[Body]) -> Body | None:
         """The root of the one goroutine that runs all of them, if there is such a one.

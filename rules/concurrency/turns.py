@@ -31,6 +31,8 @@ class Turns:
         bodies = list(bodies)
         if root := self._contexts.sole_goroutine(bodies):
             return root
+        if not all(any(r.started_by for r in self._contexts.of(body) or ()) for body in bodies):
+            return None
         frames = [frame for body in bodies for frame in self._graph.frames_of[body].values()]
         above = reachable(frames, self._callers_that_can_overlap)
         roots = [frame for frame in above if frame.started_by or self._contexts.is_entry(frame)]
@@ -51,6 +53,7 @@ class Turns:
         """The caller then starts the goroutine that makes the later ones, on the same object."""
         leads_to, own = self._control(call.caller.body).leads_to, _receiver(call)
         starts = (go for go in call.caller.starts if own and _receiver(go) == own)
+        starts = (go for go in starts if not go.event.block.is_branch)
         is_once = not (is_deferred(call.call) or call.event.block.loop)
         return is_once and any(
             leads_to(call.call, go.call)
@@ -68,6 +71,7 @@ class Turns:
             (len(again), len(starts)) == (1, 2)
             and all(go.call.name == _TIMER and not go.event.block.loop for go in starts)
             and bool(work)
+            and not again[0].event.block.is_branch
             and not any(can_follow(again[0].call, call) for call in work)
         )
 
@@ -84,10 +88,14 @@ class Turns:
         stays = all(e.caller is root and _receiver(e) == (*root.body.params[:1],) for e in calls)
         return are_new and are_apart and stays
 
-    def is_single_flight(self, body: Body) -> bool:
+    def is_single_flight(self, body: Body, *, any_key: bool) -> bool:
+        """Runs with different keys overlap, which does no harm if each has an entry of its own."""
         frames = self._graph.frames_of[body].values()
         calls = [edge.call for frame in frames for edge in (*frame.callers, *frame.started_by)]
-        return bool(calls) and all(call.name.endswith(_SINGLE_FLIGHT) for call in calls)
+        return bool(calls) and all(
+            call.name.endswith(_SINGLE_FLIGHT) and (any_key or call.args[1].constant is not None)
+            for call in calls
+        )
 
     def maker_that_runs(self, body: Body, holder: Path) -> Body | None:
         """The function that made the object, if plain calls from there are the only way here."""

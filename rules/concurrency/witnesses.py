@@ -31,8 +31,9 @@ class Witnesses:
             root.body not in ours and (root.body.is_method or self._really_runs(root))
             for root in others
         )
-        # Nothing orders a request against a goroutine that runs by itself.
-        is_served = any(self._contexts.serves_requests(root) for root in theirs - ours)
+        # Nothing orders a request against a lasting goroutine. What `main` runs too may be set-up.
+        is_served = any(map(self._contexts.serves_requests, theirs - ours))
+        is_served &= not any(map(self._contexts.is_main, ours))
         return is_opposed and any(
             self._really_runs(root)
             and (root.body not in theirs or (is_served and self._contexts.is_service(root)))

@@ -196,7 +196,9 @@ class AssignmentBinder(CallBinder, ABC):
         elif value.truth is not False:
             self.unit.assigned.setdefault(name, []).append(value.path or (self.temporary(),))
         self.variables[name] = bound
-        if self.types.shape(type_) == "map" and bound.path[0] not in self.unit.maps:
+        is_an_element = any(step[0] == "[" for step in bound.path[1:2])
+        is_map = self.types.shape(type_) == "map" and not is_an_element
+        if is_map and bound.path[0] not in self.unit.maps:
             self.unit.maps += (bound.path[0],)
 
     def _is_asserted(self, value: Value) -> bool:

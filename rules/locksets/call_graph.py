@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from rules.ir.builder import sources
 from rules.ir.ops import FUNCTION_TOKEN, LIBRARY_NODE, METHOD_TOKEN, Body, Call, LockOp, Value
 from rules.locksets.effects import Effects
-from rules.locksets.handlers import serves_requests
+from rules.locksets.handlers import passes_a_request_on, serves_requests
 from rules.locksets.launchers import Groups, as_given
 from rules.locksets.state import Event, Flow, Hold
 from rules.locksets.traversal import callees_first
@@ -105,6 +105,7 @@ class CallGraph:
         self.escapes: set[Body] = set()
         """Functions that are also called from somewhere that can't be seen."""
         self.serves_requests = cache(lambda body: serves_requests(body, self._types))
+        self.passes_a_request_on = partial(passes_a_request_on, types=self._types)
         self._bindable = cache(self._bindable_params)
         self._done = 0
         self.wide_calls: list[WideCall] = []

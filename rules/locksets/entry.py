@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 
 from rules.locksets.call_graph import CallGraph, Edge, Frame
 from rules.locksets.state import Event, Hold
@@ -13,6 +13,7 @@ class EntryLocks:
     """Sets of lock classes are bit masks, with one bit for "held" and one for "held to write"."""
 
     def __init__(self, graph: CallGraph) -> None:
+        self._graph = graph
         self._bits: dict[str, int] = {}
         self._classes: list[str] = []
         self.mask = cache(self._mask)
@@ -53,6 +54,16 @@ class EntryLocks:
         for hold in event.dropped:
             on_entry &= ~(self.bit(hold.lock.cls) * 3)
         return on_entry | self.mask(event.holds) if event.holds else on_entry
+
+    @cached_property
+    def by_middleware(self) -> int:
+        """The locks under which a request is passed on, to handlers that can't be told."""
+        graph, held = self._graph, 0
+        for frame in (frame for frame in self.may if frame.flow.acquires or self.may[frame]):
+            for event in (event for event in frame.events if graph.passes_a_request_on(event.op)):
+                if all(edge.doubt for edge in frame.calls if edge.event is event):
+                    held |= self.surely_held(frame, event)
+        return held
 
     def surely_held(self, frame: Frame, event: Event) -> int:
         return self.at(event, self.must[frame])

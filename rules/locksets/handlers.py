@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rules.ir.ops import Body
+from rules.ir.ops import Body, Call, Op
 from rules.symbols.types import Types, pointee
 from rules.syntax.nodes import Type
 
@@ -14,6 +14,11 @@ def serves_requests(body: Body, types: Types) -> bool:
 
 def takes_a_request(body: Body, types: Types) -> bool:
     return any(_is_a_request(type_, types) for type_ in body.param_types[body.is_method :])
+
+
+def passes_a_request_on(op: Op, types: Types) -> bool:
+    name = (op.callee.type.name if op.callee else op.name) if type(op) is Call else ""
+    return ":" in name and "next_handlers" in types.catalog[name].traits
 
 
 def _is_a_request(type_: Type, types: Types) -> bool:

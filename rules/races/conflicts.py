@@ -84,7 +84,9 @@ class Conflicts:
         if not access.location.inner or access.depth < 2 or access.steps[1][0] != "[":
             return False
         body, entry = access.body, access.path[: len(access.holder) + 2]
-        uses = []
+        if getattr(access.op, "path", ())[: len(entry)] != entry:
+            return False
+        uses, key = [], entry[-1][1:-1]
         if body.parent:
             calls = (c for c in body.parent.calls if c.callee and c.callee.source[2:] == body.key)
             uses += [(body.parent, call) for call in calls]
@@ -92,11 +94,17 @@ class Conflicts:
             control = self._guards.protections.control(user)
             own = [a for a in self._accesses.in_body.get(user, ()) if a.state == access.state]
             fetches = [a.op for a in own if a.path == entry and not a.write]
-            removals = (a.op for a in own if _deletes(a) or (a.path == entry and _renews(a)))
-            if fetches and any(
-                control.always_passes(removal, use)
-                and not any(control.leads_to(removal, fetch) for fetch in fetches)
-                for removal in removals
+            removals = [a.op for a in own if _deletes(a) and key in a.op.uses]
+            removals += (a.op for a in own if a.path == entry and _renews(a))
+            is_filed_again = any(a.stored and a.stored.path == entry for a in own)
+            if (
+                fetches
+                and not is_filed_again
+                and any(
+                    control.always_passes(removal, use)
+                    and not any(control.leads_to(removal, fetch) for fetch in fetches)
+                    for removal in removals
+                )
             ):
                 return True
         return False

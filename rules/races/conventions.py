@@ -270,6 +270,8 @@ class Conventions:
         is_yielded_to = any(self._runs_inside_an_iterator(*stop, cls) for stop in stops)
         is_bracketed = any(self._lies_between_hooks(body, cls) for body, _ in stops)
         is_lent |= not chain.edges and self._makers.is_of_a_locked_view(access, cls)
+        if protections.is_held_by_middleware(cls):
+            is_lent |= any(self._graph.serves_requests(body) for body, _ in stops)
         return is_lent or is_yielded_to or is_bracketed or (is_promised and comes_from_outside)
 
     def _lies_between_hooks(self, body: Body, cls: str) -> bool:

@@ -117,7 +117,8 @@ class Guards:
         keepers -= {a.body.unit.key for a, way in ways if way.unknown and not way.locked}
         is_kept = self.is_kept(location, locked, len(astray))
         keeping = frozenset(keepers - strays)
-        return EarlierGuard(guard.classes, is_kept, keeping, strays, writers, astray)
+        users = frozenset(a.body.unit.key for a in bare if not getattr(a.op, "counts", False))
+        return EarlierGuard(guard.classes, is_kept, keeping, strays, writers, users)
 
     def _strays(self, bare: list[Access], cls: str) -> frozenset[str]:
         callers = _callers(chain for a in bare for chain in self.protection(a, cls).bare)

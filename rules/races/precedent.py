@@ -54,7 +54,7 @@ class EarlierGuard(NamedTuple):
     """Those that made or led to a use without it."""
     stray_writers: frozenset[str]
     stray_users: frozenset[str]
-    """Those of the strays that made such a use themselves."""
+    """Those of the strays that made such a use themselves, and not just to take a size."""
 
 
 class Guarding(NamedTuple):

@@ -91,6 +91,9 @@ class Protections:
     def may_hold(self, frame: Frame, cls: str) -> bool:
         return bool(self._entry.may[frame] & self._entry.bit(cls))
 
+    def is_held_by_middleware(self, cls: str) -> bool:
+        return bool(self._entry.by_middleware & self._entry.bit(cls))
+
     def innermost_holds(self, access: Access) -> tuple[Hold, ...]:
         """Its own, or else those of its only caller, if that does nothing else but lock."""
         if holds := access.events[0].holds:

@@ -23,6 +23,7 @@ GAPS = {
         "blocking_under_lock": "blocking-under-lock",
         "double_lock_by_a_longer_way": "double-lock",
         "guarded_escape_through_a_reused_variable": "guarded-escape",
+        "guarded_escape_to_a_goroutine": "guarded-escape",
         "lock_contract": "lock-contract",
         "lock_contract_noted": "lock-contract",
         "lock_contract_prose": "lock-contract",
