@@ -10,9 +10,9 @@ from rules.changes import revision
 from rules.ir import units
 from rules.ir.packing import pack, unpack
 from rules.syntax import loading
-from tests.rules.harness import Tree, drawn, review, scan, sides
+from tests.rules.harness import Tree, drawn, each_but_mostly_slow, review, scan, sides
 from tests.rules.samples import HEAD, SLEEPY, method
-from tests.rules.test_properties import each_change, each_source, join, split
+from tests.rules.test_properties import CHANGES, each_source, join, split
 
 
 class Memory(dict):
@@ -209,7 +209,7 @@ def test_a_new_method_rebinds_only_the_packages_that_can_meet_it(path, is_seen):
     assert len(entries) == (3 if is_seen else 2)  # It is lowered once.
 
 
-@each_change
+@each_but_mostly_slow("change", CHANGES)
 def test_a_recalled_base_gives_the_same_review(change):
     """Each tree is first a head, whose faults depend on its base, and then a base."""
     base, head = sides(change.read_text())
@@ -218,6 +218,7 @@ def test_a_recalled_base_gives_the_same_review(change):
         assert rules.review(Tree(old), Tree(new), cache=cache) == review(old, new)
 
 
+@pytest.mark.slow
 @each_source
 def test_a_history_is_reviewed_alike_with_and_without_the_cache(source):
     head, declarations = split(source)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.rules.harness import as_if_new, scan
+from tests.rules.harness import as_if_new, each_but_mostly_slow, scan
 from tests.rules.restructuring import FIXED
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.go"))
@@ -77,7 +77,7 @@ def verdicts(sources):
     return sorted((f.line, f.rule, f.severity) for f in report.findings if f.severity != "note")
 
 
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+@each_but_mostly_slow("path", FIXTURES)
 def test_rewriting_changes_no_verdict(path):
     rng, source = random.Random(path.stem), path.read_text()
     for rewrite in (extract_helpers, add_parameters, rename_functions, rename_variables):

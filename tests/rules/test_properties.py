@@ -18,7 +18,6 @@ NAMES = [*(name.replace("-", "_") for name in rules.RULES if name != "lock-remov
 SOURCES = {name: (HERE / "fixtures" / f"{name}.go").read_text() for name in NAMES}
 each_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 CHANGES = sorted((HERE / "reviews").glob("*.diff"))
-each_change = pytest.mark.parametrize("change", CHANGES, ids=lambda path: path.stem)
 
 
 def split(source):

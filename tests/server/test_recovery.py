@@ -26,6 +26,7 @@ def stage(request, own_stage):
     return own_stage
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_by_kill_9(stage):
     first = stage.serve(LOCKSIGHT_CONCURRENCY="4", LOCKSIGHT_ALLOWED_OWNERS="*")
     finished = Case(stage, fault=False)

@@ -44,6 +44,7 @@ def cut_off():
     return Response(b"{", headers={"Content-Length": "999"})
 
 
+@pytest.mark.slow
 def test_failures_of_github_cost_no_review_and_double_none(cluster):
     spent = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int(time.time()))}
     slow_down = failure(403, "You have exceeded a secondary rate limit", {"retry-after": "2"})
