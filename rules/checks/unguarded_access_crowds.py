@@ -36,6 +36,8 @@ from rules.verdicts import decide
 
 _GATES = (".Lock", ".TryLock", ".Acquire", ".TryAcquire", ".Swap", "Group.Wait")
 
+_SET_LIMIT = "golang.org/x/sync/errgroup:Group.SetLimit"
+
 
 class Crowding(NamedTuple):
     go: Edge
@@ -92,7 +94,7 @@ def _by_workers(analysis: Analysis, worker: Frame) -> Found:
 
 def _may_start_one_at_a_time(analysis: Analysis, go: Edge) -> bool:
     starter, loop = go.caller.body, go.event.block.loop
-    limits = (call for call in starter.calls if call.name.endswith("Group.SetLimit"))
+    limits = (call for call in starter.calls if call.name == _SET_LIMIT)
     blocks = (block for block in starter.blocks if loop and is_inside(block.loop, loop))
     ops = (op for block in blocks for op in block.ops if op is not go.call)
     return (
@@ -202,7 +204,8 @@ def _may_be_a_gate(analysis: Analysis, op: Op) -> bool:
         return any(_may_have_one_slot(analysis, channel) for channel in channels)
     helper = analysis.values.bodies.get(op.callee.source[2:] if op.callee else op.name)
     inner = [*helper.ops()] if helper and op.mode != "go" else []
-    names = [call.name for call in (op, *inner) if type(call) is Call]
+    calls = (call for call in (op, *inner) if type(call) is Call)
+    names = [call.name for call in calls if not analysis.identity.targets(call)]  # A library's.
     return any(map(communications, inner)) or any(
         name.endswith(_GATES) or ".CompareAndSwap" in name.replace(":", ".") for name in names
     )
