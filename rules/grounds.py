@@ -86,6 +86,9 @@ SPENT_BY_MAKER = G("spent-by-maker", "convention", "note", "It runs only once, a
 AWAITED_BY_MAKER = G("awaited-by-maker", "convention", "note", "The object's maker waits for this before it returns the object.")
 ANNOUNCED = G("announced", "convention", "note", "The object's one goroutine writes it and then raises a flag, which the other side has seen.")
 MADE_BY_WORKERS = G("made-by-workers", "convention", "note", "Only workers of the object's maker write it, and the maker waits for them.")
+FILLED_BY_WORKERS = G("filled-by-workers", "convention", "note", "The object is new, and its maker waits for this goroutine before others get it.")
+FILLED_ONCE = G("filled-once", "convention", "note", "It is written only while it is nil, so this would crash unless something else made it come later.")
+DRAFT = G("draft", "convention", "note", "The receiver keeps a new object only to fill it in and hand it over.")
 SET_AT_BIRTH = G("set-at-birth", "convention", "note", "It is written only if it is nil, and the object is made with it set.")
 
 # Evidence of a stall.

@@ -57,7 +57,8 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     first = everything[0]
     body, lock = first.frame.body, wording.lock_text(first.frame.body, first.hold)
     own = [s for s in everything if s.frame.body.unit is body.unit and s.hold.op is first.hold.op]
-    alike = list({s.event.op: s for s in own if s.wait.kind == first.wait.kind}.values())
+    by_call = {s.event.op: s for s in own if s.wait.kind == first.wait.kind}
+    alike = list((by_call | {first.event.op: first}).values())
     others = analysis.victims.waiters(first.hold.lock.cls, first.frame, first.hold.read)
     trace = _trace(analysis, [*alike, *everything])
     if first.standoff:

@@ -218,6 +218,7 @@ def _named_rival(analysis: Analysis, race: Race) -> Access:
     if race.is_fan_out or analysis.guards.protection(race.access, race.cls).locked:
         return race.rivals[0]
     others = [rival for rival in race.rivals if rival is not race.access]
+    others.sort(key=analysis.guards.is_only_for_construction)
     apart = (r for r in others if analysis.witnesses.runs_elsewhere(r.body, race.access.body))
     return next(apart, (*others, *race.rivals)[0])
 

@@ -1,13 +1,15 @@
 """What is known of a function's variables at one point, and what a test or a call adds to it.
 
 A variable's name gives its constant, or True for "not nil" and False for nil. A comparison, spelt
-as its subject, sign and constant, gives how it came out.
+as its subject, sign and constant, gives how it came out. `identity_of(name)` gives the type of the
+literal, or the sentinel error, that an interface variable holds.
 """
 
 from __future__ import annotations
 
 from rules.ir.constants import compare, fold
-from rules.ir.ops import Body, Call, Constant, Value
+from rules.ir.ops import TYPE_TOKEN, Body, Call, Constant, Value, is_sentinel, type_identity
+from rules.symbols.types import pointee
 
 Comparison = tuple[str, str, Constant]
 Facts = dict[str | Comparison, Constant]
@@ -20,7 +22,28 @@ def of_value(value: Value, facts: Facts) -> Constant:
     return facts.get(value.variable) if value.truth is None or value.unread else value.truth
 
 
+def identity_of(variable: str) -> Comparison:
+    return variable, "is", None
+
+
+def identity_in(value: Value, facts: Facts) -> Constant:
+    if is_sentinel(value):
+        return value.path[0]
+    is_literal = value.truth is True and "".join(value.path)[:1] == "%" and len(value.path) == 1
+    if is_literal and ":" in pointee(value.type).name and value.type.name != "error":
+        return type_identity(value.type)
+    return facts.get(identity_of(value.variable))
+
+
+def _is_identical(known: Constant, wanted: str) -> bool | None:
+    """Two error variables may have been given the same value, so only types can differ."""
+    are_types = str(known).startswith(TYPE_TOKEN) and wanted.startswith(TYPE_TOKEN)
+    return known == wanted if are_types or known == wanted else None
+
+
 def of_condition(body: Body, key: str, facts: Facts) -> Constant:
+    if test := body.unit.identities.get(key):
+        return _is_identical(facts.get(identity_of(test[0])), test[1])
     if (comparison := body.unit.comparisons.get(key)) is None:
         return facts.get(key)
     subject, sign, constant = comparison
@@ -64,6 +87,8 @@ def passed(callee: Body, params: list[str], call: Call, facts: Facts) -> Known:
     comparisons = [topic for topic in facts if not isinstance(topic, str)]
     for name, arg in zip(fixed, call.args, strict=False):
         found[name] = of_value(arg, facts)
+        if callee.param_types[callee.params.index(name)] != arg.type or is_sentinel(arg):
+            found[identity_of(name)] = identity_in(arg, facts)
         for topic in (topic for topic in comparisons if topic[0] == arg.variable):
             found[name, topic[1], topic[2]] = facts[topic]
     if callee.variadic and params:

@@ -10,6 +10,8 @@ from rules.concurrency.facts import (
     Facts,
     Known,
     forget,
+    identity_in,
+    identity_of,
     of_condition,
     of_value,
     passed,
@@ -119,12 +121,14 @@ class Feasibility:
         facts, unsteady = dict(facts), self._unsteady(body)
         for op in ops:
             if type(op) is Assign:
-                value = of_value(op.value, facts)
+                value, identity = of_value(op.value, facts), identity_in(op.value, facts)
                 if type(truth := of_condition(body, op.condition, facts)) is bool:
                     value = truth != op.is_negated
                 forget(op.variable, facts)
                 if value is not None and op.variable not in unsteady:
                     facts[op.variable] = value
+                if identity is not None and op.variable not in unsteady:
+                    facts[identity_of(op.variable)] = identity
             elif type(op) is Alias:
                 facts.pop(op.key, None)
             elif type(op) is MemoryOp or type(op) is LockOp:

@@ -15,7 +15,19 @@ from rules.ir.constants import (
     oriented,
     plain_sign,
 )
-from rules.ir.ops import LIBRARY_NODE, POINTEE, Assign, Constant, MemoryOp, Path, Test, Uses, Value
+from rules.ir.ops import (
+    LIBRARY_NODE,
+    POINTEE,
+    Assign,
+    Constant,
+    MemoryOp,
+    Path,
+    Test,
+    Uses,
+    Value,
+    is_sentinel,
+    type_identity,
+)
 from rules.symbols.generics import SEQUENCES
 from rules.symbols.program import short
 from rules.symbols.types import pointee
@@ -58,6 +70,8 @@ class AssignmentBinder(CallBinder, ABC):
         for target, (value, uses) in zip(targets, assigned, strict=False):
             self._note_wrapping(target, exprs[0])
             self.store(target, value, uses, declared, updates=statement.updates)
+        if len(targets) == 2 and type(exprs[0]) is go.Assertion:
+            self._note_assertion(exprs[0], targets[1])
         if len(targets) == 1 and type(targets[0]) is go.Local and not statement.updates:
             self._note_condition(targets[0].name, exprs[0], assigned[0][0])
 
@@ -70,6 +84,23 @@ class AssignmentBinder(CallBinder, ABC):
         if known and is_plain and self.types.shape(known.type) in _WRAPPED_SHAPES:
             self.wrapped[name] = self.unit.node((self.temporary(),))
             self.flow(known, self.wrapped[name], known.type)
+
+    def _note_assertion(self, assertion: go.Assertion, is_ok: go.Expr) -> None:
+        assigns = (op for op in reversed(self.block.ops) if type(op) is Assign)
+        op = next(assigns, None)
+        if op and type(is_ok) is go.Local and op.variable == is_ok.name:
+            op.condition = self.note_type_test(assertion.operand, assertion.type)
+
+    def note_type_test(self, subject: go.Expr, written: Type) -> str:
+        """Returns the test's key. One for an interface or a type parameter has none."""
+        type_ = self.resolve(written)
+        if type(subject) is not go.Local or self.types.shape(pointee(type_)) != "struct":
+            return ""
+        if pointee(type_).kind != "named" or pointee(type_).args:
+            return ""
+        key = f"( {subject.name} is {type_identity(type_).replace(':', '_')} )"
+        self.unit.identities[key] = subject.name, type_identity(type_)
+        return key
 
     def _note_condition(self, variable: str, expr: go.Expr, value: Value) -> None:
         is_negated = False
@@ -91,11 +122,19 @@ class AssignmentBinder(CallBinder, ABC):
         left, right, sign = condition.left, condition.right, plain_sign(condition.operator)
         if not key.startswith("( "):
             return
+        if sign == "==" and type(left) is go.Local and (sentinel := self._sentinel(right)):
+            self.unit.identities[key] = left.name, sentinel
         is_named = isinstance(right, go.Literal | go.Name | go.Selector)
         if type(constant := self.constant(right) if is_named else None) in (int, str):
             self.unit.comparisons[key] = expression_key(self._with_plain_mask(left)), sign, constant
         elif are_variables(left, right):
             self.unit.comparisons[key] = expression_key(go.Binary("-", left, right)), sign, 0
+
+    def _sentinel(self, expr: go.Expr) -> str:
+        """The name of an error variable that keeps its first value."""
+        key = self.program.declared(expr.name, self.source) if type(expr) is go.Name else None
+        key = key or self.imported(expr)
+        return key if key and is_sentinel(self.package_member(key)) else ""
 
     def _with_plain_mask(self, expr: go.Expr) -> go.Expr:
         """`flags bits 2` for `flags & persist`."""

@@ -304,6 +304,8 @@ class CallBinder(ContainerBinder, ABC):
             first.truth = True
         if entry.wraps is not None and entry.wraps < len(args):
             first.source, first.constant = args[entry.wraps].source, args[entry.wraps].constant
+        if op.name == "sync:NewCond" and args and (embedded := self._embedded_lock(args[0])):
+            first.source = ADDRESS_TOKEN + embedded
         if "layers" in entry.traits and args:
             below = f"{STREAM_TOKEN}{pointee(args[0].type).name}|{args[0].source}"
             first.source = self.unit.node((op.result,))
@@ -312,6 +314,15 @@ class CallBinder(ContainerBinder, ABC):
             first.source = READER_TOKEN + self.unit.node(op.args[0].path)
         others = (f"{op.result}.{position}" for position in range(1, _FOREIGN_RESULTS))
         return [first, *(Value(variable=name) for name in others)]
+
+    def _embedded_lock(self, holder: Value) -> str:
+        """The mutex that makes an object a `sync.Locker`."""
+        member = self.types.member(holder.type, "Lock")
+        steps = member.steps if member and member.kind == "lock" else ()
+        is_in_place = steps and self.types.field_type(steps[-1]).kind == "named"
+        return (
+            steps[-1] if is_in_place and self.types.shape(pointee(holder.type)) == "struct" else ""
+        )
 
     def _generic_result(self, op: Call, kind: str) -> Value | None:
         given = op.args[0]
@@ -339,6 +350,10 @@ class CallBinder(ContainerBinder, ABC):
             return self._allocate(name, call)
         if name not in ("len", "cap", "append", "copy", "delete", "clear", "close", "panic"):
             return None
+        if name in ("delete", "clear", "copy") and mode == "defer":
+            later = go.Function("", [], [], call.line, call.line, [go.Evaluate(call)])
+            self.call(go.Call(go.Closure(later), [], call.line), mode)
+            return Value(BASIC)
         first, *rest = (self.value(arg) for arg in call.args)
         if name == "len" and self.types.shape(first.type) in ("map", "chan"):
             self.read(extend(first.path, "[]"), call.line, first.aliased, counts=True)

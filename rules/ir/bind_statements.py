@@ -297,6 +297,8 @@ class StatementBinder(ConditionBinder, IteratorBinder, ABC):
             equal = go.Binary("==", subject, value)
             key, truth = condition_key(equal)
             self.note_comparison(equal, key)
+            if type(value) is go.TypeName:
+                key = self.note_type_test(subject, value.type)
             self.link(body, key, truth)
             if not key:
                 return

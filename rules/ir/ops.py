@@ -17,6 +17,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from rules.symbols.program import Source, short
+from rules.symbols.types import pointee
 from rules.syntax.nodes import UNKNOWN, Type
 
 Path = tuple[str, ...]
@@ -123,6 +124,17 @@ class Select(Op):
     arms: tuple[int, ...]
     """For each case, the position of its arm among the block's exits."""
     has_default: bool
+
+
+def type_identity(type_: Type) -> str:
+    """How `Unit.identities` names a struct, or a pointer to one."""
+    return TYPE_TOKEN + "*" * (type_.kind == "pointer") + pointee(type_).name
+
+
+def is_sentinel(value: Value) -> bool:
+    """A package's variable that is never nil and never replaced, such as an error."""
+    is_variable = len(value.path) == 1 and ":" in value.path[0]
+    return is_variable and value.truth is True and (value.unread or not value.source)
 
 
 def communications(op: Op) -> tuple[ChannelOp, ...]:
@@ -239,6 +251,8 @@ class Unit(Struct, eq=False):
     """The buffer of each channel made here, by its token."""
     comparisons: dict[str, tuple[str, str, Constant]] = {}
     """By key, each comparison with a constant: the other side's key, the sign, the constant."""
+    identities: dict[str, tuple[str, str]] = {}
+    """By key, each test of a local's dynamic type or for a sentinel error: both their names."""
     maps: tuple[str, ...] = ()
     """The roots of the local maps."""
     unboxed: dict[Path, str] = {}

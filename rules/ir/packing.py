@@ -74,6 +74,7 @@ _UNIT_FIELDS: dict[str, Column] = {
     "flows": Several(list, Tuples(_STRING, _STRING)),
     "maps": Several(tuple, _STRING),
     "unboxed": _mapping(_PATH, _STRING),
+    "identities": _mapping(_STRING, Tuples(_STRING, _STRING)),
     "comparisons": _mapping(_STRING, Tuples(_STRING, _STRING, Plain())),
     "stores": Several(list, Tuples(_PATH, _VALUE)),
 }

@@ -72,6 +72,8 @@ class Conventions:
             (grounds.OUTSIDE_THE_FORK, self._is_outside_the_fork(access, cls, rivals)),
             (grounds.IDLE_WORKERS, self._makers.has_idle_rivals(access, chain, rivals)),
             (grounds.MADE_BY_WORKERS, self._makers.are_of_its_making(access, rivals)),
+            (grounds.FILLED_BY_WORKERS, self._makers.is_filled_by_workers(access, chain, rivals)),
+            (grounds.FILLED_ONCE, self._initialisers.takes_for_granted(access, rivals)),
             (grounds.RUN_BY_INIT, self._witnesses.only_initialises(access.body)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
             (grounds.CLAIMED, self._gets_there_once(access, cls, chain, rivals)),
@@ -105,6 +107,7 @@ class Conventions:
                 grounds.JUST_MADE,
                 self._makers.is_just_made(access, chain) or cleans_up_after_failing(chain),
             ),
+            (grounds.DRAFT, self._makers.is_of_a_draft(access)),
             (grounds.SPENT_BY_MAKER, self._is_spent_by_its_maker(access, cls, chain)),
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
             (grounds.PEEK, self._is_peek(access, cls)),
@@ -383,12 +386,13 @@ class Conventions:
         """A nil check only spares the lock when there is nothing to look at under it."""
         flow = self._guards.protections.flows[access.body]
         is_set = {(test, True) for test in access.tests if test.nil_check}
-        return any(
-            event.op in flow.acquires
-            and flow.acquires[event.op].lock.cls == cls
-            and not is_set.isdisjoint(event.block.tests[-1:])
-            for event in (flow.events if is_set else ())
-        )
+        events = [e for e in flow.events if not is_set.isdisjoint(e.block.tests[-1:])]
+        holds = [flow.acquires[event.op] for event in events if event.op in flow.acquires]
+        frames = self._graph.frames_of[access.body].values() if events else ()
+        calls = (edge for frame in frames for edge in frame.calls if edge.event in events)
+        helpers = {self._guards.forwarders.worker(e.callee.body) for e in calls if not e.doubt}
+        again = (use for use in self._guards.live(access.location) if use.body in helpers)
+        return any(h.lock.cls == cls for h in holds) or any(u.events[0].holding(cls) for u in again)
 
 
 def _only_runs_a_callback(chain: Chain, blamed: tuple[Body, int]) -> bool:

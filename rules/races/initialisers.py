@@ -10,11 +10,12 @@ from collections.abc import Set
 from functools import cache
 
 from rules.concurrency.contexts import loops_for_events
-from rules.ir.ops import Body
+from rules.concurrency.gates import gates_before
+from rules.ir.ops import Body, Call, MemoryOp, Op, Path
 from rules.locksets.call_graph import CallGraph
 from rules.races.accesses import Access, Accesses
 from rules.races.guards import Guards
-from rules.thresholds import PARTS_MADE_BY_AN_INITIALISER
+from rules.thresholds import PARTS_MADE_BY_AN_INITIALISER, RIVALS_WEIGHED
 
 _CAN_BE_NIL = ("pointer", "map", "chan", "interface", "func", "foreign")
 
@@ -34,6 +35,24 @@ class Initialisers:
         starts = (go for frame in self._graph.frames_of[body].values() for go in frame.starts)
         return all(go.call.line > line for go in starts)
 
+    def takes_for_granted(self, read: Access, rivals: list[Access]) -> bool:
+        """It goes through a field that they set only while it is nil, and never tests that."""
+        location, body, writers = read.location, read.body, {rival.body for rival in rivals}
+        if read.write or location.is_inside or not 0 < len(rivals) < RIVALS_WEIGHED:
+            return False
+        writes = (write for write in self._guards.live_writes(location) if write.body in writers)
+        own = (use for use in self._accesses.at[location] if use.body.unit is body.unit)
+        return (
+            all(map(self._fills_a_nil, writes))
+            and not any(map(_may_be_a_nil_check, own))
+            and any(_goes_through(op, read.path) for op in body.ops() if op.line == read.line)
+        )
+
+    def _fills_a_nil(self, write: Access) -> bool:
+        gates = gates_before(self._guards.protections.control(write.body), write.events[0].block)
+        is_nil = any(g.path == write.path and not (g.comparison or g.truth) for g in gates)
+        return is_nil and self._guards.shape(write.location) in ("pointer", "interface", "func")
+
     def _parts_made_by(self, body: Body) -> set[str]:
         uses = self._accesses.in_body.get(body, ()) if body.is_method else ()
         own = (use for use in uses if use.write and use.holder == (body.params[0],))
@@ -51,6 +70,14 @@ class Initialisers:
         is_optional = any(map(_may_be_a_nil_check, others))
         is_only_read = not any(use.write for use in others)
         return is_only_read and not is_optional and any(not use.events[0].holds for use in others)
+
+
+def _goes_through(op: Op, field: Path) -> bool:
+    """It calls the field or a method of it, or uses a part of what it points at."""
+    if type(op) is Call:
+        subject = op.args[0] if op.has_receiver else op.callee
+        return subject is not None and subject.path[: len(field)] == field
+    return type(op) is MemoryOp and op.path[:-1] == field
 
 
 def _may_be_a_nil_check(read: Access) -> bool:

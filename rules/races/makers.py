@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import starmap
 
-from rules.concurrency.contexts import Contexts
-from rules.concurrency.ownership import Ownership
+from rules.concurrency.contexts import Contexts, is_group_wait
+from rules.concurrency.ownership import OWNED, Ownership
 from rules.concurrency.workers import Workers
-from rules.ir.ops import Assign, Body, Call, MemoryOp, Op, Path, Unit
-from rules.locksets.call_graph import CallGraph, Edge
+from rules.ir.ops import Assign, Body, Call, LockOp, MemoryOp, Op, Path, Unit
+from rules.locksets.call_graph import CallGraph
 from rules.locksets.effects import Effects
 from rules.locksets.entry import EntryLocks
+from rules.pointers.identity import is_hidden
 from rules.races.accesses import Access
 from rules.races.protection import Chain
+from rules.symbols.types import owner
 from rules.thresholds import FRAMES_ASKED_FOR_A_LOCK
 
 
@@ -29,6 +32,7 @@ class Makers:
         self._identity, self._ownership, self._entry = effects.identity, ownership, entry
         self._control, self._catalog = effects.control, effects.values.types.catalog
         self._graph, self._contexts, self._workers = graph, contexts, workers
+        self._holds_drafts = cache(self._only_holds_drafts)
 
     def has_idle_rivals(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
         """Its maker has yet to return it, and has shared it only with code that awaits work."""
@@ -70,7 +74,7 @@ class Makers:
             for edge in edges:
                 outer = self._identity.to_caller(holder, edge.invocation)
                 is_made = outer and self._ownership.is_new(edge.caller.body, outer[0])
-                if is_made and not self._is_kept_to_itself(edge, outer):
+                if is_made and not self._is_kept_to_itself(edge.caller.body, outer, edge.call):
                     return False
                 if not is_made and (way := (edge.caller, outer)) not in seen:
                     seen.add(way)
@@ -79,10 +83,64 @@ class Makers:
             access.body not in self._contexts.reached_from(starter) for starter in workers
         )
 
-    def _is_kept_to_itself(self, edge: Edge, holder: Path) -> bool:
-        sharers = self._ownership.sharing(edge.caller.body, holder, edge.call)
+    def is_filled_by_workers(self, access: Access, chain: Chain, rivals: list[Access]) -> bool:
+        """A goroutine works on its starter's new object, and is awaited before others get that."""
+        go, holder = chain.started, access.holder
+        if go is None or not self._workers.is_joined(go):
+            return False
+        for edge in reversed((go, *chain.edges)):
+            holder = holder and self._identity.to_caller(holder, edge.invocation)
+        maker = go.caller.body
+        waits = filter(is_group_wait, maker.calls)
+        args = (arg for body in maker.unit.bodies for call in body.calls for arg in call.args)
+        is_passed_on = any(arg.path == holder for arg in args)
+        users = self._contexts.reached_from(maker) if is_passed_on else {*maker.unit.bodies}
+        return (
+            bool(holder)
+            and all(self._is_kept_to_itself(maker, holder, at) for at in (go.call, *waits))
+            and users.isdisjoint(rival.body for rival in rivals)
+        )
+
+    def _is_kept_to_itself(self, maker: Body, holder: Path, at: Op) -> bool:
+        sharers = self._ownership.sharing(maker, holder, at)
         starts = (go for sharer in sharers or () for go in self._contexts.starts_of(sharer))
         return sharers is not None and all(map(self._workers.is_joined, starts))
+
+    def is_of_a_draft(self, access: Access) -> bool:
+        """Its receiver is a builder: it keeps a new object only to fill it in and hand it over."""
+        body, holder, types = access.body, access.holder, self._identity.types
+        if not (body.is_method and len(holder) == 2 and holder[0] == body.params[0]):
+            return False
+        field = holder[1]
+        is_plain = is_hidden(field) and owner(field) not in types.own_locks
+        return (
+            is_plain
+            and types.declared_type(field).kind == "pointer"
+            and not any(root.started_by for root in self._contexts.all_roots(body))
+            and self._holds_drafts(field)
+        )
+
+    def _only_holds_drafts(self, field: str) -> bool:
+        """It gets new objects, and only who lets one go locks it or passes it to a function."""
+        package, given, is_handed_over = field.rpartition(":")[0], list[tuple[Body, Path]](), False
+        for unit, root in self._made_with.get(field, ()):
+            given.append((unit.bodies[0], unit.made[root][field]))
+        for body in (b for b in self._graph.frames_of if b.unit.source.package == package):
+            writes = (op for op in body.ops() if type(op) is MemoryOp and op.path[-1] == field)
+            stored = [write.value for write in writes if write.value]
+            given += ((body, value.path) for value in stored if value.truth is not False)
+            passed = [value.path for call in body.calls for value in call.args]
+            passed += (op.lock.path[:-1] for op in body.ops() if type(op) is LockOp)
+            if not stored and any(field in _origins(body, path) for path in passed):
+                return False
+            ends = (value.path for end in body.returns for value in end.values)
+            is_handed_over |= any(field in _origins(body, path) for path in (*ends, *passed))
+        return is_handed_over and bool(given) and all(starmap(self._stays_owned, given))
+
+    def _stays_owned(self, body: Body, path: Path) -> bool:
+        sharings = (self._ownership.of_variable(body, path[0], end) for end in body.returns)
+        is_new = len(path) == 1 and self._ownership.is_new(body, path[0])
+        return is_new and all(sharing == OWNED for sharing in sharings)
 
     def is_of_a_locked_view(self, access: Access, cls: str) -> bool:
         """Its receiver points at the state, and is only ever made for a callback under the lock."""
@@ -146,6 +204,11 @@ class Makers:
             if isinstance(op, Assign | MemoryOp) and op.value and given == variable:
                 return len(op.value.path) == 1 and self._ownership.is_new(body, op.value.path[0])
         return False
+
+
+def _origins(body: Body, path: Path) -> set[str]:
+    """The last step of a path, or of those that a variable is assigned from."""
+    return {each[-1] for each in body.unit.assigned.get("".join(path), [path]) if each}
 
 
 def cleans_up_after_failing(chain: Chain) -> bool:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 from rules import grounds
 from rules.concurrency.contexts import Contexts
@@ -19,27 +18,17 @@ from rules.locksets.sweeps import Sweeps
 from rules.races.accesses import Access
 from rules.races.promises import is_a_promise
 from rules.races.protection import Chain
+from rules.races.states import States, Stop
 from rules.symbols.types import owner
 from rules.verdicts import Ground
-
-Stop = tuple[Body, Op, Block]
-
-
-class SpeltGate(NamedTuple):
-    """A test of a field as its source spells it, so that two functions' are equal."""
-
-    field: str
-    words: tuple[str, ...]
-    truth: bool
 
 
 class Protocols:
     def __init__(self, effects: Effects, contexts: Contexts) -> None:
         self._effects, self._contexts = effects, contexts
-        self._sweeps = Sweeps(effects)
+        self._sweeps, self._states = Sweeps(effects), States(effects)
         self._copies = cache(copied_into_variables)
         self._conditions = cache(_stored_conditions)
-        self._shut = cache(self._gates_shut)
 
     def kept_by(
         self, access: Access, cls: str, chain: Chain, rivals: list[Access]
@@ -51,10 +40,7 @@ class Protocols:
         if any(self._sweeps.cover(body, op, cls) for body, op, _ in stops):
             yield grounds.SWEPT
         others = [rival for rival in rivals if all(rival.body is not body for body, *_ in stops)]
-        gates = {gate for stop in stops for gate in self._claims(stop, cls)}
-        passed = [{gate for gate, _ in _gates(rival.events[0].block)} for rival in others]
-        own = access.location.anchor
-        if any(gate.field != own and all(gate in theirs for theirs in passed) for gate in gates):
+        if self._states.is_claimed(access, cls, stops, others):
             yield grounds.CLAIMED
         tests = ((body, *test) for body, _, block in stops for test in block.tests)
         if any(self._has_counted_to_zero([access, *others], *test) for test in tests):
@@ -67,25 +53,6 @@ class Protocols:
             yield grounds.RECYCLED
         if others and self._precedes_serving(stops[0]) and all(map(self._is_served, others)):
             yield grounds.DURING_START
-
-    def _claims(self, stop: Stop, cls: str) -> Iterator[SpeltGate]:
-        """The gates that it has passed and then shut, in one hold, on every way to the stop."""
-        body, op, _ = stop
-        control = self._effects.control
-        return (gate for gate, by in self._shut(body, cls) if control(body).always_passes(by, op))
-
-    def _gates_shut(self, body: Body, cls: str) -> list[tuple[SpeltGate, MemoryOp]]:
-        flow, found = self._effects.flows[body], list[tuple[SpeltGate, MemoryOp]]()
-        holds = {event.op: event.holding(cls) for event in flow.events} if flow.acquires else {}
-        for event in flow.events if holds else ():
-            write, hold = event.op, holds[event.op]
-            if hold and type(write) is MemoryOp and sets_a_state(write):
-                found += (
-                    (gate, write)
-                    for gate, read in _gates(event.block)
-                    if read.path == write.path and holds.get(read) == hold
-                )
-        return found
 
     def _has_counted_to_zero(
         self, uses_of_it: list[Access], body: Body, test: Test, truth: bool
@@ -112,7 +79,7 @@ class Protocols:
         if owner(field) != owner(own.location.anchor) or read not in control.place:
             return False
         raising = (rival.events[0].block for rival in rivals if _updates(rival.body, field))
-        is_final = all(any(gate.field == field for gate, _ in _gates(block)) for block in raising)
+        is_final = all(field in _fields_tested(block) for block in raising)
         return is_final and any(control.always_passes(op, read) for op in _updates(body, field))
 
     def _is_recycled(self, access: Access, chain: Chain) -> bool:
@@ -148,11 +115,9 @@ def sets_a_state(op: MemoryOp) -> bool:
     return op.value is not None and not op.value.path and op.value.constant is not None
 
 
-def _gates(block: Block) -> Iterator[tuple[SpeltGate, MemoryOp]]:
-    for test, truth in block.tests:
-        for read in (use for use in test.uses if type(use) is MemoryOp):
-            words = tuple(word for word in test.key.split() if word != read.path[0])
-            yield SpeltGate(read.path[-1], words, truth), read
+def _fields_tested(block: Block) -> set[str]:
+    uses = (use for test, _ in block.tests for use in test.uses)
+    return {use.path[-1] for use in uses if type(use) is MemoryOp}
 
 
 def are_elected(access: Access, chain: Chain, rivals: list[Access]) -> bool:
