@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -44,8 +45,11 @@ class Placing:
         lead = f"The fault shows in `{finding.function}`, {place}."
         if step.note.endswith(AT_THE_SAME_TIME):
             lead = f"That is in `{finding.function}`, {place}, and this changed line races with it."
+        elif step == finding.acquired and re.search(rf"line {finding.line}\b", finding.detail):
+            lead = ""  # It stands in the same function, and the detail gives the line.
         detail = f"{lead} {finding.detail}".strip()
-        return replace(finding, path=step.path, line=step.line, detail=detail)
+        message = finding.message.replace(" this `", " the `")
+        return replace(finding, path=step.path, line=step.line, message=message, detail=detail)
 
     def _is_new(self, path: str, line: int) -> bool:
         old = self._old_path.get(path, path)

@@ -6,7 +6,13 @@ from typing import Any
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice.holding import can_hold_over, ops_on
+from rules.checks.advice.holding import (
+    can_hold_over,
+    can_write_lock,
+    changed_under,
+    on_write_lock,
+    ops_on,
+)
 from rules.checks.analysis import Analysis
 from rules.checks.bad_unlock_by_helper import in_helpers
 from rules.checks.fault import Check, Fault
@@ -22,7 +28,7 @@ from rules.locksets.pairing import (
     never_taken,
     passes_its_address,
 )
-from rules.locksets.state import Flow, Misstep
+from rules.locksets.state import Flow, Hold, Misstep
 from rules.pointers.identity import UNKNOWN_ROOT, is_hidden, source_name
 from rules.races.precedent import Precedent
 from rules.report import Finding, Step
@@ -205,6 +211,20 @@ def _is_released_again(analysis: Analysis, body: Body, release: Op) -> bool:
     )
 
 
+def _is_spare(analysis: Analysis, fault: Fault[Misstep], release: Op) -> bool:
+    """The function may keep the lock from there to its end."""
+    rest = set(analysis.effects.control(fault.body).between(release, ()))
+    is_last = type(release) is LockOp and not any(type(op) is LockOp for op in rest)
+    return is_last and can_hold_over(analysis, fault.body, rest, fault.cls)
+
+
+def _left_held(analysis: Analysis, body: Body, release: Op) -> Hold | None:
+    """Another lock, which the function has taken by then and never releases."""
+    flow = analysis.flows[body]
+    earlier = (hold for hold in flow.acquires.values() if hold.op.line < release.line)
+    return next((hold for hold in earlier if not flow.releases.get(hold.op)), None)
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
     fault, step = faults[0], faults[0].evidence
     hold, lock = step.hold, wording.lock_text(fault.body, step.hold)
@@ -221,6 +241,10 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         wrong, right = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
         message = f"`{lock}` is {wording.mode(hold)} but released with `{wrong}`, which is fatal."
         detail, advice = f"It is taken on line {hold.op.line}.", f"Use `{right}`."
+        if hold.read and (write := changed_under(analysis, fault.body, hold)):
+            detail += f" The hold also changes `{write.text}`, which needs the write lock."
+            advice = on_write_lock(analysis, fault.body, hold)
+            advice *= can_write_lock(analysis, fault.body, hold)
     elif step.kind == "twice":
         message = f"`{lock}` can be released twice, which is a fatal error."
         where = f"on line {first.line}" if first else "already"
@@ -234,12 +258,17 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Misstep]]) -> Finding:
         elif first and is_deferred(step.op):
             detail = f"Line {first.line} releases it, and then the `defer` does so again."
             advice = "Replace the `defer` by an unlock on each path that still holds the lock."
+            if _is_spare(analysis, fault, first):
+                advice = f"Remove the unlock on line {first.line}."
     else:
         message = f"`{lock}` is released on a path that does not hold it, which is a fatal error."
         detail = "No caller holds it either."
         advice = "Release it only where it was taken." * is_taken
         rest = ops_on(fault.body, range(fault.line + 1, fault.body.end + 1))
-        if not is_taken and is_deferred(step.op):
+        if not is_taken and (other := _left_held(analysis, fault.body, step.op)):
+            name = wording.lock_text(fault.body, other)
+            detail += f" Line {other.op.line} takes `{name}`, which may be the lock that is meant."
+        elif not is_taken and is_deferred(step.op):
             advice = "Take it before the `defer`." * can_hold_over(
                 analysis, fault.body, rest, fault.cls
             )

@@ -70,20 +70,24 @@ def describe(analysis: Analysis, faults: Sequence[Fault[Stall]]) -> Finding:
     else:
         message = f"`{lock}` is held through {_headline(first, alike)}."
         cause = _waiters(others, first.victim)
+    beginning = f"The {'read ' * first.hold.read}lock is taken"
+    beginning = f"`{lock}.Do` is called" if first.hold.is_of_a_once else beginning
     detail = (
-        f"The {'read ' * first.hold.read}lock is taken on line {first.hold.op.line}.",
+        f"{beginning} on line {first.hold.op.line}.",
         _what_waits(analysis, first, alike),
         _each_attempt(analysis, first) or _other_waits(first, own),
         _already(first),
         cause,
         _other_holders(first, everything),
     )
+    reasons = faults[0].verdict.reasons
+    is_excused = any(reason.kind == "convention" for reason in reasons)
     known = [stall.seconds for stall in everything if stall.seconds is not None]
     return faults[0].finding(
         message,
         trace,
         detail=" ".join(filter(None, detail)),
-        advice=on_stalls(analysis, own, everything),
+        advice="" if is_excused else on_stalls(analysis, own, everything),
         wait_seconds=max(known, default=None),
         waiters=tuple(others),
         acquired=wording.taken(body, first.hold),
@@ -102,7 +106,7 @@ def _trace(analysis: Analysis, stalls: list[Stall]) -> list[Step]:
         if position < _MOST_ROUTES and (route := stall.route(analysis)):
             steps += wording.route(route, ending)
         else:
-            steps.append(Step(stall.frame.body.file, stall.event.op.line, "this call waits too"))
+            steps.append(Step(stall.frame.body.file, stall.event.op.line, "a wait begins here"))
     return steps
 
 
@@ -124,11 +128,13 @@ def _what_waits(analysis: Analysis, first: Stall, alike: list[Stall]) -> str:
     wait, route = first.wait, first.route(analysis)
     callee = first.edge and first.edge.callee.body
     same = (stall for stall in alike if (stall.edge and stall.edge.callee.body) is callee)
-    places = lines(stall.event.op.line for stall in same)
+    places = lines(stall.event.op.line for stall in same if callee or stall.wait.text == wait.text)
     verb = "calls" if isinstance(wait.op, Call) else _CHANNEL_VERBS.get(wait.kind, "waits for")
     action = f"{verb} `{wait.text}`"
     if route and route.edges:
         text = f"From {places}, {wording.via(route)} {action}"
+    elif callee and not route:
+        text = f"From {places}, {wording.function(callee)} leads to code that {action}"
     elif wait.sleeps and wait.duration:
         schedule = " + ".join(f"{seconds:g}" for seconds in wait.sleeps)
         if len(set(wait.sleeps)) == 1 and len(wait.sleeps) > 2:
@@ -163,7 +169,7 @@ def _each_attempt(analysis: Analysis, first: Stall) -> str:
 
 def _other_waits(first: Stall, own: list[Stall]) -> str:
     others = [_NOUNS[stall.wait.kind] for stall in own if stall.wait.kind != first.wait.kind]
-    return f"It is also held through {listed(others)}." if others else ""
+    return f"The lock is also held through {listed(others)}." if others else ""
 
 
 def _already(first: Stall) -> str:

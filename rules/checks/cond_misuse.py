@@ -8,7 +8,7 @@ from typing import Any
 from rules import grounds
 from rules.blocking.waits import Wait
 from rules.checks import wording
-from rules.checks.advice.holding import can_lock_around, lock_name
+from rules.checks.advice.holding import can_lock_around, lock_name, ops_on, takes_lock
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_silence import missing_wake_ups
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
@@ -183,6 +183,17 @@ def _is_one_shot(analysis: Analysis, wait: Wait, event: Event) -> bool:
     return bool(wakers) and all(awaited in {flags.set_by(w, op) for op in w.ops()} for w in wakers)
 
 
+def is_tested_unlocked(analysis: Analysis, lost: Fault[Call]) -> bool:
+    """The waiter looks before it locks, so a lock around the wake-up is not enough."""
+    waiter, line = lost.lines[0]
+    events = analysis.flows[waiter].events
+    waits = (event for event in events if event.op.line == line)
+    holds = [(event, hold) for event in waits if (hold := event.holding(lost.cls))]
+    tests = ((test, hold) for event, hold in holds for test, _ in event.block.tests)
+    looks = (test for test, hold in tests if test.line < hold.op.line)
+    return any(type(use) is Call for test in looks for use in test.uses)
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
     fault, call = faults[0], faults[0].evidence
     trace = [Step(fault.body.file, fault.line, "the wait is here")]
@@ -192,6 +203,10 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
         others = [other.body.name for other in faults if other.body.unit is not fault.body.unit]
         more = f" The same goes for {wording.names(others)}." if others else ""
         is_safe = can_lock_around(analysis, fault.body, [call], fault.cls)
+        is_shared = analysis.types.declared_type(fault.cls).name.endswith("RWMutex")
+        advice = f"Hold `{lock}`{' for writing' * is_shared} around the wake-up"
+        if is_tested_unlocked(analysis, fault):
+            advice += f", and have `{waiter.name}` test its condition in the hold in which it waits"
         return fault.finding(
             f"This wake-up can be lost, as it does not hold `{lock}`.",
             [
@@ -203,7 +218,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
             ],
             detail=f"`{waiter.name}` waits for something that changes outside the lock. If that "
             f"happens between its test and its `Wait`, it sleeps for ever.{more}",
-            advice=f"Hold `{lock}` around the wake-up." if is_safe else "",
+            advice=f"{advice}." * is_safe,
         )
     if fault.kind == "read-locked":
         return fault.finding(
@@ -213,7 +228,11 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
         )
     if fault.kind == "unlocked":
         message = f"`{call.text}` is called without `{lock}`, which is a fatal error."
-        return fault.finding(message, trace, advice=f"Hold `{lock}` around the wait.")
+        tests = analysis.effects.control(fault.body).place[call][0].tests[-1:]
+        asked = ops_on(fault.body, [test.line for test, _ in tests])
+        advice = f"Hold `{lock}` around the wait{' and the test before it' * bool(tests)}."
+        is_safe = not takes_lock(analysis, fault.body, asked, fault.cls)
+        return fault.finding(message, trace, advice=advice * is_safe)
     return fault.finding(
         f"The condition is not checked again after `{call.text}`.",
         trace,

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -10,7 +10,12 @@ from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.guarded_escape_reuse import reused_buffers
-from rules.checks.guarded_escape_values import collections_in, given_out, leaving_places
+from rules.checks.guarded_escape_values import (
+    collections_in,
+    given_out,
+    is_written_through,
+    leaving_places,
+)
 from rules.checks.guarded_escape_variables import still_named
 from rules.concurrency.contexts import is_group_wait
 from rules.concurrency.happens_before import Point
@@ -120,7 +125,7 @@ def _used_by_caller(analysis: Analysis, race: Race, getter: Body) -> Iterator[Fa
             target=race.access.location.anchor,
             verdict=race.verdict,
             evidence=Escape(text, hold, race.rivals[0], race.access),
-            describe=_describe,
+            describe=partial(_describe, analysis),
             lines=((race.body, race.line),),
         )
 
@@ -208,7 +213,7 @@ def _escapes(
                 target=found[0].anchor,
                 verdict=decide(evidence, against),
                 evidence=Escape(body.unit.spell(path), hold, writer, None, value.type, is_part),
-                describe=_describe,
+                describe=partial(_describe, analysis),
             )
 
 
@@ -286,7 +291,13 @@ def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Lo
     )
 
 
-def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
+def _is_nested(analysis: Analysis, escape: Escape) -> bool:
+    """Its elements are maps or slices too, which a plain copy would still share."""
+    types = analysis.types
+    return types.shape(types.element(escape.type)) in ("map", "slice")
+
+
+def _describe(analysis: Analysis, faults: Sequence[Fault[Escape]]) -> Finding:
     fault, escape = faults[0], faults[0].evidence
     lock, writer = wording.lock_text(fault.body, escape.hold), escape.writer
     given, taker = _WAYS_OUT[fault.kind]
@@ -295,17 +306,20 @@ def _describe(faults: Sequence[Fault[Escape]]) -> Finding:
         Step(fault.body.file, fault.line, f"`{escape.text}` is {given}, not a copy"),
         Step(writer.body.file, writer.line, "it is changed in place here"),
     ]
-    detail = f"The {taker} reads it with no lock, and `{writer.body.name}` changes it in place."
+    detail = f"The {taker} uses it with no lock, and `{writer.body.name}` changes it in place."
     advice = f"{fault.kind.capitalize()} a copy that is made under the lock."
+    if _is_nested(analysis, escape):
+        advice = f"{fault.kind.capitalize()} a deep copy that is made under the lock."
     if escape.is_part:
         advice = f"Copy `{escape.text}` too, under the lock."
-    if escape.type.kind == "pointer":
-        advice = ""  # A copy would lose what is written through the pointer.
+    if escape.type.kind == "pointer" or is_written_through(analysis, fault.body):
+        advice = ""  # A copy would lose what is written through the result.
     if user := escape.user:
         trace.append(Step(user.body.file, user.line, f"`{user.text}` is used here, with no lock"))
         detail = f"`{user.body.name}` uses `{user.text}` with no lock, "
         detail += f"and `{writer.body.name}` changes it."
         advice = "Return copies of the entries, made under the lock, not pointers to them."
+        advice *= any(step[0] == "[" for step in user.steps) and not user.write
     texts = (other.evidence.text for other in faults)
     if more := [text for text in texts if text != escape.text]:
         detail += f" The same goes for {wording.names(more)}."

@@ -170,3 +170,14 @@ def leaving_places(
         return [(body, event.block)]
     places = analysis.effects.control(helper).place
     return [(body, event.block), *((helper, places[end][0]) for end in helper.returns)]
+
+
+def is_written_through(analysis: Analysis, getter: Body) -> bool:
+    """Some caller changes the result, and so means to change the original."""
+    frames = analysis.graph.frames_of[getter].values()
+    calls = (edge for frame in frames for edge in frame.callers_past_forwarders())
+    return any(
+        type(op) is MemoryOp and op.write and op.path[0] == edge.call.result
+        for edge in calls
+        for op in edge.caller.body.ops()
+    )

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice.holding import can_lock_around, can_write_lock
+from rules.checks.advice.holding import can_lock_around, can_write_lock, on_write_lock
 from rules.checks.advice.orders import on_order
+from rules.checks.advice.races import on_a_later_call
 from rules.checks.advice.releasing import can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
@@ -164,6 +165,13 @@ def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     return not edge.callee.calls and any(access.write for access in accesses)
 
 
+def _decides_a_later_hold(analysis: Analysis, edge: Edge, cls: str) -> bool:
+    sections, flow = analysis.sections, edge.caller.flow
+    own = (s for s in sections.of(flow.body) if s.lock.cls == cls and not s.is_call)
+    writing = (s for s in own if any(access.write for access in s.accesses))
+    return edge.call in sections.tested(flow, (t for s in writing for t, _ in s.event.block.tests))
+
+
 def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
     breaches = [fault.evidence for fault in faults]
     edge, contract, chain = breaches[0]
@@ -180,11 +188,15 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
     elif chain.hold:
         state, demand = f"with `{lock}` held only for reading", "asks for the write lock"
         is_safe = can_write_lock(analysis, edge.caller.body, chain.hold)
-        advice = "Take the write lock."
+        advice = on_write_lock(analysis, chain.top(edge.caller.body), chain.hold)
     else:
         state, demand = f"without `{lock}`", "asks the caller to hold that lock"
         is_safe = can_lock_around(analysis, edge.caller.body, [edge.call], contract.cls)
         advice = f"Hold `{lock}` around the call."
+        if edge.call.mode != "now" or edge not in edge.caller.calls:
+            is_safe, advice = True, on_a_later_call(analysis, edge, contract.cls)
+        elif _decides_a_later_hold(analysis, edge, contract.cls):
+            advice = f"Make the call and what rests on its result in one hold of `{lock}`."
     message = f"`{callee.name}` is called {state}, against its contract."
     return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice * is_safe)
 

@@ -232,7 +232,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     harm = harm if len(cycle) < 3 else "which closes a cycle of three locks that can deadlock"
     is_own = cycle[-1].frame.body is cycle[0].frame.body
     back = f"On line {cycle[1].event.op.line}" if is_own and len(cycle) == 2 else "Elsewhere"
-    detail = [f"Here {told[0][1]}.", *[f"{back} {elsewhere}."] * bool(elsewhere)]
+    detail = [f"{wording.sentence(told[0][1])}.", *[f"{back} {elsewhere}."] * bool(elsewhere)]
     detail += (r.text for r in faults[0].verdict.reasons if r.code == grounds.DECLARED_ORDER.code)
     return faults[0].finding(
         f"`{taken}` is taken while `{held}` is held, "

@@ -293,8 +293,8 @@ def _describe(faults: Sequence[Fault[Hazard]]) -> Finding:
     return faults[0].finding(
         hazards[0].headline,
         (step for _, hazard in ordered for step in hazard.trace),
-        detail=" ".join(details),
-        advice=" ".join(dict.fromkeys(hazard.advice for _, hazard in ordered)),
+        detail=" ".join(filter(None, details)),
+        advice=" ".join({hazard.advice: None for _, hazard in ordered if hazard.advice}),
     )
 
 

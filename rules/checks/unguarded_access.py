@@ -138,9 +138,15 @@ def _has_another_gate(analysis: Analysis, access: Access) -> bool:
     return is_locked or any(gate.op.line < access.line for gate in gates)
 
 
-def _steps(race: Race) -> list[Step]:
+def _changes(analysis: Analysis, access: Access) -> bool:
+    """`delete(s.m, k)` only reads the field, but its reader takes the line for a write."""
+    beside = (a for a in analysis.accesses.in_body.get(access.body, ()) if a.line == access.line)
+    return access.write or any(other.write and other.state == access.state for other in beside)
+
+
+def _steps(analysis: Analysis, race: Race) -> list[Step]:
     access, lock = race.access, source_name(race.cls)
-    verb = "written" if access.write else "read"
+    verb = "written" if _changes(analysis, access) else "read"
     trace = wording.chain(race.chain, access.body)
     trace.append(Step(access.body.file, access.line, f"`{access.text}` is {verb} without `{lock}`"))
     if access.through:
@@ -157,19 +163,23 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
         lock_name(analysis, first.cls),
         _named_rival(analysis, first),
     )
-    trace = _steps(first) + [step for race in races[1:_MOST_TOLD] for step in _steps(race)[-2:]]
+    trace = _steps(analysis, first)
+    trace += (step for race in races[1:_MOST_TOLD] for step in _steps(analysis, race)[-2:])
     if rival is not access:
-        verb = "written" if rival.write else "read"
+        verb = "written" if _changes(analysis, rival) else "read"
         trace.append(
             Step(rival.body.file, rival.line, f"it can be {verb} {wording.AT_THE_SAME_TIME}")
         )
     anchor = access.location.anchor
     fields = [race.access.text for race in races if race.access.location.anchor != anchor]
     functions = [race.body.name for race in races if race.body.unit is not first.body.unit]
+    written = {race.access.text for race in races if race.access.write}
+    is_alike = all((field in written) == access.write for field in fields)
+    more = "The same goes for" if is_alike else "The lock is also missing for"
     detail = (
         _how_reached(first),
         _other_party(analysis, first),
-        fields and f"The same goes for {wording.names(fields)}.",
+        fields and f"{more} {wording.names(fields)}.",
         functions and f"The lock is also missing in {wording.names(functions)}.",
     )
     verb = "written" if access.write else "read"
@@ -183,6 +193,8 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Race]]) -> Finding:
         headline = f"atomically but without `{lock}`, which guards its plain uses"
     elif first.is_fan_out and not analysis.guards.locked(access.location, first.guard.classes):
         headline = "with no lock"
+    elif first.is_fan_out and first.chain.started and first.chain.started.event.holding(first.cls):
+        headline = "by several goroutines at once"
     return faults[0].finding(
         f"`{access.text}` is {verb} {headline}.",
         trace,
@@ -226,15 +238,19 @@ def _named_rival(analysis: Analysis, race: Race) -> Access:
 def _other_party(analysis: Analysis, race: Race) -> str:
     rival, code = _named_rival(analysis, race), race.verdict.reasons[0].code
     told = ""
+    # Another lock has just been named.
+    is_unclear = race.chain.other or any(event.holds for event in race.access.events)
+    guard = f"`{lock_name(analysis, race.cls)}`" if is_unclear else "that lock"
     if rival is not race.access:
-        verb = "reads" if not rival.write else "changes" if rival.location.is_inside else "writes"
+        verb = "writes" if rival.write and not rival.location.is_inside else "changes"
+        verb = verb if _changes(analysis, rival) else "reads"
         is_locked = analysis.guards.protection(rival, race.cls).locked
         who = wording.sentence(wording.function(rival.body))
         if rival.body is race.access.body:
             who = (
                 "Another goroutine" if rival.body.parent else f"Another call of `{rival.body.name}`"
             )
-        told = f"{who} {verb} it{' under that lock' * bool(is_locked)}"
+        told = f"{who} {verb} it{f' under {guard}' * bool(is_locked)}"
         if root := analysis.contexts.goroutine_above(rival.body, besides=race.access.body):
             which = "that runs `{}`" if root.parent is None else "that `{}` starts"
             if root.is_returned:
@@ -247,13 +263,14 @@ def _other_party(analysis: Analysis, race: Race) -> str:
             told += goroutine * (root.unit is not rival.body.unit)
     elif not race.is_fan_out and not race.guard.declared:
         is_locked = analysis.guards.protection(rival, race.cls).locked
-        told = f"Other ways to {wording.function(rival.body)} hold that lock"
+        told = f"Other ways to {wording.function(rival.body)} hold {guard}"
         is_sure = not (race.chain.other or race.chain.sometimes or rival.body.parent)
         told = told if is_locked and is_sure else "Two calls can write it at once"
     if code == grounds.DECLARED_GUARD.code:
-        return f"{told}{'. ' * bool(told)}An annotation declares that lock as its guard."
-    if told and race.locked_lines < race.lines < 2 * race.locked_lines:
-        told += f", and {race.locked_lines} of its {race.lines} uses hold the lock"
+        return f"{told}{'. ' * bool(told)}An annotation declares {guard} as its guard."
+    if told and 1 < race.locked_lines < race.lines < 2 * race.locked_lines:
+        held = guard if is_unclear else "the lock"
+        told += f", and {race.locked_lines} of its {race.lines} uses hold {held}"
     return told and f"{told}."
 
 

@@ -91,6 +91,8 @@ def mode(hold: Hold) -> str:
 def taken(body: Body, hold: Hold) -> Step:
     through = f" by `{hold.op.text}`" if isinstance(hold.op, Call) else ""
     note = f"`{lock_text(body, hold)}` is {mode(hold)} here{through}"
+    if hold.is_of_a_once:
+        note = f"`{lock_text(body, hold)}.Do` is called here, and other callers wait for it"
     return Step(body.file, hold.op.line, note)
 
 
@@ -100,9 +102,10 @@ def calls(edges: Sequence[Edge]) -> Iterator[Step]:
         caller = function(edge.caller.body)
         if edge.call.implicit or edge.invocation.indirect:
             caller = f"`{edge.call.text}`"
-        yield Step(
-            edge.caller.body.file, edge.call.line, f"{caller} {verb} {function(edge.callee.body)}"
-        )
+        callee = function(edge.callee.body)
+        if callee == caller and edge.callee.body is not edge.caller.body:
+            callee = f"the one on line {edge.callee.body.line}"
+        yield Step(edge.caller.body.file, edge.call.line, f"{caller} {verb} {callee}")
 
 
 def route(way: Route, ending: str) -> list[Step]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice.holding import can_write_lock, may_wait_under
+from rules.checks.advice.holding import can_write_lock, may_wait_under, on_write_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.ir.ops import Body, MemoryOp, Path
@@ -210,8 +210,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Write]]) -> Finding:
     line = access.through.line if access.through else access.line
     is_given = _calls_to_a_given_function(chain)
     taken = f"by `{chain.top(writer).name}`" if is_given else f"on line {chain.hold.op.line}"
-    advice = "Run it under the write lock." if is_given else f"Take the write lock {taken}."
     holder = chain.top(access.body)
+    advice = on_write_lock(analysis, holder, chain.hold)
+    advice = "Run it under the write lock." if is_given else advice
     is_safe = can_write_lock(analysis, holder, chain.hold)
     is_safe &= not may_wait_under(analysis, holder, chain.hold)
     detail = (

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.checks.advice.holding import can_write_lock, may_wait_under
+from rules.checks.advice.holding import can_write_lock, changed_under, may_wait_under
 from rules.checks.analysis import Analysis
+from rules.checks.cond_misuse import is_tested_unlocked
 from rules.checks.fault import Fault
+from rules.checks.guarded_escape_values import is_written_through
 from rules.checks.lock_contract import Breach
-from rules.ir.ops import Body, Copy, LockOp
+from rules.checks.lock_leak_text import meant_to_release
+from rules.ir.ops import Copy, LockOp
 from rules.locksets.state import Hold
 from rules.mends import needs
 from rules.mends.lapses import guard_for_calls, guard_for_conds, guard_for_races
@@ -40,7 +43,8 @@ def _leak(analysis: Analysis, faults: Faults) -> needs.Need | None:
     if any(fault.evidence.released_by for fault in faults):
         return None
     if all(fault.kind == "deferred lock" for fault in faults):
-        methods = ("RLock", "RUnlock") if hold.read else ("Lock", "Unlock")
+        is_read = meant_to_release(analysis, faults[0].body, hold).read
+        methods = "RLock" if hold.read else "Lock", "RUnlock" if is_read else "Unlock"
         return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
     return needs.Unlock(hold.op.line, hold.read, tuple({(f.kind, f.line): 0 for f in faults}))
 
@@ -48,7 +52,11 @@ def _leak(analysis: Analysis, faults: Faults) -> needs.Need | None:
 def _bad_unlock(analysis: Analysis, faults: Faults) -> needs.Need | None:
     if faults[0].kind != "mode":
         return None
-    methods = ("Unlock", "RUnlock") if faults[0].evidence.hold.read else ("RUnlock", "Unlock")
+    body, hold = faults[0].body, faults[0].evidence.hold
+    if hold.read and changed_under(analysis, body, hold):
+        releases = analysis.flows[body].releases.get(hold.op, ())
+        return needs.WriteLock((hold.op.line,), tuple(op.line for op in releases))
+    methods = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
     return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
 
 
@@ -86,6 +94,8 @@ def _contract(analysis: Analysis, faults: Faults) -> needs.Need | None:
 
 
 def _cond(analysis: Analysis, faults: Faults) -> needs.Need | None:
+    if faults[0].kind == "lost" and is_tested_unlocked(analysis, faults[0]):
+        return None
     return guard_for_conds(analysis, faults) if faults[0].kind in ("unlocked", "lost") else None
 
 
@@ -112,15 +122,10 @@ def _escape(analysis: Analysis, faults: Faults) -> needs.Need | None:
             return None
         results = tuple(n for n, result in enumerate(fault.body.result_types) if result == type_)
         values.append(needs.Escaping(fault.line, fault.evidence.text, shape == "map", results))
-    if _is_written_through(analysis, body):
+    if is_written_through(analysis, body):
         return None
     taken = (n for n in ("maps", "slices") if analysis.program.declared(n, body.unit.source))
     return needs.Clone(tuple(values), frozenset(taken))
-
-
-def _is_written_through(analysis: Analysis, getter: Body) -> bool:
-    accesses = (access for found in analysis.accesses.at.values() for access in found)
-    return any(access.getter is getter and access.write for access in accesses)
 
 
 def _receiver(analysis: Analysis, faults: Faults) -> needs.Need | None:

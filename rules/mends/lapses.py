@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rules.checks.advice.holding import calls_back, can_name, is_unfit_to_lock, slow_among
+from rules.checks.advice.races import is_awaited_under_the_lock
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
@@ -45,6 +46,8 @@ def guard_for_races(analysis: Analysis, races: Sequence[Race]) -> Guard | None:
         access, holder = race.access, race.holder(analysis.identity)
         if access.is_atomic or access.getter or bool(holder) != bool(access.holder):
             return None
+        if is_awaited_under_the_lock(analysis, race):
+            return None
         if remote := analysis.accesses.remote_locks.get(access.location.anchor):
             holder += (remote.way,)
         lapses.append(Lapse(race.body, race.line, race.cls, holder, access.write))
@@ -66,7 +69,7 @@ def guard_for_calls(analysis: Analysis, breaches: Sequence[Breach]) -> Guard | N
 
 def guard_for_conds(analysis: Analysis, faults: Sequence[Fault[Any]]) -> Guard | None:
     """A Cond's lock goes by its own name if it is a field beside the Cond, and else by `L`."""
-    lapses = []
+    lapses: list[Lapse] = []
     for fault in faults:
         call: Call = fault.evidence
         path = call.args[0].path if call.args else ()
@@ -74,7 +77,12 @@ def guard_for_conds(analysis: Analysis, faults: Sequence[Fault[Any]]) -> Guard |
             return None
         is_beside = fault.cls in analysis.types.own_locks.get(owner(path[-1]), ())
         lock = "" if is_beside else f"{call.text.rpartition('.')[0]}.L"
-        lapses.append(Lapse(fault.body, fault.line, fault.cls, path[:-1], True, lock))
+        block, _ = analysis.effects.control(fault.body).place[call]
+        # A wait needs one hold with the test before it.
+        tests = (test.line for test, _ in block.tests[-1:] if fault.kind == "unlocked")
+        lapses += (
+            Lapse(fault.body, n, fault.cls, path[:-1], True, lock) for n in (fault.line, *tests)
+        )
     # Not `analysis.races`: those ask the base, which this rule's process may be unable to reach.
     body, cls = faults[0].body, faults[0].cls
     guards = (

@@ -223,7 +223,11 @@ class Accesses:
             real = (*self._identity.origin(unit, (*path[:-1], "."))[:-1], path[-1])
             targets = self._identity.targets
             found = self.locate(unit, real)
-            if found and found[0].inner and (getters := targets(unit.results[path[0]][0])):
+            call, position = unit.results[path[0]]
+            if found and found[0].inner and (getters := targets(call)):
+                results = getters[0].body.result_types[position : position + 1]
+                if len(path) == 2 and [*map(self._types.shape, results)] == ["struct"]:
+                    return []
                 where = found[0], real, found[1], op.write, len(real) - 1
                 getter = self._identity.forwarders.worker(getters[0].body)
                 return [Access(body, [event], *where, getter=getter)]

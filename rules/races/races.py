@@ -126,7 +126,8 @@ class Races:
         uses = len({*locked, *(race.access for race in live)})
         # A reader also counts the unlocked uses that have been cleared.
         all_uses = {*locked, *self.guards.live(location)}
-        locked_lines, lines = (len({(a.body, a.line) for a in some}) for some in (locked, all_uses))
+        always = set(locked).difference(race.access for race in live)
+        locked_lines, lines = (len({(a.body, a.line) for a in some}) for some in (always, all_uses))
         usual = (
             LOCKED_SHARE_OF_FEW_USES if uses < USES_THAT_SHOW_A_HABIT else LOCKED_SHARE_OF_A_HABIT
         )
@@ -219,7 +220,8 @@ class Races:
             ground = grounds.OUTSIDE_OWN_REGION
         else:
             ground = grounds.KEPT_GUARD
-        counts = {"locked": race.locked_lines, "uses": race.lines, "user": access.body.name}
+        counts = {"locked": race.locked_lines, "user": access.body.name}
+        counts["uses"] = f"{race.lines} use{'s' * (race.lines != 1)}"
         return ground.at(race.body, race.line, lock=source_name(race.cls), **counts)
 
 

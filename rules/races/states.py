@@ -15,21 +15,38 @@ from rules.races.accesses import Access
 Stop = tuple[Body, Op, Block]
 
 
-class Move(NamedTuple):
-    """A constant is stored in a field, under the lock."""
+class Helper(NamedTuple):
+    """A callee that writes under the lock."""
 
-    op: Op
-    field: str
+    call: Call
+    body: Body
+    given: Given
+
+
+class Move(NamedTuple):
+    """A field is written under the lock, by the function or a helper."""
+
+    write: MemoryOp
+    helper: Helper | None
     state: Constant
     is_won: bool
     """The same hold has tested the field, so two goroutines can't both make the move."""
+
+    @property
+    def op(self) -> Op:
+        return self.helper.call if self.helper else self.write
+
+    @property
+    def field(self) -> str:
+        return self.write.path[-1]
 
 
 class States:
     def __init__(self, effects: Effects) -> None:
         self._effects, self._control = effects, effects.control
         self._copies = cache(copied_into_variables)
-        self._writes = cache(self._locked_writes)
+        self._writes, self._helpers = cache(self._locked_writes), cache(self._writing_helpers)
+        self._moves = cache(self._moves_by_field)
 
     def is_claimed(
         self, access: Access, cls: str, stops: Sequence[Stop], others: Sequence[Access]
@@ -39,7 +56,7 @@ class States:
         return any(
             all(self._turns_back(rival, move, cls) for rival in others)
             for move in moves
-            if move.is_won and move.state is not None and move.field != access.location.anchor
+            if move.field != access.location.anchor
         )
 
     def _turns_back(self, rival: Access, move: Move, cls: str) -> bool:
@@ -49,28 +66,35 @@ class States:
         return any(g.path[-1] == move.field and g.admits(move.state) is False for g in gates)
 
     def _last_moves(self, stop: Stop, cls: str) -> Iterator[Move]:
-        """Those that are made on every way to the stop, and not followed by another."""
-        body, op, _ = stop
+        """The won ones that are made on every way to the stop, and not followed by another."""
+        body, op, block = stop
         control = self._control(body)
-        made = [(move, True) for move in self._moves_in(body, cls, {})]
-        for call, helper, given, ends in self._helpers_before(stop, cls):
-            passes = self._control(helper).always_passes
-            made += (
-                (move._replace(op=call), all(passes(move.op, end) for end in ends))
-                for move in self._moves_in(helper, cls, given)
-            )
-        made = [(move, is_sure) for move, is_sure in made if control.leads_to(move.op, op)]
-        for move, is_sure in made:
-            later = (o.op for o, _ in made if o.field == move.field and o.op.line > move.op.line)
-            is_last = not any(control.leads_to(move.op, other) for other in later)
-            if is_sure and is_last and control.always_passes(move.op, op):
+        for moves in self._moves(body, cls):
+            move = next((m for m in reversed(moves) if control.leads_to(m.op, op)), None)
+            if move is None or not move.is_won or not control.always_passes(move.op, op):
+                continue
+            helper = move.helper
+            ends = self._ends(body, block, helper) if helper else ()
+            if not helper or all(
+                self._control(helper.body).always_passes(move.write, e) for e in ends
+            ):
                 yield move
 
-    def _moves_in(self, body: Body, cls: str, given: Given) -> Iterator[Move]:
+    def _moves_by_field(self, body: Body, cls: str) -> list[list[Move]]:
+        """For each field with a won move, all its moves in the order of the source."""
+        moves = [*self._moves_in(body, cls, None)]
+        moves += (m for h in self._helpers(body, cls) for m in self._moves_in(h.body, cls, h))
+        found: dict[str, list[Move]] = {}
+        for move in sorted(moves, key=lambda move: move.op.line):
+            found.setdefault(move.write.path[-1], []).append(move)
+        return [some for some in found.values() if any(move.is_won for move in some)]
+
+    def _moves_in(self, body: Body, cls: str, helper: Helper | None) -> Iterator[Move]:
+        given = helper.given if helper else {}
         for write, is_won in self._writes(body, cls):
             value = write.value and given.get(write.value.variable, write.value)
             state = value.constant if value and not value.path else None
-            yield Move(write, write.path[-1], state, is_won)
+            yield Move(write, helper, state, is_won and state is not None)
 
     def _locked_writes(self, body: Body, cls: str) -> list[tuple[MemoryOp, bool]]:
         """Each with whether its hold has tested the same field."""
@@ -81,36 +105,42 @@ class States:
             if hold and type(write) is MemoryOp and write.write:
                 uses = (use for test, _ in event.block.tests for use in test.uses)
                 reads = (use for use in uses if type(use) is MemoryOp and use.path == write.path)
-                found[write] = any(holds.get(read) == hold for read in reads)
+                found[write] = write.path[-1][0] != "[" and any(
+                    holds.get(read) == hold for read in reads
+                )
         return list(found.items())
 
-    def _helpers_before(
-        self, stop: Stop, cls: str
-    ) -> Iterator[tuple[Call, Body, Given, list[Return]]]:
-        """Those that write under the lock, with the returns that their results leave possible."""
-        body, op, block = stop
-        tests = ((t.uses[-1], truth) for t, truth in block.tests if t.uses and t.key[:2] != "( ")
-        results = {
-            self._copies(body).get(use) if isinstance(use, str) else use: truth
-            for use, truth in tests
-        }
+    def _writing_helpers(self, body: Body, cls: str) -> list[Helper]:
+        found = []
         for call in (c for c in body.calls if c.dispatch == "static" and c.mode == "now"):
-            helper = self._effects.values.bodies.get(call.name)
-            helper = helper and self._effects.identity.forwarders.worker(helper)
-            if helper and self._writes(helper, cls) and self._control(body).leads_to(call, op):
-                pairs = zip(helper.params, call.args, strict=False)
-                given = {name: arg for name, arg in pairs if name not in helper.unit.reassigned}
-                ends = [end for end in helper.returns if _can_answer(end, results.get(call))]
-                yield call, helper, given, ends
+            callee = self._effects.values.bodies.get(call.name)
+            callee = callee and self._effects.identity.forwarders.worker(callee)
+            if callee and self._writes(callee, cls):
+                pairs = zip(callee.params, call.args, strict=False)
+                given = {name: arg for name, arg in pairs if name not in callee.unit.reassigned}
+                found.append(Helper(call, callee, given))
+        return found
+
+    def _ends(self, caller: Body, block: Block, helper: Helper) -> list[Return]:
+        """The returns that it can have come back by, if its caller gets to this block."""
+        tests = ((t.uses[-1], truth) for t, truth in block.tests if t.uses and t.key[:2] != "( ")
+        copies = self._copies(caller)
+        asked = (
+            truth
+            for use, truth in tests
+            if helper.call in (use, type(use) is str and copies.get(use))
+        )
+        result = next(asked, None)
+        return [end for end in helper.body.returns if _can_answer(end, result)]
 
     def _gates_in_helpers(self, stop: Stop, cls: str) -> Iterator[Gate]:
-        for call, helper, given, ends in self._helpers_before(stop, cls):
-            control = self._control(helper)
-            is_sure = len(ends) == 1 and self._control(stop[0]).always_passes(call, stop[1])
-            if is_sure:
-                block, _ = control.place[ends[0]]
-                yield from gates_before(control, block)
-                yield from _gates_on_parameters(helper, block, given)
+        body, op, block = stop
+        for helper in self._helpers(body, cls):
+            ends, control = self._ends(body, block, helper), self._control(helper.body)
+            if len(ends) == 1 and self._control(body).always_passes(helper.call, op):
+                passed, _ = control.place[ends[0]]
+                yield from gates_before(control, passed)
+                yield from _gates_on_parameters(helper, passed)
 
 
 def _can_answer(end: Return, result: bool | None) -> bool:
@@ -118,12 +148,12 @@ def _can_answer(end: Return, result: bool | None) -> bool:
     return result is None or not end.values or end.values[-1].truth in (None, result)
 
 
-def _gates_on_parameters(helper: Body, block: Block, given: Given) -> Iterator[Gate]:
+def _gates_on_parameters(helper: Helper, block: Block) -> Iterator[Gate]:
     """As `s.state == from` is in a helper that makes any move."""
     for test, truth in block.tests:
-        _, sign, _ = helper.unit.comparisons.get(test.key, ("", "", None))
+        _, sign, _ = helper.body.unit.comparisons.get(test.key, ("", "", None))
         reads = [use for use in test.uses if type(use) is MemoryOp]
-        args = [given[use] for use in test.uses if isinstance(use, str) and use in given]
+        args = [helper.given[u] for u in test.uses if isinstance(u, str) and u in helper.given]
         constants = [arg.constant for arg in args if arg.constant is not None and not arg.path]
         if sign == "==" and len(reads) == len(constants) == 1:
             yield Gate(reads[0], reads[0].path, truth, (sign, constants[0]))

@@ -262,7 +262,7 @@ def test_a_loop_that_calls_out_is_not_put_under_the_lock(work, start):
     ("lines", "expected"),
     [
         (["for b.n > 0 {", "time.Sleep(1)", "}"], "just for the read on line 21."),
-        (["if b.n > 0 {", "b.Set(0)", "}"], "just for the read on line 21."),
+        (["if b.n > 0 {", "time.Sleep(1)", "b.Set(0)", "}"], "just for the read on line 21."),
         (
             ["switch time.Now().Day() {", "case 1: b.n = 1", "default: b.n = 2", "}"],
             "on lines 22 and 23.",

@@ -91,11 +91,22 @@ def test_rewriting_changes_no_verdict(path):
 def test_every_finding_has_a_reason_and_names_only_what_is_in_the_source(path):
     source = path.read_text()
     words = {*re.findall(r"\w+", source), "go", "for", "if", "Lock", "Unlock", "RLock", "RUnlock"}
-    words |= {"LoadOrStore", "Load", "Store", "Wait", "min_wait_seconds", "lockorder", "defer"}
+    words |= {
+        "LoadOrStore",
+        "Load",
+        "Store",
+        "Wait",
+        "min_wait_seconds",
+        "lockorder",
+        "defer",
+        "Do",
+    }
     for finding in scan(source).findings:
         assert finding.reasons
         told = (step.note for step in finding.trace), (reason.text for reason in finding.reasons)
         text = " ".join((finding.message, finding.detail, finding.advice, *told[0], *told[1]))
+        for part in filter(None, (finding.message, finding.detail, finding.advice)):
+            assert not re.search(r"^ |  | [,.]|``|\bNone\b|[^.]$", part), part
         for name in (finding.lock, *re.findall(r"`(.*?)`", text)):
             assert not re.search(r"[%|^'$@!?]|\.struct\b|\.element\b|\[\*|^_$|^…", name), name
             assert finding.rule == "suppression" or set(re.findall(r"\w+", name)) <= words, name

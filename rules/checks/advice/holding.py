@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator
 
 from rules.blocking.waits import Wait
+from rules.checks import wording
 from rules.checks.analysis import Analysis
 from rules.ir.bind_implicit import is_logging
-from rules.ir.ops import Body, Call, Loop, MemoryOp, Op, Path, Test
+from rules.ir.ops import Body, Call, LockOp, Loop, MemoryOp, Op, Path, Test
 from rules.locksets.acquisitions import Taken
 from rules.locksets.call_graph import Frame
 from rules.locksets.reach import MOST_DOUBT
 from rules.locksets.state import Hold
 from rules.pointers.identity import ANY_ELEMENT, source_name
+from rules.races.accesses import Access
 from rules.symbols.types import COND, pointee
 
 _CALLS_FOLLOWED = 3
@@ -42,7 +44,7 @@ def is_unfit_to_lock(analysis: Analysis, body: Body, holder: Path, line: int) ->
     if "".join(holder[:1]) in body.unit.results and any(test.line == line for test in tests):
         return True
     lines = [test.line for test in tests if test.key == body.unit.spell(holder)] if holder else []
-    return bool(lines) and min(lines) > line
+    return bool(lines) and min(lines) >= line
 
 
 def ops_on(body: Body, lines: Container[int]) -> set[Op]:
@@ -107,8 +109,27 @@ def waits_under(analysis: Analysis, frame: Frame, cls: str) -> Iterator[Wait]:
 def may_wait_under(analysis: Analysis, body: Body, hold: Hold) -> bool:
     ops = {event.op for event in analysis.flows[body].events if hold in event.holds}
     return bool(_waiting(analysis, body) & ops) or any(
-        calls_back(op) or _takes_context(op) for op in ops
+        calls_back(op) or _takes_context(op) or _does_io(analysis, op) for op in ops
     )
+
+
+def _does_io(analysis: Analysis, op: Op) -> bool:
+    return type(op) is Call and "does_io" in analysis.types.catalog[op.name].traits
+
+
+def on_write_lock(analysis: Analysis, body: Body, hold: Hold) -> str:
+    """An `RUnlock` that is left behind would be fatal, so each is named."""
+    releases = analysis.flows[body].releases.get(hold.op, ())
+    lines = [op.line for op in releases if type(op) is not LockOp or op.read]
+    ends = f", and release it with `Unlock` on {wording.lines(lines)}" * bool(lines)
+    return f"Take the write lock on line {hold.op.line}{ends}."
+
+
+def changed_under(analysis: Analysis, body: Body, hold: Hold) -> Access | None:
+    """The first write, by the function or a helper, of state beside the lock."""
+    own = (section for section in analysis.sections.of(body) if section.op is hold.op)
+    writes = (a for section in own for a in section.accesses if a.write and not a.is_atomic)
+    return next(writes, None)
 
 
 def slow_among(analysis: Analysis, body: Body, ops: set[Op]) -> set[Op]:

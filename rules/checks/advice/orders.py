@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rules.checks import wording
-from rules.checks.advice.holding import can_hold_over, ops_on
+from rules.checks.advice.holding import can_hold_over, is_range, ops_on, slow_among
 from rules.checks.advice.releasing import can_skip_locking, can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.ir.control_flow import is_deferred
@@ -42,7 +42,9 @@ def on_reentry(analysis: Analysis, nestings: list[Nesting]) -> str:
     """The advice must mend them all."""
     first, routes = nestings[0], [nesting.route for nesting in nestings]
     if not first.route.edges:
-        return _on_own_reentry(first) * (len(nestings) == 1)
+        return _on_own_reentry(analysis, first) * (len(nestings) == 1)
+    if any(_changes_what_is_ranged_over(analysis, nesting) for nesting in nestings):
+        return ""
     if all(n.route.edges and can_skip_locking(analysis, n.route, n.held) for n in nestings):
         callers = wording.listed(wording.function(way.edges[-1].caller.body) for way in routes)
         inner = dict.fromkeys(way.frame.body.name for way in routes)
@@ -56,17 +58,35 @@ def on_reentry(analysis: Analysis, nestings: list[Nesting]) -> str:
     return ""
 
 
-def _on_own_reentry(nesting: Nesting) -> str:
+def _changes_what_is_ranged_over(analysis: Analysis, nesting: Nesting) -> bool:
+    """Without the deadlock, the callee would shift a slice under the caller's loop."""
+    (frame, event), in_body = nesting.route.first, analysis.accesses.in_body
+    loop, shape = event.block.loop, analysis.guards.shape
+    if not loop or not is_range(frame.body, loop):
+        return False
+    ranged = (a for a in in_body.get(frame.body, ()) if a.line == loop.line)
+    slices = {a.location.anchor for a in ranged if shape(a.location) == "slice"}
+    theirs = in_body.get(nesting.route.frame.body, ())
+    return any(a.write and a.location.elements and a.location.anchor in slices for a in theirs)
+
+
+def _on_own_reentry(analysis: Analysis, nesting: Nesting) -> str:
     flow, held, again = nesting.route.frame.flow, nesting.held, nesting.route.event.op
     if not all(held in event.holds for event in flow.events if event.op is again):
         return ""
-    is_paired = [bool(flow.releases.get(op)) for op in (held.op, again)]
-    if not any(is_paired):
+    body, control = flow.body, analysis.effects.control(flow.body)
+    first_ends, second_ends = (flow.releases.get(op, ()) for op in (held.op, again))
+    if not (first_ends or second_ends):
         return f"Nothing unlocks it, so line {again.line} may be meant to."
+    is_deferring = any(map(is_deferred, first_ends))
+    is_nested = is_deferring or any(control.leads_to(again, end) for end in first_ends)
+    slow = slow_among(analysis, body, ops_on(body, range(held.op.line, again.line)))
     if held.read > nesting.read:
-        if any(map(is_deferred, flow.releases.get(held.op, ()))):
-            return f"Take the write lock on line {held.op.line}, in place of both."
+        if is_deferring:
+            return f"Take the write lock on line {held.op.line}, in place of both." * (not slow)
         return "Release the read lock first, and check again once the write lock is held."
-    if all(is_paired):
+    if is_nested and second_ends:
         return "Remove the second acquisition and its unlock."
+    if slow and not is_nested:
+        return f"An unlock seems to be missing before line {min(op.line for op in slow)}."
     return "Remove the second acquisition." * (held.read == nesting.read)

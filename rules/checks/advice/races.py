@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
-from rules.checks import wording
+from rules.checks.advice.extent import Extent
 from rules.checks.advice.holding import (
-    can_lock_around,
     can_name,
-    is_range,
     is_unfit_to_lock,
     lock_name,
-    ops_on,
     slow_among,
     takes_lock,
     waits_under,
@@ -20,7 +16,8 @@ from rules.checks.advice.holding import (
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import FUNCTION_TOKEN, Call, ChannelOp, LockOp, Loop, Op, Select, Value
+from rules.ir.ops import FUNCTION_TOKEN, Call, ChannelOp, Op, Select, Value
+from rules.locksets.call_graph import Edge
 from rules.races.lapses import Race
 
 
@@ -53,10 +50,44 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
         return is_own * f"`{lock}` can't be named here, so go through a function that takes it."
     if is_unfit_to_lock(analysis, race.body, race.holder(analysis.identity), race.line):
         return ""
-    own = [other for other in races if other.body is race.body]
-    if _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
+    if race.chain.other or _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
         return ""
-    return _where_to_hold(analysis, own, lock)
+    is_promised = race.cls in analysis.contracts.promised.get(race.body, ())
+    if is_promised or is_awaited_under_the_lock(analysis, race):
+        return ""
+    if later := _left_for_later(race):
+        return on_a_later_call(analysis, later, race.cls)
+    own = [other for other in races if other.body is race.body and not _left_for_later(other)]
+    return Extent(analysis, own, lock).advice()
+
+
+def _left_for_later(race: Race) -> Edge | None:
+    """The blamed line only starts, registers or defers the function that makes the access."""
+    if race.body is race.access.body:
+        return None
+    edge = next((e for e in race.chain.edges if e.caller.body is race.body), race.chain.started)
+    return edge if edge and (edge is race.chain.started or is_deferred(edge.call)) else None
+
+
+def on_a_later_call(analysis: Analysis, edge: Edge, cls: str) -> str:
+    """A hold around a `go` or a `defer` would be over before the work begins."""
+    callee, lock = edge.callee.body, lock_name(analysis, cls)
+    ops = set(callee.ops())
+    if callee.parent or slow_among(analysis, callee, ops) or takes_lock(analysis, callee, ops, cls):
+        return ""
+    verb = "Defer" if is_deferred(edge.call) else "Start" if edge.is_go else "Pass"
+    return f"{verb} a function that holds `{lock}` while it calls `{callee.name}`."
+
+
+def is_awaited_under_the_lock(analysis: Analysis, race: Race) -> bool:
+    """The goroutine's starter goes on to slow work under the lock, which may be a wait for it."""
+    go, entry = race.chain.started, analysis.entry
+    if go is None or not entry.at(go.event, entry.may[go.caller]) & entry.bit(race.cls):
+        return False
+    starter, hold = go.caller.body, go.event.holding(race.cls)
+    events = (e for e in go.caller.events if hold is None or hold in e.holds)
+    later = {e.op for e in events if analysis.effects.control(starter).leads_to(go.call, e.op)}
+    return bool(slow_among(analysis, starter, later))
 
 
 def _returns_an_iterator_over_it(race: Race) -> bool:
@@ -95,67 +126,6 @@ def _is_read_once(analysis: Analysis, race: Race) -> bool:
     return is_plain and access.body is race.body and not waits
 
 
-def _where_to_hold(analysis: Analysis, races: list[Race], lock: str) -> str:
-    race, lines = races[0], sorted({race.line for race in races})
-    body, ops = race.body, {_needing_op(race) for race in races}
-    writes = any(each.access.write for each in races)
-
-    def can_hold(ops: set[Op]) -> bool:
-        return can_lock_around(analysis, body, ops, race.cls)
-
-    loops = (block.loop for block in body.blocks if block.loop and block.loop.line in lines)
-    if loop := next((loop for loop in loops if is_range(body, loop)), None):
-        if can_hold(ops_on(body, range(lines[0], max(lines[-1], loop.end) + 1))):
-            return f"Hold `{lock}` over the whole loop on line {loop.line}."
-        is_safe = not writes and can_hold(ops)
-        return is_safe * f"Copy what the loop goes over while holding `{lock}`, and use the copy."
-    if joined := _lines_that_belong_together(analysis, races):
-        between = ops_on(body, range(joined[0], joined[-1] + 1))
-        events = (e for e in analysis.flows[body].events if e.op in between)
-        bare = {e.op for e in events if not e.holding(race.cls) and type(e.op) is not LockOp}
-        return can_hold(bare) * f"Make the uses on {wording.lines(joined)} in one hold of `{lock}`."
-    what = "call" if any(type(op) is Call for op in ops) else "write" if writes else "read"
-    places = f"{what}{'s' * (len(lines) > 1)} on {wording.lines(lines)}"
-    if not writes and can_hold(ops) and takes_lock(analysis, body, ops_on(body, lines), race.cls):
-        return f"Copy what is needed under `{lock}` first, as a call beside it takes that lock."
-    is_collection = analysis.guards.shape(race.access.location) in ("map", "slice")
-    if not writes and is_collection and slow_among(analysis, body, ops_on(body, lines) - ops):
-        return can_hold(ops) * f"Copy it under `{lock}` first, and make the call with the copy."
-    if not writes or (len(ops) == 1 and not slow_among(analysis, body, ops_on(body, lines) - ops)):
-        return can_hold(ops) * f"Hold `{lock}` just for the {places}."
-    if can_hold(ops_on(body, lines)):
-        return f"Hold `{lock}` on {wording.lines(lines)}."
-    return can_hold(ops) * f"Get the value into a local first, then hold `{lock}` for the {places}."
-
-
-def _lines_that_belong_together(analysis: Analysis, races: list[Race]) -> list[int]:
-    """A write, or the use of an element, may rest on an earlier read, locked or not."""
-    body, anchors = races[0].body, {race.access.location.anchor for race in races}
-    accesses = analysis.accesses.in_body.get(body, ())
-    related = [access for access in accesses if access.location.anchor in anchors]
-    resting: set[Op] = {access.op for access in related if access.write or access.location.elements}
-    needing = {_needing_op(race): race.access.write for race in races}
-    resting.update(op for op, is_write in needing.items() if is_write)
-    writing = {op.line for op, is_write in needing.items() if is_write}
-    control = analysis.effects.control(body)
-    pairs = (
-        (first, later)
-        for first in (*needing, *(access.op for access in related))
-        for later in resting
-        if first.line < later.line and (first in needing or later in needing)
-        if not (first.line in writing and _ends_before(control.place[first][0].loop, later))
-    )
-    choices = {op for op in body.ops() if type(op) is Select and not op.has_default}
-    ahead = cache(lambda first: set(control.between(first, choices)))
-    near = (pair for pair in pairs if pair[1] in ahead(pair[0]))
-    return sorted({op.line for pair in near for op in pair})
-
-
-def _ends_before(loop: Loop | None, later: Op) -> bool:
-    """What follows a loop of writes belongs to none of its turns."""
-    return loop is not None and loop.end < later.line
-
-
 def _reads_a_handle(analysis: Analysis, race: Race) -> bool:
     """Whoever replaces the object also acts on it, perhaps to close it, so a copy is of no use."""
     access, unit = race.access, race.rivals[0].body.unit
@@ -166,12 +136,6 @@ def _reads_a_handle(analysis: Analysis, race: Race) -> bool:
     paths = (p for path in receivers for p in (path, *unit.assigned.get("".join(path[:1]), ())))
     is_value = analysis.guards.shape(access.location) in ("basic", "struct", "slice", "map")
     return not is_value and any(path[-1:] == (access.location.anchor,) for path in paths)
-
-
-def _needing_op(race: Race) -> Op:
-    """The access, or the call that leads to it."""
-    calls = (edge.call for edge in race.chain.edges if edge.caller.body is race.body)
-    return race.access.op if race.body is race.access.body else next(calls, race.access.op)
 
 
 def _has_unlocked(analysis: Analysis, race: Race) -> bool:

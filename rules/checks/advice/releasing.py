@@ -54,8 +54,13 @@ def can_unlock_before(analysis: Analysis, route: Route, hold: Hold) -> bool:
         return False
     if any(map(acts, held_after(analysis, frame, event, hold))):
         return False
-    used = used_from(analysis, frame, event, hold)
-    used += (a for body in route.bodies[1:] for a in analysis.accesses.in_body.get(body, ()))
+    theirs = [a for body in route.bodies[1:] for a in analysis.accesses.in_body.get(body, ())]
+    sections, written = analysis.sections, {a.location.anchor for a in theirs if a.write}
+    given = sections.origins(frame.body, getattr(event.op, "uses", ()), event.op)
+    reads = (a for op in given for a in sections.touched(frame.body, op, cls))
+    if any(read.location.anchor in written for read in reads):
+        return False  # The callee would write back what has gone stale.
+    used = used_from(analysis, frame, event, hold) + theirs
     bare = (a for a in used if a.body is frame.body or not a.events[0].holding(cls))
     return not any(is_guarded_by(analysis, access, cls) for access in bare)
 

@@ -30,9 +30,9 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
     if first.hold.is_of_a_once:
         return ""
     if any(_keeps_channel_open(analysis, stall.wait, cls) for stall in everything):
-        return "Don't just unlock first: the send could then meet a closed channel."
+        return "Don't just unlock first: a send in this hold could then meet a closed channel."
     if runs_as_callback(route):
-        return "The callback runs under its caller's lock, and must not release it."
+        return "Wait after the unlock, and not in the callback, which must not release the lock."
     if first.standoff and first.standoff.awaits:
         return _on_a_dead_end(analysis, first, route)
     if wait.kind == "socket" or wait.kind in SIGNALLED_KINDS:
@@ -80,16 +80,27 @@ def _on_signalled(analysis: Analysis, stall: Stall, route: Route) -> str:
         advice = "Copy what is needed while locked, unlock, then send."
         order = " If messages must go out in order, use a second lock just for sending."
         return (advice + order) * (not goes_on)
+    if flags := _flags_of_a_close(analysis, stall, used):
+        return f"Write {flags} and copy what is needed while locked, unlock, and only then wait."
     advice = "Copy what is needed while locked, unlock, and only then wait."
     if rest := _rest_of_hold(analysis, stall, route):
         advice += f" Then lock again, and check that the state still holds before {rest}."
     return advice
 
 
+def _flags_of_a_close(analysis: Analysis, stall: Stall, used: list[Access]) -> str:
+    """What keeps a second caller from closing a channel again, but is written after the wait."""
+    held = (event for event in stall.frame.events if stall.hold in event.holds)
+    closes = (e for e in held if type(e.op) is ChannelOp and e.op.action == "close")
+    tests = [test for e in closes if e.op.line < stall.event.op.line for test, _ in e.block.tests]
+    tested = {getattr(op, "path", ()) for op in analysis.sections.tested(stall.frame.flow, tests)}
+    return names(access.text for access in used if access.write and access.path in tested)
+
+
 def _used_later(analysis: Analysis, stall: Stall, route: Route) -> list[Access]:
     """The guarded state that the holder, or its helper, uses from the wait on."""
-    passed = {edge.caller.body: edge.call.line for edge in route.edges[1:]}
-    passed |= {stall.wait.body: stall.wait.op.line} if stall.edge else {}
+    loops = ((body, event.block.loop or event.op) for body, event in route.stops[1:])
+    passed = {body: start.line for body, start in loops}
     return [
         access
         for access in used_from(analysis, stall.frame, stall.event, stall.hold)
