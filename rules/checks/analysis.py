@@ -54,6 +54,7 @@ from rules.races.protection import Protections
 from rules.races.protocols import Protocols
 from rules.races.races import Races
 from rules.races.registries import Registries
+from rules.races.replacements import Replacements
 from rules.races.sections import Sections
 from rules.symbols.types import Types
 
@@ -101,7 +102,15 @@ class Analysis:
         """The same tree, as if these fields still had locks beside them that nobody takes."""
         other = copy(self)
         other._guardable = {**self._guardable, **beside}
-        for part in ("accesses", "guards", "conflicts", "races", "_races", "sections"):
+        for part in (
+            "accesses",
+            "guards",
+            "conflicts",
+            "replacements",
+            "races",
+            "_races",
+            "sections",
+        ):
             vars(other).pop(part, None)
         return other
 
@@ -166,8 +175,13 @@ class Analysis:
     @cached_property
     def conflicts(self) -> Conflicts:
         concurrency = self.contexts, self.crowds, self.happens_before, self.feasibility
-        state = self.accesses, self.guards, self.graph, self.entry
-        return Conflicts(*state, *concurrency, self.workers, self.turns)
+        more = self.workers, self.turns, self.replacements
+        return Conflicts(self.guards, self.graph, self.entry, *concurrency, *more)
+
+    @cached_property
+    def replacements(self) -> Replacements:
+        code = self.graph, self.entry, self.contexts
+        return Replacements(self.effects, self.accesses, self.guards, *code)
 
     @cached_property
     def turns(self) -> Turns:

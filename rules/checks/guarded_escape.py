@@ -91,7 +91,7 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
     for location, accesses in analysis.accesses.at.items():
         if location.is_inside:
             in_place = (
-                t for t in accesses if t.write and not analysis.conflicts.fills_replacement(t)
+                t for t in accesses if t.write and not analysis.replacements.fills_replacement(t)
             )
             writers.setdefault(location.anchor, []).extend(in_place)
     for flow in analysis.flows.values():
@@ -155,12 +155,12 @@ def _escapes(
         found = analysis.accesses.locate(body.unit, path)
         if found is None or found[0].is_local:
             continue
-        if any(_is_taken_out(analysis, *end, found[0]) for end in ends):
+        if any(analysis.replacements.is_handed_over(*end, found[0]) for end in ends):
             continue
         is_handed_on = found[0].inner or _way_out(event.op) == "pass"
         is_in_an_entry = is_handed_on and any(step[0] == "[" for step in path)
         givers = [giver for giver, _ in ends]
-        if is_in_an_entry and any(analysis.conflicts.is_taken_out(b, found[0]) for b in givers):
+        if is_in_an_entry and any(analysis.replacements.is_taken_out(b, found[0]) for b in givers):
             continue
         beside = analysis.guards.candidates(found[0])
         hold = next((h for h in flow.acquires.values() if h.lock.cls in beside), None)
@@ -262,32 +262,6 @@ def _changes(access: Access, escaping: Location, depth: int, is_object: bool) ->
         written == depth + 1
         and access.location.elements
         and access.location.inner == escaping.inner
-    )
-
-
-def _is_taken_out(analysis: Analysis, getter: Body, leaving: Block, location: Location) -> bool:
-    """The function replaces or deletes what it returns, so the caller now owns it."""
-    place = analysis.effects.control(getter).place
-    calls = (call for call in getter.calls if call.mode == "defer")
-    whole = location if location.elements else Location(location.anchor)
-    deferred = [
-        analysis.identity.forwarders.worker(target.body)
-        for call in calls
-        for target in (i.target for i in analysis.effects.invocations(getter, call))
-        if target.body.parent
-        or (not location.is_inside and set(place[call][0].tests) <= set(leaving.tests))
-    ]
-    if not location.is_inside and analysis.conflicts.is_replaced_by_helper(getter, location):
-        return True
-    return any(
-        isinstance(access.op, MemoryOp)
-        and access.write
-        and access.location in (location, whole)
-        and not access.op.inserts
-        and not (access.op.value and location.anchor in access.op.value.path)
-        and (location.elements or set(access.events[0].block.tests) <= set(leaving.tests))
-        for body in (getter, *deferred)
-        for access in analysis.accesses.in_body.get(body, ())
     )
 
 

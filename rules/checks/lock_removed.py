@@ -245,7 +245,7 @@ def _fills_a_cache(analysis: Analysis, write: Access) -> bool:
 
 def _puts_back(analysis: Analysis, write: Access) -> bool:
     """It took the whole collection out beforehand, and now returns an entry."""
-    return write.location.elements and analysis.conflicts.fills_replacement(write)
+    return write.location.elements and analysis.replacements.fills_replacement(write)
 
 
 def _looks_again(analysis: Analysis, body: Body, section: Section) -> bool:
