@@ -27,7 +27,7 @@ _KIND_ABSORBS = {
     ("lock-leak", "never"): {"blocking-under-lock"},
     ("lock-leak", "break"): {"blocking-under-lock"},
     ("lock-leak", "continue"): {"blocking-under-lock"},
-    ("bad-unlock", "mode"): {"write-under-read-lock"},
+    ("bad-unlock", "mode of a writer"): {"write-under-read-lock"},
     ("bad-unlock", "not held"): {"lock-removed", "unguarded-access"},
 }
 

@@ -222,7 +222,7 @@ class Analysis:
 
     @cached_property
     def _races(self) -> Races:
-        witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts)
+        witnesses, protocols = self.witnesses, Protocols(self.effects, self.contexts, self.accesses)
         concurrency = self.contexts, self.lifecycle, self.happens_before, witnesses, self.workers
         makers = Makers(
             self.effects, self.graph, self.contexts, self.workers, self.ownership, self.entry

@@ -68,12 +68,15 @@ def find(analysis: Analysis) -> Iterator[Fault[Any]]:
             against = [grounds.COUNTED.at(body, step.op.line)] * is_counted
             if step.kind == "not held" and (field := _field_that_mirrors(analysis, flow, step)):
                 against.append(grounds.MIRRORED.at(body, step.op.line, field=source_name(field)))
+            is_writer = (
+                step.kind == "mode" and step.hold.read and changed_under(analysis, body, step.hold)
+            )
             yield Fault(
                 rule=RULE,
                 cls=cls,
                 body=body,
                 line=step.op.line,
-                kind=step.kind,
+                kind="mode of a writer" if is_writer else step.kind,
                 cause=(body, cls, step.kind),
                 verdict=decide(grounds.BAD_RELEASE.at(body, step.op.line), against),
                 evidence=step,
@@ -215,6 +218,8 @@ def _is_spare(analysis: Analysis, fault: Fault[Misstep], release: Op) -> bool:
     """The function may keep the lock from there to its end."""
     rest = set(analysis.effects.control(fault.body).between(release, ()))
     is_last = type(release) is LockOp and not any(type(op) is LockOp for op in rest)
+    deferred = (call for call in fault.body.calls if is_deferred(call))
+    rest.update(call for call in deferred if call.line > fault.line)
     return is_last and can_hold_over(analysis, fault.body, rest, fault.cls)
 
 

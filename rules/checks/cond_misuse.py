@@ -8,7 +8,13 @@ from typing import Any
 from rules import grounds
 from rules.blocking.waits import Wait
 from rules.checks import wording
-from rules.checks.advice.holding import can_lock_around, lock_name, ops_on, takes_lock
+from rules.checks.advice.holding import (
+    can_hold_over,
+    can_lock_around,
+    is_awaited_under,
+    lock_name,
+    ops_on,
+)
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse_silence import missing_wake_ups
 from rules.checks.cond_misuse_wake_ups import lost_wake_ups
@@ -190,8 +196,8 @@ def is_tested_unlocked(analysis: Analysis, lost: Fault[Call]) -> bool:
     waits = (event for event in events if event.op.line == line)
     holds = [(event, hold) for event in waits if (hold := event.holding(lost.cls))]
     tests = ((test, hold) for event, hold in holds for test, _ in event.block.tests)
-    looks = (test for test, hold in tests if test.line < hold.op.line)
-    return any(type(use) is Call for test in looks for use in test.uses)
+    asking = ((test, hold) for test, hold in tests if any(type(use) is Call for use in test.uses))
+    return {test.line < hold.op.line for test, hold in asking} == {True}
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
@@ -229,9 +235,11 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Call]]) -> Finding:
     if fault.kind == "unlocked":
         message = f"`{call.text}` is called without `{lock}`, which is a fatal error."
         tests = analysis.effects.control(fault.body).place[call][0].tests[-1:]
-        asked = ops_on(fault.body, [test.line for test, _ in tests])
+        asked = ops_on(fault.body, range(tests[0][0].line, call.line + 1)) - {call} if tests else ()
+        starts = analysis.contexts.starts_of(fault.body)
         advice = f"Hold `{lock}` around the wait{' and the test before it' * bool(tests)}."
-        is_safe = not takes_lock(analysis, fault.body, asked, fault.cls)
+        is_safe = can_hold_over(analysis, fault.body, set(asked), fault.cls)
+        is_safe &= not any(is_awaited_under(analysis, go, fault.cls) for go in starts)
         return fault.finding(message, trace, advice=advice * is_safe)
     return fault.finding(
         f"The condition is not checked again after `{call.text}`.",

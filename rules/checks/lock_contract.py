@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from rules import grounds
 from rules.checks import wording
-from rules.checks.advice.holding import can_lock_around, can_write_lock, on_write_lock
+from rules.checks.advice.holding import can_lock_around, can_write_lock, on_write_lock, ops_on
 from rules.checks.advice.orders import on_order
 from rules.checks.advice.races import on_a_later_call
 from rules.checks.advice.releasing import can_unlock_before
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Check, Fault
 from rules.checks.lock_contract_reentry import against_own_contract
-from rules.ir.ops import Call, Unit
+from rules.ir.ops import Call, Op, Unit
 from rules.locksets.call_graph import Edge
 from rules.locksets.contracts import Contract
 from rules.locksets.lock_order import Site
@@ -165,11 +165,14 @@ def _relies_on(analysis: Analysis, edge: Edge, contract: Contract) -> bool:
     return not edge.callee.calls and any(access.write for access in accesses)
 
 
-def _decides_a_later_hold(analysis: Analysis, edge: Edge, cls: str) -> bool:
+def _hold_decided_by(analysis: Analysis, edge: Edge, cls: str) -> Op | None:
+    """Where the caller takes the lock to write, if the call's result says so."""
     sections, flow = analysis.sections, edge.caller.flow
-    own = (s for s in sections.of(flow.body) if s.lock.cls == cls and not s.is_call)
-    writing = (s for s in own if any(access.write for access in s.accesses))
-    return edge.call in sections.tested(flow, (t for s in writing for t, _ in s.event.block.tests))
+    for section in (s for s in sections.of(flow.body) if s.lock.cls == cls and not s.is_call):
+        tested = sections.tested(flow, [test for test, _ in section.event.block.tests])
+        if edge.call in tested and any(access.write for access in section.accesses):
+            return section.op
+    return None
 
 
 def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
@@ -195,7 +198,9 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Breach]]) -> Finding:
         advice = f"Hold `{lock}` around the call."
         if edge.call.mode != "now" or edge not in edge.caller.calls:
             is_safe, advice = True, on_a_later_call(analysis, edge, contract.cls)
-        elif _decides_a_later_hold(analysis, edge, contract.cls):
+        elif later := _hold_decided_by(analysis, edge, contract.cls):
+            between = ops_on(edge.caller.body, range(edge.call.line, later.line))
+            is_safe = can_lock_around(analysis, edge.caller.body, between, contract.cls)
             advice = f"Make the call and what rests on its result in one hold of `{lock}`."
     message = f"`{callee.name}` is called {state}, against its contract."
     return faults[0].finding(message, trace, detail=f"{source} {demand}.", advice=advice * is_safe)

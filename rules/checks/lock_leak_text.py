@@ -38,13 +38,9 @@ def _how_to_unlock(analysis: Analysis, body: Body, hold: Hold) -> str:
     callees = analysis.identity.targets(call) if type(call) is Call else ()
     firsts = {analysis.types.shape(t) for c in callees for t in c.body.result_types[:1]}
     name = body.unit.names.get((call.result,)) if firsts == {"func"} else None
-    return (
-        f"Call `{body.unit.spell((call.result,))}`"
-        if name
-        else "Call `RUnlock`"
-        if hold.read
-        else "Unlock"
-    )
+    if name:
+        return f"Call `{body.unit.spell((call.result,))}`"
+    return "Unlock" if _release(hold) == "Unlock" else "Call `RUnlock`"
 
 
 def _on_leaving(analysis: Analysis, fault: Fault[Leak]) -> str:
@@ -66,11 +62,14 @@ def _on_leaving(analysis: Analysis, fault: Fault[Leak]) -> str:
         return f"{_how_to_unlock(analysis, body, hold)} before the `{fault.kind}`."
     if fault.kind != "return" or takes_lock(analysis, body, leaving, fault.cls):
         return ""
+    if slow_among(analysis, body, leaving):
+        return "Copy what the `return` needs into a local, and unlock before it."
     return f"Defer `{_release(hold)}` before the `return`, whose results need the lock."
 
 
 def _release(hold: Hold) -> str:
-    return "RUnlock" if hold.read else "Unlock"
+    """The `Locker` of a read side has an `Unlock`."""
+    return "RUnlock" if getattr(hold.op, "read", hold.read) else "Unlock"
 
 
 def meant_to_release(analysis: Analysis, body: Body, deferred: Hold) -> Hold:

@@ -30,7 +30,7 @@ _WORDS = {
     "amount": (
         "`{}` is checked in one hold of `{}` and changed in another.",
         "Two goroutines can both pass the check, and together go past the limit.",
-        CHECK_AGAIN,
+        "Check and change it in one hold, before anything else rests on the check.",
     ),
     "entry": (
         "An entry of `{}` is used on the strength of a check from an earlier hold of `{}`.",

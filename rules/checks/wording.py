@@ -50,9 +50,9 @@ def last_names(dotted: str) -> str:
     return ".".join(dotted.split(".")[-2:])
 
 
-def lines(numbers: Iterable[int]) -> str:
+def lines(numbers: Iterable[int], most: int = 4) -> str:
     unique = sorted(set(numbers))
-    return f"line{'s' * (len(unique) > 1)} {listed(map(str, unique), 4)}"
+    return f"line{'s' * (len(unique) > 1)} {listed(map(str, unique), most)}"
 
 
 def duration(seconds: float) -> str:

@@ -350,13 +350,11 @@ class CallBinder(ContainerBinder, ABC):
             return self._allocate(name, call)
         if name not in ("len", "cap", "append", "copy", "delete", "clear", "close", "panic"):
             return None
-        if name in ("delete", "clear", "copy") and mode == "defer":
-            later = go.Function("", [], [], call.line, call.line, [go.Evaluate(call)])
-            self.call(go.Call(go.Closure(later), [], call.line), mode)
-            return Value(BASIC)
         first, *rest = (self.value(arg) for arg in call.args)
         if name == "len" and self.types.shape(first.type) in ("map", "chan"):
             self.read(extend(first.path, "[]"), call.line, first.aliased, counts=True)
+        elif name in ("delete", "clear", "copy") and mode == "defer":
+            self._change_on_return(first, call.line)
         elif name in ("delete", "clear", "copy") and mode != "go":
             self.write_elements(first, call.line)
             if name == "copy" and rest:
@@ -369,6 +367,15 @@ class CallBinder(ContainerBinder, ABC):
         elif name == "append":
             return self._append(call, first, rest)
         return Value(BASIC)
+
+    def _change_on_return(self, collection: Value, line: int) -> None:
+        """The arguments have been evaluated by now, so only the write is left to a closure."""
+        position, later = len(self.unit.bodies), go.Function("", [], [], line, line, [])
+        closure = self.closure(later)
+        if path := extend(collection.path, "[]"):
+            write = MemoryOp(line, path, True, len(collection.path))
+            self.unit.bodies[position].blocks[0].ops.insert(0, write)
+        self._value_call(go.Call(go.Closure(later), [], line), closure, "defer", len(self.used))
 
     def _append(self, call: go.Call, slice_: Value, added: list[Value]) -> Value:
         if isinstance(call.args[0], go.Slice) and len(call.args[0].bounds) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rules.checks.advice.holding import can_write_lock, changed_under, may_wait_under
+from rules.checks.advice.holding import bounds_of, can_write_lock, may_wait_under
 from rules.checks.analysis import Analysis
 from rules.checks.cond_misuse import is_tested_unlocked
 from rules.checks.fault import Fault
@@ -50,12 +50,12 @@ def _leak(analysis: Analysis, faults: Faults) -> needs.Need | None:
 
 
 def _bad_unlock(analysis: Analysis, faults: Faults) -> needs.Need | None:
-    if faults[0].kind != "mode":
+    if not faults[0].kind.startswith("mode"):
         return None
     body, hold = faults[0].body, faults[0].evidence.hold
-    if hold.read and changed_under(analysis, body, hold):
-        releases = analysis.flows[body].releases.get(hold.op, ())
-        return needs.WriteLock((hold.op.line,), tuple(op.line for op in releases))
+    if faults[0].kind == "mode of a writer":
+        bounds = bounds_of(analysis.flows[body], hold)
+        return needs.WriteLock(*(tuple(sorted({op.line for op in ops})) for ops in bounds))
     methods = ("Unlock", "RUnlock") if hold.read else ("RUnlock", "Unlock")
     return needs.OtherMethod(tuple(fault.line for fault in faults), *methods)
 
@@ -72,10 +72,8 @@ def _write_lock(analysis: Analysis, faults: Faults, *, restores: bool = False) -
         is_slow = not restores and may_wait_under(analysis, fault.body, hold)
         if is_slow or not can_write_lock(analysis, fault.body, hold):
             return None
-        releases = flow.releases.get(hold.op, [])
-        released.update(op.line for op in releases)
-        sharing = (op for op, ends in flow.releases.items() if not set(ends).isdisjoint(releases))
-        taken.update(op.line for op in (hold.op, *sharing))
+        for lines, ops in zip((taken, released), bounds_of(flow, hold), strict=True):
+            lines.update(op.line for op in ops)
     return needs.WriteLock(tuple(sorted(taken)), tuple(sorted(released)))
 
 

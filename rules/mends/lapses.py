@@ -6,8 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rules.checks.advice.holding import calls_back, can_name, is_unfit_to_lock, slow_among
-from rules.checks.advice.races import is_awaited_under_the_lock
+from rules.checks.advice.holding import (
+    calls_back,
+    can_name,
+    is_awaited_under,
+    is_unfit_to_lock,
+    slow_among,
+)
+from rules.checks.advice.races import rests_on_its_starter
 from rules.checks.analysis import Analysis
 from rules.checks.fault import Fault
 from rules.checks.lock_contract import Breach
@@ -46,7 +52,9 @@ def guard_for_races(analysis: Analysis, races: Sequence[Race]) -> Guard | None:
         access, holder = race.access, race.holder(analysis.identity)
         if access.is_atomic or access.getter or bool(holder) != bool(access.holder):
             return None
-        if is_awaited_under_the_lock(analysis, race):
+        if is_awaited_under(analysis, race.chain.started, race.cls) or rests_on_its_starter(
+            analysis, race
+        ):
             return None
         if remote := analysis.accesses.remote_locks.get(access.location.anchor):
             holder += (remote.way,)
@@ -73,7 +81,8 @@ def guard_for_conds(analysis: Analysis, faults: Sequence[Fault[Any]]) -> Guard |
     for fault in faults:
         call: Call = fault.evidence
         path = call.args[0].path if call.args else ()
-        if not path:
+        starts = analysis.contexts.starts_of(fault.body)
+        if not path or any(is_awaited_under(analysis, go, fault.cls) for go in starts):
             return None
         is_beside = fault.cls in analysis.types.own_locks.get(owner(path[-1]), ())
         lock = "" if is_beside else f"{call.text.rpartition('.')[0]}.L"

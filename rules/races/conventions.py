@@ -73,7 +73,6 @@ class Conventions:
             (grounds.IDLE_WORKERS, self._makers.has_idle_rivals(access, chain, rivals)),
             (grounds.MADE_BY_WORKERS, self._makers.are_of_its_making(access, rivals)),
             (grounds.FILLED_BY_WORKERS, self._makers.is_filled_by_workers(access, chain, rivals)),
-            (grounds.FILLED_ONCE, self._initialisers.takes_for_granted(access, rivals)),
             (grounds.RUN_BY_INIT, self._witnesses.only_initialises(access.body)),
             (grounds.IDLE_SETTER, self._has_only_idle_setters(access, rivals)),
             (grounds.CLAIMED, self._gets_there_once(access, cls, chain, rivals)),
@@ -107,6 +106,7 @@ class Conventions:
                 grounds.JUST_MADE,
                 self._makers.is_just_made(access, chain) or cleans_up_after_failing(chain),
             ),
+            (grounds.FILLED_ONCE, self._initialisers.takes_for_granted(access, rivals)),
             (grounds.DRAFT, self._makers.is_of_a_draft(access)),
             (grounds.SPENT_BY_MAKER, self._is_spent_by_its_maker(access, cls, chain)),
             (grounds.PUBLIC_FIELD, self._is_offered_without(access, cls)),
@@ -391,7 +391,9 @@ class Conventions:
         frames = self._graph.frames_of[access.body].values() if events else ()
         calls = (edge for frame in frames for edge in frame.calls if edge.event in events)
         helpers = {self._guards.forwarders.worker(e.callee.body) for e in calls if not e.doubt}
-        again = (use for use in self._guards.live(access.location) if use.body in helpers)
+        is_list = self._guards.shape(access.location) == "slice"
+        theirs = (use for use in self._guards.live(access.location) if use.body in helpers)
+        again = (use for use in theirs if is_list or any(test.nil_check for test in use.tests))
         return any(h.lock.cls == cls for h in holds) or any(u.events[0].holding(cls) for u in again)
 
 

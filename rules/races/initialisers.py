@@ -11,7 +11,7 @@ from functools import cache
 
 from rules.concurrency.contexts import loops_for_events
 from rules.concurrency.gates import gates_before
-from rules.ir.ops import Body, Call, MemoryOp, Op, Path
+from rules.ir.ops import Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.call_graph import CallGraph
 from rules.races.accesses import Access, Accesses
 from rules.races.guards import Guards
@@ -42,15 +42,21 @@ class Initialisers:
             return False
         writes = (write for write in self._guards.live_writes(location) if write.body in writers)
         own = (use for use in self._accesses.at[location] if use.body.unit is body.unit)
+        edges = (edge for frame in self._graph.frames_of[body].values() for edge in frame.calls)
+        calls = (edge for edge in edges if _goes_through(edge.call, read.path))
         return (
             all(map(self._fills_a_nil, writes))
             and not any(map(_may_be_a_nil_check, own))
             and any(_goes_through(op, read.path) for op in body.ops() if op.line == read.line)
+            and not any(_allows_nil(edge.callee.body) for edge in calls)
         )
 
     def _fills_a_nil(self, write: Access) -> bool:
         gates = gates_before(self._guards.protections.control(write.body), write.events[0].block)
-        is_nil = any(g.path == write.path and not (g.comparison or g.truth) for g in gates)
+        tests = {g.read for g in gates if g.path == write.path and not (g.comparison or g.truth)}
+        event, reads = write.events[0], self._accesses.in_body[write.body]
+        is_nil = any(a.op in tests and a.events[0].holds == event.holds for a in reads)
+        is_nil &= not event.block.loop  # A loop may get there long after its object is in use.
         return is_nil and self._guards.shape(write.location) in ("pointer", "interface", "func")
 
     def _parts_made_by(self, body: Body) -> set[str]:
@@ -78,6 +84,10 @@ def _goes_through(op: Op, field: Path) -> bool:
         subject = op.args[0] if op.has_receiver else op.callee
         return subject is not None and subject.path[: len(field)] == field
     return type(op) is MemoryOp and op.path[:-1] == field
+
+
+def _allows_nil(method: Body) -> bool:
+    return any(type(op) is Test and [op.key] == method.params[:1] for op in method.ops())
 
 
 def _may_be_a_nil_check(read: Access) -> bool:

@@ -93,10 +93,11 @@ class Makers:
         maker = go.caller.body
         waits = filter(is_group_wait, maker.calls)
         args = (arg for body in maker.unit.bodies for call in body.calls for arg in call.args)
-        is_passed_on = any(arg.path == holder for arg in args)
+        parts = (path for fields in maker.unit.made.values() for path in fields.values())
+        is_passed_on = holder in (*parts, *(arg.path for arg in args))
         users = self._contexts.reached_from(maker) if is_passed_on else {*maker.unit.bodies}
         return (
-            bool(holder)
+            len(holder) == 1
             and all(self._is_kept_to_itself(maker, holder, at) for at in (go.call, *waits))
             and users.isdisjoint(rival.body for rival in rivals)
         )
@@ -112,29 +113,35 @@ class Makers:
         if not (body.is_method and len(holder) == 2 and holder[0] == body.params[0]):
             return False
         field = holder[1]
+        # An owner with a getter looks much the same, but its methods don't return their receiver.
+        is_chained = any(v.path == holder[:1] for end in body.returns for v in end.values)
         is_plain = is_hidden(field) and owner(field) not in types.own_locks
         return (
             is_plain
             and types.declared_type(field).kind == "pointer"
             and not any(root.started_by for root in self._contexts.all_roots(body))
-            and self._holds_drafts(field)
+            and self._holds_drafts(field, is_chained)
         )
 
-    def _only_holds_drafts(self, field: str) -> bool:
+    def _only_holds_drafts(self, field: str, is_chained: bool) -> bool:
         """It gets new objects, and only who lets one go locks it or passes it to a function."""
-        package, given, is_handed_over = field.rpartition(":")[0], list[tuple[Body, Path]](), False
-        for unit, root in self._made_with.get(field, ()):
-            given.append((unit.bodies[0], unit.made[root][field]))
+        package, is_handed_over = field.rpartition(":")[0], False
+        given = [
+            (unit.bodies[0], unit.made[root][field])
+            for unit, root in self._made_with.get(field, ())
+        ]
         for body in (b for b in self._graph.frames_of if b.unit.source.package == package):
-            writes = (op for op in body.ops() if type(op) is MemoryOp and op.path[-1] == field)
-            stored = [write.value for write in writes if write.value]
-            given += ((body, value.path) for value in stored if value.truth is not False)
+            uses = [op for op in body.ops() if type(op) is MemoryOp and op.path[-1] == field]
+            stored = (use.value for use in uses if use.value and use.value.truth is not False)
+            given += ((body, value.path) for value in stored)
+            lets_go = bool(uses) and uses[-1].write and not uses[0].write
             passed = [value.path for call in body.calls for value in call.args]
             passed += (op.lock.path[:-1] for op in body.ops() if type(op) is LockOp)
-            if not stored and any(field in _origins(body, path) for path in passed):
+            if not lets_go and any(field in _origins(body, path) for path in passed):
                 return False
             ends = (value.path for end in body.returns for value in end.values)
-            is_handed_over |= any(field in _origins(body, path) for path in (*ends, *passed))
+            is_given = any(field in _origins(body, path) for path in (*ends, *passed))
+            is_handed_over |= is_given and (lets_go or is_chained)
         return is_handed_over and bool(given) and all(starmap(self._stays_owned, given))
 
     def _stays_owned(self, body: Body, path: Path) -> bool:

@@ -15,7 +15,7 @@ from rules.ir.builder import NO_VALUE
 from rules.ir.ops import Assign, Block, Body, Call, MemoryOp, Op, Path, Test
 from rules.locksets.effects import Effects
 from rules.locksets.sweeps import Sweeps
-from rules.races.accesses import Access
+from rules.races.accesses import Access, Accesses
 from rules.races.promises import is_a_promise
 from rules.races.protection import Chain
 from rules.races.states import States, Stop
@@ -24,9 +24,9 @@ from rules.verdicts import Ground
 
 
 class Protocols:
-    def __init__(self, effects: Effects, contexts: Contexts) -> None:
+    def __init__(self, effects: Effects, contexts: Contexts, accesses: Accesses) -> None:
         self._effects, self._contexts = effects, contexts
-        self._sweeps, self._states = Sweeps(effects), States(effects)
+        self._sweeps, self._states = Sweeps(effects), States(effects, accesses)
         self._copies = cache(copied_into_variables)
         self._conditions = cache(_stored_conditions)
 
@@ -40,7 +40,7 @@ class Protocols:
         if any(self._sweeps.cover(body, op, cls) for body, op, _ in stops):
             yield grounds.SWEPT
         others = [rival for rival in rivals if all(rival.body is not body for body, *_ in stops)]
-        if self._states.is_claimed(access, cls, stops, others):
+        if self._states.is_claimed(access, cls, stops, rivals):
             yield grounds.CLAIMED
         tests = ((body, *test) for body, _, block in stops for test in block.tests)
         if any(self._has_counted_to_zero([access, *others], *test) for test in tests):

@@ -100,7 +100,12 @@ class Races:
             is_same = not set(earlier.classes).isdisjoint(guard.classes)
             if set(guard.classes) < set(earlier.classes) <= set(self.guards.candidates(location)):
                 return guard._replace(classes=earlier.classes)
-            if is_same or not self.guards.locked(location, earlier.classes):
+            writes = self.guards.live_writes(location)
+            ways = ([self.guards.protection(w, cls) for cls in guard.classes] for w in writes)
+            is_joint = any(all(way.locked for way in each) for each in ways)
+            if (is_same and (is_joint or len(earlier.classes) > 1)) or not self.guards.locked(
+                location, earlier.classes
+            ):
                 return guard
         is_still_there = set(earlier.classes) <= set(self.guards.candidates(location))
         return Guard(earlier.classes, None) if is_still_there else guard

@@ -7,10 +7,10 @@ from functools import cache
 from typing import NamedTuple
 
 from rules.concurrency.flags import copied_into_variables
-from rules.concurrency.gates import Gate, Given, gates_before
-from rules.ir.ops import Block, Body, Call, Constant, MemoryOp, Op, Return
+from rules.concurrency.gates import Gate, Given, constant_of, gates_before
+from rules.ir.ops import Block, Body, Call, Constant, MemoryOp, Op, Path, Return
 from rules.locksets.effects import Effects
-from rules.races.accesses import Access
+from rules.races.accesses import Access, Accesses, Location
 
 Stop = tuple[Body, Op, Block]
 
@@ -40,30 +40,77 @@ class Move(NamedTuple):
     def field(self) -> str:
         return self.write.path[-1]
 
+    @property
+    def holder(self) -> Path:
+        """As the caller of the helper names it."""
+        root, *steps = self.write.path[:-1] or ("",)
+        given = self.helper.given.get(root) if self.helper else None
+        return (*given.path, *steps) if given else self.write.path[:-1]
+
 
 class States:
-    def __init__(self, effects: Effects) -> None:
+    def __init__(self, effects: Effects, accesses: Accesses) -> None:
+        self._accesses = accesses
         self._effects, self._control = effects, effects.control
         self._copies = cache(copied_into_variables)
         self._writes, self._helpers = cache(self._locked_writes), cache(self._writing_helpers)
         self._moves = cache(self._moves_by_field)
 
     def is_claimed(
-        self, access: Access, cls: str, stops: Sequence[Stop], others: Sequence[Access]
+        self, access: Access, cls: str, stops: Sequence[Stop], rivals: Sequence[Access]
     ) -> bool:
-        """`stops` lead to the access, and `others` are its rivals in other functions."""
-        moves = (move for stop in stops for move in self._last_moves(stop, cls))
+        """`stops` lead to the access."""
+        others = [rival for rival in rivals if all(rival.body is not body for body, *_ in stops)]
         return any(
-            all(self._turns_back(rival, move, cls) for rival in others)
-            for move in moves
+            self._is_passed_by_all(stop[0], move, others)
+            or (bool(rivals) and all(self._turns_back(r, stop[0], move, cls) for r in rivals))
+            for stop in stops
+            for move in self._last_moves(stop, cls)
             if move.field != access.location.anchor
+            if not move.helper or stop[0] is not access.body or move.holder == access.holder
         )
 
-    def _turns_back(self, rival: Access, move: Move, cls: str) -> bool:
+    def _is_passed_by_all(self, mover: Body, move: Move, others: Sequence[Access]) -> bool:
+        """The function has shut the very gate that the others must pass."""
+        shut = {gate[2:] for gate in self._gates_of(mover, move)}
+        passed = (self._gates(rival.body, rival.events[0].block, move.field) for rival in others)
+        return not move.helper and all(shut & {gate[2:] for gate in gates} for gates in passed)
+
+    def _turns_back(self, rival: Access, mover: Body, move: Move, cls: str) -> bool:
+        """It tests the state in the hold of its access, or has won a state that bars the move."""
         body, event = rival.body, rival.events[0]
-        gates = list(gates_before(self._control(body), event.block))
-        gates += self._gates_in_helpers((body, rival.op, event.block), cls)
-        return any(g.path[-1] == move.field and g.admits(move.state) is False for g in gates)
+        if hold := event.holding(cls):
+            held = {e.op for e in self._effects.flows[body].events if hold in e.holds}
+            gates = [g for g in self._gates(body, event.block, move.field) if g.read in held]
+        else:
+            own, moves = (
+                self._gates_of(mover, move),
+                self._last_moves((body, rival.op, event.block), cls),
+            )
+            barring = (m for m in moves if m.field == move.field and _rules_out(own, m.state))
+            gates = [gate for theirs in barring for gate in self._gates_of(body, theirs)]
+        return _rules_out(gates, move.state) and not self._is_reopened(gates, mover, move, cls)
+
+    def _is_reopened(self, gates: list[Gate], mover: Body, move: Move, cls: str) -> bool:
+        """Another function stores a state that lets the rival in, whatever the state was."""
+        writes = (a for a in self._accesses.at.get(Location(move.field), ()) if a.write)
+        return any(
+            not _rules_out(gates, constant_of(write.stored))
+            and (write.op, True) not in self._writes(write.body, cls)
+            and write.holder[0] not in write.body.unit.made
+            for write in writes
+            if write.body is not mover and write.holder
+        )
+
+    def _gates(self, body: Body, block: Block, field: str) -> list[Gate]:
+        return [gate for gate in gates_before(self._control(body), block) if gate.path[-1] == field]
+
+    def _gates_of(self, mover: Body, move: Move) -> list[Gate]:
+        """What the state must be for the move to be made."""
+        body = move.helper.body if move.helper else mover
+        block, _ = self._control(body).place[move.write]
+        given = _gates_on_parameters(move.helper, block) if move.helper else ()
+        return self._gates(body, block, move.field) + [g for g in given if g.path[-1] == move.field]
 
     def _last_moves(self, stop: Stop, cls: str) -> Iterator[Move]:
         """The won ones that are made on every way to the stop, and not followed by another."""
@@ -133,14 +180,9 @@ class States:
         result = next(asked, None)
         return [end for end in helper.body.returns if _can_answer(end, result)]
 
-    def _gates_in_helpers(self, stop: Stop, cls: str) -> Iterator[Gate]:
-        body, op, block = stop
-        for helper in self._helpers(body, cls):
-            ends, control = self._ends(body, block, helper), self._control(helper.body)
-            if len(ends) == 1 and self._control(body).always_passes(helper.call, op):
-                passed, _ = control.place[ends[0]]
-                yield from gates_before(control, passed)
-                yield from _gates_on_parameters(helper, passed)
+
+def _rules_out(gates: list[Gate], state: Constant) -> bool:
+    return any(gate.admits(state) is False for gate in gates)
 
 
 def _can_answer(end: Return, result: bool | None) -> bool:

@@ -176,3 +176,23 @@ def test_a_map_of_maps_needs_a_deep_copy_unless_a_caller_writes_to_it():
     plain, written = (comments(scan(head + more)) for more in ("", method("b.All()[2] = nil")))
     assert [found.advice for found in plain] == ["Return a deep copy that is made under the lock."]
     assert [found.advice for found in written if found.rule == "guarded-escape"] == [""]
+
+
+def test_no_mend_that_locks_in_a_goroutine_after_its_starter_has_cleared_the_field():
+    found = only_comment(locked("go func() { println(b.seen[1]) }()", "b.seen = nil"))
+    assert found.mend is None
+
+
+def test_no_advice_to_release_ahead_of_a_line_that_also_reads_guarded_state():
+    base = BOX + returning("int", "b.aux.Lock()", "defer b.aux.Unlock()", "return 1")
+    back = "b.aux.Lock()", "b.Set(1)", "b.aux.Unlock()"
+    base += "".join(method(*back, name=f"Back{n}") for n in range(3))
+    alone, beside = (locked(f"println({n}, b.Run())", name="Tell") for n in ("1", "b.n"))
+    assert only_comment(alone, base).advice.startswith("Release")
+    assert not only_comment(beside, base).advice.startswith("Release")
+
+
+def test_every_read_lock_that_shares_an_unlock_is_named():
+    gap = "if b.n > 0 {", "b.n = 0", "b.mu.RUnlock()", "println()", "b.mu.RLock()", "}"
+    found = only_comment(method("b.mu.RLock()", *gap, "b.mu.RUnlock()"))
+    assert found.advice.startswith(f"Take the write lock on lines {line(1)} and {line(6)}, and")

@@ -33,6 +33,11 @@ GAPS = {
         "unguarded_access_under_a_rival_lock": "unguarded-access",
     },
 }
+# The notes that still become comments.
+PROMOTED = {
+    "extract_critical_sections": [("states_won_by_a_helper", "unguarded-access")],
+    "extract_conditions": [("states_won_by_a_helper", "unguarded-access")],
+}
 
 
 @cache
@@ -53,4 +58,4 @@ def test_the_same_comments_are_drawn(rewrite):
             lost += ((path.stem, rule) for rule, _ in drawn(source) - drawn(new))
             gained += ((path.stem, rule) for rule, _ in drawn(new) - drawn(source))
     assert rewritten > len(FIXTURES) / 4
-    assert (lost, gained) == (list(GAPS.get(rewrite, {}).items()), [])
+    assert (lost, gained) == (list(GAPS.get(rewrite, {}).items()), PROMOTED.get(rewrite, []))

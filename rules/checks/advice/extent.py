@@ -8,6 +8,7 @@ from functools import cache
 from rules.checks import wording
 from rules.checks.advice.holding import can_lock_around, is_range, ops_on, slow_among, takes_lock
 from rules.checks.analysis import Analysis
+from rules.checks.guarded_escape_values import is_written_through
 from rules.ir.ops import Call, LockOp, Loop, MemoryOp, Op, Select, communications
 from rules.races.accesses import Access
 from rules.races.lapses import Race
@@ -106,21 +107,34 @@ class Extent:
 
     def _with_what_rests_on_it(self) -> str:
         """A hold of its own would end the race, but let others in between two steps."""
-        sections = self._analysis.sections.of(self._body)
+        sections = () if self._loops else self._analysis.sections.of(self._body)
         for section in (each for each in sections if each.lock.cls == self._cls):
             if not (writes := [access for access in section.accesses if access.write]):
                 continue
             taking, is_decided = section.op, self._is_decided(section)
             if type(taking) is Call and section.is_call:
-                if is_decided and self._can_stretch([self._lines[0], taking.line], taking):
+                is_safe = self._can_stretch([self._lines[0], taking.line], taking)
+                if is_decided and is_safe and self._has_a_plain_variant(taking):
                     return (
                         f"Make the test and the call on line {taking.line} in one hold of "
                         f"`{self._lock}`, with a variant of `{taking.text}` that does not lock."
                     )
             elif is_decided or self._reads_back(writes):
-                lines = (w.line if w.body is self._body else taking.line for w in writes)
-                return self._in_one_hold(sorted({*self._lines, *lines}))
+                touched = self._analysis.sections.touched
+                writing = (
+                    op
+                    for op in section.ops
+                    if any(a.write for a in touched(self._body, op, self._cls))
+                )
+                return self._in_one_hold(sorted({*self._lines, *(op.line for op in writing)}))
         return ""
+
+    def _has_a_plain_variant(self, call: Call) -> bool:
+        """Without its own hold, the callee would neither wait nor lock."""
+        analysis, worker = self._analysis, self._analysis.identity.forwarders.worker
+        callees = (worker(target.body) for target in analysis.identity.targets(call))
+        is_nested = any(takes_lock(analysis, c, set(c.calls), self._cls) for c in callees)
+        return not (is_nested or slow_among(analysis, self._body, {call}))
 
     def _reads_back(self, writes: list[Access]) -> bool:
         """It reads what its own hold has just written, as a counter's new value."""
@@ -144,7 +158,9 @@ class Extent:
         if not self._writes and any(map(self._is_given_storage, slow)):
             return f"Copy it under `{lock}` first, and make the call with the copy."
         if not self._writes and self._returns_a_collection():
-            return f"Return a copy that is made under `{lock}`."
+            return f"Return a copy that is made under `{lock}`." * (
+                not is_written_through(analysis, body)
+            )
         places = f"{self._noun()}{'s' * (len(self._lines) > 1)} on {wording.lines(self._lines)}"
         if not self._writes or (len(ops) == 1 and not slow):
             return f"Hold `{lock}` just for the {places}."

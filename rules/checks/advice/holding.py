@@ -10,14 +10,15 @@ from rules.checks.analysis import Analysis
 from rules.ir.bind_implicit import is_logging
 from rules.ir.ops import Body, Call, LockOp, Loop, MemoryOp, Op, Path, Test
 from rules.locksets.acquisitions import Taken
-from rules.locksets.call_graph import Frame
+from rules.locksets.call_graph import Edge, Frame
 from rules.locksets.reach import MOST_DOUBT
-from rules.locksets.state import Hold
+from rules.locksets.state import Flow, Hold
 from rules.pointers.identity import ANY_ELEMENT, source_name
 from rules.races.accesses import Access
 from rules.symbols.types import COND, pointee
 
 _CALLS_FOLLOWED = 3
+_IN_MEMORY = ("bytes:Buffer", "strings:Builder")
 
 
 def lock_name(analysis: Analysis, cls: str) -> str:
@@ -114,22 +115,44 @@ def may_wait_under(analysis: Analysis, body: Body, hold: Hold) -> bool:
 
 
 def _does_io(analysis: Analysis, op: Op) -> bool:
-    return type(op) is Call and "does_io" in analysis.types.catalog[op.name].traits
+    if type(op) is not Call or "does_io" not in analysis.types.catalog[op.name].traits:
+        return False
+    return not (
+        op.name.startswith("fmt:") and op.args and pointee(op.args[0].type).name in _IN_MEMORY
+    )
+
+
+def bounds_of(flow: Flow, hold: Hold) -> tuple[list[Op], list[Op]]:
+    """Its releases, and all the acquisitions that one of them can end."""
+    releases = flow.releases.get(hold.op, [])
+    sharing = (op for op, ends in flow.releases.items() if not set(ends).isdisjoint(releases))
+    return [hold.op, *sharing], releases
 
 
 def on_write_lock(analysis: Analysis, body: Body, hold: Hold) -> str:
-    """An `RUnlock` that is left behind would be fatal, so each is named."""
-    releases = analysis.flows[body].releases.get(hold.op, ())
-    lines = [op.line for op in releases if type(op) is not LockOp or op.read]
-    ends = f", and release it with `Unlock` on {wording.lines(lines)}" * bool(lines)
-    return f"Take the write lock on line {hold.op.line}{ends}."
+    """An `RLock` or an `RUnlock` that is left behind would be fatal, so each is named."""
+    taken, released = bounds_of(analysis.flows[body], hold)
+    lines = [op.line for op in released if type(op) is not LockOp or op.read]
+    ends = f", and release it with `Unlock` on {wording.lines(lines, 12)}" * bool(lines)
+    return f"Take the write lock on {wording.lines(op.line for op in taken)}{ends}."
+
+
+def is_awaited_under(analysis: Analysis, go: Edge | None, cls: str) -> bool:
+    """A goroutine's starter goes on to slow work under the lock, which may be a wait for it."""
+    entry = analysis.entry
+    if go is None or not entry.at(go.event, entry.may[go.caller]) & entry.bit(cls):
+        return False
+    starter, hold = go.caller.body, go.event.holding(cls)
+    events = (e for e in go.caller.events if hold is None or hold in e.holds)
+    later = {e.op for e in events if analysis.effects.control(starter).leads_to(go.call, e.op)}
+    return bool(slow_among(analysis, starter, later))
 
 
 def changed_under(analysis: Analysis, body: Body, hold: Hold) -> Access | None:
     """The first write, by the function or a helper, of state beside the lock."""
     own = (section for section in analysis.sections.of(body) if section.op is hold.op)
     writes = (a for section in own for a in section.accesses if a.write and not a.is_atomic)
-    return next(writes, None)
+    return next((w for w in writes if all(other.read for other in w.events[0].holds)), None)
 
 
 def slow_among(analysis: Analysis, body: Body, ops: set[Op]) -> set[Op]:
@@ -176,4 +199,4 @@ def _calls_out(analysis: Analysis, body: Body, call: Call, above: set[Body]) -> 
         )
     is_standard = "." not in package.partition("/")[0] and package not in analysis.program.packages
     is_unknown = call.has_receiver and not (is_standard or traits)
-    return calls_back(call) or "does_io" in traits or is_unknown
+    return calls_back(call) or _does_io(analysis, call) or is_unknown

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rules.checks import wording
 from rules.checks.advice.holding import can_hold_over, is_range, ops_on, slow_among
-from rules.checks.advice.releasing import can_skip_locking, can_unlock_before
+from rules.checks.advice.releasing import can_skip_locking, can_unlock_before, is_guarded_by
 from rules.checks.analysis import Analysis
 from rules.ir.control_flow import is_deferred
 from rules.ir.ops import LockOp
@@ -80,7 +80,8 @@ def _on_own_reentry(analysis: Analysis, nesting: Nesting) -> str:
         return f"Nothing unlocks it, so line {again.line} may be meant to."
     is_deferring = any(map(is_deferred, first_ends))
     is_nested = is_deferring or any(control.leads_to(again, end) for end in first_ends)
-    slow = slow_among(analysis, body, ops_on(body, range(held.op.line, again.line)))
+    between = {e.op for e in flow.events if held in e.holds and control.leads_to(e.op, again)}
+    slow = slow_among(analysis, body, between)
     if held.read > nesting.read:
         if is_deferring:
             return f"Take the write lock on line {held.op.line}, in place of both." * (not slow)
@@ -88,5 +89,9 @@ def _on_own_reentry(analysis: Analysis, nesting: Nesting) -> str:
     if is_nested and second_ends:
         return "Remove the second acquisition and its unlock."
     if slow and not is_nested:
-        return f"An unlock seems to be missing before line {min(op.line for op in slow)}."
+        line = min(op.line for op in slow)
+        freed = (op for op in between if op.line >= line)
+        used = (a for op in freed for a in analysis.sections.touched(body, op, held.lock.cls))
+        is_safe = not any(is_guarded_by(analysis, access, held.lock.cls) for access in used)
+        return is_safe * f"An unlock seems to be missing before line {line}."
     return "Remove the second acquisition." * (held.read == nesting.read)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from rules.checks.advice.extent import Extent
 from rules.checks.advice.holding import (
     can_name,
+    is_awaited_under,
+    is_range,
     is_unfit_to_lock,
     lock_name,
     slow_among,
@@ -16,7 +18,7 @@ from rules.checks.advice.holding import (
 from rules.checks.analysis import Analysis
 from rules.checks.routes import is_callback
 from rules.ir.control_flow import is_deferred
-from rules.ir.ops import FUNCTION_TOKEN, Call, ChannelOp, Op, Select, Value
+from rules.ir.ops import FUNCTION_TOKEN, Body, Call, ChannelOp, Op, Select, Value
 from rules.locksets.call_graph import Edge
 from rules.races.lapses import Race
 
@@ -53,12 +55,42 @@ def on_races(analysis: Analysis, races: Sequence[Race]) -> str:
     if race.chain.other or _has_waiting_rival(analysis, race) or _reads_a_handle(analysis, race):
         return ""
     is_promised = race.cls in analysis.contracts.promised.get(race.body, ())
-    if is_promised or is_awaited_under_the_lock(analysis, race):
+    if (
+        is_promised
+        or is_awaited_under(analysis, go, race.cls)
+        or _is_run_by_a_taker(analysis, race)
+    ):
         return ""
+    if race.body.line == race.body.end and _is_deferred(analysis, race.body):
+        return f"Defer a function that holds `{lock}` for this."
     if later := _left_for_later(race):
         return on_a_later_call(analysis, later, race.cls)
     own = [other for other in races if other.body is race.body and not _left_for_later(other)]
     return Extent(analysis, own, lock).advice()
+
+
+def _is_deferred(analysis: Analysis, closure: Body) -> bool:
+    frames = analysis.graph.frames_of[closure].values() if closure.parent else ()
+    return any(is_deferred(edge.call) for frame in frames for edge in frame.callers)
+
+
+def _is_run_by_a_taker(analysis: Analysis, race: Race) -> bool:
+    """A helper such as `withLock` runs this callback, and is what needs mending."""
+    frames = analysis.graph.frames_of[race.body].values() if race.body.parent else ()
+    runners = (e.caller for frame in frames for e in (*frame.callers, *frame.started_by))
+    others = (runner for runner in runners if runner.body.unit is not race.body.unit)
+    return any(h.lock.cls == race.cls for other in others for h in other.flow.acquires.values())
+
+
+def rests_on_its_starter(analysis: Analysis, race: Race) -> bool:
+    """Its starter tests or goes on to change the same state, so a later hold sees another one."""
+    if not (handover := _handed_over_under_the_lock(analysis, race)) or not race.body.parent:
+        return False
+    starter, control = race.body.parent, analysis.effects.control(race.body.parent)
+    tests = [test for test, _ in control.place[handover][0].tests]
+    tested = analysis.sections.tested(analysis.flows[starter], tests)
+    uses = (a for a in analysis.accesses.in_body.get(starter, ()) if a.state == race.access.state)
+    return any(a.op in tested or (a.write and control.leads_to(handover, a.op)) for a in uses)
 
 
 def _left_for_later(race: Race) -> Edge | None:
@@ -75,19 +107,10 @@ def on_a_later_call(analysis: Analysis, edge: Edge, cls: str) -> str:
     ops = set(callee.ops())
     if callee.parent or slow_among(analysis, callee, ops) or takes_lock(analysis, callee, ops, cls):
         return ""
+    if any(block.loop and not is_range(callee, block.loop) for block in callee.blocks):
+        return ""
     verb = "Defer" if is_deferred(edge.call) else "Start" if edge.is_go else "Pass"
     return f"{verb} a function that holds `{lock}` while it calls `{callee.name}`."
-
-
-def is_awaited_under_the_lock(analysis: Analysis, race: Race) -> bool:
-    """The goroutine's starter goes on to slow work under the lock, which may be a wait for it."""
-    go, entry = race.chain.started, analysis.entry
-    if go is None or not entry.at(go.event, entry.may[go.caller]) & entry.bit(race.cls):
-        return False
-    starter, hold = go.caller.body, go.event.holding(race.cls)
-    events = (e for e in go.caller.events if hold is None or hold in e.holds)
-    later = {e.op for e in events if analysis.effects.control(starter).leads_to(go.call, e.op)}
-    return bool(slow_among(analysis, starter, later))
 
 
 def _returns_an_iterator_over_it(race: Race) -> bool:

@@ -61,6 +61,7 @@ def can_unlock_before(analysis: Analysis, route: Route, hold: Hold) -> bool:
     if any(read.location.anchor in written for read in reads):
         return False  # The callee would write back what has gone stale.
     used = used_from(analysis, frame, event, hold) + theirs
+    used += (a for a in analysis.accesses.in_body.get(frame.body, ()) if a.line == event.op.line)
     bare = (a for a in used if a.body is frame.body or not a.events[0].holding(cls))
     return not any(is_guarded_by(analysis, access, cls) for access in bare)
 

@@ -38,6 +38,9 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
     if wait.kind == "socket" or wait.kind in SIGNALLED_KINDS:
         is_one_wait = len({stall.event.op for stall in own}) == 1
         return _on_signalled(analysis, first, route) * is_one_wait
+    loop = first.event.block.loop
+    if loop and loop.line > first.hold.op.line and type(first.event.op) is not Call:
+        return "Take the lock inside the loop, only for the work of each turn."
     work = "retry" if wait.kind == "retry" else "do the slow work"
     if not (rest := _rest_of_hold(analysis, first, route)):
         return f"Copy what is needed while locked, unlock, then {work}."
