@@ -231,7 +231,7 @@ def _describe(analysis: Analysis, faults: Sequence[Fault[Cycle]]) -> Finding:
     harm = "but other code takes them in the opposite order, so the two can deadlock"
     harm = harm if len(cycle) < 3 else "which closes a cycle of three locks that can deadlock"
     is_own = cycle[-1].frame.body is cycle[0].frame.body
-    back = f"On line {cycle[1].event.op.line}" if is_own and len(cycle) == 2 else "Elsewhere"
+    back = f"On line {cycle[1].event.op.line}" if is_own and len(cycle) == 2 else "But"
     detail = [f"{wording.sentence(told[0][1])}.", *[f"{back} {elsewhere}."] * bool(elsewhere)]
     detail += (r.text for r in faults[0].verdict.reasons if r.code == grounds.DECLARED_ORDER.code)
     return faults[0].finding(

@@ -196,3 +196,13 @@ def test_every_read_lock_that_shares_an_unlock_is_named():
     gap = "if b.n > 0 {", "b.n = 0", "b.mu.RUnlock()", "println()", "b.mu.RLock()", "}"
     found = only_comment(method("b.mu.RLock()", *gap, "b.mu.RUnlock()"))
     assert found.advice.startswith(f"Take the write lock on lines {line(1)} and {line(6)}, and")
+
+
+@pytest.mark.parametrize(
+    ("header", "start"),
+    [("for {", "Take the lock inside the loop"), ("for range b.seen {", "Copy what the loop")],
+)
+def test_a_lock_moves_into_a_ticking_loop_only_if_the_loop_itself_does_not_need_it(header, start):
+    code = locked("tick := time.NewTicker(time.Minute)", header, "<-tick.C", "}")
+    [found] = comments(as_if_new(scan(BOX + code)))
+    assert found.advice.startswith(start)

@@ -40,6 +40,9 @@ def on_stalls(analysis: Analysis, own: list[Stall], everything: list[Stall]) -> 
         return _on_signalled(analysis, first, route) * is_one_wait
     loop = first.event.block.loop
     if loop and loop.line > first.hold.op.line and type(first.event.op) is not Call:
+        accesses = analysis.accesses.in_body.get(first.frame.body, ())
+        if is_range(first.frame.body, loop) or any(a.line == loop.line for a in accesses):
+            return _on_signalled(analysis, first, route)
         return "Take the lock inside the loop, only for the work of each turn."
     work = "retry" if wait.kind == "retry" else "do the slow work"
     if not (rest := _rest_of_hold(analysis, first, route)):
